@@ -32,8 +32,8 @@ type tokenRing struct {
 	// called is set once this member has sent a WANT since the convoy's last
 	// visit. One is enough for any number of stripes.
 	called bool
-	// lapOwed is set if the convoy must make a full lap from its next visit.
-	lapOwed bool
+	// wanted is set if a WANT has come here ahead of the convoy.
+	wanted bool
 
 	// scratch is reused to list the missing tokens.
 	scratch []Stripe
@@ -55,11 +55,10 @@ func (t *tokenRing) Acquire(s Stripe, out *Effects) {
 func (t *tokenRing) Release(s Stripe, out *Effects) {
 	if t.resting {
 		t.missing.remove(s)
-		t.forward(t.Self, out)
+		t.beginLap(out)
 		return
 	}
 	t.finished.add(s)
-	t.lapOwed = true
 	t.call(out)
 }
 
@@ -80,33 +79,34 @@ func (t *tokenRing) onConvoy(convoy *Convoy, out *Effects) {
 	}
 	// Take before putting back, so that a token used here goes all the way round
 	// before it is used here again.
-	took := false
+	took, returned := false, false
 	for s := range t.awaited.all() {
 		took = t.take(s, out) || took
 	}
 	for s := range t.finished.all() {
 		t.finished.remove(s)
 		t.missing.remove(s)
+		returned = true
 	}
 
+	atHome := convoy.Home == t.Self
 	switch {
-	case convoy.Home == t.Self && !t.lapOwed:
+	case returned, atHome && t.wanted:
+		t.beginLap(out)
+	case atHome:
 		t.resting = true
-	case took || t.lapOwed:
-		// After a take the convoy comes back to rest here, ready for the release.
-		t.forward(t.Self, out)
+	case took:
+		t.beginLap(out) // So that it rests here, ready for the release.
 	default:
-		t.forward(convoy.Home, out)
+		t.forward(convoy, out)
 	}
 }
 
 func (t *tokenRing) onWant(out *Effects) {
-	switch {
-	case t.resting:
-		t.forward(t.Self, out)
-	case t.home == t.Self:
-		t.lapOwed = true // The WANT has overtaken the convoy.
-	default: // Someone else has begun a lap since, which serves the sender.
+	if t.resting {
+		t.beginLap(out)
+	} else {
+		t.wanted = true
 	}
 }
 
@@ -130,13 +130,16 @@ func (t *tokenRing) call(out *Effects) {
 	}
 }
 
-// forward sends the convoy to the next member, on a lap that ends at home.
-func (t *tokenRing) forward(home Rank, out *Effects) {
+// beginLap makes this member the convoy's home, and sends it past all the others.
+func (t *tokenRing) beginLap(out *Effects) {
 	if t.Size == 1 {
 		return
 	}
-	t.home, t.resting, t.called, t.lapOwed = home, false, false, false
 	t.scratch = slices.AppendSeq(t.scratch[:0], t.missing.all())
-	convoy := &Convoy{Home: home, Missing: append([]Stripe(nil), t.scratch...)}
+	t.forward(&Convoy{Home: t.Self, Missing: append([]Stripe(nil), t.scratch...)}, out)
+}
+
+func (t *tokenRing) forward(convoy *Convoy, out *Effects) {
+	t.home, t.resting, t.called, t.wanted = convoy.Home, false, false, false
 	out.send(t.after(1), Message{Kind: KindConvoy, Convoy: convoy})
 }
