@@ -1,0 +1,174 @@
+// Package codec is the compact binary format of peer messages, log records
+// and stored records: varints and length-prefixed bytes, in field order.
+//
+// A type describes its layout once, in a method that passes each field to this
+// package. The same method both encodes and decodes, so the two cannot drift.
+package codec
+
+import (
+	"encoding/binary"
+	"errors"
+	"unsafe"
+)
+
+// ErrMalformed reports input that no encoder of this version produced.
+var ErrMalformed = errors.New("malformed encoding")
+
+// maxListBytes bounds the memory that the lists of one value may take, so that
+// a few forged bytes cannot claim a huge allocation.
+const maxListBytes = 8 << 20
+
+// A Coder walks the fields of a value, writing or reading each.
+type Coder struct {
+	buf       []byte
+	decoding  bool
+	failed    bool
+	listBytes int
+}
+
+// Encoder returns a Coder that appends to dst.
+func Encoder(dst []byte) Coder { return Coder{buf: dst} }
+
+// Decoder returns a Coder that reads src. Decoded byte slices alias src.
+func Decoder(src []byte) Coder { return Coder{buf: src, decoding: true} }
+
+// Decoding reports whether c fills fields in.
+func (c *Coder) Decoding() bool { return c.decoding }
+
+// Buffer returns what an encoder has written, or what a decoder has left.
+func (c *Coder) Buffer() []byte { return c.buf }
+
+// Fail marks the input as malformed. Every later field decodes as zero.
+func (c *Coder) Fail() { c.failed, c.buf = true, nil }
+
+// Err reports whether the input so far was malformed.
+func (c *Coder) Err() error {
+	if c.failed {
+		return ErrMalformed
+	}
+	return nil
+}
+
+// End is like Err, and also refuses input that is left over.
+func (c *Coder) End() error {
+	if len(c.buf) > 0 {
+		c.Fail()
+	}
+	return c.Err()
+}
+
+// Uint codes an unsigned integer as a varint.
+func Uint[T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Coder, v *T) {
+	if !c.decoding {
+		c.buf = binary.AppendUvarint(c.buf, uint64(*v))
+		return
+	}
+	x, n := binary.Uvarint(c.buf)
+	if n <= 0 || uint64(T(x)) != x {
+		c.Fail()
+		return
+	}
+	*v, c.buf = T(x), c.buf[n:]
+}
+
+// Int codes a signed integer, such as a duration. Negative ones take ten bytes.
+func Int[T ~int | ~int64](c *Coder, v *T) {
+	x := uint64(*v)
+	Uint(c, &x)
+	if c.decoding {
+		*v = T(x)
+	}
+}
+
+// Bool codes a flag as one byte.
+func Bool(c *Coder, v *bool) {
+	var x uint8
+	if *v {
+		x = 1
+	}
+	Uint(c, &x)
+	if c.decoding {
+		*v = x != 0
+	}
+}
+
+// Bytes codes a byte slice behind its length.
+func Bytes(c *Coder, v *[]byte) {
+	n := uint64(len(*v))
+	Uint(c, &n)
+	if c.decoding {
+		*v = c.take(n)
+	} else {
+		c.buf = append(c.buf, *v...)
+	}
+}
+
+// String codes a string behind its length.
+func String[T ~string](c *Coder, v *T) {
+	n := uint64(len(*v))
+	Uint(c, &n)
+	if c.decoding {
+		*v = T(c.take(n))
+	} else {
+		c.buf = append(c.buf, *v...)
+	}
+}
+
+// Fixed codes bytes whose length both sides know.
+func Fixed(c *Coder, v []byte) {
+	if c.decoding {
+		copy(v, c.take(uint64(len(v))))
+	} else {
+		c.buf = append(c.buf, v...)
+	}
+}
+
+// Len codes the length of a list and, when decoding, makes the list. The
+// caller then codes each element: for i := range codec.Len(c, &list).
+func Len[S ~[]T, T any](c *Coder, list *S) int {
+	n := uint64(len(*list))
+	Uint(c, &n)
+	if !c.decoding {
+		return len(*list)
+	}
+	*list = nil
+	if n == 0 {
+		return 0
+	}
+	var element T
+	c.listBytes += int(min(n, maxListBytes+1)) * int(unsafe.Sizeof(element))
+	if n > uint64(len(c.buf)) || c.listBytes > maxListBytes {
+		c.Fail()
+		return 0
+	}
+	*list = make(S, n)
+	return len(*list)
+}
+
+// Uints codes a list of unsigned integers.
+func Uints[S ~[]T, T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Coder, list *S) {
+	for i := range Len(c, list) {
+		Uint(c, &(*list)[i])
+	}
+}
+
+// Optional codes whether a pointer is set and, when decoding, allocates it.
+// If it reports true the caller codes the value.
+func Optional[T any](c *Coder, v **T) bool {
+	present := *v != nil
+	Bool(c, &present)
+	if present && c.decoding {
+		*v = new(T)
+	}
+	return present
+}
+
+func (c *Coder) take(n uint64) []byte {
+	if n > uint64(len(c.buf)) {
+		c.Fail()
+		return nil
+	}
+	taken := c.buf[:n:n]
+	c.buf = c.buf[n:]
+	return taken
+}
