@@ -1,0 +1,96 @@
+package command
+
+import (
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// A Refusal says why a write changed nothing.
+type Refusal uint8
+
+// The refusals. Their numbers are part of the stored format.
+const (
+	// Accepted is no refusal.
+	Accepted Refusal = iota
+	// ConditionFailed comes with one result: the key's revision.
+	ConditionFailed
+	// NotANumber and Overflow refuse an add, and with it a whole transaction.
+	NotANumber
+	Overflow
+	// LockHeld comes with the Holder.
+	LockHeld
+	// LockLost refuses a token that does not hold its lock.
+	LockLost
+	// AnswerTooLarge refuses a transaction that reads more than MaxTxnBytes.
+	AnswerTooLarge
+	// Mismatch refuses an idempotency key that a different request has used.
+	Mismatch
+	// NoSpace refuses growth beyond the quota.
+	NoSpace
+	// QueueFull refuses a waiter beyond MaxWaiters.
+	QueueFull
+)
+
+// An Answer is what a write tells its client.
+type Answer struct {
+	Refusal Refusal
+	// Revision is the write's own, or the store's if the write changed nothing.
+	Revision kv.Revision
+	// Succeeded reports whether a transaction's conditions held.
+	Succeeded bool
+	// Results has one entry for each operation that ran. If an operation caused
+	// the refusal, its entry is the last.
+	Results []Result
+	// Swept counts the keys that the write's sweep removed.
+	Swept int
+	// Holder is the grant that an acquire or a renewal made, or else the rival.
+	Holder Holder
+	// Queued means that an acquire now waits. Clients never see such an answer.
+	Queued bool
+}
+
+// A Result is the outcome of one operation.
+type Result struct {
+	// Existed reports whether the key was there before the operation.
+	Existed bool
+	// Revision is the key's after the operation; zero if it is absent.
+	Revision kv.Revision
+	// Value is set by a get and by an add.
+	Value []byte
+}
+
+// A Holder is the owner of a named lock. A zero Token means nobody.
+type Holder struct {
+	Owner string
+	Token kv.Revision
+	TTL   time.Duration
+}
+
+func (h *Holder) code(c *codec.Coder) {
+	if codec.Uint(c, &h.Token); h.Token != 0 {
+		codec.String(c, &h.Owner)
+		codec.Int(c, &h.TTL)
+	}
+}
+
+func (a *Answer) encode() []byte {
+	c := codec.Encoder(make([]byte, 0, 24))
+	a.code(&c)
+	return c.Buffer()
+}
+
+// code leaves out Revision and Swept, which the store keeps with the receipt.
+func (a *Answer) code(c *codec.Coder) {
+	codec.Uint(c, &a.Refusal)
+	codec.Bool(c, &a.Succeeded)
+	for i := range codec.Len(c, &a.Results) {
+		r := &a.Results[i]
+		codec.Bool(c, &r.Existed)
+		codec.Uint(c, &r.Revision)
+		codec.Bytes(c, &r.Value)
+	}
+	a.Holder.code(c)
+	codec.Bool(c, &a.Queued)
+}

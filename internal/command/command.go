@@ -1,0 +1,164 @@
+// Package command says what each write means. Given the records that a write
+// reads, it decides the write's answer and its effects. It changes nothing
+// itself, and knows neither the network nor the clock.
+package command
+
+import (
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+)
+
+// The limits of a request. Whoever builds a command checks them first.
+const (
+	MaxKeyBytes   = 1024
+	MaxValueBytes = 1 << 20
+	MaxOwnerBytes = 256
+	// MaxTxnItems bounds a transaction's conditions, and each of its branches.
+	MaxTxnItems = 128
+	// MaxTxnBytes bounds a transaction, and the values in its answer.
+	MaxTxnBytes = 4 << 20
+	MinTTL      = 100 * time.Millisecond
+	MaxTTL      = 30 * 24 * time.Hour
+	MaxWait     = 24 * time.Hour
+)
+
+// A Command is one kind of write.
+type Command interface {
+	// names calls visit with the name of each key or lock that it may access.
+	names(visit func(string))
+	decide(*draft) Answer
+}
+
+// A request is a command that a client can send, and so can repeat.
+type request interface {
+	// describe encodes what makes one request differ from another.
+	describe(*codec.Coder)
+}
+
+// A Write is a command with the options that any write may carry.
+type Write struct {
+	Command Command
+	Fence   Fence
+	// ID and Fingerprint are set by WithKey.
+	ID          kv.RequestID
+	Fingerprint kv.Fingerprint
+}
+
+// A Fence lets a write through only while Token holds Lock. The zero Fence lets
+// every write through.
+type Fence struct {
+	Lock  string
+	Token kv.Revision
+}
+
+// WithKey returns w under an idempotency key. Set w's other fields first.
+func (w Write) WithKey(key string) Write {
+	id := sha256.Sum256([]byte(key))
+	copy(w.ID[:], id[:])
+
+	c := codec.Encoder(make([]byte, 0, 512))
+	codec.String(&c, &w.Fence.Lock)
+	codec.Uint(&c, &w.Fence.Token)
+	w.Command.(request).describe(&c)
+	fingerprint := sha256.Sum256(c.Buffer())
+	copy(w.Fingerprint[:], fingerprint[:])
+	return w
+}
+
+// Keyed reports whether w has an idempotency key.
+func (w *Write) Keyed() bool { return w.ID != kv.RequestID{} }
+
+// Stripes appends the stripes that w must hold to dst, in ascending order.
+func (w *Write) Stripes(dst []lockmgr.Stripe) []lockmgr.Stripe {
+	if single, ok := w.Command.(*Single); ok && w.Fence.Lock == "" {
+		return append(dst, kv.StripeOf(single.Key))
+	}
+	return append(dst, w.allStripes()...)
+}
+
+func (w *Write) allStripes() []lockmgr.Stripe {
+	var stripes []lockmgr.Stripe
+	visit := func(name string) { stripes = append(stripes, kv.StripeOf(name)) }
+	w.Command.names(visit)
+	if w.Fence.Lock != "" {
+		visit(w.Fence.Lock)
+	}
+	slices.Sort(stripes)
+	return slices.Compact(stripes)
+}
+
+// Env is all that a decision depends on, beside the write itself.
+type Env struct {
+	Records kv.Reader
+	// Revision is the one that the write's update will have.
+	Revision kv.Revision
+	// View tells which waiters' nodes are present.
+	View *cluster.View
+	// RoomBytes is how much the quota lets the data grow.
+	RoomBytes int64
+}
+
+// A Decision is what a write comes to.
+type Decision struct {
+	// Answer holds if Update is applied. If the update has no effects and no
+	// receipt, it holds without that, as a read does.
+	Answer Answer
+	// Update is not yet sealed. It is nil if the write was turned away for a
+	// passing reason, which is not recorded: a repeat may succeed.
+	Update *kv.Update
+	// Writes reports whether the update has effects or a receipt.
+	Writes bool
+}
+
+// Decide evaluates w. The caller holds w's stripes and has found no receipt.
+func (w *Write) Decide(env Env) Decision {
+	d := newDraft(env, w.Fence)
+	var answer Answer
+	if w.Fence.Lock != "" && !d.lock(w.Fence.Lock).heldBy(w.Fence.Token) {
+		answer.Refusal = LockLost
+	} else {
+		answer = w.Command.decide(d)
+	}
+	answer.Revision = env.Revision
+	if d.metered && d.growthBytes > max(env.RoomBytes, 0) {
+		answer = Answer{Refusal: NoSpace}
+	}
+	if answer.Refusal == NoSpace || answer.Refusal == QueueFull {
+		return Decision{Answer: answer}
+	}
+	if w.Keyed() {
+		d.update.Receipt = kv.Receipt{ID: w.ID, Fingerprint: w.Fingerprint, Answer: answer.encode()}
+	}
+	return Decision{Answer: answer, Update: &d.update, Writes: d.writes || w.Keyed()}
+}
+
+// Replay returns the answer to a repeat of the write that left this receipt at
+// the given revision, having swept so many keys.
+func (w *Write) Replay(receipt kv.Receipt, revision kv.Revision, swept int) (Answer, error) {
+	if receipt.Fingerprint != w.Fingerprint {
+		return Answer{Refusal: Mismatch}, nil
+	}
+	answer := Answer{Revision: revision, Swept: swept}
+	c := codec.Decoder(receipt.Answer)
+	answer.code(&c)
+	return answer, c.End()
+}
+
+// The tags that begin a request's description. They are part of the stored
+// format, by way of fingerprints.
+const (
+	tagSingle uint8 = iota + 1
+	tagTxn
+	tagDeletePrefix
+	tagAcquire
+	tagRenew
+	tagRelease
+)
+
+func tag(c *codec.Coder, t uint8) { codec.Uint(c, &t) }

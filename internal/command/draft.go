@@ -1,0 +1,110 @@
+package command
+
+import "github.com/latchkey-kv/latchkey/internal/kv"
+
+// A draft is an update in the making. It notes the revision of each record that
+// a command reads, and shows the command its own writes.
+type draft struct {
+	Env
+	fence  Fence
+	update kv.Update
+	// found holds what each of update.Accesses found in the store.
+	found []kv.Record
+	// index finds a key among the accesses once they are too many to scan.
+	index map[kv.Key]int
+
+	writes      bool
+	growthBytes int64
+	// metered is set by the commands that the quota may refuse.
+	metered bool
+
+	// Most writes touch one key. They need no allocation beyond the draft.
+	oneAccess [1]kv.Access
+	oneFound  [1]kv.Record
+}
+
+const maxScannedAccesses = 16
+
+func newDraft(env Env, fence Fence) *draft {
+	d := &draft{Env: env, fence: fence}
+	d.update = kv.Update{Epoch: env.View.Epoch, Revision: env.Revision, Accesses: d.oneAccess[:0]}
+	d.found = d.oneFound[:0]
+	return d
+}
+
+// get returns k's record, and makes the update depend on its revision.
+func (d *draft) get(k kv.Key) kv.Record { return d.current(d.access(k)) }
+
+// peek returns k's record, for a caller whose other reads already cover it.
+func (d *draft) peek(k kv.Key) kv.Record {
+	if i, ok := d.find(k); ok {
+		return d.current(i)
+	}
+	return d.Records.Record(k)
+}
+
+func (d *draft) put(k kv.Key, r kv.Record) {
+	r.Revision = d.Revision
+	d.set(k, r)
+}
+
+func (d *draft) delete(k kv.Key) { d.set(k, kv.Record{}) }
+
+func (d *draft) set(k kv.Key, r kv.Record) {
+	i := d.access(k)
+	old, a := d.current(i), &d.update.Accesses[i]
+	d.writes = d.writes || old.Exists() || r.Exists()
+	d.growthBytes += r.Size(k) - old.Size(k)
+	switch a.Record = r; {
+	case r.Exists():
+		a.Effect = kv.Put
+	case d.found[i].Exists():
+		a.Effect = kv.Delete
+	default:
+		a.Effect = kv.Keep
+	}
+}
+
+func (d *draft) sweep(k kv.Key) { d.update.Sweep, d.writes = k, true }
+
+// rollBack drops the effects so far, and keeps the reads.
+func (d *draft) rollBack() {
+	for i := range d.update.Accesses {
+		d.update.Accesses[i].Effect, d.update.Accesses[i].Record = kv.Keep, kv.Record{}
+	}
+	d.writes, d.growthBytes = false, 0
+}
+
+func (d *draft) current(i int) kv.Record {
+	if a := &d.update.Accesses[i]; a.Effect != kv.Keep {
+		return a.Record
+	}
+	return d.found[i]
+}
+
+// access returns the place of k among the accesses, adding it if it is new.
+func (d *draft) access(k kv.Key) int {
+	if i, ok := d.find(k); ok {
+		return i
+	}
+	r := d.Records.Record(k)
+	d.update.Accesses = append(d.update.Accesses, kv.Access{Key: k, Read: r.Revision})
+	d.found = append(d.found, r)
+	if len(d.found) > maxScannedAccesses {
+		if d.index == nil {
+			d.index = make(map[kv.Key]int)
+		}
+		d.index[k] = len(d.found) - 1
+	}
+	return len(d.found) - 1
+}
+
+func (d *draft) find(k kv.Key) (int, bool) {
+	for i := range min(len(d.found), maxScannedAccesses) {
+		if d.update.Accesses[i].Key == k {
+			return i, true
+		}
+	}
+	i, ok := d.index[k]
+	return i, ok
+}

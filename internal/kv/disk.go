@@ -1,0 +1,27 @@
+package kv
+
+import "iter"
+
+// A Disk is the durable, ordered map beneath a store: bbolt in a node, and
+// memory in the simulator.
+type Disk interface {
+	// Commit makes all the writes durable, or none. They come in key order, and
+	// a nil value deletes.
+	Commit(writes iter.Seq2[Key, []byte]) error
+	// Image returns the map as the last commit left it.
+	Image() (Image, error)
+	Close() error
+}
+
+// An Image is a Disk's content at one moment. It is safe for concurrent use.
+// The values that it returns are valid until it is closed.
+type Image interface {
+	// Get returns nil for an absent key.
+	Get(Key) []byte
+	// Seek returns the keys of from's space, starting at from.
+	Seek(from Key) Cursor
+	Close()
+}
+
+// A Cursor returns the next entry at each call, and an empty key at the end.
+type Cursor func() (Key, []byte)

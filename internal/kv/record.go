@@ -1,0 +1,67 @@
+package kv
+
+import (
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/codec"
+)
+
+// A Record is what is stored under a key. The zero Record stands for none.
+type Record struct {
+	// Revision is the update that last wrote the record.
+	Revision Revision
+	// TTL, if not zero, is how long the record lives after update TimedAt. A
+	// write that keeps TimedAt leaves the timer running.
+	TTL     time.Duration
+	TimedAt Revision
+	// Lock, if set, names the lock whose present holder takes the record along
+	// when it ends.
+	Lock  string
+	Value []byte
+}
+
+// Exists reports whether r is a record at all.
+func (r *Record) Exists() bool { return r.Revision != 0 }
+
+// recordOverheadBytes is roughly what the store spends on a record beside its
+// key and value.
+const recordOverheadBytes = 32
+
+// Size returns what the record counts against the quota.
+func (r *Record) Size(k Key) int64 {
+	if !r.Exists() {
+		return 0
+	}
+	return int64(recordOverheadBytes + len(k) + len(r.Value))
+}
+
+// Code lays the record out for package codec.
+func (r *Record) Code(c *codec.Coder) {
+	codec.Uint(c, &r.Revision)
+	r.codeContent(c)
+}
+
+func (r *Record) codeContent(c *codec.Coder) {
+	codec.Int(c, &r.TTL)
+	codec.Uint(c, &r.TimedAt)
+	codec.String(c, &r.Lock)
+	codec.Bytes(c, &r.Value)
+}
+
+// A Reader looks records up. It returns the zero Record for an absent key.
+type Reader interface {
+	Record(Key) Record
+}
+
+// A Timer is the running TTL of one record.
+type Timer struct {
+	Key     Key
+	TimedAt Revision
+}
+
+// ServiceTime is a reading of the clock by which a node times TTLs. It runs
+// only while the cluster can serve, and carries on across restarts.
+type ServiceTime time.Duration
+
+// Add returns the reading d after t.
+func (t ServiceTime) Add(d time.Duration) ServiceTime { return t + ServiceTime(d) }
