@@ -1,0 +1,151 @@
+package link
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+)
+
+const (
+	// maxSnapshots bounds the snapshots that a node serves at once.
+	maxSnapshots = 4
+	// snapshotIdle ends a snapshot whose reader or writer has stalled.
+	snapshotIdle = 15 * time.Second
+	// pieceBytes is the size of the frames that carry a snapshot.
+	pieceBytes = 256 << 10
+)
+
+var errBusy = fmt.Errorf("it is already serving %d snapshots", maxSnapshots)
+
+// Fetch streams what the peer's Serve writes, over a connection of its own so
+// that the link is not held up. The reader returns io.EOF only if Serve
+// succeeded and all has arrived. It fails once ctx ends or the mesh is closed.
+func (m *Mesh) Fetch(ctx context.Context, id cluster.NodeID) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	detach := context.AfterFunc(m.life, cancel)
+	release := func() { detach(); cancel() }
+
+	err := errors.New("its address is not known")
+	for _, addr := range m.addressesOf(id) {
+		var s *session
+		if s, err = m.dial(ctx, addr, request{To: id, Snapshot: true}); err == nil {
+			s.socket.idle = snapshotIdle
+			context.AfterFunc(ctx, s.close)
+			return &download{ctx: ctx, session: s, release: release}, nil
+		}
+	}
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	release()
+	return nil, fmt.Errorf("snapshot from node %d: %w", id, err)
+}
+
+// addressesOf lists where an id may be found. If it is linked, other runs under
+// that id are left out, and the link stands in for a discovery.
+func (m *Mesh) addressesOf(id cluster.NodeID) []string {
+	c := m.linkTo(id)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var addrs []string
+	for member, t := range m.targets {
+		if member.ID == id && (c == nil || c.Peer().Voter == member.Voter) {
+			addrs = append(addrs, t.addr)
+		}
+	}
+	if c != nil {
+		addrs = append(addrs, c.session.peerAddr())
+	}
+	return addrs
+}
+
+// A download reads a snapshot's frames as one stream.
+type download struct {
+	ctx     context.Context
+	session *session
+	release func()
+	piece   []byte
+	err     error
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	for len(d.piece) == 0 {
+		if d.err != nil {
+			return 0, d.err
+		}
+		d.piece, d.err = d.next()
+	}
+	n := copy(p, d.piece)
+	d.piece = d.piece[n:]
+	return n, nil
+}
+
+func (d *download) next() ([]byte, error) {
+	kind, payload, err := readFrame(d.session.r, pieceBytes)
+	switch {
+	case d.ctx.Err() != nil:
+		err = d.ctx.Err()
+	case err != nil:
+		err = cutShort(err)
+	case kind == kindData:
+		return payload, nil
+	case kind == kindEnd:
+		return nil, io.EOF
+	case kind == kindFailed:
+		err = fmt.Errorf("the node gave up: %q", payload)
+	default:
+		err = fmt.Errorf("%w of kind %d", errUnexpected, kind)
+	}
+	return nil, fmt.Errorf("snapshot from node %d: %w", d.session.peer.ID, err)
+}
+
+func (d *download) Close() error {
+	d.release()
+	return nil
+}
+
+// serve answers a Fetch.
+func (m *Mesh) serve(s *session) {
+	defer s.close()
+	defer context.AfterFunc(m.life, s.close)()
+	s.socket.idle = snapshotIdle
+	kind, reason := kindEnd, ""
+	if err := m.upload(s); err != nil {
+		m.config.Logger.Warn("a snapshot was not sent in full", "to", s.peer.ID, "error", err)
+		kind, reason = kindFailed, fmt.Sprintf("%.1000v", err)
+	}
+	_ = writeFrame(s.w, kind, []byte(reason)) // If this is lost, the reader fails too.
+}
+
+func (m *Mesh) upload(s *session) error {
+	select {
+	case m.serving <- struct{}{}:
+		defer func() { <-m.serving }()
+	default:
+		return errBusy
+	}
+	w := bufio.NewWriterSize(pieceWriter{s.w}, pieceBytes)
+	if err := m.config.Serve(s.peer.Member, w); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+// A pieceWriter cuts a stream into frames.
+type pieceWriter struct{ frames *bufio.Writer }
+
+func (w pieceWriter) Write(p []byte) (n int, err error) {
+	for piece := range slices.Chunk(p, pieceBytes) {
+		if err := writeFrame(w.frames, kindData, piece); err != nil {
+			return n, err
+		}
+		n += len(piece)
+	}
+	return n, nil
+}
