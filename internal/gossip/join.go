@@ -1,0 +1,163 @@
+package gossip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/serf/serf"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+)
+
+const (
+	// retryEvery paces joins. Healing a partition can take two: one to tell a
+	// node that it is thought dead, and one to hear it object.
+	retryEvery = 200 * time.Millisecond
+	// refreshEvery paces DNS lookups while nothing is amiss.
+	refreshEvery = 2 * time.Second
+	// patience is how long a node may find nobody before that is a problem.
+	// Nodes that are started together are not ready together.
+	patience = 2 * time.Second
+)
+
+var errOnlySelf = errors.New("it leads only to this node")
+
+// repeat calls f now, and then at every interval until ctx ends.
+func repeat(ctx context.Context, interval time.Duration, f func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		f()
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// court joins whoever is behind one entry of cluster.join, again and again.
+func (p *Pool) court(ctx context.Context, seed address) {
+	var (
+		subject     = "join " + seed.String()
+		lastSuccess = time.Now()
+		settled     bool
+		changes     uint64
+	)
+	repeat(ctx, retryEvery, func() {
+		if settled && changes == p.changes.Load() && time.Since(lastSuccess) < refreshEvery {
+			return
+		}
+		changes = p.changes.Load()
+		err := p.joinSeed(ctx, seed)
+		settled = err == nil
+		switch {
+		case settled || len(p.Peers()) > 1: // One entry that works is enough.
+			lastSuccess = time.Now()
+			p.trouble.Clear(subject)
+		case time.Since(lastSuccess) > patience && ctx.Err() == nil:
+			p.trouble.Report(subject, fmt.Sprintf("found no other node at %v, from cluster.join: %v", seed, err))
+		}
+	})
+}
+
+func (p *Pool) joinSeed(ctx context.Context, seed address) error {
+	addrs, err := seed.resolve(ctx)
+	if err != nil {
+		return err
+	}
+	if addrs = slices.DeleteFunc(addrs, p.own.isAt); len(addrs) == 0 {
+		return errOnlySelf
+	}
+	return p.join(addrs)
+}
+
+// recall joins the addresses of runs that failed or left, since a node that
+// comes back there may have nobody in its own cluster.join. Serf would retry
+// one failed run at a time, and none that left.
+func (p *Pool) recall(ctx context.Context) {
+	var (
+		changes  uint64
+		absent   []netip.AddrPort
+		failed   []string
+		lastNews time.Time
+	)
+	repeat(ctx, retryEvery, func() {
+		if latest := p.changes.Load(); latest != changes {
+			changes, lastNews = latest, time.Now()
+			absent, failed = p.absentees()
+			p.trouble.Clear("failed")
+		}
+		if len(absent) > 0 {
+			_ = p.join(absent) // Most of them are gone for good.
+		}
+		if len(failed) > 0 && time.Since(lastNews) > patience {
+			p.trouble.Report("failed", fmt.Sprintf(
+				"no answer to gossip from %s; check that it is running and that its gossip.advertise is right", strings.Join(failed, " or ")))
+		}
+	})
+}
+
+// absentees returns the addresses of dead runs, and describes the nodes that
+// failed and have no live run.
+func (p *Pool) absentees() (addrs []netip.AddrPort, failed []string) {
+	live := map[cluster.NodeID]bool{}
+	for _, peer := range p.Peers() {
+		live[peer.ID] = true
+	}
+	for _, m := range p.serf.Members() {
+		if m.Status != serf.StatusFailed && m.Status != serf.StatusLeft {
+			continue
+		}
+		addrs = append(addrs, addrOf(m))
+		if peer, ok := peerOf(m); ok && m.Status == serf.StatusFailed && !live[peer.ID] {
+			failed = append(failed, fmt.Sprintf("node %d at %v", peer.ID, addrOf(m)))
+		}
+	}
+	slices.SortFunc(addrs, netip.AddrPort.Compare)
+	slices.Sort(failed)
+	return slices.Compact(addrs), slices.Compact(failed)
+}
+
+// join exchanges state with those of addrs at which no live run is known, and
+// returns one of the failures.
+func (p *Pool) join(addrs []netip.AddrPort) error {
+	members := p.serf.Members()
+	errs := make([]error, len(addrs))
+	var joins sync.WaitGroup
+	for i, addr := range addrs {
+		if slices.ContainsFunc(members, func(m serf.Member) bool { return m.Status == serf.StatusAlive && addrOf(m) == addr }) {
+			continue
+		}
+		// Serf's own Join takes turns, so one silent address would hold up the
+		// rest. All it adds is to overrule an earlier leave under the same name.
+		joins.Go(func() { _, errs[i] = p.serf.Memberlist().Join([]string{addr.String()}) })
+	}
+	joins.Wait()
+	for _, err := range errs {
+		if err != nil {
+			// Memberlist wraps it in a list that takes several lines to print.
+			if only := errors.Unwrap(err); only != nil {
+				return only
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// watchAdvertise says so when gossip.advertise comes to mean another address,
+// because serf cannot move a live member.
+func (p *Pool) watchAdvertise(ctx context.Context) {
+	repeat(ctx, refreshEvery, func() {
+		if addrs, err := p.own.advertiseName.resolve(ctx); err == nil && !slices.Contains(addrs, p.own.advertised) {
+			p.trouble.Report("advertise", fmt.Sprintf("gossip.advertise %v now leads to %v, but this node announces %v; restart it",
+				p.own.advertiseName, addrs[0], p.own.advertised))
+		}
+	})
+}
