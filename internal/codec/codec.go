@@ -22,6 +22,7 @@ const maxListBytes = 8 << 20
 type Coder struct {
 	buf       []byte
 	decoding  bool
+	trusting  bool
 	failed    bool
 	listBytes int
 }
@@ -31,6 +32,10 @@ func Encoder(dst []byte) Coder { return Coder{buf: dst} }
 
 // Decoder returns a Coder that reads src. Decoded byte slices alias src.
 func Decoder(src []byte) Coder { return Coder{buf: src, decoding: true} }
+
+// TrustingDecoder is like Decoder, for input that this process has checksummed.
+// Its lists may be of any length.
+func TrustingDecoder(src []byte) Coder { return Coder{buf: src, decoding: true, trusting: true} }
 
 // Decoding reports whether c fills fields in.
 func (c *Coder) Decoding() bool { return c.decoding }
@@ -137,7 +142,7 @@ func Len[S ~[]T, T any](c *Coder, list *S) int {
 	}
 	var element T
 	c.listBytes += int(min(n, maxListBytes+1)) * int(unsafe.Sizeof(element))
-	if n > uint64(len(c.buf)) || c.listBytes > maxListBytes {
+	if n > uint64(len(c.buf)) || c.listBytes > maxListBytes && !c.trusting {
 		c.Fail()
 		return 0
 	}

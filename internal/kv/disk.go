@@ -5,6 +5,8 @@ import "iter"
 // A Disk is the durable, ordered map beneath a store: bbolt in a node, and
 // memory in the simulator.
 type Disk interface {
+	// Name is what errors call the disk.
+	Name() string
 	// Commit makes all the writes durable, or none. They come in key order, and
 	// a nil value deletes.
 	Commit(writes iter.Seq2[Key, []byte]) error
@@ -20,6 +22,8 @@ type Image interface {
 	Get(Key) []byte
 	// Seek returns the keys of from's space, starting at from.
 	Seek(from Key) Cursor
+	// Check looks for damage in the disk's own structure.
+	Check() error
 	Close()
 }
 

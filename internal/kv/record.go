@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
@@ -52,6 +53,22 @@ func (r *Record) codeContent(c *codec.Coder) {
 type Reader interface {
 	Record(Key) Record
 }
+
+// A Scanner is a Reader that also has an order. The caller may keep the records
+// that it returns, but not change them.
+type Scanner interface {
+	Reader
+	// Scan visits, in key order, the records that begin with prefix and lie above
+	// after, until visit returns false.
+	Scan(prefix, after Key, visit func(Key, Record) bool)
+	// Ends returns when a record's TTL ends, if it has one.
+	Ends(Key) (ServiceTime, bool)
+}
+
+// A Digest sums up a set of records.
+type Digest uint64
+
+func (d Digest) String() string { return fmt.Sprintf("%016x", uint64(d)) }
 
 // A Timer is the running TTL of one record.
 type Timer struct {

@@ -87,6 +87,13 @@ const (
 	Duplicate
 )
 
+// An Outcome is what came of applying an update.
+type Outcome struct {
+	Verdict Verdict
+	// Swept lists the keys that the update's sweep removed.
+	Swept []Key
+}
+
 // Seal encodes the update once, for every link and for the log.
 func (u *Update) Seal() {
 	const fixedBytes, accessBytes = 56, 32
@@ -159,17 +166,4 @@ func (a *Access) code(c *codec.Coder, revision Revision) {
 	if a.Effect > Delete || a.Key == "" || a.Key.Space() != Data && a.Key.Space() != Locks && a.Key.Space() != Waiters {
 		c.Fail()
 	}
-}
-
-// An Event is what one update did to users' keys, as a watcher sees it.
-type Event struct {
-	Revision Revision
-	Changes  []Change
-}
-
-// A Change is the put or the deletion of one of users' keys.
-type Change struct {
-	Key     string
-	Value   []byte
-	Deleted bool
 }

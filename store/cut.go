@@ -1,0 +1,47 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// A Cut is the store as it was at one revision. It holds up no update, but
+// bbolt cannot reuse its pages until it is closed, so it must not wait on a
+// network.
+type Cut struct {
+	layers layers
+	meta   meta
+}
+
+// Cut takes a cut, from any goroutine.
+func (s *Store) Cut() (*Cut, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.err(); err != nil {
+		return nil, err
+	}
+	// If a flush has just committed, this image is newer than the store's own.
+	// The flushing overlay hides exactly the difference.
+	image, err := s.disk.Image()
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", s.disk.Name(), err)
+	}
+	s.checkpoint()
+	return &Cut{
+		layers: layers{active: s.active.Copy(), flushing: s.flushing, image: image, damage: s.damage},
+		meta:   s.meta,
+	}, nil
+}
+
+// Revision returns the revision at which c was taken.
+func (c *Cut) Revision() kv.Revision { return c.meta.applied }
+
+// Read is like Store.Read, but may take its time.
+func (c *Cut) Read(read func(kv.Scanner)) error {
+	read(scanner{&c.layers})
+	return c.layers.damage.err()
+}
+
+// Close releases the cut.
+func (c *Cut) Close() { c.layers.image.Close() }

@@ -1,0 +1,25 @@
+// Package store holds one node's copy of the data, and applies updates to it.
+// It knows nothing of the network: given the same updates in the same order,
+// every store reaches the same verdicts and the same records.
+//
+// # Layers
+//
+// A random key is costly for bbolt to write alone, and much cheaper in a large
+// sorted batch. So applied updates gather in an overlay in memory, which a
+// [Flush] moves to bbolt in one transaction together with the applied revision.
+// Reads see the overlay on top of bbolt. The caller's log covers whatever a
+// crash takes from the overlay.
+//
+// # What is kept
+//
+// Beside the records there are two journals in revision order: the history,
+// from which watchers and lagging nodes read, and the receipts of writes that
+// came with an idempotency key. Two indexes follow the records: the keys bound
+// to each lock, and the running TTLs.
+//
+// # Damage
+//
+// bbolt has no checksums for data, so every entry carries one. [Open] checks
+// them all, and each later read checks what it reads. After the first mismatch
+// [Store.Err] reports it, and nothing more is served or flushed.
+package store

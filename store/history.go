@@ -1,0 +1,81 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// ErrHistoryGone reports a revision from before the oldest kept update.
+var ErrHistoryGone = errors.New("that part of the history is gone")
+
+// An Applied is an update as the history keeps it.
+type Applied struct {
+	Update *kv.Update
+	kv.Outcome
+	// Digest is the store's, just after the update.
+	Digest kv.Digest
+}
+
+func (a *Applied) code(c *codec.Coder) {
+	kv.CodeUpdate(c, &a.Update)
+	codec.Uint(c, &a.Verdict)
+	for i := range codec.Len(c, &a.Swept) {
+		codec.String(c, &a.Swept[i])
+	}
+	codec.Uint(c, &a.Digest)
+}
+
+func (s *state) remember(u *kv.Update, outcome kv.Outcome) {
+	a, c := Applied{Update: u, Outcome: outcome, Digest: s.digest}, codec.Encoder(s.scratch[:0])
+	a.code(&c)
+	s.history.append(s, u.Revision, 0, c.Buffer())
+	if cap(c.Buffer()) <= chunkBytes {
+		s.scratch = c.Buffer()
+	}
+}
+
+// History returns the updates that follow a revision, until they reach
+// maxBytes, and reports whether there are more.
+func (s *Store) History(after kv.Revision, maxBytes int) (list []Applied, more bool, err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if after < s.floor {
+		return nil, false, ErrHistoryGone
+	}
+	for r, item := range s.history.after(&s.state, after) {
+		if maxBytes <= 0 {
+			return list, true, s.err()
+		}
+		var a Applied
+		c := codec.TrustingDecoder(bytes.Clone(item))
+		if a.code(&c); c.End() != nil {
+			s.damage.report("update %d in the history is malformed", r)
+			break
+		}
+		list, maxBytes = append(list, a), maxBytes-len(item)
+	}
+	return list, false, s.err()
+}
+
+// Retention says how much history to keep.
+type Retention struct {
+	Bytes int
+	// Needed is the revision that the hindmost peer has. What follows it is kept
+	// up to four times Bytes, so that the peer can finish catching up.
+	Needed kv.Revision
+}
+
+func (s *state) trimHistory(keep Retention) {
+	for len(s.history.chunks) > 1 {
+		first := &s.history.chunks[0]
+		rest := s.history.bytes - first.bytes
+		if rest < keep.Bytes || first.last > keep.Needed && rest < 4*keep.Bytes {
+			return
+		}
+		s.floor = first.last
+		s.history.dropFirst(s)
+	}
+}

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/tidwall/btree"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// Create writes an empty store to a new disk.
+func Create(disk kv.Disk) error {
+	return disk.Commit(func(yield func(kv.Key, []byte) bool) { yield(metaKey, new(meta).entry()) })
+}
+
+// Open checks every entry on a disk, and returns the store that it holds. The
+// store owns the disk from then on, and so does Open if it fails.
+func Open(disk kv.Disk) (*Store, error) {
+	s := &Store{state: state{
+		layers:   layers{active: new(overlay), flushing: new(overlay), damage: &damage{disk: disk.Name()}},
+		disk:     disk,
+		history:  journal{space: historySpace},
+		receipts: newReceipts(),
+		timers:   btree.NewBTreeGOptions(timer.before, btree.Options{NoLocks: true}),
+	}}
+	if err := s.load(); err != nil {
+		if s.image != nil {
+			s.image.Close()
+		}
+		_ = disk.Close() // The cause matters more.
+		return nil, err
+	}
+	s.clock.Store(int64(s.savedClock))
+	return s, nil
+}
+
+func (s *state) load() (err error) {
+	// On a damaged page, bbolt panics or follows a pointer out of its file.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.damage.report("a page is unreadable (%v)", cause)
+			err = s.err()
+		}
+	}()
+	if s.image, err = s.disk.Image(); err != nil {
+		return fmt.Errorf("read %s: %w", s.disk.Name(), err)
+	}
+	if s.meta, err = decodeMeta(s.disk.Name(), s.image.Get(metaKey)); err != nil {
+		return err
+	}
+	s.loadRecords()
+	s.history.load(s, s.historyChunks, func(kv.Revision, []byte) {})
+	s.receipts.load(s, s.receiptChunks, s.indexReceipt)
+	if s.err() == nil {
+		if err := s.image.Check(); err != nil {
+			s.damage.report("its pages are inconsistent (%v)", err)
+		}
+	}
+	return s.err()
+}
+
+// loadRecords counts the records, and holds them against the digest and the
+// two indexes.
+func (s *state) loadRecords() {
+	var digest kv.Digest
+	var bound, timed int
+	for _, space := range []kv.Space{kv.Data, kv.Locks, kv.Waiters} {
+		for k, e := range s.scan(space.Key(""), "") {
+			r := s.decode(k, e)
+			digest += r.sum
+			s.count(k, &r.Record, 1)
+			if r.Lock != "" {
+				bound++
+			}
+			if r.TTL > 0 {
+				timed++
+			}
+		}
+	}
+	for range s.scan(boundSpace.Key(""), "") {
+		bound--
+	}
+	for k, e := range s.scan(timerSpace.Key(""), "") {
+		s.timers.Set(s.decodeTimer(kv.Key(k.Name()), e))
+	}
+	if digest != s.digest || bound != 0 || timed != s.timers.Len() {
+		s.damage.report("entries are missing")
+	}
+}

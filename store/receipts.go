@@ -1,0 +1,143 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// A receipt is kept until one of these limits is reached.
+const (
+	receiptLifetime = 5 * time.Minute
+	maxReceipts     = 1_000_000
+	maxReceiptBytes = 1 << 30
+)
+
+const (
+	// receiptChunkSpan bounds how long a receipt outstays its lifetime, since a
+	// chunk goes as a whole.
+	receiptChunkSpan = 10 * time.Second
+	// maxForgotten bounds the work of one update that drops receipts.
+	maxForgotten = 20_000
+)
+
+// receipts is a journal with an index in memory.
+type receipts struct {
+	journal
+	// index finds a receipt's revision by the first half of its id. Of two that
+	// share a half, every node finds only the later.
+	index map[halfID]kv.Revision
+}
+
+type halfID uint64
+
+func half(id kv.RequestID) halfID { return halfID(binary.LittleEndian.Uint64(id[:])) }
+
+func newReceipts() receipts {
+	return receipts{journal: journal{space: receiptSpace}, index: make(map[halfID]kv.Revision)}
+}
+
+// A Receipt is how a write with an idempotency key was answered.
+type Receipt struct {
+	kv.Receipt
+	Revision kv.Revision
+	// Swept counts the keys that the write's sweep removed.
+	Swept int
+}
+
+func (r *Receipt) code(c *codec.Coder) {
+	r.Code(c)
+	codec.Int(c, &r.Swept)
+}
+
+func decodeReceipt(at kv.Revision, item []byte) Receipt {
+	r, c := Receipt{Revision: at}, codec.Decoder(item)
+	r.code(&c)
+	return r
+}
+
+// Receipt looks an idempotency key up.
+func (s *Store) Receipt(id kv.RequestID) (Receipt, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	r, ok := s.receipt(id)
+	r.Answer = bytes.Clone(r.Answer)
+	return r, ok
+}
+
+func (s *state) receipt(id kv.RequestID) (Receipt, bool) {
+	if at, ok := s.receipts.index[half(id)]; ok {
+		return s.receiptAt(at, id)
+	}
+	return Receipt{}, false
+}
+
+func (s *state) receiptAt(at kv.Revision, id kv.RequestID) (Receipt, bool) {
+	for _, item := range s.receipts.after(s, at-1) {
+		r := decodeReceipt(at, item)
+		return r, r.ID == id
+	}
+	return Receipt{}, false
+}
+
+func (s *state) keepReceipt(u *kv.Update, swept int, now kv.ServiceTime) {
+	if !u.Receipt.Exists() {
+		return
+	}
+	j := &s.receipts
+	if len(j.open) > 0 && now > j.chunks[len(j.chunks)-1].began.Add(receiptChunkSpan) {
+		j.close(s)
+	}
+	r, c := Receipt{Receipt: u.Receipt, Swept: swept}, codec.Encoder(s.scratch[:0])
+	r.code(&c)
+	j.append(s, u.Revision, now, c.Buffer())
+	j.index[half(r.ID)] = u.Revision
+}
+
+func (s *state) indexReceipt(at kv.Revision, item []byte) {
+	if at > s.forgotten {
+		s.receipts.index[half(decodeReceipt(at, item).ID)] = at
+	}
+}
+
+// forget drops the receipts up to a revision. Chunks end at different places on
+// different nodes, so it goes by the item.
+func (s *state) forget(through kv.Revision) {
+	if through <= s.forgotten {
+		return
+	}
+	for at, item := range s.receipts.after(s, s.forgotten) {
+		if at > through {
+			break
+		}
+		if id := half(decodeReceipt(at, item).ID); s.receipts.index[id] == at {
+			delete(s.receipts.index, id)
+		}
+	}
+	s.forgotten = through
+	for len(s.receipts.chunks) > 0 && s.receipts.chunks[0].last <= through {
+		s.receipts.dropFirst(s)
+	}
+}
+
+// StaleReceipts returns a revision up to which an update may drop receipts, or
+// zero if there is none.
+func (s *Store) StaleReceipts() (through kv.Revision) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	items, size := 0, 0
+	for i := range s.receipts.chunks {
+		c := &s.receipts.chunks[i]
+		items, size = items+c.items, size+c.bytes
+		stale := c.ended.Add(receiptLifetime) <= s.Clock() ||
+			len(s.receipts.index)-items >= maxReceipts || s.receipts.bytes-size >= maxReceiptBytes
+		if !stale || items > maxForgotten {
+			break
+		}
+		through = c.last
+	}
+	return through
+}

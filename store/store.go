@@ -1,0 +1,130 @@
+package store
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// ErrClosed reports a read of a store that has been closed.
+var ErrClosed = errors.New("the store is closed")
+
+// A Store is safe for concurrent use, but only one goroutine may change it.
+type Store struct {
+	mu sync.RWMutex
+	state
+	// clock is a kv.ServiceTime. It moves far more often than anything else, so
+	// it is outside the lock.
+	clock atomic.Int64
+}
+
+// state is all that Replace exchanges.
+type state struct {
+	layers
+	meta
+	disk   kv.Disk
+	closed bool
+	// activeBytes is roughly the memory that the active overlay takes.
+	activeBytes int
+
+	history  journal
+	receipts receipts
+	timers   *btree.BTreeG[timer]
+	// keys counts users' keys, and bytes is what the quota counts.
+	keys, bytes int64
+	// found and scratch save Apply its allocations.
+	found   []stored
+	scratch []byte
+}
+
+// Close releases the disk, without a flush. It waits for every Cut to close.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	s.image.Close()
+	return s.disk.Close()
+}
+
+// Replace gives s the content of other, and other that of s, for the caller to
+// close. No flush of s may be running.
+func (s *Store) Replace(other *Store) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state, other.state = other.state, s.state
+	s.clock.Store(other.clock.Load())
+}
+
+// Err reports the damage that the store has found, if any.
+func (s *Store) Err() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.err()
+}
+
+func (s *state) err() error {
+	if s.closed {
+		return ErrClosed
+	}
+	return s.damage.err()
+}
+
+// Revision returns that of the last applied update.
+func (s *Store) Revision() kv.Revision {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.applied
+}
+
+// Clock reads the clock by which TTLs and receipts age.
+func (s *Store) Clock() kv.ServiceTime { return kv.ServiceTime(s.clock.Load()) }
+
+// Advance moves the clock on.
+func (s *Store) Advance(d time.Duration) { s.clock.Add(int64(d)) }
+
+// Usage sums up what a store holds.
+type Usage struct {
+	Revision kv.Revision
+	// Digest is equal on stores whose records are equal.
+	Digest kv.Digest
+	Keys   int64
+	// Bytes is what the quota counts.
+	Bytes        int64
+	HistoryBytes int
+	// HistoryFloor is the lowest revision after which the history is whole.
+	HistoryFloor kv.Revision
+	Receipts     int
+	Timers       int
+	// UnflushedBytes is the size of what the next flush would write.
+	UnflushedBytes int
+}
+
+// Usage returns the figures as of one revision.
+func (s *Store) Usage() Usage {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return Usage{
+		Revision: s.applied, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
+		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
+		Receipts: len(s.receipts.index), Timers: s.timers.Len(),
+		UnflushedBytes: s.activeBytes + len(s.history.open),
+	}
+}
+
+// set puts an entry in the active overlay. A nil entry deletes.
+func (s *state) set(k kv.Key, e entry) {
+	const overheadBytes = 64
+	if old, replaced := s.active.Set(k, e); replaced {
+		s.activeBytes += len(e) - len(old)
+	} else {
+		s.activeBytes += overheadBytes + len(k) + len(e)
+	}
+}
