@@ -53,8 +53,11 @@ func (m *Member) Code(c *codec.Coder) {
 // nodes, or of different runs of one node, cannot be compared.
 type Instant time.Duration
 
-// Never is later than every reading.
-const Never = Instant(1 << 62)
+// Never is later than every reading, and LongAgo is earlier.
+const (
+	Never   = Instant(1 << 61)
+	LongAgo = -Never
+)
 
 // Add returns the instant d after t.
 func (t Instant) Add(d time.Duration) Instant { return t + Instant(d) }

@@ -68,3 +68,15 @@ func (r *Roster) Code(c *codec.Coder) {
 		r.Next[i].Code(c)
 	}
 }
+
+// A Change adds one node to the roster, or removes one. The zero Change is none.
+type Change struct {
+	ID     NodeID
+	Remove bool
+}
+
+// Code lays the change out for package codec.
+func (ch *Change) Code(c *codec.Coder) {
+	codec.Uint(c, &ch.ID)
+	codec.Bool(c, &ch.Remove)
+}

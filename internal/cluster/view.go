@@ -86,8 +86,12 @@ func (v *View) IDs() []NodeID {
 	return ids
 }
 
-// Code lays the view out for package codec.
-func (v *View) Code(c *codec.Coder) {
+// CodeView lays a view out for package codec.
+func CodeView(c *codec.Coder, view **View) {
+	if c.Decoding() {
+		*view = new(View)
+	}
+	v := *view
 	v.Ballot.Code(c)
 	codec.Uint(c, &v.Cluster)
 	for i := range codec.Len(c, &v.Members) {

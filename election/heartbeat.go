@@ -1,0 +1,140 @@
+package election
+
+import (
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+)
+
+const (
+	heartbeatInterval = 50 * time.Millisecond
+	// linkTimeout is how long a link counts after a heartbeat has crossed it.
+	linkTimeout = 300 * time.Millisecond
+	// progressTimeout ends a view with a silent member that serf does not report.
+	// Lowering it shortens that pause, and lets a busy machine pass for a dead one.
+	progressTimeout = 750 * time.Millisecond
+)
+
+type heartbeat struct {
+	next cluster.Instant
+	// due is set when the peers should hear of a change before next.
+	due bool
+	// sent is the SentAt of the latest heartbeat.
+	sent cluster.Instant
+	// blameAfter is the earliest time at which silence counts against a peer.
+	blameAfter cluster.Instant
+}
+
+// announce tells the peers of a change, at the next Settle.
+func (e *Elector) announce() { e.heartbeat.due, e.changed = true, true }
+
+func (e *Elector) beat() {
+	e.heartbeat.due, e.heartbeat.next = false, e.now.Add(heartbeatInterval)
+	ping := e.newPing(e.self().Status)
+	for _, p := range e.peers {
+		if p.connected {
+			e.host.Send(p.ID, ping)
+		}
+	}
+}
+
+func (e *Elector) newPing(status *wire.Status) *wire.Ping {
+	e.heartbeat.sent = max(e.now, e.heartbeat.sent+1)
+	return &wire.Ping{SentAt: e.heartbeat.sent, Status: status}
+}
+
+// self describes this node as its peers see it.
+func (e *Elector) self() Node {
+	c := e.host.Condition()
+	s := &wire.Status{
+		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
+		Fit:      c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving,
+		SlowDisk: c.DiskSlow, Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
+		Links: make([]cluster.Member, 0, len(e.peers)),
+	}
+	if e.view != nil {
+		s.Ballot = e.view.Ballot
+	}
+	for _, p := range e.peers {
+		if e.linked(p) {
+			s.Links = append(s.Links, p.Member)
+		}
+		if e.now < p.shunnedTill {
+			s.Shuns = append(s.Shuns, p.ID)
+		}
+	}
+	return Node{e.Self, s}
+}
+
+func (e *Elector) onPing(p *peer, epoch cluster.Epoch, ping *wire.Ping) {
+	if ping.Status != nil {
+		p.Status = ping.Status
+		// A healthy view can wait for its next heartbeat to look at the news.
+		e.changed = e.changed || e.phase != active
+	}
+	pong := &wire.Pong{SentAt: ping.SentAt, Clock: e.Clock.Read(time.Duration(e.now))}
+	if e.phase == active && epoch == e.view.Epoch {
+		pong.Vouches = epoch
+		e.grant(p.Voter, epoch, e.view.Lease)
+	}
+	e.host.Send(p.ID, pong)
+}
+
+func (e *Elector) onPong(p *peer, pong *wire.Pong) {
+	wasLinked := e.linked(p)
+	p.answered, p.roundTrip, p.suspected = pong.SentAt, e.now.Since(pong.SentAt), false
+	if !wasLinked && e.linked(p) {
+		e.announce()
+	}
+	e.Clock.Observe(uint16(p.ID), time.Duration(pong.SentAt), time.Duration(e.now), pong.Clock)
+	if e.phase == active && pong.Vouches == e.view.Epoch {
+		e.vouch(e.view.Rank(p.ID), pong.SentAt)
+	}
+}
+
+// watchView ends a view, formed or not, that cannot make progress.
+func (e *Elector) watchView() {
+	if e.view == nil {
+		return
+	}
+	if e.host.Condition().DiskStalled && e.view.Majority(e.diskKeepsUp) {
+		e.End(cluster.Cause{Reason: cluster.DiskTrouble, Node: e.Self.ID})
+		return
+	}
+	if e.now < e.heartbeat.blameAfter {
+		return
+	}
+	for _, m := range e.view.Members {
+		if m == e.Self {
+			continue
+		}
+		switch p := e.peer(m.ID); {
+		case p.suspected && !e.linked(p):
+			e.End(cluster.Cause{Reason: cluster.GossipFailure, Node: m.ID})
+			return
+		case e.now.Since(max(p.answered, e.since)) > progressTimeout:
+			e.End(cluster.Cause{Reason: cluster.NoProgress, Node: m.ID})
+			return
+		}
+	}
+	if e.phase != active && e.now >= e.giveUpAt {
+		e.End(cluster.Cause{Reason: cluster.Timeout, Node: e.laggard()})
+	}
+}
+
+// diskKeepsUp reports whether another member's disk does. A node with a stalled
+// disk steps out only if that helps: the others may share its disk.
+func (e *Elector) diskKeepsUp(rank int) bool {
+	m := e.view.Members[rank]
+	return m != e.Self && !e.peer(m.ID).SlowDisk
+}
+
+// ServingUntil returns how long the active view may be taken to work. TTLs do
+// not run past it, since a silent member holds up every renewal.
+func (e *Elector) ServingUntil() cluster.Instant {
+	if e.phase != active {
+		return cluster.LongAgo
+	}
+	return e.leases.allVouched.Add(linkTimeout)
+}

@@ -1,0 +1,203 @@
+package election
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+)
+
+// A plan is a view that this node could be a member of, as far as the
+// heartbeats tell. The promises have the last word.
+type plan struct {
+	nodes []Node
+	// basis is the latest view that any of the nodes has installed.
+	basis  *cluster.View
+	roster cluster.Roster
+	// voters counts the nodes that are on roster.
+	voters int
+	// flawed is set if a node shuns another, or is not on roster. Such a plan is
+	// for when there is no other majority.
+	flawed bool
+}
+
+// reach says which peers a plan may include.
+type reach bool
+
+const (
+	allIDs   reach = true
+	lowerIDs reach = false
+)
+
+// maxCandidates bounds the search: a whole roster, and a few that would join it.
+const maxCandidates = cluster.MaxVoters + 3
+
+// plan returns the best fully linked set of free nodes that includes this one.
+func (e *Elector) plan(r reach) *plan {
+	self := e.self()
+	if !self.Fit {
+		return nil
+	}
+	if e.founding(self) {
+		return e.planFounding(self, r)
+	}
+	candidates := e.candidates(self, r)
+	links := make([]uint, len(candidates))
+	for i, a := range candidates {
+		for j, b := range candidates {
+			if i == j || mutual(a, b) {
+				links[i] |= 1 << j
+			}
+		}
+	}
+	var best *plan
+	own, nodes := uint(1)<<slices.Index(candidates, self), make([]Node, 0, len(candidates))
+	// Counting down favours higher ids on a tie, and meets the whole set first.
+	for set := uint(1)<<len(candidates) - 1; set > 0; set-- {
+		if set&own == 0 || best != nil && !best.flawed && bits.OnesCount(set) <= best.voters {
+			continue
+		}
+		nodes = nodes[:0]
+		for i, n := range candidates {
+			if set&(1<<i) != 0 && links[i]&set == set {
+				nodes = append(nodes, n)
+			}
+		}
+		if len(nodes) < bits.OnesCount(set) {
+			continue
+		}
+		if p, ok := e.draft(nodes); ok && p.beats(best) {
+			p.nodes = slices.Clone(nodes)
+			best = &p
+		}
+	}
+	return best
+}
+
+func (p *plan) beats(other *plan) bool {
+	if other == nil || p.flawed != other.flawed {
+		return other == nil || other.flawed
+	}
+	return p.voters > other.voters
+}
+
+func mutual(a, b Node) bool {
+	return slices.Contains(a.Links, b.Member) && slices.Contains(b.Links, a.Member)
+}
+
+func byID(a, b Node) int { return cmp.Compare(a.ID, b.ID) }
+
+// candidates lists, in id order, this node and the peers that are free to join it.
+func (e *Elector) candidates(self Node, r reach) []Node {
+	nodes := []Node{self}
+	for n := range e.Linked() {
+		free := n.Ballot == cluster.Ballot{} || n.Ballot == e.last.Ballot || n.Ballot == self.Ballot
+		if n.Fit && free && (r == allIDs || n.ID < self.ID) {
+			nodes = append(nodes, n)
+		}
+	}
+	known := slices.Clone(nodes)
+	nodes = slices.DeleteFunc(nodes, func(n Node) bool {
+		return n != self && !slices.ContainsFunc(known, func(other Node) bool {
+			_, held := other.View.Roster.Holder(n.ID)
+			return held || other.View.Rank(n.ID) >= 0 || other.Wish.ID == n.ID
+		})
+	})
+	nodes = nodes[:min(len(nodes), maxCandidates)]
+	slices.SortFunc(nodes, byID)
+	return nodes
+}
+
+// draft makes a plan of fully linked nodes, if they are enough for a view.
+func (e *Elector) draft(nodes []Node) (p plan, ok bool) {
+	p.basis = slices.MaxFunc(nodes, func(a, b Node) int { return cmp.Compare(a.View.Epoch, b.View.Epoch) }).View
+	if !p.basis.Roster.Majority(among(nodes)) {
+		return p, false
+	}
+	p.roster = e.nextRoster(p.basis, nodes)
+	for _, n := range nodes {
+		switch {
+		case p.roster.Has(n.Voter):
+			p.voters++
+		// A node that a change removes may be needed to finish that change.
+		case p.basis.Roster.Has(n.Voter), slices.ContainsFunc(p.basis.Members, func(m cluster.Member) bool { return m.Voter == n.Voter }):
+			p.flawed = true
+		default:
+			return p, false
+		}
+		for _, shunned := range n.Shuns {
+			p.flawed = p.flawed || slices.ContainsFunc(nodes, func(other Node) bool { return other.ID == shunned })
+		}
+	}
+	return p, true
+}
+
+func among(nodes []Node) func(cluster.Voter) bool {
+	return func(v cluster.Voter) bool {
+		return slices.ContainsFunc(nodes, func(n Node) bool { return n.Voter == v })
+	}
+}
+
+// founding reports whether no node in reach knows of a cluster.
+func (e *Elector) founding(self Node) bool {
+	return self.Cluster == 0 && !slices.ContainsFunc(e.peers, func(p *peer) bool { return e.linked(p) && p.Cluster != 0 })
+}
+
+// planFounding returns the first view, which needs all of the founders. If more
+// nodes than that have started, the founders are those with the lowest ids.
+func (e *Elector) planFounding(self Node, r reach) *plan {
+	nodes := append(slices.Collect(e.Linked()), self)
+	// A node that expects company may have lost the directory that knew of it.
+	if len(nodes) < e.Size || e.Size == 1 && e.NamesOthers {
+		return nil
+	}
+	slices.SortFunc(nodes, byID)
+	nodes = nodes[:e.Size]
+	if !slices.Contains(nodes, self) || r == lowerIDs && nodes[e.Size-1] != self {
+		return nil
+	}
+	p := &plan{nodes: nodes, basis: self.View, voters: e.Size}
+	for i, n := range nodes {
+		free := n.Ballot == cluster.Ballot{} || n.Ballot == e.last.Ballot
+		if !n.Fit || !free || n.Size != e.Size || slices.ContainsFunc(nodes[:i], func(other Node) bool { return !mutual(n, other) }) {
+			return nil
+		}
+		p.roster.Voters = append(p.roster.Voters, n.Voter)
+	}
+	return p
+}
+
+// settings returns, field by field, what most of the nodes' configs name.
+func (p *plan) settings() cluster.Settings {
+	present := p.basis.Settings
+	if p.basis.Epoch == 0 {
+		present = p.nodes[len(p.nodes)-1].Settings
+	}
+	return cluster.Settings{
+		Strategy: plurality(p.nodes, present.Strategy, func(n Node) string { return n.Settings.Strategy }),
+		MaxDelay: plurality(p.nodes, present.MaxDelay, func(n Node) time.Duration { return n.Settings.MaxDelay }),
+		Lease:    plurality(p.nodes, present.Lease, func(n Node) time.Duration { return n.Settings.Lease }),
+	}
+}
+
+// plurality returns the choice with the most votes, or present on a tie.
+func plurality[T comparable](nodes []Node, present T, vote func(Node) T) T {
+	winner, most := present, 0
+	for i, n := range nodes {
+		votes := 0
+		for _, later := range nodes[i:] {
+			if vote(later) == vote(n) {
+				votes++
+			}
+		}
+		switch {
+		case votes > most:
+			winner, most = vote(n), votes
+		case votes == most:
+			winner = present
+		}
+	}
+	return winner
+}

@@ -1,0 +1,84 @@
+package wire
+
+import (
+	"github.com/latchkey-kv/latchkey/clock"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// Ping is a heartbeat. One round trip serves links, leases, quorum reads and
+// clock synchronization alike.
+type Ping struct {
+	// SentAt is later in each heartbeat of one run than in the last.
+	SentAt cluster.Instant
+	// Status is left out of the extra heartbeats that quorum reads send.
+	Status *Status
+}
+
+// Pong answers a Ping.
+type Pong struct {
+	SentAt cluster.Instant
+	// Vouches is the epoch in which both nodes were active, or zero.
+	Vouches cluster.Epoch
+	Clock   clock.Reading
+}
+
+// Status is what a node tells its peers about itself.
+type Status struct {
+	Cluster cluster.ID
+	// View is the last one that it installed. Its epoch is the log epoch.
+	View     *cluster.View
+	Promised cluster.Epoch
+	// Ballot is the view that it is forming or active in, if any.
+	Ballot  cluster.Ballot
+	Applied kv.Revision
+	// Fit is set if it is caught up, has a working disk and is not leaving.
+	Fit bool
+	// SlowDisk is set well before a stalled disk makes it unfit.
+	SlowDisk bool
+	Links    []cluster.Member
+	// Shuns lists the nodes whose backoff, after a failure, has not run out.
+	Shuns []cluster.NodeID
+	// Wish is the change of roster that an operator has asked it for.
+	Wish cluster.Change
+
+	// The rest comes from its config.
+	Settings    cluster.Settings
+	Size        int
+	NamesOthers bool
+}
+
+func (*Ping) Kind() Kind { return KindPing }
+func (*Pong) Kind() Kind { return KindPong }
+
+func (m *Ping) code(c *codec.Coder) {
+	codec.Int(c, &m.SentAt)
+	if codec.Optional(c, &m.Status) {
+		m.Status.code(c)
+	}
+}
+
+func (m *Pong) code(c *codec.Coder) {
+	codec.Int(c, &m.SentAt)
+	codec.Uint(c, &m.Vouches)
+	codec.Int(c, &m.Clock)
+}
+
+func (s *Status) code(c *codec.Coder) {
+	codec.Uint(c, &s.Cluster)
+	cluster.CodeView(c, &s.View)
+	codec.Uint(c, &s.Promised)
+	s.Ballot.Code(c)
+	codec.Uint(c, &s.Applied)
+	codec.Bool(c, &s.Fit)
+	codec.Bool(c, &s.SlowDisk)
+	for i := range codec.Len(c, &s.Links) {
+		s.Links[i].Code(c)
+	}
+	codec.Uints(c, &s.Shuns)
+	s.Wish.Code(c)
+	s.Settings.Code(c)
+	codec.Int(c, &s.Size)
+	codec.Bool(c, &s.NamesOthers)
+}

@@ -1,0 +1,63 @@
+package wire
+
+import (
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+)
+
+// Update carries a new update from its origin.
+type Update struct{ Update *kv.Update }
+
+// Ack tells every member how far its sender has come.
+type Ack struct {
+	// Received and Durable hold, by the rank of each origin, the last of its
+	// updates that has arrived and the last that is on disk.
+	Received, Durable []kv.Revision
+	// Backlogged asks the origins to pause until the sender's disk has caught up.
+	Backlogged bool
+}
+
+// Lock carries a message between two instances of a lock strategy.
+type Lock struct{ lockmgr.Message }
+
+// Fetch asks for the applied updates that follow a revision.
+type Fetch struct{ After kv.Revision }
+
+// History answers a Fetch.
+type History struct {
+	After   kv.Revision
+	Updates []*kv.Update
+	// More is set if Updates stops short of what the sender has applied.
+	More bool
+	// Gone is set if only a snapshot can help.
+	Gone bool
+}
+
+func (*Update) Kind() Kind  { return KindUpdate }
+func (*Ack) Kind() Kind     { return KindAck }
+func (*Lock) Kind() Kind    { return KindLock }
+func (*Fetch) Kind() Kind   { return KindFetch }
+func (*History) Kind() Kind { return KindHistory }
+
+func (m *Update) code(c *codec.Coder) { kv.CodeUpdate(c, &m.Update) }
+
+func (m *Ack) code(c *codec.Coder) {
+	codec.Uints(c, &m.Received)
+	codec.Uints(c, &m.Durable)
+	codec.Bool(c, &m.Backlogged)
+	if len(m.Received) != len(m.Durable) {
+		c.Fail()
+	}
+}
+
+func (m *Lock) code(c *codec.Coder) { codeLock(c, &m.Message) }
+
+func (m *Fetch) code(c *codec.Coder) { codec.Uint(c, &m.After) }
+
+func (m *History) code(c *codec.Coder) {
+	codec.Uint(c, &m.After)
+	kv.CodeUpdates(c, &m.Updates)
+	codec.Bool(c, &m.More)
+	codec.Bool(c, &m.Gone)
+}
