@@ -160,6 +160,9 @@ func (e *Elector) Settle() {
 
 // Deadline returns when Settle is next due.
 func (e *Elector) Deadline() cluster.Instant {
+	if e.heartbeat.due {
+		return e.now
+	}
 	deadline := e.heartbeat.next
 	if e.phase == idle && e.bully.until > e.bully.checked {
 		deadline = min(deadline, e.bully.until)
@@ -173,8 +176,8 @@ func (e *Elector) Deadline() cluster.Instant {
 // Witness takes note of the epoch on a peer's message, before the message is
 // handled. A member is active only once all have installed and no outsider
 // holds a lease, so its word is as good as the coordinator's.
-func (e *Elector) Witness(epoch cluster.Epoch) {
-	if e.phase == installed && epoch == e.view.Epoch {
+func (e *Elector) Witness(from cluster.NodeID, epoch cluster.Epoch) {
+	if e.phase == installed && epoch == e.view.Epoch && e.view.Rank(from) >= 0 {
 		e.activate()
 	}
 }

@@ -74,7 +74,7 @@ func (e *Elector) onPing(p *peer, epoch cluster.Epoch, ping *wire.Ping) {
 		e.changed = e.changed || e.phase != active
 	}
 	pong := &wire.Pong{SentAt: ping.SentAt, Clock: e.Clock.Read(time.Duration(e.now))}
-	if e.phase == active && epoch == e.view.Epoch {
+	if e.phase == active && epoch == e.view.Epoch && e.view.Has(p.Member) {
 		pong.Vouches = epoch
 		e.grant(p.Voter, epoch, e.view.Lease)
 	}
@@ -88,7 +88,7 @@ func (e *Elector) onPong(p *peer, pong *wire.Pong) {
 		e.announce()
 	}
 	e.Clock.Observe(uint16(p.ID), time.Duration(pong.SentAt), time.Duration(e.now), pong.Clock)
-	if e.phase == active && pong.Vouches == e.view.Epoch {
+	if e.phase == active && pong.Vouches == e.view.Epoch && e.view.Has(p.Member) {
 		e.vouch(e.view.Rank(p.ID), pong.SentAt)
 	}
 }

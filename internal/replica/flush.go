@@ -1,0 +1,131 @@
+package replica
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/wal"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+const (
+	flushInterval = time.Second
+	// A disk request is overdue after this long. A flush may have much to write.
+	appendTimeout = time.Second
+	flushTimeout  = 10 * time.Second
+	// maxQueuedLogBytes bounds the records that wait for the disk.
+	maxQueuedLogBytes = 32 << 20
+)
+
+// flush moves the store's overlay to its disk, and then trims the log.
+type flush struct {
+	// unfinished is set until the flush has succeeded, and running while it is
+	// with the host.
+	unfinished *store.Flush
+	running    bool
+	began      cluster.Instant
+	err        error
+	// revision and clock are what the last flush saves.
+	revision kv.Revision
+	clock    kv.ServiceTime
+	// anchoring is set until the checkpoint of that revision is durable, in the
+	// batch anchor.
+	anchoring bool
+	anchor    wal.Seq
+}
+
+func (r *Replica) startFlush() {
+	f := &r.flush
+	switch {
+	case f.running || r.err != nil:
+		return
+	case f.unfinished != nil:
+		if r.now.Since(f.began) < diskRetryDelay {
+			return
+		}
+	case f.anchoring || r.catchUp.snapshotFrom != 0 || !r.flushDue():
+		return
+	default:
+		f.unfinished = r.store.BeginFlush(r.retention())
+		f.revision, f.clock = r.applied, r.store.Clock()
+		r.anchorFlush()
+	}
+	f.running, f.began = true, r.now
+	r.host.Flush(f.unfinished)
+}
+
+func (r *Replica) flushDue() bool {
+	f, usage := &r.flush, r.store.Usage()
+	changed := r.applied != f.revision || r.log.grown || usage.Timers > 0 && r.store.Clock() != f.clock
+	return usage.UnflushedBytes >= r.config.FlushBytes || changed && r.now.Since(f.began) >= flushInterval
+}
+
+func (r *Replica) retention() store.Retention {
+	keep := store.Retention{Bytes: r.config.HistoryBytes, Needed: r.applied}
+	for n := range r.elector.Linked() {
+		keep.Needed = min(keep.Needed, n.Applied)
+	}
+	return keep
+}
+
+func (r *Replica) anchorFlush() {
+	if r.logCommit(); !r.log.grown {
+		return
+	}
+	r.flush.anchoring = true
+	r.logCheckpoint(func(seq wal.Seq) {
+		r.flush.anchoring, r.flush.anchor = false, seq
+		r.trim()
+	})
+	r.log.grown = false
+}
+
+// Flushed reports how the last Flush ended.
+func (r *Replica) Flushed(err error) {
+	if damage := r.store.Err(); damage != nil {
+		r.fail(damage)
+	}
+	if r.flush.running, r.flush.err = false, err; err == nil {
+		r.flush.unfinished = nil
+		r.trim()
+	}
+}
+
+func (r *Replica) trim() {
+	if f := &r.flush; f.unfinished == nil && f.anchor != 0 && !f.anchoring {
+		r.host.Trim(f.anchor)
+		f.anchor = 0
+	}
+}
+
+// backlogged reports that this node's disk has enough to do, and that more
+// updates would only fill its memory.
+func (r *Replica) backlogged() bool {
+	return r.log.queuedBytes() >= maxQueuedLogBytes ||
+		(r.flush.unfinished != nil || r.flush.anchoring) && r.store.Usage().UnflushedBytes >= 2*r.config.FlushBytes
+}
+
+func (r *Replica) diskError() error { return cmp.Or(r.log.err, r.flush.err) }
+
+type diskTrouble uint8
+
+const (
+	diskFine diskTrouble = iota
+	diskSlow
+	diskStalled
+)
+
+func (r *Replica) diskTrouble() diskTrouble {
+	lateness := func(running bool, began cluster.Instant, timeout time.Duration) diskTrouble {
+		if !running {
+			return diskFine
+		}
+		return diskTrouble(min(r.now.Since(began)/(timeout/2), time.Duration(diskStalled)))
+	}
+	if r.diskError() != nil {
+		return diskStalled
+	}
+	return max(lateness(r.log.appending, r.log.began, appendTimeout), lateness(r.flush.running, r.flush.began, flushTimeout))
+}

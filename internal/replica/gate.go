@@ -1,0 +1,114 @@
+package replica
+
+import (
+	"sync/atomic"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+)
+
+// A Scope is the keys that a read may look at.
+type Scope struct {
+	stripe lockmgr.Stripe
+	narrow bool
+}
+
+// Everything is the scope of a read of many keys.
+var Everything Scope
+
+// Named returns the scope of the key or the lock with this name.
+func Named(name string) Scope { return Scope{stripe: kv.StripeOf(name), narrow: true} }
+
+// A Gate tells any goroutine whether it may read the store at once. Only the
+// replica changes it.
+type Gate struct {
+	serving atomic.Bool
+	// leaseUntil and vouched are instants, and the rest are revisions.
+	leaseUntil, vouched atomic.Int64
+	applied             atomic.Uint64
+	// received, swept and touched are the highest updates received in this view:
+	// of all, of those with a sweep, and of those that write each stripe.
+	received, swept atomic.Uint64
+	touched         [lockmgr.Stripes]atomic.Uint64
+}
+
+func newGate() *Gate {
+	g := new(Gate)
+	g.leaseUntil.Store(int64(cluster.LongAgo))
+	g.vouched.Store(int64(cluster.LongAgo))
+	return g
+}
+
+// Open reports whether the store, read from here on, is linearizable for a
+// request that arrived before now.
+func (g *Gate) Open(now cluster.Instant, scope Scope) bool {
+	return int64(now) < g.leaseUntil.Load() && g.awaited(scope) <= kv.Revision(g.applied.Load())
+}
+
+// Serving reports whether the node takes requests in an active view.
+func (g *Gate) Serving() bool { return g.serving.Load() }
+
+// Vouched returns when the node was last known to serve with a majority.
+func (g *Gate) Vouched() cluster.Instant { return cluster.Instant(g.vouched.Load()) }
+
+// awaited returns the last received update that a read must wait for.
+func (g *Gate) awaited(scope Scope) kv.Revision {
+	if !scope.narrow {
+		return kv.Revision(g.received.Load())
+	}
+	return max(g.lastTouch(scope.stripe), g.lastSweep())
+}
+
+func (g *Gate) lastTouch(s lockmgr.Stripe) kv.Revision { return kv.Revision(g.touched[s].Load()) }
+
+func (g *Gate) lastSweep() kv.Revision { return kv.Revision(g.swept.Load()) }
+
+// touch notes a received update, before it is acknowledged.
+func (g *Gate) touch(u *kv.Update) {
+	raise := func(mark *atomic.Uint64) {
+		if mark.Load() < uint64(u.Revision) {
+			mark.Store(uint64(u.Revision))
+		}
+	}
+	raise(&g.received)
+	if u.Sweep != "" {
+		raise(&g.swept)
+	}
+	for i := range u.Accesses {
+		if a := &u.Accesses[i]; a.Effect != kv.Keep {
+			raise(&g.touched[a.Key.Stripe()])
+		}
+	}
+}
+
+// reset forgets the updates of earlier views, once those that survive are applied.
+func (g *Gate) reset() {
+	applied := g.applied.Load()
+	if g.received.Load() <= applied {
+		return
+	}
+	g.received.Store(0)
+	g.swept.Store(0)
+	for i := range g.touched {
+		if g.touched[i].Load() > applied {
+			g.touched[i].Store(0)
+		}
+	}
+}
+
+// close drops the lease, before any other node can hear that the view is over.
+func (g *Gate) close(now cluster.Instant) {
+	g.leaseUntil.Store(int64(cluster.LongAgo))
+	g.vouched.Store(min(g.vouched.Load(), int64(now)))
+	g.serving.Store(false)
+}
+
+func (r *Replica) publishLease(s *session) {
+	if vouched := r.elector.Vouched(); s.serves && r.err == nil && vouched != cluster.LongAgo {
+		if until := int64(r.elector.LeaseUntil()); until != r.gate.leaseUntil.Load() {
+			r.gate.leaseUntil.Store(until)
+			r.gate.vouched.Store(int64(vouched))
+		}
+	}
+}

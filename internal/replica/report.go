@@ -1,0 +1,69 @@
+package replica
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/election"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+)
+
+// A Report describes a replica for an operator.
+type Report struct {
+	Cluster cluster.ID
+	// View is the last one installed, and Active is set while it runs.
+	View   *cluster.View
+	Active bool
+	// Serving is set if the node takes requests. If not, Reason says why.
+	Serving bool
+	Reason  string
+	Removed bool
+	// Settings are those of this node's config.
+	Settings cluster.Settings
+	Peers    []election.PeerReport
+	// DiskErr is the failure of the last disk request, if it failed.
+	DiskErr error
+	// Pending counts the updates that are logged and not applied, and Waiters the
+	// clients that wait here for a named lock.
+	Pending, Waiters int
+	// ClockOffset is how far the leading clock is ahead, give or take ClockError.
+	ClockOffset, ClockError time.Duration
+}
+
+// Report describes the replica as it is now.
+func (r *Replica) Report() Report {
+	report := Report{
+		Cluster: r.cluster, View: r.view, Active: r.session != nil, Serving: r.serving() != nil,
+		Removed: r.elector.Removed(), Settings: r.elector.Settings, Peers: r.elector.Peers(), DiskErr: r.diskError(),
+		Pending: len(r.tail), Waiters: r.claims.byEnd.Len(),
+	}
+	if !report.Serving {
+		report.Reason = r.reason()
+	}
+	report.ClockOffset, report.ClockError = r.config.Clock.Offset(time.Duration(r.now))
+	return report
+}
+
+// Identity returns the node's cluster and the roster that it last installed.
+func (r *Replica) Identity() (cluster.ID, *cluster.View) { return r.cluster, r.view }
+
+// reason says why a request is not being served.
+func (r *Replica) reason() string {
+	switch s := r.session; {
+	case r.diskError() != nil:
+		return fmt.Sprintf("this node's disk is failing (%v); free space on it, or replace it", r.diskError())
+	case s == nil && r.catchUp.snapshotErr != nil && !r.catchUp.level(r.now):
+		return fmt.Sprintf("this node is behind, and its last try at copying a snapshot failed (%v)", r.catchUp.snapshotErr)
+	case s == nil:
+		return r.elector.Explain()
+	case !s.serves:
+		return "this node is entering or leaving the roster"
+	case s.order.backlogged() || r.diskTrouble() != diskFine:
+		return "the disks are not keeping up"
+	default:
+		return fmt.Sprintf("the cluster did not finish the request in %v", RequestTimeout)
+	}
+}
+
+// unavailable returns an error that wraps verdict and gives the reason.
+func (r *Replica) unavailable(verdict error) error { return fmt.Errorf("%w: %s", verdict, r.reason()) }
