@@ -59,7 +59,7 @@ func (r *Replica) startFlush() {
 func (r *Replica) flushDue() bool {
 	f, usage := &r.flush, r.store.Usage()
 	changed := r.applied != f.revision || r.log.grown || usage.Timers > 0 && r.store.Clock() != f.clock
-	return usage.UnflushedBytes >= r.config.FlushBytes || changed && r.now.Since(f.began) >= flushInterval
+	return usage.UnflushedBytes >= r.config.FlushBytes || changed && (r.leaving || r.now.Since(f.began) >= flushInterval)
 }
 
 func (r *Replica) retention() store.Retention {
@@ -98,6 +98,11 @@ func (r *Replica) trim() {
 		r.host.Trim(f.anchor)
 		f.anchor = 0
 	}
+}
+
+// Quiet reports whether the disk has done all that it can, after Leave.
+func (r *Replica) Quiet() bool {
+	return r.diskError() != nil || !r.log.appending && !r.flush.running
 }
 
 // backlogged reports that this node's disk has enough to do, and that more

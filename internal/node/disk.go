@@ -1,0 +1,162 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/datadir"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/wal"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// The names in a data directory.
+const (
+	storeFile = "data.db"
+	logDir    = "log"
+)
+
+// disk is a node's open data directory.
+type disk struct {
+	dir   *datadir.Dir
+	store *store.Store
+	log   *wal.Log
+	// roomBytes is the most that the store is expected to hold.
+	roomBytes int64
+	// batches has room for the one batch that the replica has under way.
+	batches chan []byte
+}
+
+func openDisk(config Config) (_ *disk, _ *replica.Recovery, err error) {
+	d := &disk{roomBytes: config.QuotaBytes + 4*int64(config.HistoryBytes), batches: make(chan []byte, 1)}
+	if d.dir, err = datadir.Open(config.DataDir); err != nil {
+		return nil, nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = d.close() // The cause matters more.
+		}
+	}()
+	if err := d.dir.Claim(config.ID); err != nil {
+		return nil, nil, err
+	}
+	if d.dir.Fresh() {
+		if err := d.initialize(store.Create); err != nil {
+			return nil, nil, err
+		}
+	}
+	path := d.dir.Path(storeFile)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, datadir.Damaged(path, "it is missing")
+	}
+	bolt, err := store.OpenBolt(path, path, d.roomBytes)
+	if err != nil {
+		return nil, nil, err
+	}
+	if d.store, err = store.Open(bolt); err != nil {
+		return nil, nil, err
+	}
+	recovery := replica.NewRecovery(d.store, path)
+	d.log, err = wal.Open(d.dir.Path(logDir), false, func(_ wal.Seq, batch []byte) error { return recovery.Replay(batch) })
+	return d, recovery, err
+}
+
+// initialize gives a fresh directory its store and an empty log.
+func (d *disk) initialize(fill func(kv.Disk) error) error {
+	s, err := d.buildStore(fill, func(*store.Store) error { return nil })
+	if err != nil {
+		return err
+	}
+	if err := s.Close(); err != nil {
+		return err
+	}
+	log, err := wal.Open(d.dir.Path(logDir), true, func(wal.Seq, []byte) error { return nil })
+	if err != nil {
+		return err
+	}
+	if err := log.Close(); err != nil {
+		return err
+	}
+	return d.dir.MarkInitialized()
+}
+
+// buildStore fills a temporary file and checks it. If accept agrees, that file
+// replaces the directory's store in one step.
+func (d *disk) buildStore(fill func(kv.Disk) error, accept func(*store.Store) error) (*store.Store, error) {
+	temp, err := d.dir.TempFile("data-*.db")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(temp.Name())
+	if err := temp.Close(); err != nil {
+		return nil, err
+	}
+	path := d.dir.Path(storeFile)
+	bolt, err := store.OpenBolt(temp.Name(), path, d.roomBytes)
+	if err != nil {
+		return nil, err
+	}
+	if err := fill(bolt); err != nil {
+		return nil, errors.Join(err, bolt.Close())
+	}
+	s, err := store.Open(bolt)
+	if err != nil {
+		return nil, err
+	}
+	if err = accept(s); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := d.dir.Sync(); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: %w", errStoreAdrift, err), s.Close())
+	}
+	return s, nil
+}
+
+// errStoreAdrift means that neither store's file is sure to survive a restart.
+var errStoreAdrift = errors.New("the data directory could not be synced after its store was replaced")
+
+func (d *disk) close() (err error) {
+	if d.log != nil {
+		err = d.log.Close()
+	}
+	if d.store != nil {
+		err = errors.Join(err, d.store.Close())
+	}
+	return errors.Join(err, d.dir.Close())
+}
+
+// writeLog appends the replica's batches until the loop ends.
+func (n *Node) writeLog() {
+	for batch := range n.disk.batches {
+		began := time.Now()
+		seq, err := n.disk.log.Append(batch)
+		n.metrics.fsync.Observe(time.Since(began).Seconds())
+		if err != nil {
+			n.log.Error("the log cannot be written; this node acknowledges nothing until it can", "error", err)
+		}
+		n.inbox.post(input{call: func() { n.replica.Logged(seq, err) }})
+	}
+}
+
+func (n *Node) flush(f *store.Flush) {
+	began := time.Now()
+	err := f.Commit()
+	n.metrics.flush.Observe(time.Since(began).Seconds())
+	if err != nil {
+		n.log.Error("the store cannot be written; its updates stay in the log until it can", "error", err)
+	}
+	n.inbox.post(input{call: func() { n.replica.Flushed(err) }})
+}
+
+func (n *Node) trim(keep wal.Seq) {
+	if err := n.disk.log.Trim(keep); err != nil {
+		n.log.Warn("the log cannot be trimmed", "error", err)
+	}
+}

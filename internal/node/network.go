@@ -1,0 +1,146 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/gossip"
+	"github.com/latchkey-kv/latchkey/internal/link"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+)
+
+// frameBytes is the size at which a frame is sent without waiting for more.
+const frameBytes = 1 << 20
+
+// network joins gossip and the links to the event loop.
+type network struct {
+	node     *Node
+	mesh     *link.Mesh
+	pool     *gossip.Pool
+	identity atomic.Pointer[identity]
+	// broken has the links whose further frames are to be ignored.
+	broken sync.Map
+	// outlets has the links that the replica knows of. Only the loop uses it.
+	outlets []*outlet
+}
+
+type identity struct {
+	cluster cluster.ID
+	view    *cluster.View
+}
+
+// An outlet gathers what one turn of the loop sends to one peer.
+type outlet struct {
+	to       cluster.NodeID
+	conn     *link.Conn
+	frame    wire.Encoder
+	messages int
+}
+
+func openNetwork(n *Node) (_ *network, err error) {
+	config, net := n.config, &network{node: n}
+	net.mesh, err = link.Listen(link.Config{
+		Self: n.self, Listen: config.PeerListen, Secrets: config.Secrets, Logger: n.log, Handler: net, Serve: n.serveSnapshot,
+		Identity: func() (cluster.ID, cluster.Roster) {
+			id := net.identity.Load()
+			return id.cluster, id.view.Roster
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	net.pool, err = gossip.Start(gossip.Config{
+		Self: n.self, Listen: config.GossipListen, Advertise: config.GossipAdvertise,
+		PeerAddr: cmp.Or(config.PeerAdvertise, net.mesh.Addr().String()), HTTPAddr: config.HTTPAddr,
+		Join: config.Join, Secrets: config.Secrets, Logger: n.log, Notify: net.onGossip,
+	})
+	if err != nil {
+		return nil, errors.Join(err, net.mesh.Close())
+	}
+	return net, nil
+}
+
+func (net *network) close() error { return errors.Join(net.mesh.Close(), net.pool.Close()) }
+
+// publish tells the links which cluster this node belongs to.
+func (net *network) publish(id cluster.ID, view *cluster.View) {
+	if last := net.identity.Load(); last == nil || *last != (identity{id, view}) {
+		net.identity.Store(&identity{id, view})
+	}
+}
+
+func (net *network) onGossip(event gossip.Event) {
+	n, peer := net.node, event.Peer.Member
+	switch event.Kind {
+	case gossip.Alive:
+		net.mesh.Discover(peer, event.Peer.PeerAddr)
+	case gossip.Failed:
+		n.inbox.post(input{call: func() { n.replica.Suspect(peer) }})
+	case gossip.Left:
+		net.mesh.Forget(peer)
+		n.inbox.post(input{call: func() { n.replica.Departed(peer) }})
+	case gossip.Reaped:
+		net.mesh.Forget(peer)
+	}
+}
+
+func (net *network) Up(conn *link.Conn) {
+	net.node.inbox.post(input{call: func() {
+		net.outlets = append(net.outlets, &outlet{to: conn.Peer().ID, conn: conn})
+		net.node.replica.Connect(conn.Peer())
+	}})
+}
+
+func (net *network) Frame(conn *link.Conn, frame []byte) {
+	messages, err := wire.Decode(make([]wire.Message, 0, 4), frame)
+	if err != nil {
+		// The link must not go on, as if nothing had been lost.
+		net.node.log.Error("a peer sent a malformed frame", "peer", conn.Peer().ID, "error", err)
+		net.broken.Store(conn, struct{}{})
+		conn.Close()
+	}
+	if _, broken := net.broken.Load(conn); !broken {
+		net.node.inbox.post(input{from: conn.Peer().ID, messages: messages})
+	}
+}
+
+func (net *network) Down(conn *link.Conn, _ error) {
+	net.broken.Delete(conn)
+	net.node.inbox.post(input{call: func() {
+		net.outlets = slices.DeleteFunc(net.outlets, func(o *outlet) bool { return o.conn == conn })
+		net.node.replica.Disconnect(conn.Peer().ID)
+	}})
+}
+
+func (net *network) Fatal(err error) {
+	net.node.inbox.post(input{call: func() { net.node.abort(err) }})
+}
+
+func (net *network) send(to cluster.NodeID, m wire.Message) {
+	for _, o := range net.outlets {
+		if o.to == to {
+			o.frame.Append(m)
+			if o.messages++; o.messages == wire.MaxFrameMessages || len(o.frame.Frame()) >= frameBytes {
+				o.flush()
+			}
+		}
+	}
+}
+
+func (net *network) flush() {
+	for _, o := range net.outlets {
+		if o.messages > 0 {
+			o.flush()
+		}
+	}
+}
+
+func (o *outlet) flush() {
+	o.conn.Send(o.frame.Frame())
+	o.frame.Reset()
+	o.messages = 0
+}

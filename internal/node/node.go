@@ -1,0 +1,166 @@
+// Package node runs a replica for real. It gives it a disk, links, gossip, a
+// clock and one event loop, and lets any goroutine make requests of it.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/latchkey-kv/latchkey/clock"
+	"github.com/latchkey-kv/latchkey/election"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/watch"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// Config is a node's settings, already checked.
+type Config struct {
+	ID      cluster.NodeID
+	DataDir string
+	// An empty Advertise stands for the address that is bound.
+	PeerListen, PeerAdvertise     string
+	GossipListen, GossipAdvertise string
+	// HTTPAddr is the host and port at which clients reach this node.
+	HTTPAddr string
+	Size     int
+	Join     []string
+	Secrets  []string
+	Settings cluster.Settings
+
+	QuotaBytes   int64
+	HistoryBytes int
+
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+const (
+	// flushBytes is the size of overlay that is flushed before its second is up.
+	// A larger one costs bbolt less for each key, and the node more memory.
+	flushBytes = 16 << 20
+	// closeTimeout is how long Close waits for a stalled disk.
+	closeTimeout = 5 * time.Second
+)
+
+// A Node is safe for concurrent use.
+type Node struct {
+	config  Config
+	self    cluster.Member
+	log     *slog.Logger
+	started time.Time
+
+	disk    *disk
+	network *network
+	hub     *watch.Hub
+	gate    *replica.Gate
+	metrics *metrics
+	inbox   inbox
+
+	// Only the loop uses these.
+	replica      *replica.Replica
+	elections    elections
+	leaving      bool
+	warnedOfVoid time.Time
+
+	// life ends when the node begins to close. The tasks end soon after.
+	life    context.Context
+	endLife context.CancelFunc
+	tasks   sync.WaitGroup
+	// stopped is closed when the loop has ended, because of err if that is set.
+	stopped chan struct{}
+	err     error
+	close   func() error
+}
+
+// Start opens the data directory, binds the ports and starts the node. It does
+// not wait for a view.
+func Start(config Config) (*Node, error) {
+	n := &Node{config: config, log: config.Logger, started: time.Now(), stopped: make(chan struct{})}
+	n.inbox.init()
+	n.life, n.endLife = context.WithCancel(context.Background())
+	n.close = sync.OnceValue(n.shutDown)
+
+	var recovery *replica.Recovery
+	var err error
+	if n.disk, recovery, err = openDisk(config); err != nil {
+		return nil, err
+	}
+	n.self = cluster.Member{Voter: cluster.Voter{ID: config.ID, Dir: n.disk.dir.ID()}, Boot: cluster.BootID(rand.Uint64())}
+	if n.network, err = openNetwork(n); err != nil {
+		return nil, errors.Join(err, n.disk.close())
+	}
+	now := n.now()
+	n.hub, n.metrics, n.elections.since = watch.NewHub(n.disk.store), newMetrics(), time.Now()
+	n.replica = replica.New(replica.Config{
+		Config: election.Config{
+			Self: n.self, Size: config.Size, NamesOthers: n.network.pool.NamesOthers(), Settings: config.Settings,
+			Clock: clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
+			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+		},
+		QuotaBytes: config.QuotaBytes, HistoryBytes: config.HistoryBytes, FlushBytes: flushBytes, NewStrategy: lockmgr.New,
+	}, host{n}, recovery, now)
+	n.gate = n.replica.Gate()
+	n.network.publish(n.replica.Identity())
+	n.metrics.register(n)
+
+	n.tasks.Go(n.writeLog)
+	go n.run()
+	n.network.mesh.Start()
+	return n, nil
+}
+
+func (n *Node) now() cluster.Instant { return cluster.Instant(time.Since(n.started)) }
+
+// Store returns the node's data, for reading only. See Sync.
+func (n *Node) Store() *store.Store { return n.disk.store }
+
+// Watch follows the changes after a revision.
+func (n *Node) Watch(f watch.Filter, after kv.Revision) *watch.Watcher { return n.hub.Watch(f, after) }
+
+// Done is closed once the node has stopped, by Close or by itself.
+func (n *Node) Done() <-chan struct{} { return n.stopped }
+
+// Close leaves the cluster, answers every request and closes the files. It
+// returns the reason if the node had stopped by itself.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) shutDown() error {
+	n.inbox.post(input{call: n.leave})
+	n.endLife()
+	n.network.pool.Leave()
+
+	closed := make(chan error, 1)
+	go func() {
+		<-n.stopped
+		err := n.network.close()
+		n.tasks.Wait()
+		closed <- cmp.Or(n.err, errors.Join(err, n.disk.close()))
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return errors.New("the disk is stalled, so the data directory was left open; the next start recovers it")
+	}
+}
+
+func (n *Node) leave() {
+	n.leaving = true
+	n.replica.Leave()
+}
+
+// abort stops the node, from the loop.
+func (n *Node) abort(err error) {
+	n.err = cmp.Or(n.err, err)
+	n.leave()
+}

@@ -1,0 +1,126 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+)
+
+var errStopped = fmt.Errorf("%w: this node is shutting down", replica.ErrNotApplied)
+
+// Submit starts writes together. Each one's Done is called within
+// replica.RequestTimeout, usually on the event loop, and must not block.
+func (n *Node) Submit(writes ...*replica.Write) {
+	inputs := make([]input, 0, 16)
+	for _, w := range writes {
+		inputs = append(inputs, input{write: w})
+	}
+	if !n.inbox.post(inputs...) {
+		for _, w := range writes {
+			w.Done(command.Answer{}, errStopped)
+		}
+	}
+}
+
+// pendingWrite is a write and the place for its result.
+type pendingWrite struct {
+	replica.Write
+	answer command.Answer
+	err    error
+	done   chan struct{}
+}
+
+func (n *Node) start(w command.Write) *pendingWrite {
+	p := &pendingWrite{done: make(chan struct{})}
+	p.Write.Write, p.Done = w, func(answer command.Answer, err error) {
+		p.answer, p.err = answer, err
+		close(p.done)
+	}
+	n.Submit(&p.Write)
+	return p
+}
+
+// Write runs a write to its end, which takes replica.RequestTimeout at most. The
+// error wraps replica.ErrNotApplied or replica.ErrOutcomeUnknown, and also the
+// disk's error if that is the cause and no other node can take over.
+func (n *Node) Write(w command.Write) (command.Answer, error) {
+	p := n.start(w)
+	<-p.done
+	return p.answer, p.err
+}
+
+// Acquire is Write for a *command.Acquire. If ctx ends first, the client counts
+// as gone: it leaves the queue, and a grant that crossed it is released.
+func (n *Node) Acquire(ctx context.Context, w command.Write) (command.Answer, error) {
+	p := n.start(w)
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+	}
+	if ctx.Err() == nil {
+		return p.answer, p.err
+	}
+	n.inbox.post(input{call: func() { n.replica.Cancel(&p.Write) }})
+	return command.Answer{}, fmt.Errorf("%w: %w", replica.ErrOutcomeUnknown, context.Cause(ctx))
+}
+
+// Consistency says what a read makes sure of.
+type Consistency uint8
+
+// The consistencies.
+const (
+	// Lease reads are linearizable if clocks run at nearly the same rate.
+	Lease Consistency = iota
+	// Quorum reads are linearizable whatever the clocks do.
+	Quorum
+	// Stale reads make sure of nothing.
+	Stale
+)
+
+// Readable reports whether Sync would return at once. It never waits.
+func (n *Node) Readable(scope replica.Scope, c Consistency) bool {
+	return c == Stale || c == Lease && n.gate.Open(n.now(), scope)
+}
+
+// StartSync is Sync with a callback, which is like a write's Done.
+func (n *Node) StartSync(scope replica.Scope, c Consistency, done func(error)) {
+	if !n.inbox.post(input{read: &replica.Read{Scope: scope, Quorum: c == Quorum, Done: done}}) {
+		done(errStopped)
+	}
+}
+
+// Sync waits, for replica.RequestTimeout at most, until the store may be read for
+// a request that has arrived. The error wraps replica.ErrNotApplied.
+func (n *Node) Sync(scope replica.Scope, c Consistency) error {
+	if n.Readable(scope, c) {
+		return nil
+	}
+	done := make(chan error, 1)
+	n.StartSync(scope, c, func(err error) { done <- err })
+	return <-done
+}
+
+// Ready reports whether the node takes requests in an active view.
+func (n *Node) Ready() bool { return n.gate.Serving() }
+
+// CutOffFor returns how long ago the node was last known to serve with a
+// majority. On a healthy cluster that is a heartbeat's length at most.
+func (n *Node) CutOffFor() time.Duration { return max(n.now().Since(n.gate.Vouched()), 0) }
+
+// SetSettings changes this node's vote on the settings of the view.
+func (n *Node) SetSettings(s cluster.Settings) { n.call(func() { n.replica.SetSettings(s) }) }
+
+// ChangeRoster adds a node or removes one, and waits until the change is done.
+// The error wraps replica.ErrChangeRefused, replica.ErrNotApplied or
+// replica.ErrOutcomeUnknown.
+func (n *Node) ChangeRoster(c cluster.Change) error {
+	done := make(chan error, 1)
+	if !n.call(func() { n.replica.ChangeRoster(c, func(err error) { done <- err }) }) {
+		return errStopped
+	}
+	return <-done
+}

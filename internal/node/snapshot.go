@@ -1,0 +1,116 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/datadir"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// A Spool is output that was written from a cut of the store, and now lies in a
+// nameless file. Its reader may be as slow as it likes, and closes it.
+type Spool struct {
+	*os.File
+	Size     int64
+	Revision kv.Revision
+}
+
+// Spool takes a cut, and has write turn it into a Spool. Call Sync first for a
+// cut that is up to date.
+func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err error) {
+	cut, err := n.disk.store.Cut()
+	if err != nil {
+		return nil, err
+	}
+	defer cut.Close()
+	s := &Spool{Revision: cut.Revision()}
+	if s.File, err = n.disk.dir.TempFile("spool-*"); err != nil {
+		return nil, err
+	}
+	if err = os.Remove(s.Name()); err == nil {
+		err = write(cut, s.File)
+	}
+	if err == nil {
+		s.Size, err = s.Seek(0, io.SeekCurrent)
+	}
+	if err == nil {
+		_, err = s.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (n *Node) serveSnapshot(peer cluster.Member, w io.Writer) error {
+	spool, err := n.Spool((*store.Cut).WriteSnapshot)
+	if err != nil {
+		return err
+	}
+	defer spool.Close()
+	n.log.Info("sending a snapshot", "to", peer.ID, "revision", spool.Revision, "bytes", spool.Size)
+	_, err = io.Copy(w, spool)
+	return err
+}
+
+// catchUp replaces the store with a peer's snapshot.
+func (n *Node) catchUp(from cluster.NodeID, above kv.Revision) {
+	n.log.Info("too far behind for the history; copying a snapshot", "from", from, "revision", above)
+	began := time.Now()
+	loaded, err := n.fetchSnapshot(from, above)
+	if err != nil {
+		n.log.Warn("the snapshot failed, and will be tried again", "from", from, "error", err)
+	} else {
+		n.log.Info("copied a snapshot", "from", from, "revision", loaded.Revision(), "took", time.Since(began))
+		defer loaded.Close() // By then it holds the old content.
+	}
+	n.call(func() {
+		if n.replica.Restored(loaded, err); err == nil {
+			n.hub.Skip(n.disk.store.Revision())
+		} else if errors.Is(err, errStoreAdrift) {
+			n.abort(err)
+		}
+	})
+}
+
+func (n *Node) fetchSnapshot(from cluster.NodeID, above kv.Revision) (*store.Store, error) {
+	stream, err := n.network.mesh.Fetch(n.life, from)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	source := store.Source{Name: fmt.Sprintf("the snapshot from node %d", from), Reader: stream}
+	return n.disk.buildStore(func(disk kv.Disk) error {
+		_, err := source.Load(disk, 0)
+		return err
+	}, func(s *store.Store) error {
+		if s.Revision() <= above {
+			return fmt.Errorf("%s is at revision %d, and this node at %d", source.Name, s.Revision(), above)
+		}
+		return nil
+	})
+}
+
+// Restore fills a new data directory from a backup, moving its revision on by
+// skip, and returns the revision. A cluster founded on it has a new id.
+func Restore(dataDir string, backup store.Source, skip kv.Revision, quotaBytes int64) (revision kv.Revision, err error) {
+	d := &disk{roomBytes: quotaBytes}
+	if d.dir, err = datadir.Open(dataDir); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, d.close()) }()
+	if !d.dir.Fresh() {
+		return 0, fmt.Errorf("%s already holds a node's data; move it aside, or name an empty directory", dataDir)
+	}
+	err = d.initialize(func(disk kv.Disk) (err error) {
+		revision, err = backup.Load(disk, skip)
+		return err
+	})
+	return revision, err
+}

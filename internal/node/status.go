@@ -1,0 +1,44 @@
+package node
+
+import (
+	"os"
+	"slices"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/gossip"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// Status is all that a node knows of itself and the others.
+type Status struct {
+	Self cluster.Member
+	replica.Report
+	Usage store.Usage
+	// StoreBytes and LogBytes are the sizes of the files.
+	StoreBytes, LogBytes int64
+	// Addresses has the runs that gossip takes for alive, this one included.
+	Addresses []gossip.Peer
+	// Problems says what keeps gossip or links from working.
+	Problems []string
+	// Elections has the latest ones, oldest first.
+	Elections []Election
+}
+
+// Status describes the node as it is now.
+func (n *Node) Status() Status {
+	s := Status{Self: n.self, Report: replica.Report{View: new(cluster.View), Reason: "this node is shutting down"}}
+	n.call(func() { s.Report, s.Elections = n.replica.Report(), slices.Clone(n.elections.recent) })
+	s.Usage, s.LogBytes = n.disk.store.Usage(), n.disk.log.Size()
+	if info, err := os.Stat(n.disk.dir.Path(storeFile)); err == nil {
+		s.StoreBytes = info.Size()
+	}
+	s.Addresses = n.network.pool.Peers()
+	s.Problems = slices.Concat(n.network.pool.Problems(), n.network.mesh.Problems())
+	return s
+}
+
+// Addrs returns the addresses at which the other nodes reach this one.
+func (n *Node) Addrs() (peer, gossip string) {
+	return n.network.mesh.Addr().String(), n.network.pool.Addr()
+}
