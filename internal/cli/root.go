@@ -1,0 +1,87 @@
+// Package cli is the latchkey command: one file for each subcommand or group.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/internal/version"
+)
+
+// Exit statuses.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// An exitError ends the program with a status of its own, and with a message
+// if it has a cause.
+type exitError struct {
+	status int
+	cause  error
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.cause) }
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "latchkey",
+		Short:         "A replicated key-value store and lock service",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		newVersionCommand(),
+	)
+	return root
+}
+
+// Run runs the command that args name, and returns its exit status. SIGINT or
+// SIGTERM cancels the command's context, and a second one ends the process.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	root := newRoot()
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	// Whatever fails before a command begins is a mistake in its arguments.
+	begun := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { begun = true }
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	exit := exitError{exitFailed, err}
+	if !errors.As(err, &exit) && !begun {
+		exit = exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath())}
+	}
+	if exit.cause != nil {
+		fmt.Fprintln(stderr, "latchkey:", printableLines(strings.TrimPrefix(exit.cause.Error(), "latchkey: ")))
+	}
+	return exit.status
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print this build's version",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintln(cmd.OutOrStdout(), "latchkey", version.String())
+		},
+	}
+}
