@@ -69,4 +69,8 @@ func (s *steward) review(now cluster.Instant, before, after *cluster.View) {
 		s.calm = 0
 	}
 	s.called, s.calmUntil = false, now.Add(s.calm)
+	// The writes that one election held up get through before the next.
+	if after.Roster.Joint() {
+		s.calmUntil = s.calmUntil.Add(heartbeatInterval)
+	}
 }

@@ -1,0 +1,212 @@
+package sim
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"iter"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/wal"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// A disk is a data directory. A batch or a flush is on it whole or not at all:
+// packages wal and bbolt turn torn writes into that.
+type disk struct {
+	id   cluster.DirID
+	data *memoryMap
+	// log holds the durable batches, of which trimmed have gone before.
+	log     [][]byte
+	trimmed wal.Seq
+	// appending and flushing may or may not survive a crash.
+	appending []byte
+	flushing  *store.Flush
+
+	full, hung bool
+	// slowBy is added to every request, and stuck holds those of a hung disk.
+	slowBy time.Duration
+	stuck  []func()
+}
+
+func (w *world) newDisk() *disk {
+	d := &disk{id: cluster.DirID(w.rand.Uint64()), data: new(memoryMap)}
+	w.must(store.Create(d.data))
+	return d
+}
+
+func (w *world) must(err error) {
+	if err != nil {
+		w.failf("storage: %v", err)
+	}
+}
+
+func (d *disk) recover(w *world) (*store.Store, *replica.Recovery) {
+	s, err := store.Open(d.data)
+	w.must(err)
+	recovery := replica.NewRecovery(s, d.data.Name())
+	for _, batch := range d.log {
+		w.must(recovery.Replay(batch))
+	}
+	return s, recovery
+}
+
+// interrupt settles the fate of the requests that a crash has cut short.
+func (d *disk) interrupt(w *world) {
+	if d.appending != nil && w.oneIn(3) {
+		d.log = append(d.log, d.appending)
+	} else if d.appending != nil {
+		w.paths[pathLostBatch]++
+	}
+	if d.flushing != nil && w.oneIn(2) {
+		w.must(d.flushing.Commit())
+	}
+	d.appending, d.flushing, d.stuck = nil, nil, nil
+}
+
+// holds reports whether an update is in the durable log.
+func (d *disk) holds(u *kv.Update) bool {
+	for _, batch := range slices.Backward(d.log) {
+		if bytes.Contains(batch, u.Encoded()) {
+			return true
+		}
+	}
+	return false
+}
+
+// useDisk calls finish when the disk has got round to a request.
+func (p *process) useDisk(cost time.Duration, finish func(err error)) {
+	d := p.disk
+	var complete func()
+	complete = func() {
+		switch {
+		case !p.alive():
+		case d.hung:
+			d.stuck = append(d.stuck, complete)
+		case d.full:
+			finish(syscall.ENOSPC)
+		default:
+			finish(nil)
+		}
+	}
+	p.w.after(p.w.upTo(cost)+d.slowBy, complete)
+}
+
+func (d *disk) heal(w *world) {
+	for _, complete := range d.stuck {
+		w.after(w.upTo(w.diskLatency), complete)
+	}
+	d.full, d.hung, d.slowBy, d.stuck = false, false, 0, nil
+}
+
+func (p *process) Append(batch []byte) {
+	d := p.disk
+	d.appending = bytes.Clone(batch)
+	p.useDisk(p.w.diskLatency, func(err error) {
+		if err == nil {
+			d.log, d.appending = append(d.log, d.appending), nil
+		}
+		seq := d.trimmed + wal.Seq(len(d.log))
+		p.input(func() { p.replica.Logged(seq, err) })
+	})
+}
+
+// Trim keeps a few batches too many, as a log that drops whole segments does.
+func (p *process) Trim(keep wal.Seq) {
+	d := p.disk
+	drop := max(int(keep-1-d.trimmed)-p.w.rand.IntN(4), 0)
+	d.log, d.trimmed = d.log[drop:], d.trimmed+wal.Seq(drop)
+}
+
+func (p *process) Flush(f *store.Flush) {
+	p.disk.flushing = f
+	p.useDisk(10*p.w.diskLatency, func(err error) {
+		if p.disk.flushing = nil; err == nil {
+			p.w.must(f.Commit())
+		}
+		p.input(func() { p.replica.Flushed(err) })
+	})
+}
+
+var errSnapshot = errors.New("the snapshot did not arrive, or is too old")
+
+func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
+	w, source := p.w, p.w.machines[from-1].process
+	var snapshot bytes.Buffer
+	if source != nil && !source.paused && source.store.Revision() > above {
+		cut, err := source.store.Cut()
+		w.must(err)
+		w.must(cut.WriteSnapshot(&snapshot))
+		cut.Close()
+	}
+	p.useDisk(w.spread(time.Second), func(err error) {
+		if snapshot.Len() == 0 || !w.connectable(p.machine, source.machine) || err != nil {
+			p.input(func() { p.replica.Restored(nil, cmp.Or(err, errSnapshot)) })
+			return
+		}
+		p.disk.data = new(memoryMap)
+		_, err = store.Source{Name: "snapshot", Reader: &snapshot}.Load(p.disk.data, 0)
+		w.must(err)
+		loaded, err := store.Open(p.disk.data)
+		w.must(err)
+		w.spring(snapshotLoaded, p.machine, source.machine)
+		p.input(func() {
+			w.paths[pathSnapshot]++
+			w.tell("n%d takes n%d's snapshot at %d", p.id, from, loaded.Revision())
+			p.replica.Restored(loaded, nil)
+			p.hub.Skip(p.store.Revision())
+			w.oracle.resume(p)
+		})
+	})
+}
+
+// memoryMap is a kv.Disk.
+type memoryMap struct{ entries btree.Map[kv.Key, []byte] }
+
+func (*memoryMap) Name() string { return "the simulated disk" }
+
+func (*memoryMap) Close() error { return nil }
+
+func (m *memoryMap) Commit(writes iter.Seq2[kv.Key, []byte]) error {
+	for k, value := range writes {
+		if value == nil {
+			m.entries.Delete(k)
+		} else {
+			m.entries.Set(k, value)
+		}
+	}
+	return nil
+}
+
+func (m *memoryMap) Image() (kv.Image, error) { return memoryImage{m.entries.Copy()}, nil }
+
+type memoryImage struct{ entries *btree.Map[kv.Key, []byte] }
+
+func (memoryImage) Check() error { return nil }
+
+func (memoryImage) Close() {}
+
+func (i memoryImage) Get(k kv.Key) []byte {
+	value, _ := i.entries.Get(k)
+	return value
+}
+
+func (i memoryImage) Seek(from kv.Key) kv.Cursor {
+	space := from.Space()
+	return func() (next kv.Key, value []byte) {
+		i.entries.Ascend(from, func(k kv.Key, v []byte) bool {
+			if k.Space() == space {
+				next, value, from = k, v, k+"\x00"
+			}
+			return false
+		})
+		return next, value
+	}
+}

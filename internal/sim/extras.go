@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/watch"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// useBank makes two transfers at once, in any order of keys, and checks the sum.
+func (w *world) useBank(done func()) {
+	const prefix = "account/"
+	left := 2
+	audit := func(command.Answer) {
+		if left--; left > 0 {
+			return
+		}
+		w.read(replica.Everything, func(records kv.Scanner) {
+			sum := 0
+			records.Scan(kv.Data.Key(prefix), "", func(_ kv.Key, r kv.Record) bool {
+				sum += number(r.Value)
+				return true
+			})
+			if sum != 0 {
+				w.failf("transactions: the accounts add up to %d", sum)
+			}
+		}, func(bool) { done() })
+	}
+	for range left {
+		amount := w.rand.Int64N(100)
+		add := func(by int64) command.Op {
+			return command.Op{Kind: command.Add, Key: fmt.Sprint(prefix, w.rand.IntN(3)), By: by}
+		}
+		w.write(command.Write{Command: &command.Txn{Then: []command.Op{add(amount), add(-amount)}}}, audit)
+	}
+}
+
+const ttlPrefix = "ttl/"
+
+// useTTL writes keys that nothing but their TTLs deletes.
+func (w *world) useTTL(done func()) {
+	write := put(fmt.Sprint(ttlPrefix, w.rand.IntN(4)), "")
+	write.TTL = command.MinTTL + w.upTo(800*time.Millisecond)
+	w.write(command.Write{Command: write}, func(command.Answer) { done() })
+}
+
+func (w *world) checkExpiries(f fact) {
+	for _, a := range f.Accesses {
+		if a.Effect != kv.Delete || !a.Key.HasPrefix(kv.Data.Key(ttlPrefix)) {
+			continue
+		}
+		w.paths[pathExpiry]++
+		last := w.oracle.history[w.oracle.next[a.Read]-1]
+		if ttl := last.Accesses[0].Record.TTL; w.now-last.at < shortest(ttl) {
+			w.failf("TTLs: %q ends after %v of its %v", a.Key.Name(), w.now-last.at, ttl)
+		}
+	}
+}
+
+// A watcher follows all keys, on one node after another.
+type watcher struct {
+	node    *process
+	watcher *watch.Watcher
+	after   kv.Revision
+}
+
+func (wt *watcher) step(w *world) func(done func()) {
+	return func(done func()) {
+		defer done()
+		if wt.node == nil || !wt.node.alive() || w.oneIn(10) {
+			if wt.node != nil {
+				wt.watcher.Close()
+			}
+			if wt.node = w.someNode(); wt.node == nil {
+				return
+			}
+			wt.watcher = wt.node.hub.Watch(watch.Filter{Prefix: true}, wt.after)
+		}
+		events, through, err := wt.watcher.Poll()
+		if errors.Is(err, store.ErrHistoryGone) {
+			w.paths[pathWatchGone]++
+			wt.watcher.Close()
+			wt.node, wt.after = nil, wt.node.applied
+			return
+		}
+		w.must(err)
+		var want []kv.Event
+		for _, f := range w.oracle.history[w.oracle.next[wt.after]:w.oracle.next[through]] {
+			if e := f.Update.Event(f.Outcome); len(e.Changes) > 0 {
+				want = append(want, e)
+			}
+		}
+		if !slices.EqualFunc(events, want, sameEvent) {
+			w.failf("watches: from %d to %d n%d shows %d events that differ from the %d applied", wt.after, through, wt.node.id, len(events), len(want))
+		}
+		wt.after = through
+	}
+}
+
+func sameEvent(a, b kv.Event) bool {
+	return a.Revision == b.Revision && slices.EqualFunc(a.Changes, b.Changes, func(a, b kv.Change) bool {
+		return a.Key == b.Key && a.Deleted == b.Deleted && string(a.Value) == string(b.Value)
+	})
+}
+
+var ballast = strings.Repeat("#", 17<<10)
+
+// fillHistory pushes the rest of a short history out.
+func (w *world) fillHistory(done func()) {
+	w.write(command.Write{Command: put("ballast", ballast)}, func(command.Answer) { w.after(w.upTo(300*time.Millisecond), done) })
+}
+
+// changeRoster is an operator who adds and removes nodes at random.
+func (w *world) changeRoster(done func()) {
+	p, subject := w.someNode(), pick(w.rand, w.machines...)
+	if p == nil || p.view == nil || w.era != havocEra {
+		done()
+		return
+	}
+	_, held := p.view.Roster.Holder(subject.id)
+	// A node that was removed comes back only with an empty directory.
+	if s := subject.process; !held && s != nil && s.replica.Report().Removed {
+		w.wipe(subject, subject)
+	}
+	change := cluster.Change{ID: subject.id, Remove: held}
+	w.tell("operator asks n%d for %+v", p.id, change)
+	p.unanswered++
+	p.input(func() {
+		p.replica.ChangeRoster(change, func(err error) {
+			if p.unanswered--; err == nil {
+				w.paths[map[bool]Path{true: pathRemoved, false: pathAdded}[change.Remove]]++
+			}
+		})
+	})
+	w.after(w.upTo(time.Second), done)
+}

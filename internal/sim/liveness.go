@@ -1,0 +1,141 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+const (
+	// recoveryLimit leaves room for a silent link to time out, and for the longest
+	// backoff after that.
+	recoveryLimit = 20 * time.Second
+	// peace is how long there must be no election. It outlasts the timeout for a
+	// silent member.
+	peace = 900 * time.Millisecond
+)
+
+func (w *world) heal(machines []*machine) {
+	for _, m := range machines {
+		m.disk.heal(w)
+		if p := m.process; p != nil && p.leaving {
+			p.exit(reset)
+		}
+		m.start()
+		m.resume()
+		for _, other := range machines {
+			w.mend(m, other)
+		}
+	}
+}
+
+func (w *world) healAll() {
+	w.tell("all faults end")
+	w.heal(w.machines)
+}
+
+// healMajority heals just enough machines, and leaves the rest with the faults
+// that they have. A delay near a timeout would be a fault that comes and goes.
+func (w *world) healMajority() {
+	healthy := slices.Clone(w.machines)
+	w.rand.Shuffle(len(healthy), func(i, j int) { healthy[i], healthy[j] = healthy[j], healthy[i] })
+	for len(healthy) > 1 && w.enough(healthy[1:]) {
+		lame := healthy[0]
+		healthy = healthy[1:]
+		lame.disk.slowBy = 0
+		for _, other := range w.machines {
+			lame.routeTo(other).slowBy, other.routeTo(lame).slowBy = 0, 0
+			if w.oneIn(3) {
+				w.cut(lame, other)
+			}
+		}
+		w.tell("n%d stays faulty", lame.id)
+	}
+	w.heal(healthy)
+}
+
+// enough reports whether machines are a majority of every roster that may matter.
+func (w *world) enough(machines []*machine) bool {
+	o := &w.oracle
+	among := func(v cluster.Voter) bool { return w.intact(v) && slices.Contains(machines, w.machines[v.ID-1]) }
+	return o.latest != nil && !w.operator && !slices.ContainsFunc(o.proposed, func(v *cluster.View) bool {
+		return v.Epoch >= o.latest.Epoch && !bothMajorities(v.Roster, among)
+	})
+}
+
+// settled reports whether the latest view has long been active on all its members.
+func (w *world) settled() bool {
+	v := w.oracle.latest
+	return v != nil && w.now-w.oracle.lastElection >= peace && !slices.ContainsFunc(v.Members, func(m cluster.Member) bool {
+		p := w.machines[m.ID-1].process
+		return p == nil || p.view == nil || p.view.Epoch != v.Epoch
+	})
+}
+
+// awaitService requires a lasting view that takes writes.
+func (w *world) awaitService() {
+	w.oracle.lastElection = w.now
+	if !w.runUntil(recoveryLimit, w.settled) {
+		w.failf("progress: a fully linked majority has no lasting view%s", w.reasons())
+	}
+	served := false
+	w.write(command.Write{Command: &command.Single{Op: command.Op{Kind: command.Put, Key: "probe"}}}, func(command.Answer) { served = true })
+	if !w.runUntil(recoveryLimit, func() bool { return served }) {
+		w.failf("progress: a fully linked majority takes no write%s", w.reasons())
+	}
+}
+
+// awaitPeace requires one view of the whole roster, and every request answered.
+func (w *world) awaitPeace() {
+	w.oracle.lastElection = w.now
+	whole := func() bool {
+		v := w.oracle.latest
+		return w.settled() && !v.Roster.Joint() && slices.Equal(v.IDs(), v.Roster.IDs())
+	}
+	idle := func() bool {
+		return w.clients.busy == 0 && !slices.ContainsFunc(w.machines, func(m *machine) bool {
+			return m.process.unanswered > 0 || m.process.view != nil && m.process.applied != w.oracle.revision()
+		})
+	}
+	if w.runUntil(recoveryLimit, func() bool { return whole() && idle() && w.timersEnded() }) {
+		return
+	}
+	switch {
+	case !whole():
+		w.failf("progress: no lasting view has the whole roster%s", w.reasons())
+	case !idle():
+		w.failf("progress: %d clients have not finished, or a member lacks update %d%s", w.clients.busy, w.oracle.revision(), w.reasons())
+	default:
+		w.failf("progress: a lock or a key has outlived its TTL")
+	}
+}
+
+// timersEnded reports whether all that is left are the places of parked waiters.
+func (w *world) timersEnded() bool {
+	timers := w.coordinator().store.Expired(-command.MaxTTL, 1<<10)
+	return !slices.ContainsFunc(timers, func(t kv.Timer) bool { return t.Key.Space() != kv.Waiters })
+}
+
+func (w *world) coordinator() *process { return w.machines[w.oracle.latest.Coordinator-1].process }
+
+func (w *world) reasons() string {
+	var text strings.Builder
+	for _, m := range w.machines {
+		if p := m.process; p != nil {
+			r := p.replica.Report()
+			fmt.Fprintf(&text, "\n\tn%d: log epoch %d, revision %d, %d unanswered: %s", m.id, r.View.Epoch, p.applied, p.unanswered, r.Reason)
+		}
+	}
+	return text.String()
+}
+
+func (w *world) checkEnd() {
+	w.paths[pathDropped] += len(w.oracle.unapplied)
+	w.checkRegisters()
+	w.checkLocks()
+}

@@ -1,0 +1,201 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/clock"
+	"github.com/latchkey-kv/latchkey/election"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/watch"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// A machine is a node's hardware and config, which outlast its processes.
+type machine struct {
+	w        *world
+	id       cluster.NodeID
+	disk     *disk
+	settings cluster.Settings
+	// process is nil while the node is down.
+	process *process
+	// routes holds the state of the network from here to each machine.
+	routes []route
+}
+
+func (w *world) newMachine(id cluster.NodeID) *machine {
+	return &machine{w: w, id: id, disk: w.newDisk(), settings: w.settings, routes: make([]route, w.founders+w.spares)}
+}
+
+// A process is one run of a node: what package node is in production.
+type process struct {
+	*machine
+	self    cluster.Member
+	replica *replica.Replica
+	store   *store.Store
+	hub     *watch.Hub
+
+	// Its monotonic clock started at born, and runs at rate.
+	born time.Duration
+	rate float64
+
+	inbox []func()
+	// turnPlanned is set while a turn of the loop is on the agenda, and alarm is
+	// when the earliest timer is.
+	turnPlanned bool
+	alarm       time.Duration
+	turnFunc    func()
+	paused      bool
+	leaving     bool
+	// ends holds its end of the connection to each machine.
+	ends []linkEnd
+
+	// view is the one that it is active in, if any.
+	view *cluster.View
+	// applied is its store's revision, as the oracle has followed it.
+	applied kv.Revision
+	// unanswered counts the requests that it has taken.
+	unanswered int
+}
+
+func (m *machine) start() {
+	w := m.w
+	if m.process != nil {
+		return
+	}
+	w.tell("n%d starts", m.id)
+	p := &process{
+		machine: m, born: w.now, rate: 1 + clock.MaxDrift*pick(w.rand, -1, 1, 2*w.rand.Float64()-1),
+		self:  cluster.Member{Voter: cluster.Voter{ID: m.id, Dir: m.disk.id}, Boot: cluster.BootID(w.rand.Uint64())},
+		alarm: time.Duration(cluster.Never), ends: make([]linkEnd, len(w.machines)),
+	}
+	m.process, p.turnFunc = p, p.turn
+	var recovery *replica.Recovery
+	p.store, recovery = m.disk.recover(w)
+	p.hub = watch.NewHub(p.store)
+	w.oracle.resume(p)
+
+	wall := clock.Reading(w.now)
+	if !w.timely {
+		wall += clock.Reading(w.spread(time.Hour))
+	}
+	config := replica.Config{
+		Config: election.Config{
+			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, Settings: m.settings,
+			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
+		},
+		QuotaBytes: 1 << 30, HistoryBytes: 1 << 30, FlushBytes: 1 << 20, NewStrategy: w.newStrategy,
+	}
+	// Where the roster may change, only the first start can found a cluster.
+	if int(m.id) > w.founders || w.operator && w.oracle.latest != nil {
+		config.Size, config.NamesOthers = 1, true
+	}
+	if w.shortHistory {
+		config.HistoryBytes, config.FlushBytes = 1, 16<<10
+	}
+	p.replica = replica.New(config, p, recovery, 0)
+	p.wake()
+	for _, other := range w.machines {
+		w.redial(m, other)
+	}
+}
+
+func (p *process) alive() bool { return p.process == p }
+
+func (p *process) clock() cluster.Instant { return cluster.Instant(float64(p.w.now-p.born) * p.rate) }
+
+// input queues something for the replica. Inputs that arrive close together
+// share a turn of the loop.
+func (p *process) input(do func()) {
+	p.inbox = append(p.inbox, do)
+	p.wake()
+}
+
+func (p *process) wake() {
+	if !p.turnPlanned {
+		p.turnPlanned = true
+		p.w.after(1+p.w.upTo(p.w.latency/4), p.turnFunc)
+	}
+}
+
+func (p *process) turn() {
+	if p.turnPlanned = false; !p.alive() || p.paused {
+		return
+	}
+	w := p.w
+	p.replica.Advance(p.clock())
+	for i := 0; i < len(p.inbox); i++ {
+		p.inbox[i]()
+	}
+	p.inbox = p.inbox[:0]
+	p.replica.Settle()
+	if err := p.replica.Err(); err != nil {
+		w.failf("n%d has stopped: %v", p.id, err)
+	}
+	p.sendFrames()
+	if p.leaving && p.replica.Quiet() {
+		p.exit(orderly)
+		return
+	}
+	if at := p.born + time.Duration(float64(p.replica.Deadline())/p.rate) + 1; at < p.alarm {
+		p.alarm = at
+		w.after(max(at-w.now, 0), func() {
+			if p.alarm == at {
+				p.alarm = time.Duration(cluster.Never)
+				p.wake()
+			}
+		})
+	}
+}
+
+// exit ends the process. Its disk keeps what was durable, and perhaps what was
+// being written.
+func (p *process) exit(how ending) {
+	p.disk.interrupt(p.w)
+	for i := range p.ends {
+		if c := p.ends[i].arriving; c != nil {
+			c.close(how)
+		}
+	}
+	p.process = nil
+	p.w.gossipAbout(p)
+}
+
+func (p *process) Elected(e election.Event) {
+	w, v := p.w, e.View
+	switch e.Step {
+	case election.Ended:
+		p.view = nil
+		w.paths["view ended: "+Path(e.Cause.Reason.String())]++
+		w.tell("n%d ends view %d: %s", p.id, v.Epoch, e.Cause)
+	case election.Proposed:
+		w.tell("n%d proposes view %d of %v, roster %v", p.id, v.Epoch, v.IDs(), describe(v.Roster))
+		w.oracle.proposed = append(w.oracle.proposed, v)
+	case election.Abandoned:
+		w.paths["proposal ended: "+Path(e.Cause.Reason.String())]++
+		w.tell("n%d abandons view %d: %s", p.id, v.Epoch, e.Cause)
+	case election.Activated:
+		p.view = v
+		w.tell("n%d activates view %d under %s", p.id, v.Epoch, v.Strategy)
+		w.checkView(p, v)
+	}
+	w.oracle.lastElection = w.now
+}
+
+func (p *process) Applied(u *kv.Update, outcome kv.Outcome) {
+	p.w.checkApplied(p, u, outcome)
+	p.hub.Publish(u, outcome)
+}
+
+func (p *process) Voided(u *kv.Update) {
+	if p.w.paths[pathLockFailure]++; p.w.excludes(p.view) {
+		p.w.failf("mutual exclusion: n%d's update %d is void under %s", p.id, u.Revision, p.view.Strategy)
+	}
+}
+
+func (p *process) Entered(s lockmgr.Stripe, _ time.Duration) { p.w.checkEntry(p, s) }
+
+func (p *process) Exited(s lockmgr.Stripe) { delete(p.w.oracle.holders, hold{p.view.Epoch, s}) }

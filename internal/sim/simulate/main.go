@@ -1,0 +1,69 @@
+// Command simulate runs many seeds of the simulator, or tells the story of one.
+//
+//	go run ./internal/sim/simulate -seeds 100000
+//	go run ./internal/sim/simulate -seed 4711
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/sim"
+)
+
+func main() {
+	one := flag.Uint64("seed", 0, "replay this seed, and tell its story")
+	first := flag.Uint64("first", 1, "the first of the seeds")
+	count := flag.Int("seeds", 1000, "how many seeds to run")
+	maxFailures := flag.Int("failures", 1, "stop after this many failures")
+	flag.Parse()
+	debug.SetGCPercent(-1) // Runs are short and leave nothing behind.
+	debug.SetMemoryLimit(128 << 20)
+
+	if *one != 0 {
+		if result := sim.Run(sim.Seed(*one), os.Stdout); result.Err != nil {
+			fmt.Printf("seed %d fails %v\n", *one, result.Err)
+			os.Exit(1)
+		}
+		return
+	}
+	if !sweep(sim.Seed(*first), *count, *maxFailures) {
+		os.Exit(1)
+	}
+}
+
+func sweep(first sim.Seed, count, maxFailures int) (clean bool) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	began, paths, ran, failures := time.Now(), make(sim.Paths), 0, 0
+	for _, path := range sim.RarePaths {
+		paths[path] = 0
+	}
+	sim.Sweep(ctx, first, count, func(r sim.Result) {
+		for path, n := range r.Paths {
+			paths[path] += n
+		}
+		if ran++; ran%10_000 == 0 {
+			fmt.Printf("%d seeds in %v\n", ran, time.Since(began).Round(time.Second))
+		}
+		if r.Err != nil {
+			fmt.Printf("seed %d fails %v\n\treplay it on this commit: go run ./internal/sim/simulate -seed %d\n", r.Seed, r.Err, r.Seed)
+			if failures++; failures == maxFailures {
+				stop()
+			}
+		}
+	})
+	if failures == 0 {
+		for _, path := range slices.Sorted(maps.Keys(paths)) {
+			fmt.Printf("%12d  %s\n", paths[path], path)
+		}
+	}
+	fmt.Printf("%d seeds, %d failed, in %v\n", ran, failures, time.Since(began).Round(time.Millisecond))
+	return failures == 0
+}
