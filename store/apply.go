@@ -7,10 +7,13 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// Apply applies the next update. It fails only on a damaged disk.
+// Apply applies the next update. It fails only on a damaged or closed store.
 func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.err(); err != nil {
+		return kv.Outcome{}, err
+	}
 	if u.Revision <= s.applied {
 		panic(fmt.Sprintf("store: update %d comes after %d", u.Revision, s.applied))
 	}

@@ -3,17 +3,15 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"os"
-	"runtime/debug"
 	"syscall"
 	"time"
 	"unsafe"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -25,24 +23,27 @@ const fillPercent = 0.75
 type boltDisk struct {
 	db   *bolt.DB
 	name string
+	// wreck is set once bbolt has panicked. It may then hold its own locks for
+	// ever, so it is not called again, not even to close.
+	wreck *damage
 }
 
 // OpenBolt opens or creates the bbolt file at path, with room for about
-// roomBytes of entries. Errors call it name.
-func OpenBolt(path, name string, roomBytes int64) (disk kv.Disk, err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = datadir.Damaged(name, fmt.Sprintf("its list of free pages is unreadable (%v)", cause))
-		}
-	}()
+// roomBytes of entries. Errors call it name. The caller keeps other processes
+// away from the file.
+func OpenBolt(path, name string, roomBytes int64) (kv.Disk, error) {
+	wreck := &damage{disk: name}
+	size, err := checkFile(path, wreck)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", name, err)
+	}
+	if err := wreck.err(); err != nil {
+		return nil, err
+	}
 	// A store always has a read transaction open, and a remap would wait for it
 	// for ever. So the mapping is made at once, larger than the file may grow.
 	const slackBytes = 2 << 30
-	maxBytes := 4*roomBytes + slackBytes
-	if info, err := os.Stat(path); err == nil {
-		maxBytes = max(maxBytes, info.Size()+slackBytes)
-	}
+	maxBytes := max(4*roomBytes, size) + slackBytes
 	db, err := bolt.Open(path, 0o600, &bolt.Options{
 		Timeout:         time.Second,
 		InitialMmapSize: int(maxBytes + slackBytes),
@@ -50,22 +51,54 @@ func OpenBolt(path, name string, roomBytes int64) (disk kv.Disk, err error) {
 		FreelistType:    bolt.FreelistMapType,
 		NoStatistics:    true,
 	})
-	var system syscall.Errno
-	switch {
-	case err == nil:
-		return &boltDisk{db: db, name: name}, nil
-	case errors.As(err, &system), errors.Is(err, bolterrors.ErrTimeout):
+	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", name, err)
-	default:
-		return nil, datadir.Damaged(name, err.Error())
 	}
+	return &boltDisk{db: db, name: name, wreck: wreck}, nil
+}
+
+// checkFile returns the size of the file at path, and reports any damage to its pages.
+func checkFile(path string, found *damage) (size int64, err error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || info.Size() == 0 {
+		return 0, err
+	}
+	mapped, err := syscall.Mmap(int(file.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_SHARED)
+	if err != nil {
+		return 0, os.NewSyscallError("mmap", err)
+	}
+	found.guard(func() {
+		if err := checkPages(mapped); err != nil {
+			found.report("%v", err)
+		}
+	})
+	return info.Size(), syscall.Munmap(mapped)
+}
+
+// call runs code that takes bbolt's locks.
+func (d *boltDisk) call(f func() error) (err error) {
+	if d.wreck.err() == nil && d.wreck.guard(func() { err = f() }) {
+		return err
+	}
+	return d.wreck.err()
 }
 
 func (d *boltDisk) Name() string { return d.name }
 
-func (d *boltDisk) Close() error { return d.db.Close() }
+func (d *boltDisk) Close() error { return d.call(d.db.Close) }
 
 func (d *boltDisk) Commit(writes iter.Seq2[kv.Key, []byte]) error {
+	return d.call(func() error { return d.update(writes) })
+}
+
+func (d *boltDisk) update(writes iter.Seq2[kv.Key, []byte]) error {
 	return d.db.Update(func(tx *bolt.Tx) (err error) {
 		var space kv.Space
 		var bucket *bolt.Bucket
@@ -96,29 +129,30 @@ func keyBytes(k kv.Key) []byte { return unsafe.Slice(unsafe.StringData(string(k)
 // boltImage is a read transaction. Its buckets are looked up once, and from
 // then on a read changes nothing in it, so goroutines can share it.
 type boltImage struct {
+	disk    *boltDisk
 	tx      *bolt.Tx
 	buckets [256]*bolt.Bucket
 }
 
-func (d *boltDisk) Image() (_ kv.Image, err error) {
-	tx, err := d.db.Begin(false)
-	if err != nil {
+func (d *boltDisk) Image() (kv.Image, error) {
+	image := &boltImage{disk: d}
+	if err := d.call(image.begin); err != nil {
 		return nil, err
 	}
-	image, ready := &boltImage{tx: tx}, false
-	defer func() {
-		if !ready { // A damaged page has panicked.
-			image.Close()
-		}
-	}()
-	for _, space := range spaces {
-		image.buckets[space] = tx.Bucket([]byte{byte(space)})
-	}
-	ready = true
 	return image, nil
 }
 
-func (i *boltImage) Close() { _ = i.tx.Rollback() } // It fails only if closed already.
+func (i *boltImage) begin() (err error) {
+	if i.tx, err = i.disk.db.Begin(false); err != nil {
+		return err
+	}
+	for _, space := range spaces {
+		i.buckets[space] = i.tx.Bucket([]byte{byte(space)})
+	}
+	return nil
+}
+
+func (i *boltImage) Close() { _ = i.disk.call(i.tx.Rollback) } // A reader has nothing to lose.
 
 func (i *boltImage) Get(k kv.Key) []byte {
 	if bucket := i.buckets[k.Space()]; bucket != nil {
@@ -141,13 +175,4 @@ func (i *boltImage) Seek(from kv.Key) kv.Cursor {
 		}
 		return k, v
 	}
-}
-
-func (i *boltImage) Check() (first error) {
-	for err := range i.tx.Check() {
-		if first == nil {
-			first = err
-		}
-	}
-	return first
 }

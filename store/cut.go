@@ -25,6 +25,7 @@ func (s *Store) Cut() (*Cut, error) {
 	// The flushing overlay hides exactly the difference.
 	image, err := s.disk.Image()
 	if err != nil {
+		s.damage.note(err)
 		return nil, fmt.Errorf("read %s: %w", s.disk.Name(), err)
 	}
 	s.checkpoint()

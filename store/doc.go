@@ -19,7 +19,8 @@
 //
 // # Damage
 //
-// bbolt has no checksums for data, so every entry carries one. [Open] checks
-// them all, and each later read checks what it reads. After the first mismatch
-// [Store.Err] reports it, and nothing more is served or flushed.
+// bbolt has no checksums for data, so every entry carries one. [OpenBolt] checks
+// the structure of every page, [Open] checks every entry, and each later read
+// checks the entries that it reads. After the first mismatch [Store.Err] reports
+// it, and nothing more is served or flushed.
 package store

@@ -41,10 +41,12 @@ func (f *Flush) Commit() error {
 		f.writes.Scan(func(k kv.Key, e entry) bool { return yield(k, e) })
 	})
 	if err != nil {
+		s.damage.note(err)
 		return fmt.Errorf("write %s: %w", f.disk.Name(), err)
 	}
 	image, err := f.disk.Image()
 	if err != nil {
+		s.damage.note(err)
 		return fmt.Errorf("read %s: %w", f.disk.Name(), err)
 	}
 	s.mu.Lock()

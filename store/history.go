@@ -40,24 +40,37 @@ func (s *state) remember(u *kv.Update, outcome kv.Outcome) {
 // History returns the updates that follow a revision, until they reach
 // maxBytes, and reports whether there are more.
 func (s *Store) History(after kv.Revision, maxBytes int) (list []Applied, more bool, err error) {
+	// Decoding a large sweep is slow, so it is done without holding updates up.
+	encoded, more, err := s.encodedHistory(after, maxBytes)
+	if err != nil {
+		return nil, false, err
+	}
+	list = make([]Applied, len(encoded))
+	for i, item := range encoded {
+		c := codec.TrustingDecoder(item)
+		if list[i].code(&c); c.End() != nil {
+			s.mu.RLock()
+			defer s.mu.RUnlock()
+			s.damage.report("an update after %d in the history is malformed", after)
+			return nil, false, s.err()
+		}
+	}
+	return list, more, nil
+}
+
+func (s *Store) encodedHistory(after kv.Revision, maxBytes int) (encoded [][]byte, more bool, err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if after < s.floor {
 		return nil, false, ErrHistoryGone
 	}
-	for r, item := range s.history.after(&s.state, after) {
+	for _, item := range s.history.after(&s.state, after) {
 		if maxBytes <= 0 {
-			return list, true, s.err()
+			return encoded, true, s.err()
 		}
-		var a Applied
-		c := codec.TrustingDecoder(bytes.Clone(item))
-		if a.code(&c); c.End() != nil {
-			s.damage.report("update %d in the history is malformed", r)
-			break
-		}
-		list, maxBytes = append(list, a), maxBytes-len(item)
+		encoded, maxBytes = append(encoded, bytes.Clone(item)), maxBytes-len(item)
 	}
-	return list, false, s.err()
+	return encoded, false, s.err()
 }
 
 // Retention says how much history to keep.
@@ -75,7 +88,7 @@ func (s *state) trimHistory(keep Retention) {
 		if rest < keep.Bytes || first.last > keep.Needed && rest < 4*keep.Bytes {
 			return
 		}
-		s.floor = first.last
+		s.floor = max(s.floor, first.last) // A restore may have set it higher.
 		s.history.dropFirst(s)
 	}
 }

@@ -2,15 +2,12 @@ package store
 
 import (
 	"encoding/binary"
-	"fmt"
 	"iter"
 	"math/bits"
-	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/btree"
 
-	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -66,24 +63,6 @@ type layers struct {
 	damage   *damage
 }
 
-// damage remembers the first thing found wrong with a disk.
-type damage struct {
-	disk  string
-	first atomic.Pointer[error]
-}
-
-func (d *damage) report(format string, args ...any) {
-	err := datadir.Damaged(d.disk, fmt.Sprintf(format, args...))
-	d.first.CompareAndSwap(nil, &err)
-}
-
-func (d *damage) err() error {
-	if err := d.first.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
 // get returns k's entry, and whether it is borrowed from the image.
 func (l *layers) get(k kv.Key) (e entry, borrowed bool) {
 	if e, ok := l.active.Get(k); ok {
@@ -92,10 +71,28 @@ func (l *layers) get(k kv.Key) (e entry, borrowed bool) {
 	if e, ok := l.flushing.Get(k); ok {
 		return e, false
 	}
-	if e = l.image.Get(k); e == nil || !l.check(k, e) {
-		return nil, false
+	l.damage.guard(func() {
+		if found := l.image.Get(k); found != nil && l.check(k, found) {
+			e = found
+		}
+	})
+	return e, e != nil
+}
+
+// seekImage returns a cursor over the image, which ends at any damage.
+func (l *layers) seekImage(from kv.Key) kv.Cursor {
+	var next kv.Cursor
+	return func() (k kv.Key, e []byte) {
+		l.damage.guard(func() {
+			if next == nil {
+				next = l.image.Seek(from)
+			}
+			if key, found := next(); key != "" && l.check(key, found) {
+				k, e = key, found
+			}
+		})
+		return k, e
 	}
-	return e, true
 }
 
 func (l *layers) check(k kv.Key, e entry) bool {
@@ -111,7 +108,7 @@ func (l *layers) check(k kv.Key, e entry) bool {
 func (l *layers) scan(prefix, from kv.Key) iter.Seq2[kv.Key, entry] {
 	from = max(from, prefix)
 	return func(yield func(kv.Key, entry) bool) {
-		cursors := [...]kv.Cursor{seek(l.active, from), seek(l.flushing, from), l.image.Seek(from)}
+		cursors := [...]kv.Cursor{seek(l.active, from), seek(l.flushing, from), l.seekImage(from)}
 		var keys [len(cursors)]kv.Key
 		var entries [len(cursors)][]byte
 		for i, next := range cursors {
@@ -125,7 +122,7 @@ func (l *layers) scan(prefix, from kv.Key) iter.Seq2[kv.Key, entry] {
 				}
 			}
 			k, e := keys[top], entry(entries[top])
-			if !k.HasPrefix(prefix) || top == len(cursors)-1 && !l.check(k, e) {
+			if !k.HasPrefix(prefix) {
 				return
 			}
 			if e != nil && !yield(k, e) {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"runtime/debug"
 
 	"github.com/tidwall/btree"
 
@@ -36,14 +35,6 @@ func Open(disk kv.Disk) (*Store, error) {
 }
 
 func (s *state) load() (err error) {
-	// On a damaged page, bbolt panics or follows a pointer out of its file.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.damage.report("a page is unreadable (%v)", cause)
-			err = s.err()
-		}
-	}()
 	if s.image, err = s.disk.Image(); err != nil {
 		return fmt.Errorf("read %s: %w", s.disk.Name(), err)
 	}
@@ -53,11 +44,6 @@ func (s *state) load() (err error) {
 	s.loadRecords()
 	s.history.load(s, s.historyChunks, func(kv.Revision, []byte) {})
 	s.receipts.load(s, s.receiptChunks, s.indexReceipt)
-	if s.err() == nil {
-		if err := s.image.Check(); err != nil {
-			s.damage.report("its pages are inconsistent (%v)", err)
-		}
-	}
 	return s.err()
 }
 

@@ -19,6 +19,8 @@ import (
 // their length. A backup is a snapshot without the history.
 var snapshotFormat = datadir.Format{Magic: "latchkey snapshot\n", Version: 1}
 
+// snapshotHeader must keep its size in every version, so that a newer one is
+// told from a damaged one.
 type snapshotHeader struct{ Revision kv.Revision }
 
 const (
@@ -162,6 +164,11 @@ func (src Source) read(visit func(kv.Key, entry) error) (kv.Revision, error) {
 		}
 		if !slices.Contains(spaces, k.Space()) || !entry(e).intact(k) {
 			return 0, src.damaged("an entry fails its checksum")
+		}
+		if k == metaKey {
+			if _, err := decodeMeta(src.Name, e); err != nil {
+				return 0, err
+			}
 		}
 		if err := visit(k, e); err != nil {
 			return 0, err

@@ -43,6 +43,7 @@ type state struct {
 }
 
 // Close releases the disk, without a flush. It waits for every Cut to close.
+// No flush may be running.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

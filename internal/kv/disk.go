@@ -22,8 +22,6 @@ type Image interface {
 	Get(Key) []byte
 	// Seek returns the keys of from's space, starting at from.
 	Seek(from Key) Cursor
-	// Check looks for damage in the disk's own structure.
-	Check() error
 	Close()
 }
 

@@ -23,7 +23,7 @@ func (u *Update) Event(outcome Outcome) Event {
 	}
 	for i := range u.Accesses {
 		a := &u.Accesses[i]
-		if a.Effect != Keep && a.Key.Space() == Data && !slices.Contains(outcome.Swept, a.Key) {
+		if _, swept := slices.BinarySearch(outcome.Swept, a.Key); a.Effect != Keep && a.Key.Space() == Data && !swept {
 			event.Changes = append(event.Changes, Change{Key: a.Key.Name(), Value: a.Record.Value, Deleted: a.Effect == Delete})
 		}
 	}

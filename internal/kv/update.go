@@ -90,7 +90,7 @@ const (
 // An Outcome is what came of applying an update.
 type Outcome struct {
 	Verdict Verdict
-	// Swept lists the keys that the update's sweep removed.
+	// Swept lists the keys that the update's sweep removed, in order.
 	Swept []Key
 }
 

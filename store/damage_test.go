@@ -1,0 +1,212 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/datadir"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// populated returns a flushed store with branches, overflow pages, inline
+// buckets and free pages.
+func populated(t *testing.T, keys int) *fixture {
+	f := newFixture(t)
+	for i := range keys {
+		r := kv.Record{Value: fmt.Appendf(nil, "value %060d", i)}
+		if i%20 == 0 {
+			r.TTL, r.TimedAt, r.Lock = time.Minute, f.Revision()+1, "lock"
+			f.apply(kv.Update{Receipt: receiptNumber(i)})
+			f.flush(keepAll)
+		}
+		f.put(fmt.Sprint("key", i), r)
+	}
+	f.flush(keepAll)
+	return f
+}
+
+// judgeFile opens a file with the given content, and reports whether it was
+// refused as damaged. If not, it must hold what it should, and take writes.
+func judgeFile(t *testing.T, path string, content, wantSnapshot []byte) (refused bool) {
+	t.Helper()
+	must(t, os.WriteFile(path, content, 0o600))
+	f := &fixture{t: t, path: path}
+	var err error
+	if f.disk, err = openDisk(path); err == nil {
+		f.Store, err = Open(f.disk)
+	}
+	if err != nil {
+		if !errors.Is(err, datadir.ErrDamaged) || !strings.Contains(err.Error(), "the test store") {
+			t.Fatalf("not named as damage: %v", err)
+		}
+		return true
+	}
+	if !bytes.Equal(f.dump((*Cut).WriteSnapshot), wantSnapshot) {
+		t.Fatal("damaged content was served")
+	}
+	f.apply(kv.Update{Sweep: "k"})
+	f.flush(keepAll)
+	f.reopen()
+	must(t, f.Close())
+	return false
+}
+
+func closedFile(t *testing.T) (path string, content, snapshot []byte) {
+	f := populated(t, 100)
+	snapshot = f.dump((*Cut).WriteSnapshot)
+	size := f.image.(*boltImage).tx.Size()
+	must(t, f.Close())
+	content, err := os.ReadFile(f.path)
+	must(t, err)
+	return f.path, content[:size], snapshot
+}
+
+func TestFlippedBitsAreNamedOrHarmless(t *testing.T) {
+	path, content, snapshot := closedFile(t)
+	random := rand.New(rand.NewPCG(1, 0))
+	refusals := 0
+	try := func(at int) {
+		bit := byte(1) << random.IntN(8)
+		content[at] ^= bit
+		if judgeFile(t, path, content, snapshot) {
+			refusals++
+		}
+		content[at] ^= bit
+	}
+	for start := 0; start < len(content); start += os.Getpagesize() {
+		for at := range 48 { // Most of a page's structure is at its start.
+			try(start + at)
+		}
+		for range 12 {
+			try(start + random.IntN(512))
+			try(start + random.IntN(os.Getpagesize()))
+		}
+	}
+	if refusals == 0 || judgeFile(t, path, content, snapshot) {
+		t.Errorf("%d refusals; want some, but not of the intact file", refusals)
+	}
+}
+
+func TestTruncatedFilesAreNamed(t *testing.T) {
+	path, content, snapshot := closedFile(t)
+	for size := 0; size < len(content); size += 1 + size/3 {
+		if !judgeFile(t, path, content[:size], snapshot) {
+			t.Errorf("accepted %d of %d bytes", size, len(content))
+		}
+	}
+}
+
+func TestABranchThatLeadsToItselfIsNamed(t *testing.T) {
+	path, content, snapshot := closedFile(t)
+	for p := range slices.Chunk(content, os.Getpagesize()) {
+		if page(p).kind() == branchPage {
+			copy(p[pageHeaderBytes+8:], p[:8])
+		}
+	}
+	if !judgeFile(t, path, content, snapshot) {
+		t.Error("accepted a cycle")
+	}
+}
+
+func TestDamageToAnOpenStoreStopsIt(t *testing.T) {
+	harms := map[string]func([]byte) []byte{
+		"changed value": func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("value"), []byte("VALUE")) },
+		"zeroed":        func(file []byte) []byte { return make([]byte, len(file)) },
+		"emptied":       func([]byte) []byte { return nil },
+	}
+	uses := map[string]func(*fixture) error{
+		"get":     func(f *fixture) error { _, _, err := f.Get("kkey7"); return err },
+		"history": func(f *fixture) error { _, _, err := f.History(0, 1<<20); return err },
+		"sweep": func(f *fixture) error {
+			u := &kv.Update{Revision: 1000, Sweep: "k"}
+			u.Seal()
+			_, err := f.Apply(u)
+			return err
+		},
+		"flush and back up": func(f *fixture) error {
+			if err := f.BeginFlush(keepAll).Commit(); err != nil {
+				return err
+			}
+			cut, err := f.Cut()
+			if err != nil {
+				return err
+			}
+			defer cut.Close()
+			return cut.WriteBackup(io.Discard)
+		},
+	}
+	for harmName, harm := range harms {
+		for useName, use := range uses {
+			t.Run(harmName+"/"+useName, func(t *testing.T) {
+				f := populated(t, 100)
+				f.reopen()
+				content, err := os.ReadFile(f.path)
+				must(t, err)
+				must(t, os.WriteFile(f.path, harm(content), 0o600))
+				wantError(t, use(f), datadir.ErrDamaged)
+				wantError(t, f.Err(), datadir.ErrDamaged)
+			})
+		}
+	}
+}
+
+func TestDamagedBackupsAreRefused(t *testing.T) {
+	f := populated(t, 3)
+	backup := f.dump((*Cut).WriteBackup)
+	if revision, err := source(backup).Verify(); err != nil || revision != f.Revision() {
+		t.Fatalf("the intact backup is at %d, %v; want %d", revision, err, f.Revision())
+	}
+	bad := [][]byte{append(slices.Clone(backup), 0)}
+	for at := range backup {
+		flipped := slices.Clone(backup)
+		flipped[at] ^= 1 << (at % 8)
+		bad = append(bad, flipped, backup[:at])
+	}
+	for _, data := range bad {
+		_, err := source(data).Verify()
+		wantError(t, err, datadir.ErrDamaged)
+		_, err = source(data).Load(&testDisk{full: true}, 0)
+		wantError(t, err, datadir.ErrDamaged)
+	}
+}
+
+func TestNewerFormatsAreRefusedByName(t *testing.T) {
+	f := populated(t, 3)
+	backup := f.dump((*Cut).WriteBackup)
+	newer := snapshotFormat
+	newer.Version++
+	copy(backup, newer.Encode(snapshotHeader{}))
+	_, err := source(backup).Verify()
+	wantError(t, err, datadir.ErrNewer)
+
+	c, version := codec.Encoder(blankEntry(1)), formatVersion+1
+	codec.Uint(&c, &version)
+	must(t, f.disk.Commit(func(yield func(kv.Key, []byte) bool) { yield(metaKey, entry(c.Buffer()).seal(metaKey)) }))
+	must(t, f.Close())
+	disk, err := openDisk(f.path)
+	must(t, err)
+	_, err = Open(disk)
+	wantError(t, err, datadir.ErrNewer)
+}
+
+func TestASkipCutsTheHistoryOffForGood(t *testing.T) {
+	snapshot := populated(t, 100).dump((*Cut).WriteSnapshot)
+	f := loaded(t, snapshot, 1<<45)
+	f.put("a", kv.Record{})
+	f.flush(Retention{Needed: f.Revision()})
+	_, _, err := f.History(1000, 1)
+	wantError(t, err, ErrHistoryGone)
+
+	if _, err := source(snapshot).Load(&testDisk{full: true}, kv.MaxRevision); err == nil || !strings.Contains(err.Error(), "skip fewer") {
+		t.Errorf("an absurd skip gave %v", err)
+	}
+}

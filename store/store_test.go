@@ -1,0 +1,125 @@
+package store
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+func TestSizesLevelOff(t *testing.T) {
+	f := newFixture(t)
+	written := 0
+	churn := func(rounds int) (int64, Usage) {
+		for range rounds {
+			for range 100 {
+				written++
+				r := kv.Record{Value: make([]byte, 200), TTL: time.Hour, TimedAt: f.Revision() + 1, Lock: fmt.Sprint(written)}
+				f.apply(kv.Update{Accesses: []kv.Access{f.putting(fmt.Sprint(written%300), r)}, Receipt: receiptNumber(written)})
+			}
+			f.Advance(30 * time.Second)
+			f.apply(kv.Update{Forget: f.StaleReceipts()})
+			f.flush(Retention{Bytes: 64 << 10}) // With a peer that never catches up.
+		}
+		info, err := os.Stat(f.path)
+		must(t, err)
+		return info.Size(), f.Usage()
+	}
+	earlyBytes, early := churn(50)
+	lateBytes, late := churn(200)
+	if lateBytes > earlyBytes*3/2 || late.Receipts > early.Receipts || late.Timers != 300 || late.HistoryBytes > 5*64<<10 {
+		t.Errorf("grew from %d bytes, %+v\nto %d bytes, %+v", earlyBytes, early, lateBytes, late)
+	}
+}
+
+func TestHistoryWaitsForALaggingPeerUpToALimit(t *testing.T) {
+	const keepBytes = 4 * chunkBytes
+	f := newFixture(t)
+	for range 40 {
+		f.put("a", kv.Record{Value: make([]byte, chunkBytes)})
+	}
+	for _, step := range []struct{ needed, floor kv.Revision }{{0, 24}, {30, 30}, {40, 36}} {
+		f.flush(Retention{Bytes: keepBytes, Needed: step.needed})
+		if got := f.Usage().HistoryFloor; got != step.floor {
+			t.Errorf("with a peer at %d the floor is %d, want %d", step.needed, got, step.floor)
+		}
+	}
+}
+
+func TestReceiptsGoStaleOnlyAfterTheirLifetime(t *testing.T) {
+	f := newFixture(t)
+	f.apply(kv.Update{Receipt: receiptNumber(1)})
+	f.Advance(time.Minute)
+	f.apply(kv.Update{Receipt: receiptNumber(2)})
+	f.flush(keepAll)
+	f.reopen()
+	for want, wait := range []time.Duration{receiptLifetime - time.Minute - 1, 1, time.Minute} {
+		if f.Advance(wait); f.StaleReceipts() != kv.Revision(want) {
+			t.Errorf("at %v receipts are stale through %d, want %d", time.Duration(f.Clock()), f.StaleReceipts(), want)
+		}
+	}
+}
+
+func TestReadersSeeWholeUpdates(t *testing.T) {
+	f := newFixture(t)
+	var done atomic.Bool
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	defer done.Store(true)
+	pair := func(s kv.Scanner) {
+		a := s.Record("ka")
+		s.Scan("kb", "", func(_ kv.Key, b kv.Record) bool {
+			if a.Revision != b.Revision {
+				t.Errorf("saw a at %d and b at %d", a.Revision, b.Revision)
+			}
+			return true
+		})
+	}
+	for _, read := range []func() error{
+		func() error { _, err := f.Read(pair); return err },
+		func() error { _, _, err := f.Get("ka"); return err },
+		func() error { _, _, err := f.History(f.Revision()/2, 1<<10); return err },
+		func() error {
+			cut, err := f.Cut()
+			if err != nil {
+				return err
+			}
+			defer cut.Close()
+			return cut.Read(pair)
+		},
+	} {
+		tasks.Go(func() {
+			for i := 0; i < 20_000 && !done.Load(); i++ {
+				if err := read(); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for range 40 {
+		flush, flushed := f.BeginFlush(keepAll), make(chan error, 1)
+		go func() { flushed <- flush.Commit() }()
+		for range 20 {
+			f.apply(kv.Update{Accesses: []kv.Access{f.putting("a", kv.Record{}), f.putting("b", kv.Record{})}})
+		}
+		must(t, <-flushed)
+	}
+}
+
+func TestAClosedStoreRefuses(t *testing.T) {
+	f := newFixture(t)
+	must(t, f.Close())
+	_, _, getErr := f.Get("ka")
+	_, readErr := f.Read(func(kv.Scanner) {})
+	_, cutErr := f.Cut()
+	_, _, historyErr := f.History(0, 1)
+	_, applyErr := f.Apply(&kv.Update{Revision: 1})
+	for _, err := range []error{getErr, readErr, cutErr, historyErr, applyErr} {
+		wantError(t, err, ErrClosed)
+	}
+}
