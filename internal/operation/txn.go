@@ -1,0 +1,137 @@
+package operation
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+var (
+	txnFields       = []string{"if", "then", "else"}
+	conditionFields = []string{"key", "revision", "value", "value_base64"}
+	opFields        = []string{"op", "key", "value", "value_base64", "ttl", "by"}
+	opKinds         = map[string]command.OpKind{"get": command.Get, "put": command.Put, "delete": command.Delete, "add": command.Add}
+)
+
+// parseTxn reads a transaction. If it is fenced, its puts may bind keys to the lock.
+func parseTxn(body []byte, fenced bool) (*command.Txn, *Problem) {
+	d, txn := newDecoder(body), new(command.Txn)
+	d.object(txnFields, func(field string) {
+		d.list(command.MaxTxnItems, func() {
+			switch field {
+			case "if":
+				txn.If = append(txn.If, d.condition())
+			case "then":
+				txn.Then = append(txn.Then, d.op(fenced))
+			case "else":
+				txn.Else = append(txn.Else, d.op(fenced))
+			}
+		})
+	})
+	return txn, d.end()
+}
+
+func (d *decoder) condition() (c command.Condition) {
+	given := d.object(conditionFields, func(field string) {
+		switch field {
+		case "key":
+			c.Key = d.text()
+		case "revision":
+			var ok bool
+			if c.Revision, ok = parseRevision(d.number()); !ok {
+				d.fail("expected a whole number from 0 to %d", kv.MaxRevision)
+			}
+		default:
+			c.ByValue, c.Value = true, d.value(field)
+		}
+	})
+	if d.refuse(checkName("key", c.Key)); len(given) != 2 {
+		d.fail("a condition needs exactly one of revision, value and value_base64")
+	}
+	return c
+}
+
+func (d *decoder) op(fenced bool) (op command.Op) {
+	given := d.object(opFields, func(field string) {
+		switch field {
+		case "op":
+			op.Kind = opKinds[d.text()]
+		case "key":
+			op.Key = d.text()
+		case "ttl":
+			op.TTL, op.Bind = d.ttl()
+		case "by":
+			var err error
+			if op.By, err = strconv.ParseInt(d.number(), 10, 64); err != nil {
+				d.fail("expected a whole number that fits 64 bits")
+			}
+		default:
+			op.Value = d.value(field)
+		}
+	})
+	has := func(field string) bool { return slices.Contains(given, field) }
+	switch d.refuse(checkName("key", op.Key)); {
+	case op.Kind == 0:
+		d.fail("op must be put, delete, add or get")
+	case op.Kind == command.Put && has("value") == has("value_base64"):
+		d.fail("a put needs exactly one of value and value_base64")
+	case op.Kind != command.Put && (has("value") || has("value_base64") || has("ttl")):
+		d.fail("only a put takes a value or a ttl")
+	case (op.Kind == command.Add) != has("by"):
+		d.fail("an add needs the field by, and no other op takes it")
+	case op.Bind && !fenced:
+		d.fail(`"ttl":"lock" needs lock=NAME&token=N in the URL`)
+	}
+	return op
+}
+
+func (d *decoder) value(field string) []byte {
+	value := []byte(d.text())
+	if field == "value_base64" {
+		var err error
+		if value, err = base64.StdEncoding.AppendDecode(nil, value); err != nil {
+			d.fail("%v; use standard base64, with padding", err)
+		}
+	}
+	if len(value) > command.MaxValueBytes {
+		d.refuse(TooLarge.Because("the value has %d bytes; the limit is %d", len(value), command.MaxValueBytes))
+	}
+	return value
+}
+
+func (d *decoder) ttl() (ttl time.Duration, bind bool) {
+	token := d.next()
+	if token == "lock" {
+		return 0, true
+	}
+	number, _ := token.(json.Number)
+	seconds, err := number.Float64()
+	if err != nil || seconds < command.MinTTL.Seconds() || seconds > command.MaxTTL.Seconds() {
+		d.fail(`expected a number of seconds from %v to %.0f, or "lock"`, command.MinTTL.Seconds(), command.MaxTTL.Seconds())
+	}
+	return time.Duration(math.Round(seconds * float64(time.Second))), false
+}
+
+// accessesOf returns every key that txn names, and whether either branch writes.
+func accessesOf(txn *command.Txn) (writes bool, keys []string) {
+	for _, c := range txn.If {
+		keys = append(keys, c.Key)
+	}
+	for _, op := range slices.Concat(txn.Then, txn.Else) {
+		writes, keys = writes || op.Kind != command.Get, append(keys, op.Key)
+	}
+	return writes, keys
+}
+
+// Fetches reports whether op is a write whose answer may carry large values.
+func (op *Operation) Fetches() bool {
+	txn, ok := op.Write.Command.(*command.Txn)
+	gets := func(op command.Op) bool { return op.Kind == command.Get }
+	return ok && (slices.ContainsFunc(txn.Then, gets) || slices.ContainsFunc(txn.Else, gets))
+}

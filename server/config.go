@@ -1,0 +1,220 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+)
+
+// Config is one node's settings. It mirrors the config file, in which the field
+// Node.DataDir is the key node.data_dir. Begin with DefaultConfig or LoadConfig.
+type Config struct {
+	Node struct {
+		// ID is from 1 to 65535, and unique. The highest coordinates.
+		ID int
+		// IDFrom, if set, replaces ID. It is a name that ends in an ordinal, such
+		// as a StatefulSet's pod latchkey-0, and stands for that ordinal plus one.
+		IDFrom  string
+		DataDir string
+	}
+	HTTP struct {
+		// Listen is the host and port to bind; port 0 takes a free one. Advertise
+		// is where others reach it, if that differs. So too for Peer and Gossip.
+		Listen, Advertise string
+		// Hosts are further names by which clients may address a node that has no
+		// tokens. "*" allows any name, and with it DNS rebinding.
+		Hosts []string
+		// TLS turns HTTPS on. The files are read again when they change.
+		TLS struct{ CertFile, KeyFile string }
+	}
+	Peer    struct{ Listen, Advertise string }
+	Gossip  struct{ Listen, Advertise string }
+	Cluster struct {
+		// Size is how many nodes found the cluster. It is unused afterwards.
+		Size int
+		// Join has gossip addresses. The node's own may be among them.
+		Join []string
+		// Secrets protect gossip and peer links. The first is used, and all are accepted.
+		Secrets []string
+		// Lease is how long a read lease runs. Zero makes every read ask a majority.
+		Lease time.Duration
+	}
+	// Lock is this node's vote: the cluster runs what most members name.
+	Lock struct {
+		// Strategy is one of lockmgr.Names.
+		Strategy string
+		// MaxDelay bounds message delay and clock skew, for synchronized-clocks.
+		MaxDelay time.Duration
+	}
+	Storage struct {
+		// Quota bounds the data, and History the updates kept for watchers and
+		// lagging nodes. Both are in bytes.
+		Quota, History int64
+	}
+	Auth struct {
+		// Tokens are the API's credentials. Without any, the API is open.
+		Tokens []struct {
+			Token    string
+			Prefix   string
+			ReadOnly bool
+		}
+	}
+	// Log is for whoever makes the logger that Start takes. Format is text or
+	// json, and Level is debug, info, warn or error.
+	Log struct{ Format, Level string }
+	// Insecure allows listening beyond loopback without secrets and tokens.
+	Insecure bool
+}
+
+// DefaultConfig returns the settings of a one-node cluster on loopback.
+func DefaultConfig() Config {
+	var c Config
+	c.Node.ID, c.Node.DataDir = 1, "data/node1"
+	c.HTTP.Listen, c.Peer.Listen, c.Gossip.Listen = "127.0.0.1:7001", "127.0.0.1:7101", "127.0.0.1:7201"
+	c.Cluster.Size, c.Cluster.Lease = 1, 250*time.Millisecond
+	c.Lock.Strategy, c.Lock.MaxDelay = "central", 2*time.Millisecond
+	c.Storage.Quota, c.Storage.History = 8<<30, 128<<20
+	c.Log.Format, c.Log.Level = "text", "info"
+	return c
+}
+
+const (
+	// minSecretBytes keeps tokens and secrets from being guessed.
+	minSecretBytes = 16
+	// A failover waits out a lease, and a write two delays. Both must fit well
+	// within a request's time.
+	maxLease    = 2 * time.Second
+	maxMaxDelay = 250 * time.Millisecond
+	minStorage  = 1 << 10
+	maxStorage  = 1 << 40
+)
+
+// settle derives node.id, and names every setting that is wrong.
+func (c *Config) settle() error {
+	errs := []error{
+		c.deriveID(),
+		within("node.id", c.Node.ID, 1, 65535),
+		within("cluster.size", c.Cluster.Size, 1, cluster.MaxVoters),
+		within("cluster.lease", c.Cluster.Lease, 0, maxLease),
+		within("storage.quota", byteSize(c.Storage.Quota), minStorage, maxStorage),
+		within("storage.history", byteSize(c.Storage.History), minStorage, maxStorage),
+		oneOf("log.format", c.Log.Format, "text", "json"),
+		oneOf("log.level", c.Log.Level, "debug", "info", "warn", "error"),
+		c.checkLock(), c.checkCredentials(), c.checkAddresses(),
+	}
+	if c.Node.DataDir == "" {
+		errs = append(errs, errors.New("node.data_dir is empty; name a directory"))
+	}
+	if (c.HTTP.TLS.CertFile == "") != (c.HTTP.TLS.KeyFile == "") {
+		errs = append(errs, errors.New("http.tls.cert_file and http.tls.key_file go together; set both, or neither"))
+	}
+	return errors.Join(errs...)
+}
+
+func within[N ~int | ~int64](key string, n, least, most N) error {
+	if n < least || n > most {
+		return fmt.Errorf("%s %v is out of range; choose from %v to %v", key, n, least, most)
+	}
+	return nil
+}
+
+func oneOf(key, value string, choices ...string) error {
+	if !slices.Contains(choices, value) {
+		return fmt.Errorf("%s %q is unknown; choose one of %s", key, value, strings.Join(choices, ", "))
+	}
+	return nil
+}
+
+func (c *Config) deriveID() error {
+	if c.Node.IDFrom == "" {
+		return nil
+	}
+	pod, _, _ := strings.Cut(c.Node.IDFrom, ".")
+	ordinal, err := strconv.ParseUint(pod[strings.LastIndexByte(pod, '-')+1:], 10, 16)
+	if err != nil {
+		return fmt.Errorf("node.id_from %q does not end in an ordinal; give a name such as latchkey-0", c.Node.IDFrom)
+	}
+	c.Node.ID = int(ordinal) + 1
+	return nil
+}
+
+func (c *Config) checkLock() error {
+	return errors.Join(
+		oneOf("lock.strategy", c.Lock.Strategy, lockmgr.Names()...),
+		within("lock.max_delay", c.Lock.MaxDelay, time.Microsecond, maxMaxDelay))
+}
+
+// checkCredentials names a credential by its place, never by its content.
+func (c *Config) checkCredentials() error {
+	const cure = "make one with: openssl rand -hex 24"
+	for i, secret := range c.Cluster.Secrets {
+		if len(secret) < minSecretBytes {
+			return fmt.Errorf("cluster.secrets: entry %d is shorter than %d characters; %s", i+1, minSecretBytes, cure)
+		}
+	}
+	places := make(map[string]int)
+	for i, t := range c.Auth.Tokens {
+		switch {
+		case len(t.Token) < minSecretBytes:
+			return fmt.Errorf("auth.tokens: the token of entry %d is shorter than %d characters; %s", i+1, minSecretBytes, cure)
+		case strings.ContainsFunc(t.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
+			return fmt.Errorf("auth.tokens: the token of entry %d has a space or a character beyond printable ASCII; %s", i+1, cure)
+		case places[t.Token] != 0:
+			return fmt.Errorf("auth.tokens: entries %d and %d have the same token; give each its own", places[t.Token], i+1)
+		}
+		places[t.Token] = i + 1
+	}
+	return nil
+}
+
+func (c *Config) checkAddresses() error {
+	addresses := map[string]string{
+		"http.listen": c.HTTP.Listen, "peer.listen": c.Peer.Listen, "gossip.listen": c.Gossip.Listen,
+		"http.advertise": c.HTTP.Advertise, "peer.advertise": c.Peer.Advertise, "gossip.advertise": c.Gossip.Advertise,
+	}
+	for _, key := range slices.Sorted(maps.Keys(addresses)) {
+		address, listens := addresses[key], strings.HasSuffix(key, ".listen")
+		if address == "" && !listens {
+			continue
+		}
+		host, port, err := net.SplitHostPort(address)
+		number, badPort := strconv.ParseUint(port, 10, 16)
+		if err != nil || badPort != nil || number == 0 && !listens {
+			return fmt.Errorf("%s %q is not an address; write host:port, as in 127.0.0.1:7001", key, address)
+		}
+		if missing := c.missingProtection(); listens && missing != "" && !isLoopback(host) {
+			return fmt.Errorf("%s %q reaches beyond loopback; set %s, or else insecure: true if you trust the whole network", key, address, missing)
+		}
+	}
+	return nil
+}
+
+func (c *Config) missingProtection() string {
+	var missing []string
+	if len(c.Cluster.Secrets) == 0 && !c.Insecure {
+		missing = append(missing, "cluster.secrets")
+	}
+	if len(c.Auth.Tokens) == 0 && !c.Insecure {
+		missing = append(missing, "auth.tokens")
+	}
+	return strings.Join(missing, " and ")
+}
+
+// isLoopback trusts no name but localhost, since DNS may answer otherwise later.
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+}
+
+func (c *Config) vote() cluster.Settings {
+	return cluster.Settings{Strategy: c.Lock.Strategy, MaxDelay: c.Lock.MaxDelay, Lease: c.Cluster.Lease}
+}

@@ -1,0 +1,84 @@
+package server
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/operation"
+)
+
+// A guard decides who may use the API.
+//
+// Tokens keep strangers out. But a page in an operator's browser is no stranger:
+// it reaches loopback, and the browser adds a remembered Basic password. So a
+// request from another origin is refused. A page can also become the same origin,
+// by pointing its own DNS name at this node. It has no token then, but an open
+// node must refuse names that it does not know.
+type guard struct {
+	tokens  auth.Keyring
+	origins http.CrossOriginProtection
+	hosts   []string
+}
+
+func newGuard(c *Config) *guard {
+	g := &guard{tokens: auth.NewKeyring(c.Auth.Tokens)}
+	machine, _ := os.Hostname() // Without it, one name fewer is known.
+	for _, name := range append([]string{"localhost", machine, c.HTTP.Listen, c.HTTP.Advertise}, c.HTTP.Hosts...) {
+		g.hosts = append(g.hosts, hostOf(name))
+	}
+	return g
+}
+
+// hostOf returns the host of an address, with or without a port, as DNS compares it.
+func hostOf(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
+	return strings.ToLower(strings.Trim(address, "[]."))
+}
+
+func (g *guard) admit(r *http.Request) (auth.Grant, *operation.Problem) {
+	if g.crossOrigin(r) {
+		return auth.Grant{}, operation.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
+	}
+	if g.tokens.Open() {
+		return auth.Grant{}, g.checkHost(hostOf(r.Host))
+	}
+	grant, ok := g.tokens.Find(tokenOf(r))
+	if !ok {
+		return grant, operation.Unauthorized.Because("the token is missing or unknown; send one of auth.tokens as Authorization: Bearer TOKEN, or as the Basic password")
+	}
+	return grant, nil
+}
+
+// crossOrigin judges every request as the standard library judges a POST, since
+// even a GET can start a backup, or show by its status whether a key exists.
+func (g *guard) crossOrigin(r *http.Request) bool {
+	if r.Header["Origin"] == nil && r.Header["Sec-Fetch-Site"] == nil {
+		return false
+	}
+	return g.origins.Check(&http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}) != nil
+}
+
+func (g *guard) checkHost(host string) *operation.Problem {
+	if slices.Contains(g.hosts, host) || slices.Contains(g.hosts, "*") {
+		return nil
+	}
+	if _, err := netip.ParseAddr(host); err == nil {
+		return nil
+	}
+	return operation.Forbidden.Because("this node has no tokens, and does not know itself as %.64q; use its IP address, or add the name to http.hosts", host)
+}
+
+func tokenOf(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	_, password, _ := r.BasicAuth()
+	return password
+}

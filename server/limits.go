@@ -1,0 +1,138 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/operation"
+)
+
+const (
+	maxHeaderBytes = 32 << 10
+	headerTimeout  = 10 * time.Second
+	// transferTimeout bounds the reading of a request, and the writing of an
+	// answer or of each piece of a stream.
+	transferTimeout = 30 * time.Second
+	// idleTimeout is above the 90 s of Go's clients, so that they hang up first.
+	idleTimeout = 2 * time.Minute
+	// spareConnections are accepted beyond the limit, in order to be refused.
+	spareConnections = 1024
+	// smallBytes is the size of body or answer that counts against no budget: it
+	// is no more than a connection costs anyway. So however many large transfers
+	// stall, small requests get through.
+	smallBytes = 8 << 10
+	// maxScans is how many lists are read at once. The rest wait their turn, which
+	// depends on no client.
+	maxScans = 4
+)
+
+// A budget is a supply of something that requests borrow. None waits for it.
+type budget struct {
+	// label names the budget in metrics, and unit in a refusal.
+	label, unit string
+	size        int64
+	used        atomic.Int64
+}
+
+func (b *budget) take(n int) *operation.Problem {
+	if b.used.Add(int64(n)) > b.size {
+		b.give(n)
+		return b.exhausted()
+	}
+	return nil
+}
+
+func (b *budget) give(n int) {
+	if n != 0 {
+		b.used.Add(-int64(n))
+	}
+}
+
+func (b *budget) exhausted() *operation.Problem {
+	return operation.Overloaded.Because("this node is at its limit of %d %s, and applied nothing; try again shortly, or try another node", b.size, b.unit)
+}
+
+// limits bound what clients can make a node hold.
+type limits struct {
+	connections, requests, bodyBytes, answerBytes budget
+	waiters, watchers, spools, backups            budget
+	scans                                         chan struct{}
+	// unused has the connections that have brought no request yet.
+	unused sync.Map
+}
+
+func newLimits() *limits {
+	return &limits{
+		connections: budget{label: "connections", unit: "connections", size: 32768},
+		requests:    budget{label: "requests", unit: "requests in flight", size: 8192},
+		bodyBytes:   budget{label: "body_bytes", unit: "bytes of request bodies in flight", size: 128 << 20},
+		answerBytes: budget{label: "answer_bytes", unit: "bytes of answers in flight", size: 128 << 20},
+		waiters:     budget{label: "waiters", unit: "clients waiting for locks", size: 10000},
+		watchers:    budget{label: "watchers", unit: "watchers", size: 10000},
+		spools:      budget{label: "large_initial_watches", unit: "watches that are sending many present keys", size: 64},
+		backups:     budget{label: "backups", unit: "backups at once", size: 2},
+		scans:       make(chan struct{}, maxScans),
+	}
+}
+
+func (l *limits) budgets() []*budget {
+	return []*budget{&l.connections, &l.requests, &l.bodyBytes, &l.answerBytes, &l.waiters, &l.watchers, &l.spools, &l.backups}
+}
+
+func (l *limits) track(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		l.connections.used.Add(1)
+		l.unused.Store(conn, nil)
+	case http.StateActive:
+		l.unused.Delete(conn)
+	case http.StateClosed, http.StateHijacked:
+		l.connections.give(1)
+		l.unused.Delete(conn)
+	}
+}
+
+// closeUnused spares a shutdown the wait for connections that clients dialled ahead.
+func (l *limits) closeUnused() {
+	for conn := range l.unused.Range {
+		conn.(net.Conn).Close()
+	}
+}
+
+// readBody reads a whole body. The caller gives borrowed back to bodyBytes, even
+// after a problem. Memory is borrowed as the bytes arrive, so that a client cannot
+// hold much by only announcing it.
+func (l *limits) readBody(r *http.Request, maxBytes int) (body []byte, borrowed int, p *operation.Problem) {
+	if r.ContentLength > int64(maxBytes) {
+		return nil, 0, operation.BodyTooLarge(maxBytes)
+	}
+	end := int(r.ContentLength)
+	if end < 0 {
+		end = maxBytes + 1
+	}
+	body = make([]byte, 0, min(end, smallBytes))
+	for len(body) < end {
+		if len(body) == cap(body) {
+			room := min(4*len(body), end)
+			if p := l.bodyBytes.take(room - borrowed); p != nil {
+				return nil, borrowed, p
+			}
+			body, borrowed = append(make([]byte, 0, room), body...), room
+		}
+		n, err := r.Body.Read(body[len(body):cap(body)])
+		if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, borrowed, operation.BadRequest.Because("the body broke off after %d bytes (%v); send all of it within %v", len(body), err, transferTimeout)
+		}
+	}
+	if len(body) > maxBytes {
+		return nil, borrowed, operation.BodyTooLarge(maxBytes)
+	}
+	return body, borrowed, nil
+}

@@ -1,0 +1,57 @@
+package server
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/latchkey-kv/latchkey/internal/operation"
+)
+
+// metrics are those of the API. Each label is looked up once, here.
+type metrics struct {
+	registry *prometheus.Registry
+	latency  [operation.Kinds]prometheus.Observer
+	// batchLatency and waitLatency are kept apart, since they are long by design.
+	batchLatency, waitLatency prometheus.Observer
+	batched                   prometheus.Counter
+	problems                  [operation.Codes]prometheus.Counter
+}
+
+func newMetrics(l *limits) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry()}
+	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto := promauto.With(m.registry)
+
+	latency := auto.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "latchkey_request_duration_seconds", Help: "Time from a request's arrival in full to its answer.",
+		Buckets: prometheus.ExponentialBuckets(0.0001, 2, 17),
+	}, []string{"operation"})
+	for kind := range operation.Kinds {
+		m.latency[kind] = latency.WithLabelValues(kind.String())
+	}
+	m.batchLatency, m.waitLatency = latency.WithLabelValues("batch"), latency.WithLabelValues("acquire_wait")
+	m.batched = auto.NewCounter(prometheus.CounterOpts{Name: "latchkey_batched_operations_total", Help: "Operations that came in batches."})
+
+	problems := auto.NewCounterVec(prometheus.CounterOpts{
+		Name: "latchkey_request_errors_total", Help: "Requests and batched operations that were answered with an error.",
+	}, []string{"code"})
+	for code := operation.OK + 1; code < operation.Codes; code++ {
+		m.problems[code] = problems.WithLabelValues(code.String())
+	}
+
+	for _, b := range l.budgets() {
+		resource := prometheus.Labels{"resource": b.label}
+		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "latchkey_http_in_use", Help: "How much of a limited resource clients hold.", ConstLabels: resource},
+			func() float64 { return float64(b.used.Load()) })
+		auto.NewGauge(prometheus.GaugeOpts{Name: "latchkey_http_limit", Help: "How much of a resource clients may hold.", ConstLabels: resource}).
+			Set(float64(b.size))
+	}
+	return m
+}
+
+func (m *metrics) count(code operation.Code) {
+	if code != operation.OK {
+		m.problems[code].Inc()
+	}
+}

@@ -1,0 +1,108 @@
+package server
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/latchkey-kv/latchkey/internal/operation"
+)
+
+const (
+	revisionHeader = "Latchkey-Revision"
+	// pieceBytes is how much of a stream is gathered for one write.
+	pieceBytes = 64 << 10
+)
+
+// Header values that all answers share. net/http only reads them.
+var (
+	// A value is whatever a client stored, so a browser must never render it.
+	rawType     = []string{"application/octet-stream"}
+	noSniff     = []string{"nosniff"}
+	jsonType    = []string{"application/json"}
+	problemType = []string{"application/problem+json"}
+	batchType   = []string{"application/vnd.latchkey.batch"}
+	eventsType  = []string{"text/event-stream"}
+	retrySoon   = []string{"1"}
+	challenges  = []string{`Bearer realm="latchkey"`, `Basic realm="latchkey"`}
+)
+
+func setType(h http.Header, contentType []string) {
+	h["Content-Type"], h["X-Content-Type-Options"] = contentType, noSniff
+}
+
+func (s *Server) respond(c *gin.Context, r *operation.Result) {
+	h := c.Writer.Header()
+	switch {
+	case r.Raw:
+		setType(h, rawType)
+	case r.Code == operation.OK:
+		setType(h, jsonType)
+	default:
+		setType(h, problemType)
+		s.metrics.count(r.Code)
+	}
+	switch r.Code {
+	case operation.Overloaded, operation.NotApplied:
+		h["Retry-After"] = retrySoon
+	case operation.Unauthorized:
+		h["Www-Authenticate"] = challenges
+	}
+	values := make([]string, 3) // One allocation for the three headers.
+	values[0], h["Content-Length"] = strconv.Itoa(len(r.Body)), values[0:1:1]
+	if r.Decided {
+		values[1], h[revisionHeader] = strconv.FormatUint(uint64(r.Revision), 10), values[1:2:2]
+	}
+	if r.ETag != 0 {
+		values[2], h["Etag"] = operation.ETag(r.ETag), values[2:3:3]
+	}
+	c.Writer.WriteHeader(r.Status)
+	_, _ = c.Writer.Write(r.Body) // It fails if the client has gone, and then nobody is left to tell.
+}
+
+func (s *Server) refuse(c *gin.Context, p *operation.Problem) {
+	result := p.Result(nil)
+	s.respond(c, &result)
+}
+
+// respondJSON is for the routes whose speed does not matter.
+func (s *Server) respondJSON(c *gin.Context, answer any) *operation.Problem {
+	body, err := json.Marshal(answer)
+	if err != nil {
+		return operation.ProblemOf(err)
+	}
+	s.respond(c, &operation.Result{Status: http.StatusOK, Body: append(body, '\n')})
+	return nil
+}
+
+// A stream writes an answer of any length, and gives up on a client that has not
+// taken one piece of it in transferTimeout.
+type stream struct{ w gin.ResponseWriter }
+
+func (s stream) Write(piece []byte) (int, error) {
+	if err := s.allow(transferTimeout); err != nil {
+		return 0, err
+	}
+	return s.w.Write(piece)
+}
+
+func (s stream) allow(d time.Duration) error {
+	return http.NewResponseController(s.w).SetWriteDeadline(time.Now().Add(d))
+}
+
+// A scratch is a buffer that is reused from one answer to the next.
+type scratch struct{ bytes []byte }
+
+var scratches = sync.Pool{New: func() any { return &scratch{make([]byte, 0, 1024)} }}
+
+func newScratch() *scratch { return scratches.Get().(*scratch) }
+
+func (s *scratch) free() {
+	if s.bytes = s.bytes[:0]; cap(s.bytes) <= 2*pieceBytes {
+		scratches.Put(s)
+	}
+}

@@ -1,0 +1,113 @@
+package server
+
+import (
+	_ "embed"
+	"net/http"
+	"sync"
+
+	"github.com/gin-gonic/gin"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/operation"
+)
+
+// A handler answers a request that the guard has admitted, or else returns the
+// problem to answer it with.
+type handler func(*gin.Context, auth.Grant) *operation.Problem
+
+// quietGin stops gin from printing its routes. The mode is global.
+var quietGin = sync.OnceFunc(func() { gin.SetMode(gin.ReleaseMode) })
+
+func (s *Server) routes() *gin.Engine {
+	quietGin()
+	e := gin.New()
+	// A key is never cleaned or redirected: a, a/ and a//b are three keys.
+	e.RedirectTrailingSlash, e.HandleMethodNotAllowed, e.ForwardedByClientIP = false, true, false
+
+	for _, route := range operation.Routes {
+		pattern := route.Path
+		if route.Named() {
+			pattern += "*name"
+		}
+		e.Handle(route.Method, pattern, s.guarded(s.operate(route)))
+	}
+	e.POST("/v1/batch", s.guarded(plain(s.batch)))
+	e.GET("/v1/watch", s.guarded(s.watch))
+
+	e.GET("/v1/status", s.guarded(plain(s.status)))
+	e.GET("/v1/digest", s.guarded(unlimited(s.digest)))
+	e.GET("/v1/backup", s.guarded(unlimited(plain(s.backup))))
+	e.PUT("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
+	e.DELETE("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
+	e.GET("/v1/openapi.json", s.guarded(plain(s.describe)))
+	e.GET("/metrics", s.guarded(adapt(promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))))
+
+	probes := []string{http.MethodGet, http.MethodHead}
+	e.Match(probes, "/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
+	e.Match(probes, "/readyz", s.ready)
+
+	e.NoRoute(func(c *gin.Context) {
+		s.refuse(c, operation.NotFound.Because("there is no route %.64q; keys lie under /v1/kv/, and /v1/openapi.json lists the rest", c.Request.URL.Path))
+	})
+	e.NoMethod(func(c *gin.Context) {
+		s.refuse(c, operation.MethodNotAllowed.Because("this route does not take %.16q; use %s", c.Request.Method, c.Writer.Header().Get("Allow")))
+	})
+	return e
+}
+
+func (s *Server) guarded(h handler) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		grant, p := s.guard.admit(c.Request)
+		if open := &s.limits.connections; open.used.Load() > open.size {
+			c.Header("Connection", "close")
+			p = open.exhausted()
+		}
+		if p == nil {
+			p = h(c, grant)
+		}
+		if p != nil {
+			s.refuse(c, p)
+		}
+	}
+}
+
+// unlimited keeps h for tokens that may do everything.
+func unlimited(h handler) handler {
+	return func(c *gin.Context, grant auth.Grant) *operation.Problem {
+		if !grant.Unlimited() {
+			return operation.Forbidden.Because("this token has a prefix or is read-only; use one without limits")
+		}
+		return h(c, grant)
+	}
+}
+
+// plain refuses parameters and conditions, of which h takes none.
+func plain(h handler) handler {
+	return func(c *gin.Context, grant auth.Grant) *operation.Problem {
+		if p := operation.ParseNoParams(c.Request.URL.RawQuery); p != nil {
+			return p
+		}
+		if c.Request.Method != http.MethodGet {
+			if p := checkConditions(c.Request.Header); p != nil {
+				return p
+			}
+		}
+		return h(c, grant)
+	}
+}
+
+func adapt(h http.Handler) handler {
+	return func(c *gin.Context, _ auth.Grant) *operation.Problem {
+		h.ServeHTTP(c.Writer, c.Request)
+		return nil
+	}
+}
+
+//go:embed openapi.json
+var openAPI []byte
+
+func (s *Server) describe(c *gin.Context, _ auth.Grant) *operation.Problem {
+	s.respond(c, &operation.Result{Status: http.StatusOK, Body: openAPI})
+	return nil
+}

@@ -1,0 +1,147 @@
+package server
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/version"
+)
+
+// statusPage is the answer to GET /v1/status. Its durations are in seconds.
+type statusPage struct {
+	Node        cluster.NodeID   `json:"node"`
+	Version     string           `json:"version"`
+	ClusterID   string           `json:"cluster_id"`
+	Ready       bool             `json:"ready"`
+	Reason      string           `json:"reason,omitempty"`
+	Epoch       cluster.Epoch    `json:"epoch"`
+	Coordinator cluster.NodeID   `json:"coordinator"`
+	Members     []cluster.NodeID `json:"members"`
+	Roster      []cluster.NodeID `json:"roster"`
+	Strategy    string           `json:"strategy"`
+	Revision    kv.Revision      `json:"revision"`
+	Problems    []string         `json:"problems"`
+	Digest      string           `json:"digest"`
+	Keys        int64            `json:"keys"`
+	DataBytes   int64            `json:"data_bytes"`
+	QuotaBytes  int64            `json:"quota_bytes"`
+	ClockOffset float64          `json:"clock_offset"`
+	ClockError  float64          `json:"clock_error"`
+	Nodes       []nodeRow        `json:"nodes"`
+	Elections   []electionRow    `json:"elections"`
+}
+
+type nodeRow struct {
+	ID        cluster.NodeID `json:"id"`
+	HTTP      string         `json:"http"`
+	Linked    bool           `json:"linked"`
+	Member    bool           `json:"member"`
+	Voter     bool           `json:"voter"`
+	Revision  kv.Revision    `json:"revision"`
+	RoundTrip float64        `json:"round_trip"`
+	Strategy  string         `json:"strategy"`
+}
+
+type electionRow struct {
+	Epoch       cluster.Epoch    `json:"epoch"`
+	Cause       string           `json:"cause"`
+	Node        cluster.NodeID   `json:"node"`
+	Detail      string           `json:"detail"`
+	Coordinator cluster.NodeID   `json:"coordinator"`
+	Members     []cluster.NodeID `json:"members"`
+	Strategy    string           `json:"strategy"`
+	At          time.Time        `json:"at"`
+	Took        float64          `json:"took"`
+	Messages    map[string]int   `json:"messages"`
+}
+
+func (s *Server) status(c *gin.Context, _ auth.Grant) *operation.Problem {
+	now, quota := s.node.Status(), s.config.Storage.Quota
+	view := now.View
+	page := statusPage{
+		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason,
+		Epoch: view.Epoch, Coordinator: view.Coordinator, Members: listOf(view.IDs()), Roster: listOf(view.Roster.IDs()),
+		Strategy: view.Strategy, Revision: now.Usage.Revision, Problems: listOf(problemsOf(&now, quota)),
+		Digest: now.Usage.Digest.String(), Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
+		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
+		Nodes: nodesOf(&now), Elections: []electionRow{},
+	}
+	if now.Cluster != 0 {
+		page.ClusterID = now.Cluster.String()
+	}
+	if view.Epoch == 0 {
+		page.Strategy = now.Settings.Strategy
+	}
+	for _, e := range now.Elections {
+		page.Elections = append(page.Elections, electionRow{
+			Epoch: e.View.Epoch, Cause: e.Cause.Reason.String(), Node: e.Cause.Node, Detail: e.Cause.String(),
+			Coordinator: e.View.Coordinator, Members: e.View.IDs(), Strategy: e.View.Strategy,
+			At: e.At.UTC(), Took: e.Took.Seconds(), Messages: e.Sent,
+		})
+	}
+	return s.respondJSON(c, page)
+}
+
+// listOf keeps an empty list from being JSON's null.
+func listOf[T any](list []T) []T { return append([]T{}, list...) }
+
+// nodesOf merges what the roster, gossip and the links know of each node.
+func nodesOf(s *node.Status) []nodeRow {
+	rows := map[cluster.NodeID]*nodeRow{}
+	row := func(id cluster.NodeID) *nodeRow {
+		if rows[id] == nil {
+			_, voter := s.View.Roster.Holder(id)
+			rows[id] = &nodeRow{ID: id, Voter: voter, Member: s.Active && s.View.Rank(id) >= 0}
+		}
+		return rows[id]
+	}
+	for _, id := range s.View.Roster.IDs() {
+		row(id)
+	}
+	for _, a := range s.Addresses {
+		row(a.ID).HTTP = a.HTTPAddr
+	}
+	for _, p := range s.Peers {
+		r := row(p.ID)
+		r.Linked, r.RoundTrip, r.Revision, r.Strategy = p.Linked, p.RoundTrip.Seconds(), p.Applied, p.Settings.Strategy
+		r.Voter = s.View.Roster.Has(p.Voter) // Not if it has lost its directory.
+	}
+	self := row(s.Self.ID)
+	self.Linked, self.Voter, self.Revision, self.Strategy = true, s.View.Roster.Has(s.Self.Voter), s.Usage.Revision, s.Settings.Strategy
+
+	var list []nodeRow
+	for _, id := range slices.Sorted(maps.Keys(rows)) {
+		list = append(list, *rows[id])
+	}
+	return list
+}
+
+func problemsOf(s *node.Status, quotaBytes int64) []string {
+	problems := s.Problems
+	if s.DiskErr != nil {
+		problems = append(problems, fmt.Sprintf("this node's disk is failing (%v); free space on it, or replace it", s.DiskErr))
+	}
+	if percent := 100 * s.Usage.Bytes / quotaBytes; percent >= 90 {
+		problems = append(problems, fmt.Sprintf("the data fills %d%% of storage.quota; delete keys, or raise it", percent))
+	}
+	return problems
+}
+
+// ready needs no token, so it keeps the reason to /v1/status.
+func (s *Server) ready(c *gin.Context) {
+	if s.node.Ready() && s.life.Err() == nil {
+		c.String(http.StatusOK, "ok\n")
+		return
+	}
+	s.refuse(c, operation.NotApplied.Because("this node is not in an active view; GET /v1/status gives the reason"))
+}
