@@ -109,6 +109,9 @@ type Elector struct {
 	since, giveUpAt cluster.Instant
 	// last is the latest view known to be over, and why the election began.
 	last wire.End
+	// over has the latest few such views. Rivals can share an epoch, so the
+	// highest does not stand for them all.
+	over []cluster.Ballot
 	// served is the last view in which this run was active.
 	served *cluster.View
 

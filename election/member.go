@@ -97,6 +97,7 @@ func (e *Elector) End(cause cluster.Cause) {
 	}
 	view, step := e.view, Abandoned
 	e.sendOthers(&wire.End{Ballot: view.Ballot, Cause: cause})
+	e.noteOver(view.Ballot)
 	e.last.Ballot = view.Ballot
 	if e.phase == active {
 		step, e.last.Cause = Ended, cause
@@ -114,7 +115,19 @@ func (e *Elector) onEnd(m *wire.End) {
 	switch {
 	case e.view != nil && e.view.Ballot == m.Ballot:
 		e.End(m.Cause)
-	case e.view == nil && m.Ballot.Epoch > e.last.Ballot.Epoch:
-		e.last, e.changed = *m, true
+	case !slices.Contains(e.over, m.Ballot):
+		if e.noteOver(m.Ballot); e.view == nil && m.Ballot.Epoch >= e.last.Ballot.Epoch && m.Ballot.Epoch > 0 {
+			e.last = *m
+		}
 	}
+}
+
+func (e *Elector) noteOver(b cluster.Ballot) {
+	e.over, e.changed = append(e.over[max(len(e.over)-cluster.MaxVoters, 0):], b), true
+}
+
+// free reports whether a node is in no view, or in one that it is about to hear
+// the end of.
+func (e *Elector) free(n Node) bool {
+	return n.Ballot == cluster.Ballot{} || slices.Contains(e.over, n.Ballot)
 }

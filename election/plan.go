@@ -93,8 +93,7 @@ func byID(a, b Node) int { return cmp.Compare(a.ID, b.ID) }
 func (e *Elector) candidates(self Node, r reach) []Node {
 	nodes := []Node{self}
 	for n := range e.Linked() {
-		free := n.Ballot == cluster.Ballot{} || n.Ballot == e.last.Ballot || n.Ballot == self.Ballot
-		if n.Fit && free && (r == allIDs || n.ID < self.ID) {
+		if n.Fit && (e.free(n) || n.Ballot == self.Ballot) && (r == allIDs || n.ID < self.ID) {
 			nodes = append(nodes, n)
 		}
 	}
@@ -160,8 +159,7 @@ func (e *Elector) planFounding(self Node, r reach) *plan {
 	}
 	p := &plan{nodes: nodes, basis: self.View, voters: e.Size}
 	for i, n := range nodes {
-		free := n.Ballot == cluster.Ballot{} || n.Ballot == e.last.Ballot
-		if !n.Fit || !free || n.Size != e.Size || slices.ContainsFunc(nodes[:i], func(other Node) bool { return !mutual(n, other) }) {
+		if !n.Fit || !e.free(n) || n.Size != e.Size || slices.ContainsFunc(nodes[:i], func(other Node) bool { return !mutual(n, other) }) {
 			return nil
 		}
 		p.roster.Voters = append(p.roster.Voters, n.Voter)

@@ -132,10 +132,8 @@ func (w *world) powerLoss(_, _ *machine) {
 
 func (w *world) cleanStop(m, _ *machine) {
 	if p := m.process; p != nil {
-		p.input(func() {
-			p.leaving = true
-			p.replica.Leave()
-		})
+		p.leaving = true
+		p.input(p.replica.Leave)
 		w.eventually(m.start)
 	}
 }
