@@ -1,0 +1,135 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// A NodeID is a node's node.id.
+type NodeID uint16
+
+// Seconds is a duration as JSON carries it.
+type Seconds float64
+
+// Duration converts s.
+func (s Seconds) Duration() time.Duration {
+	return time.Duration(math.Round(float64(s) * float64(time.Second)))
+}
+
+// Status is one node's account of itself and of the cluster.
+type Status struct {
+	Node    NodeID `json:"node"`
+	Version string `json:"version"`
+	// ClusterID is empty until the cluster is founded.
+	ClusterID string `json:"cluster_id"`
+	// Ready reports whether the node serves. If not, Reason says why.
+	Ready  bool   `json:"ready"`
+	Reason string `json:"reason,omitempty"`
+	// Problems are in plain words, with what to do about them.
+	Problems    []string `json:"problems"`
+	Epoch       uint64   `json:"epoch"`
+	Coordinator NodeID   `json:"coordinator"`
+	// Members are in the present view. Roster has all the nodes that vote.
+	Members    []NodeID `json:"members"`
+	Roster     []NodeID `json:"roster"`
+	Strategy   string   `json:"strategy"`
+	Revision   Revision `json:"revision"`
+	Keys       int64    `json:"keys"`
+	DataBytes  int64    `json:"data_bytes"`
+	QuotaBytes int64    `json:"quota_bytes"`
+	// Nodes are all that this one knows of, itself included.
+	Nodes []NodeStatus `json:"nodes"`
+}
+
+// NodeStatus is what one node knows of another.
+type NodeStatus struct {
+	ID NodeID `json:"id"`
+	// HTTP is the host and port of its API.
+	HTTP string `json:"http"`
+	// Linked reports whether the two hear each other, Member whether it is in the
+	// view, and Voter whether it is on the roster.
+	Linked    bool     `json:"linked"`
+	Member    bool     `json:"member"`
+	Voter     bool     `json:"voter"`
+	Revision  Revision `json:"revision"`
+	RoundTrip Seconds  `json:"round_trip"`
+	// Strategy is the one that its config names.
+	Strategy string `json:"strategy"`
+}
+
+// Status returns the status of the first node that answers, ready or not. To ask
+// a certain node, use a client with that endpoint alone.
+func (c *Client) Status(ctx context.Context) (Status, error) {
+	return doJSON[Status](ctx, c, read("/v1/status", alone))
+}
+
+// A Digest is a hash of a replica's content. It is the same on all sound replicas
+// at the same revision.
+type Digest struct {
+	Revision Revision `json:"revision"`
+	Digest   string   `json:"digest"`
+}
+
+// Digest returns the digest of the first node that answers: as it was just after
+// the update with the given revision, or as it is now if that is zero.
+func (c *Client) Digest(ctx context.Context, at Revision) (Digest, error) {
+	target := "/v1/digest"
+	if at != 0 {
+		target += "?revision=" + at.text()
+	}
+	return doJSON[Digest](ctx, c, read(target, alone))
+}
+
+// backupSilence is how long a backup may stall once it has begun to arrive.
+const backupSilence = 30 * time.Second
+
+// A Backup is a consistent snapshot on its way from a node. Read it to its end,
+// and close it. A download that is cut short fails with an error.
+type Backup struct {
+	io.ReadCloser
+	Revision Revision
+	// Size is the number of bytes to come.
+	Size int64
+}
+
+// Backup begins a backup. Config.Timeout does not apply once a live node is
+// preparing or sending it; ctx does.
+func (c *Client) Backup(ctx context.Context) (*Backup, error) {
+	req := read("/v1/backup", slow)
+	req.streamed = true
+	res, err := c.do(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	res.stream.limits = limits{patience: backupSilence}
+	return &Backup{res.stream, res.revision, res.length}, nil
+}
+
+// AddMember puts a node that has joined and caught up on the roster, and returns
+// the roster.
+func (c *Client) AddMember(ctx context.Context, id NodeID) ([]NodeID, error) {
+	return c.changeRoster(ctx, http.MethodPut, id)
+}
+
+// RemoveMember takes a node off the roster for good, and returns the roster.
+func (c *Client) RemoveMember(ctx context.Context, id NodeID) ([]NodeID, error) {
+	return c.changeRoster(ctx, http.MethodDelete, id)
+}
+
+func (c *Client) changeRoster(ctx context.Context, method string, id NodeID) ([]NodeID, error) {
+	req := request{message: message{method: method, target: "/v1/members/" + strconv.Itoa(int(id))}, manner: alone}
+	req.patience = solePatience // It takes two views.
+	res, err := c.do(ctx, req)
+	var answer Status
+	if res.repeated && method == http.MethodDelete && errors.Is(err, ErrNotFound) {
+		answer, err = c.Status(ctx) // The earlier attempt has removed it.
+	} else if err == nil {
+		err = res.decode(&answer)
+	}
+	return answer.Roster, err
+}

@@ -1,0 +1,60 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/url"
+	"time"
+)
+
+// LockInfo is the state of a lock that is held.
+type LockInfo struct {
+	Name   string
+	Holder Holder
+	// Waiters are in the order in which they will be served.
+	Waiters []Waiter
+}
+
+// A Holder has a lock.
+type Holder struct {
+	Owner        string
+	Token        Revision
+	TTL, TTLLeft time.Duration
+}
+
+// A Waiter is in a lock's queue.
+type Waiter struct {
+	Owner string `json:"owner"`
+}
+
+// InspectLock returns who holds a lock and who waits, or ErrNotFound if it is free.
+func (c *Client) InspectLock(ctx context.Context, name string) (LockInfo, error) {
+	info, err := doJSON[lockJSON](ctx, c, read(lockPath(name), alone))
+	return info.info(), err
+}
+
+// ListLocks yields the held locks whose names begin with prefix, in order, and ends
+// after the first error.
+func (c *Client) ListLocks(ctx context.Context, prefix string) iter.Seq2[LockInfo, error] {
+	target := "/v1/locks?prefix=" + url.QueryEscape(prefix)
+	return pages(ctx, c, target, func(j lockJSON, _ Revision) (LockInfo, string) { return j.info(), j.Name })
+}
+
+type lockJSON struct {
+	Name    string     `json:"name"`
+	Holder  holderJSON `json:"holder"`
+	Waiters []Waiter   `json:"waiters"`
+}
+
+func (j lockJSON) info() LockInfo { return LockInfo{j.Name, j.Holder.holder(), j.Waiters} }
+
+type holderJSON struct {
+	Owner   string   `json:"owner"`
+	Token   Revision `json:"token"`
+	TTL     Seconds  `json:"ttl"`
+	TTLLeft Seconds  `json:"ttl_left"`
+}
+
+func (j holderJSON) holder() Holder {
+	return Holder{j.Owner, j.Token, j.TTL.Duration(), j.TTLLeft.Duration()}
+}

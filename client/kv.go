@@ -1,0 +1,184 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+	"unicode/utf8"
+)
+
+// An Item is a key and its value.
+type Item struct {
+	Key   string
+	Value []byte
+	// Size is the value's length, also where the value was left out.
+	Size int
+	// Revision is that of the key's last write.
+	Revision Revision
+	// AsOf is the store's revision when the item was read. A watch that starts
+	// after it misses nothing.
+	AsOf Revision
+	// TTL is the key's as it was set, and TTLLeft what remains of it. Lock names
+	// the lock to which the key is tied. List sets these three; Get does not.
+	TTL, TTLLeft time.Duration
+	Lock         string
+}
+
+// A Deletion is the result of a delete.
+type Deletion struct {
+	// Count is the number of keys that were removed.
+	Count    int      `json:"deleted"`
+	Revision Revision `json:"revision"`
+}
+
+// Get reads a key. If it is absent the error is ErrNotFound, and the item still
+// has its Key and AsOf.
+func (c *Client) Get(ctx context.Context, key string, options ...ReadOption) (Item, error) {
+	req := read(withOptions(keyPath(key), options), batchable)
+	// A value's size shows only in the answer, so the last one has to stand for it.
+	wasLarge := c.largeReads.Load()
+	if wasLarge {
+		req.manner = alone
+	}
+	res, err := c.do(ctx, req)
+	if err == nil {
+		err = res.checkKeyRevision()
+	}
+	if err != nil {
+		return Item{Key: key, AsOf: res.revision}, err
+	}
+	if large := len(res.body) > maxBatchedBytes; large != wasLarge {
+		c.largeReads.Store(large)
+	}
+	return Item{Key: key, Value: res.body, Size: len(res.body), Revision: res.keyRevision, AsOf: res.revision}, nil
+}
+
+// Put sets a key, and returns its new revision.
+func (c *Client) Put(ctx context.Context, key string, value []byte, options ...WriteOption) (Revision, error) {
+	if len(value) > maxValueBytes {
+		// A node would hang up in mid-body, which looks like an unknown outcome.
+		return 0, tooLarge("the value", len(value), maxValueBytes)
+	}
+	res, err := c.do(ctx, c.write(http.MethodPut, withOptions(keyPath(key), options), value))
+	if err != nil {
+		return 0, err
+	}
+	return res.keyRevision, res.checkKeyRevision()
+}
+
+// Delete removes a key. It is no error if the key is absent.
+func (c *Client) Delete(ctx context.Context, key string, options ...WriteOption) (Deletion, error) {
+	return doJSON[Deletion](ctx, c, c.write(http.MethodDelete, withOptions(keyPath(key), options), nil))
+}
+
+// DeletePrefix removes, in one update, all keys that begin with prefix. An empty
+// prefix is refused.
+func (c *Client) DeletePrefix(ctx context.Context, prefix string, options ...WriteOption) (Deletion, error) {
+	target := withOptions("/v1/kv?prefix="+url.QueryEscape(prefix), options)
+	return doJSON[Deletion](ctx, c, c.write(http.MethodDelete, target, nil))
+}
+
+// Add adds n to a key that holds a decimal int64, or is absent, and returns the sum.
+func (c *Client) Add(ctx context.Context, key string, n int64, options ...WriteOption) (int64, error) {
+	target := withOptions(keyPath(key)+"?add="+strconv.FormatInt(n, 10), options)
+	sum, err := doJSON[struct {
+		Value int64 `json:"value,string"`
+	}](ctx, c, c.write(http.MethodPost, target, nil))
+	return sum.Value, err
+}
+
+// List yields the keys that begin with prefix, in order, and ends after the first
+// error. It reads a page at a time, and each page is a snapshot of its own: to
+// miss no change, watch after the first item's AsOf.
+func (c *Client) List(ctx context.Context, prefix string, options ...ReadOption) iter.Seq2[Item, error] {
+	target := withOptions("/v1/kv?prefix="+url.QueryEscape(prefix), options)
+	return pages(ctx, c, target, func(j itemJSON, asOf Revision) (Item, string) { return j.item(asOf), j.Key })
+}
+
+// pages yields a listing, whose entries convert turns into items and their names.
+func pages[J, T any](ctx context.Context, c *Client, target string, convert func(J, Revision) (T, string)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for next := target; ; {
+			page, err := doJSON[struct {
+				Revision Revision `json:"revision"`
+				Items    []J      `json:"items"`
+				More     bool     `json:"more"`
+			}](ctx, c, read(next, alone))
+			var item T
+			if err != nil {
+				yield(item, err)
+				return
+			}
+			var name string
+			for _, entry := range page.Items {
+				if item, name = convert(entry, page.Revision); !yield(item, nil) {
+					return
+				}
+			}
+			if !page.More || name == "" {
+				return
+			}
+			next = target + "&after=" + url.QueryEscape(name)
+		}
+	}
+}
+
+const (
+	maxValueBytes = 1 << 20
+	maxTxnBytes   = 4 << 20
+)
+
+func tooLarge(what string, size, limit int) error {
+	detail := fmt.Sprintf("%s has %d bytes, and the limit is %d MiB; split it up", what, size, limit>>20)
+	return &Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Detail: detail}
+}
+
+func keyPath(key string) string { return "/v1/kv/" + escapePath(key) }
+
+// checkKeyRevision keeps another web server's 200 from passing for a value or an
+// acknowledgement.
+func (r *response) checkKeyRevision() error {
+	if r.keyRevision == 0 {
+		return fmt.Errorf("latchkey: the answer of %s has no revision; check that the endpoint is Latchkey's", r.from.address.Host)
+	}
+	return nil
+}
+
+// valueJSON is a value as JSON carries it: as text if it is UTF-8.
+type valueJSON struct {
+	Text   *string `json:"value,omitempty"`
+	Binary []byte  `json:"value_base64,omitempty"`
+}
+
+func encodeValue(value []byte) valueJSON {
+	if utf8.Valid(value) {
+		return valueJSON{Text: new(string(value))}
+	}
+	return valueJSON{Binary: value}
+}
+
+func (v valueJSON) bytes() []byte {
+	if v.Text != nil {
+		return []byte(*v.Text)
+	}
+	return v.Binary
+}
+
+type itemJSON struct {
+	valueJSON
+	Key      string   `json:"key"`
+	Size     int      `json:"size"`
+	Revision Revision `json:"revision"`
+	TTL      Seconds  `json:"ttl"`
+	TTLLeft  Seconds  `json:"ttl_left"`
+	Lock     string   `json:"lock"`
+}
+
+func (j itemJSON) item(asOf Revision) Item {
+	value := j.bytes()
+	return Item{j.Key, value, max(j.Size, len(value)), j.Revision, asOf, j.TTL.Duration(), j.TTLLeft.Duration(), j.Lock}
+}

@@ -1,0 +1,189 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+)
+
+const (
+	// maxAnswerBytes bounds a body that is read whole. The largest is a page of a
+	// list: 5 MiB, which JSON's escapes can make six times longer.
+	maxAnswerBytes = 64 << 20
+	// probeEvery is how often a node that holds a long request is asked whether
+	// it is alive, and probeTimeout how long it has to say so.
+	probeEvery   = time.Second
+	probeTimeout = 1500 * time.Millisecond
+)
+
+var errSilent = errors.New("no answer in time")
+
+// A node is one endpoint.
+type node struct {
+	address   *url.URL
+	transport *transport
+	batcher   batcher
+
+	// probing lets all the requests that wait on this node share one probe.
+	probing  sync.Mutex
+	probedAt time.Time
+	wasAlive bool
+}
+
+func newNode(address *url.URL, t *transport, patience time.Duration) *node {
+	n := &node{address: address, transport: t}
+	n.batcher.init(n, patience)
+	return n
+}
+
+// A response is a node's answer to one message.
+type response struct {
+	head
+	body []byte
+	// stream stands in for body if the request asked for one and succeeded.
+	stream *stream
+	// from is the node that answered, and sent the time just before it was asked.
+	from *node
+	sent time.Time
+	// repeated is set if an earlier attempt may have been applied.
+	repeated bool
+}
+
+func (r *response) ok() bool { return r.status/100 == 2 }
+
+// limits say when an attempt gives up on its node.
+type limits struct {
+	// patience is how long the node may be silent.
+	patience time.Duration
+	// probe extends that for as long as the node shows that it is alive.
+	probe bool
+	// deadline, if set, ends even an answer that is still arriving.
+	deadline time.Time
+}
+
+// exchange sends m as a request of its own, and reads the whole answer.
+func (n *node) exchange(ctx context.Context, m message, l limits) (response, error) {
+	res, err := n.open(ctx, m, l)
+	if err != nil || res.stream == nil {
+		return res, err
+	}
+	return res.whole()
+}
+
+// open is exchange, but leaves the body of a success to be read from a stream.
+func (n *node) open(ctx context.Context, m message, l limits) (response, error) {
+	s := &stream{limits: l}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.alarm = time.AfterFunc(s.allowance(), func() { s.cancel(errSilent) })
+	if l.probe {
+		s.alarm.Stop()
+		defer n.watchOver(s)()
+	}
+	head, body, err := n.transport.roundTrip(s.ctx, n.address, m)
+	s.alarm.Stop()
+	if err != nil {
+		err = s.explain(err)
+		s.cancel(nil)
+		return response{}, err
+	}
+	s.body = body
+	res := response{head: head, stream: s}
+	if !res.ok() {
+		return res.whole()
+	}
+	return res, nil
+}
+
+// whole turns a streamed response into one with a body.
+func (r response) whole() (_ response, err error) {
+	s := r.stream
+	defer s.Close()
+	r.stream = nil
+	if r.length >= 0 && r.length <= maxAnswerBytes {
+		r.body = make([]byte, r.length)
+		_, err = io.ReadFull(s, r.body)
+	} else if r.body, err = io.ReadAll(io.LimitReader(s, maxAnswerBytes+1)); len(r.body) > maxAnswerBytes {
+		err = fmt.Errorf("the answer is over %d bytes", maxAnswerBytes)
+	}
+	return r, err
+}
+
+// watchOver ends s if the node stops answering probes before stop is called.
+func (n *node) watchOver(s *stream) (stop func()) {
+	done := make(chan struct{})
+	first := time.AfterFunc(probeEvery, func() {
+		for {
+			alive := n.alive()
+			select {
+			case <-done:
+				return
+			default:
+			}
+			if !alive {
+				s.cancel(errSilent)
+				return
+			}
+			select {
+			case <-done:
+				return
+			case <-time.After(probeEvery):
+			}
+		}
+	})
+	return func() { first.Stop(); close(done) }
+}
+
+func (n *node) alive() bool {
+	n.probing.Lock()
+	defer n.probing.Unlock()
+	if time.Since(n.probedAt) > probeEvery/2 {
+		_, err := n.exchange(context.Background(), message{method: http.MethodGet, target: "/healthz"},
+			limits{patience: max(probeTimeout, n.batcher.patience)})
+		n.probedAt, n.wasAlive = time.Now(), err == nil
+	}
+	return n.wasAlive
+}
+
+// A stream is the body of an answer. It fails if its node falls silent; time in
+// which nobody is reading does not count.
+type stream struct {
+	limits
+	body   io.ReadCloser
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	alarm  *time.Timer
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	s.alarm.Reset(s.allowance())
+	n, err := s.body.Read(p)
+	s.alarm.Stop()
+	if err != nil && err != io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+		err = s.explain(err)
+	}
+	return n, err
+}
+
+func (s *stream) Close() error {
+	defer s.cancel(nil)
+	return s.body.Close()
+}
+
+func (s *stream) allowance() time.Duration {
+	if s.deadline.IsZero() {
+		return s.patience
+	}
+	return min(s.patience, time.Until(s.deadline))
+}
+
+func (s *stream) explain(err error) error {
+	if errors.Is(context.Cause(s.ctx), errSilent) {
+		return errSilent
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package client
+
+import (
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Consistency says how a node makes sure that what it reads is current.
+type Consistency string
+
+// The consistencies.
+const (
+	// Lease reads are linearizable if clocks run at nearly the same rate. They are
+	// the default.
+	Lease Consistency = "lease"
+	// Quorum reads are linearizable whatever the clocks do, for a round trip more.
+	Quorum Consistency = "quorum"
+	// Stale reads return what the node has, even if it is cut off.
+	Stale Consistency = "stale"
+)
+
+// An option is one or more query parameters, escaped.
+type option struct{ query string }
+
+// A ReadOption changes a Get or a List.
+type ReadOption option
+
+// WithConsistency sets a read's consistency.
+func WithConsistency(c Consistency) ReadOption {
+	return ReadOption{"consistency=" + url.QueryEscape(string(c))}
+}
+
+// KeysOnly makes a List leave the values out. Item.Size is still set.
+func KeysOnly() ReadOption { return ReadOption{"values=false"} }
+
+// A WriteOption changes a write. One that does not suit the write, or is given
+// twice, is refused with ErrBadRequest.
+type WriteOption option
+
+// IfRevision lets a Put, Delete or Add happen only if the key is at revision r.
+// Otherwise it fails with ErrConditionFailed.
+func IfRevision(r Revision) WriteOption { return WriteOption{"if_revision=" + r.text()} }
+
+// IfAbsent is IfRevision(0).
+func IfAbsent() WriteOption { return IfRevision(0) }
+
+// TTL has the key of a Put deleted after d, from 100 ms to 30 days.
+func TTL(d time.Duration) WriteOption { return WriteOption{"ttl=" + durationText(d)} }
+
+// Fence lets a write happen only while token holds the named lock. Otherwise it
+// fails with ErrLockLost. The write methods of a Lock add it by themselves.
+func Fence(lock string, token Revision) WriteOption {
+	return WriteOption{"lock=" + url.QueryEscape(lock) + "&token=" + token.text()}
+}
+
+// UntilUnlocked has the key of a fenced Put deleted in the update that ends the
+// token's hold on its lock.
+func UntilUnlocked() WriteOption { return WriteOption{"ttl=lock"} }
+
+// withOptions appends options to an escaped path, which may have a query already.
+func withOptions[O ReadOption | WriteOption](target string, options []O) string {
+	for _, o := range options {
+		switch query := option(o).query; {
+		case query == "":
+		case strings.Contains(target, "?"):
+			target += "&" + query
+		default:
+			target += "?" + query
+		}
+	}
+	return target
+}
+
+func (r Revision) text() string { return strconv.FormatUint(uint64(r), 10) }
+
+func durationText(d time.Duration) string { return url.QueryEscape(d.String()) }
+
+// escapePath escapes a key or a lock name. Slashes, which most keys have, need no
+// escape, and so most keys need no copy.
+func escapePath(name string) string {
+	for i := range len(name) {
+		c := name[i]
+		if (c|0x20 < 'a' || c|0x20 > 'z') && (c < '-' || c > ':') && c != '_' {
+			return url.PathEscape(name)
+		}
+	}
+	return name
+}

@@ -1,0 +1,156 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+	"unicode/utf8"
+)
+
+// A Txn runs Then if all its conditions hold, and Else if not, as one update. Each
+// list has at most 128 entries, and an operation sees the effects of earlier ones.
+type Txn struct {
+	If         []Condition
+	Then, Else []Op
+}
+
+// A Condition is a test of one key.
+type Condition struct{ json conditionJSON }
+
+type conditionJSON struct {
+	Key      string    `json:"key"`
+	Revision *Revision `json:"revision,omitempty"`
+	valueJSON
+}
+
+// RevisionIs holds if key is at revision r.
+func RevisionIs(key string, r Revision) Condition {
+	return Condition{conditionJSON{Key: key, Revision: &r}}
+}
+
+// Absent holds if key does not exist.
+func Absent(key string) Condition { return RevisionIs(key, 0) }
+
+// ValueIs holds if key exists and has that value.
+func ValueIs(key string, value []byte) Condition {
+	return Condition{conditionJSON{Key: key, valueJSON: encodeValue(value)}}
+}
+
+// An Op is one operation of a transaction.
+type Op struct{ json opJSON }
+
+type opJSON struct {
+	Op  string `json:"op"`
+	Key string `json:"key"`
+	valueJSON
+	TTL *float64 `json:"ttl,omitempty"`
+	By  *int64   `json:"by,omitempty"`
+}
+
+// OpGet reads a key.
+func OpGet(key string) Op { return Op{opJSON{Op: "get", Key: key}} }
+
+// OpPut sets a key.
+func OpPut(key string, value []byte) Op {
+	return Op{opJSON{Op: "put", Key: key, valueJSON: encodeValue(value)}}
+}
+
+// OpPutTTL sets a key that is deleted after ttl.
+func OpPutTTL(key string, value []byte, ttl time.Duration) Op {
+	op := OpPut(key, value)
+	op.json.TTL = new(ttl.Seconds())
+	return op
+}
+
+// OpDelete removes a key.
+func OpDelete(key string) Op { return Op{opJSON{Op: "delete", Key: key}} }
+
+// OpAdd adds n to a key, as Client.Add does.
+func OpAdd(key string, n int64) Op { return Op{opJSON{Op: "add", Key: key, By: &n}} }
+
+// A TxnResult is what a transaction did.
+type TxnResult struct {
+	// Succeeded reports whether the conditions held.
+	Succeeded bool
+	Revision  Revision
+	// Results has an entry for each operation of the branch that ran.
+	Results []OpResult
+}
+
+// An OpResult is what one operation did.
+type OpResult struct {
+	Key string
+	// Value is what a get read, or the decimal sum of an add.
+	Value []byte
+	// Revision is the key's after the operation: zero if it is absent.
+	Revision Revision
+	// Deleted reports whether a delete found its key.
+	Deleted bool
+}
+
+// Txn runs a transaction. Conditions that do not hold are no error: see
+// TxnResult.Succeeded. The only option that suits it is Fence.
+func (c *Client) Txn(ctx context.Context, txn Txn, options ...WriteOption) (TxnResult, error) {
+	body, err := txn.encode()
+	if err != nil {
+		return TxnResult{}, err
+	}
+	answer, err := doJSON[struct {
+		Succeeded bool     `json:"succeeded"`
+		Revision  Revision `json:"revision"`
+		Results   []struct {
+			itemJSON
+			Deleted int `json:"deleted"`
+		} `json:"results"`
+	}](ctx, c, c.write(http.MethodPost, withOptions("/v1/txn", options), body))
+	if err != nil {
+		return TxnResult{}, err
+	}
+	result, branch := TxnResult{Succeeded: answer.Succeeded, Revision: answer.Revision}, txn.Else
+	if answer.Succeeded {
+		branch = txn.Then
+	}
+	for i, r := range answer.Results[:min(len(branch), len(answer.Results))] {
+		op := branch[i].json
+		if op.Op == "delete" {
+			r.Revision = 0 // The answer has the update's.
+		}
+		result.Results = append(result.Results, OpResult{op.Key, r.bytes(), r.Revision, r.Deleted > 0})
+	}
+	return result, nil
+}
+
+func (t Txn) encode() ([]byte, error) {
+	var body struct {
+		If   []conditionJSON `json:"if,omitempty"`
+		Then []opJSON        `json:"then,omitempty"`
+		Else []opJSON        `json:"else,omitempty"`
+	}
+	var keys []string
+	for _, c := range t.If {
+		body.If, keys = append(body.If, c.json), append(keys, c.json.Key)
+	}
+	for _, op := range t.Then {
+		body.Then, keys = append(body.Then, op.json), append(keys, op.json.Key)
+	}
+	for _, op := range t.Else {
+		body.Else, keys = append(body.Else, op.json), append(keys, op.json.Key)
+	}
+	for _, key := range keys {
+		if !utf8.ValidString(key) { // The encoder would quietly make it another key.
+			return nil, invalid("the key %q is not UTF-8; encode binary names, in hex for example", key)
+		}
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(body); err != nil {
+		return nil, err
+	}
+	if out.Len() > maxTxnBytes {
+		return nil, tooLarge("the transaction, as JSON,", out.Len(), maxTxnBytes)
+	}
+	return out.Bytes(), nil
+}

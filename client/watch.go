@@ -1,0 +1,220 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+const (
+	// watchSilence is how long a stream may be silent. A node speaks every 5 s.
+	watchSilence = 7 * time.Second
+	// watchPause separates one stream from the next.
+	watchPause = 50 * time.Millisecond
+	// maxEventBytes bounds one event. A prefix delete names every key that it removes.
+	maxEventBytes = 1 << 30
+)
+
+// An Event is what one update did to the watched keys.
+type Event struct {
+	Revision Revision
+	Changes  []Change
+	// Initial marks the first event of a watch with the Initial option. Its changes
+	// are all the keys that were present at Revision, and may be none.
+	Initial bool
+}
+
+// A Change is a key's new value, or its deletion.
+type Change struct {
+	Key     string
+	Value   []byte
+	Deleted bool
+}
+
+// A WatchOption says where a watch starts.
+type WatchOption struct{ apply func(*watcher) }
+
+// After starts a watch with the first update after revision r.
+func After(r Revision) WatchOption {
+	return WatchOption{func(w *watcher) { w.after, w.placed = r, true }}
+}
+
+// Initial starts a watch with one event that holds all the present keys.
+func Initial() WatchOption { return WatchOption{func(w *watcher) { w.initial = true }} }
+
+// Watch yields the changes to a key in order, none lost and none repeated. Without
+// an option it starts once the loop over it has reached a node. It moves to another
+// node by itself when one fails, or is silent for seven seconds.
+//
+// Unless the loop breaks, the last thing yielded is an error: the context's;
+// ErrHistoryGone, if it has fallen too far behind; or ErrNotApplied, if no node has
+// served it for Config.Timeout.
+func (c *Client) Watch(ctx context.Context, key string, options ...WatchOption) iter.Seq2[Event, error] {
+	return c.watch(ctx, "/v1/watch?key="+url.QueryEscape(key), options)
+}
+
+// WatchPrefix is Watch for all the keys that begin with prefix.
+func (c *Client) WatchPrefix(ctx context.Context, prefix string, options ...WatchOption) iter.Seq2[Event, error] {
+	return c.watch(ctx, "/v1/watch?prefix="+url.QueryEscape(prefix), options)
+}
+
+func (c *Client) watch(ctx context.Context, target string, options []WatchOption) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		ctx, cancel := c.untilClosed(ctx)
+		defer cancel()
+		w := watcher{client: c, target: target, yield: yield}
+		for _, o := range options {
+			if o.apply != nil {
+				o.apply(&w)
+			}
+		}
+		if err := w.run(ctx); err != nil {
+			yield(Event{}, err)
+		}
+	}
+}
+
+// A watcher is one loop over a watch.
+type watcher struct {
+	client *Client
+	target string
+	yield  func(Event, error) bool
+	// after is the revision up to which everything has been yielded, if placed.
+	after  Revision
+	placed bool
+	// initial is set until the present keys have been yielded.
+	initial bool
+	// failingSince is when the streams began to end without a whole frame.
+	failingSince time.Time
+}
+
+var errLoopEnded = errors.New("the loop has ended")
+
+// run follows one stream after another. It returns nil if the loop breaks.
+func (w *watcher) run(ctx context.Context) error {
+	c := w.client
+	for gone := 0; ; {
+		res, err := c.do(ctx, w.request())
+		switch {
+		case errors.Is(err, ErrHistoryGone) && gone < len(c.nodes)-1:
+			gone++ // A node that caught up from a snapshot has less history than the rest.
+		case err != nil:
+			return err
+		default:
+			gone = 0
+			if err = w.follow(res.stream); errors.Is(err, errLoopEnded) {
+				return nil
+			}
+		}
+		if !sleep(ctx, watchPause) {
+			continue // To fail as any call does.
+		}
+		c.moveOn(res.from)
+		if w.failingSince.IsZero() {
+			w.failingSince = time.Now()
+		} else if time.Since(w.failingSince) > c.timeout {
+			return &failure{outcome: ErrNotApplied, text: fmt.Sprintf("not served: the watch keeps breaking (%s: %v)", res.from.address.Host, err)}
+		}
+	}
+}
+
+func (w *watcher) request() request {
+	req := read(w.target, alone)
+	req.streamed = true
+	if w.placed {
+		req.target += "&after=" + w.after.text()
+	}
+	if w.initial {
+		// The node gathers the keys before it answers.
+		req.target, req.manner = req.target+"&initial=true", slow
+	}
+	return req
+}
+
+// follow yields a stream's events until it breaks.
+func (w *watcher) follow(s *stream) error {
+	defer s.Close()
+	s.limits = limits{patience: watchSilence}
+	lines := bufio.NewScanner(s)
+	lines.Buffer(nil, maxEventBytes)
+	// The present keys are held back until all have come. If the stream breaks
+	// first, the next one starts afresh, and the caller never sees a mixture.
+	var changes []Change
+	for {
+		f, err := readFrame(lines)
+		if err != nil {
+			return err
+		}
+		if changes = append(changes, f.changes...); !f.hasID {
+			continue
+		}
+		event := Event{f.id, changes, w.initial}
+		news := w.initial || len(changes) > 0 && (!w.placed || f.id > w.after)
+		w.after, w.placed, w.initial = max(w.after, f.id), true, false
+		changes, w.failingSince = nil, time.Time{}
+		if news && !w.yield(event, nil) {
+			return errLoopEnded
+		}
+	}
+}
+
+// A frame is one Server-Sent Event.
+type frame struct {
+	id      Revision
+	hasID   bool
+	changes []Change
+}
+
+// readFrame returns a frame only once its closing blank line has come.
+func readFrame(lines *bufio.Scanner) (f frame, err error) {
+	failed := false
+	for lines.Scan() {
+		if len(lines.Bytes()) == 0 {
+			return f, nil
+		}
+		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
+		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
+		case "event":
+			failed = string(value) == "error"
+		case "id":
+			var id uint64
+			id, err = strconv.ParseUint(string(value), 10, 64)
+			f.id, f.hasID = Revision(id), true
+		case "data":
+			if failed {
+				return f, (&response{body: value}).refusal()
+			}
+			f.changes, err = decodeChanges(value)
+		}
+		if err != nil {
+			return f, err
+		}
+	}
+	if lines.Err() != nil {
+		return f, lines.Err()
+	}
+	return f, errors.New("the stream ended")
+}
+
+func decodeChanges(data []byte) ([]Change, error) {
+	var event struct {
+		Changes []struct {
+			Type string `json:"type"`
+			Key  string `json:"key"`
+			valueJSON
+		} `json:"changes"`
+	}
+	err := json.Unmarshal(data, &event)
+	changes := make([]Change, len(event.Changes))
+	for i, c := range event.Changes {
+		changes[i] = Change{c.Key, c.bytes(), c.Type == "delete"}
+	}
+	return changes, err
+}
