@@ -1,6 +1,7 @@
 package election
 
 import (
+	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -95,14 +96,7 @@ func (e *Elector) onPong(p *peer, pong *wire.Pong) {
 
 // watchView ends a view, formed or not, that cannot make progress.
 func (e *Elector) watchView() {
-	if e.view == nil {
-		return
-	}
-	if e.host.Condition().DiskStalled && e.view.Majority(e.diskKeepsUp) {
-		e.End(cluster.Cause{Reason: cluster.DiskTrouble, Node: e.Self.ID})
-		return
-	}
-	if e.now < e.heartbeat.blameAfter {
+	if e.view == nil || e.now < e.heartbeat.blameAfter {
 		return
 	}
 	for _, m := range e.view.Members {
@@ -116,6 +110,9 @@ func (e *Elector) watchView() {
 		case e.now.Since(max(p.answered, e.since)) > progressTimeout:
 			e.End(cluster.Cause{Reason: cluster.NoProgress, Node: m.ID})
 			return
+		case p.SlowDisk && !p.Fit && e.betterDisks():
+			e.End(cluster.Cause{Reason: cluster.DiskTrouble, Node: m.ID})
+			return
 		}
 	}
 	if e.phase != active && e.now >= e.giveUpAt {
@@ -123,11 +120,11 @@ func (e *Elector) watchView() {
 	}
 }
 
-// diskKeepsUp reports whether another member's disk does. A node with a stalled
-// disk steps out only if that helps: the others may share its disk.
-func (e *Elector) diskKeepsUp(rank int) bool {
-	m := e.view.Members[rank]
-	return m != e.Self && !e.peer(m.ID).SlowDisk
+// betterDisks reports whether nodes whose disks keep up could form a view. If
+// not, dropping a member for its disk would only stop the reads as well.
+func (e *Elector) betterDisks() bool {
+	p := e.plan(allIDs)
+	return p != nil && p.roster.Majority(among(slices.DeleteFunc(p.nodes, func(n Node) bool { return n.SlowDisk })))
 }
 
 // ServingUntil returns how long the active view may be taken to work. TTLs do

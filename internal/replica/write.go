@@ -95,7 +95,7 @@ func (r *Replica) refusal() error {
 	switch err := r.diskError(); {
 	case r.leaving:
 		return r.unavailable(ErrNotApplied)
-	case err != nil && r.session != nil: // Then no other node can take over.
+	case err != nil && r.session != nil: // The others may be no better off.
 		return fmt.Errorf("%w: %w", ErrNotApplied, err)
 	case err != nil, r.session == nil && r.elector.Removed():
 		return r.unavailable(ErrNotApplied)
