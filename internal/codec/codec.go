@@ -14,17 +14,17 @@ import (
 // ErrMalformed reports input that no encoder of this version produced.
 var ErrMalformed = errors.New("malformed encoding")
 
-// maxListBytes bounds the memory that the lists of one value may take, so that
-// a few forged bytes cannot claim a huge allocation.
-const maxListBytes = 8 << 20
+// MaxClaimBytes bounds the memory that one decoder gives to lists, strings and
+// nested values, so that a few forged bytes cannot claim a huge allocation.
+const MaxClaimBytes = 16 << 20
 
 // A Coder walks the fields of a value, writing or reading each.
 type Coder struct {
-	buf       []byte
-	decoding  bool
-	trusting  bool
-	failed    bool
-	listBytes int
+	buf      []byte
+	decoding bool
+	trusting bool
+	failed   bool
+	claimed  int
 }
 
 // Encoder returns a Coder that appends to dst.
@@ -34,7 +34,7 @@ func Encoder(dst []byte) Coder { return Coder{buf: dst} }
 func Decoder(src []byte) Coder { return Coder{buf: src, decoding: true} }
 
 // TrustingDecoder is like Decoder, for input that this process has checksummed.
-// Its lists may be of any length.
+// It may claim any amount of memory.
 func TrustingDecoder(src []byte) Coder { return Coder{buf: src, decoding: true, trusting: true} }
 
 // Decoding reports whether c fills fields in.
@@ -60,6 +60,33 @@ func (c *Coder) End() error {
 		c.Fail()
 	}
 	return c.Err()
+}
+
+// Claim counts memory that decoding takes, and reports whether it may be taken.
+// An encoder counts too, and is never refused.
+func (c *Coder) Claim(bytes int) bool {
+	if c.claimed += bytes; c.claimed > MaxClaimBytes && c.decoding && !c.trusting {
+		c.Fail()
+	}
+	return !c.failed
+}
+
+// Claimed returns the sum of the claims so far.
+func (c *Coder) Claimed() int { return c.claimed }
+
+// Nested returns a decoder of bytes that c has read, which shares c's budget.
+// Pass it to EndNested afterwards.
+func (c *Coder) Nested(src []byte) Coder {
+	inner := *c
+	inner.buf = src
+	return inner
+}
+
+// EndNested takes over the claims of a nested decoder, and any failure.
+func (c *Coder) EndNested(inner *Coder) {
+	if c.claimed = inner.claimed; inner.End() != nil {
+		c.Fail()
+	}
 }
 
 // Uint codes an unsigned integer as a varint.
@@ -112,10 +139,11 @@ func Bytes(c *Coder, v *[]byte) {
 func String[T ~string](c *Coder, v *T) {
 	n := uint64(len(*v))
 	Uint(c, &n)
-	if c.decoding {
-		*v = T(c.take(n))
-	} else {
+	if !c.decoding {
+		c.Claim(len(*v))
 		c.buf = append(c.buf, *v...)
+	} else if text := c.take(n); c.Claim(len(text)) {
+		*v = T(text)
 	}
 }
 
@@ -133,17 +161,16 @@ func Fixed(c *Coder, v []byte) {
 func Len[S ~[]T, T any](c *Coder, list *S) int {
 	n := uint64(len(*list))
 	Uint(c, &n)
+	var element T
+	elementBytes := int(unsafe.Sizeof(element))
 	if !c.decoding {
+		c.Claim(len(*list) * elementBytes)
 		return len(*list)
 	}
-	*list = nil
-	if n == 0 {
-		return 0
-	}
-	var element T
-	c.listBytes += int(min(n, maxListBytes+1)) * int(unsafe.Sizeof(element))
-	if n > uint64(len(c.buf)) || c.listBytes > maxListBytes && !c.trusting {
+	if *list = nil; n > uint64(len(c.buf)) { // Each element takes a byte or more.
 		c.Fail()
+	}
+	if c.failed || n == 0 || !c.Claim(int(n)*elementBytes) {
 		return 0
 	}
 	*list = make(S, n)

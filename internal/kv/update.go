@@ -1,6 +1,8 @@
 package kv
 
 import (
+	"unsafe"
+
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/codec"
 )
@@ -24,6 +26,8 @@ type Update struct {
 	Forget Revision
 
 	encoded []byte
+	// claim is the memory that a decoder takes for the update.
+	claim int
 }
 
 // An Access is what an update saw of one key, and what it does to it.
@@ -104,7 +108,7 @@ func (u *Update) Seal() {
 	}
 	c := codec.Encoder(make([]byte, 0, size))
 	u.codeFields(&c)
-	u.encoded = c.Buffer()
+	u.encoded, u.claim = c.Buffer(), c.Claimed()
 }
 
 // Encoded returns the bytes of a sealed or decoded update.
@@ -112,24 +116,30 @@ func (u *Update) Encoded() []byte { return u.encoded }
 
 // DecodeUpdate reads an update, which then aliases encoded.
 func DecodeUpdate(encoded []byte) (*Update, error) {
-	u := &Update{encoded: encoded}
 	c := codec.Decoder(encoded)
-	u.codeFields(&c)
+	u := decodeUpdate(&c)
 	return u, c.End()
+}
+
+func decodeUpdate(c *codec.Coder) *Update {
+	u, before := &Update{encoded: c.Buffer()}, c.Claimed()
+	u.codeFields(c)
+	u.claim = c.Claimed() - before
+	return u
 }
 
 // CodeUpdate lays a sealed update out for package codec.
 func CodeUpdate(c *codec.Coder, u **Update) {
 	if !c.Decoding() {
+		c.Claim((*u).claim)
 		codec.Bytes(c, &(*u).encoded)
 		return
 	}
 	var encoded []byte
 	codec.Bytes(c, &encoded)
-	var err error
-	if *u, err = DecodeUpdate(encoded); err != nil {
-		c.Fail()
-	}
+	inner := c.Nested(encoded)
+	*u = decodeUpdate(&inner)
+	c.EndNested(&inner)
 }
 
 // CodeUpdates lays a list of sealed updates out for package codec.
@@ -142,6 +152,7 @@ func CodeUpdates(c *codec.Coder, list *[]*Update) {
 }
 
 func (u *Update) codeFields(c *codec.Coder) {
+	c.Claim(int(unsafe.Sizeof(*u)))
 	codec.Uint(c, &u.Epoch)
 	codec.Uint(c, &u.Revision)
 	for i := range codec.Len(c, &u.Accesses) {

@@ -81,7 +81,8 @@ func (k Kind) Electoral() bool { return k >= KindEnd }
 
 // An Encoder gathers messages into a frame. The zero Encoder is ready to use.
 type Encoder struct {
-	coder codec.Coder
+	coder    codec.Coder
+	messages int
 }
 
 // Append adds a message to the frame.
@@ -91,6 +92,14 @@ func (e *Encoder) Append(m Message) {
 	codec.Uint(&e.coder, &m.Epoch)
 	codec.Uint(&e.coder, &m.Time)
 	m.Body.code(&e.coder)
+	e.messages++
+}
+
+// Full reports that the frame must be sent before the next Append, or Decode
+// might refuse it. Most of a decoder's budget is kept for the last message: a
+// History of many small accesses takes twenty times its size.
+func (e *Encoder) Full() bool {
+	return e.messages >= MaxFrameMessages || e.coder.Claimed() >= codec.MaxClaimBytes/8
 }
 
 // Frame returns the frame so far. It is valid until the next Append.
@@ -102,14 +111,15 @@ func (e *Encoder) Reset() {
 	if cap(e.Frame()) > maxKeptBytes {
 		*e = Encoder{}
 	}
-	e.coder = codec.Encoder(e.Frame()[:0])
+	*e = Encoder{coder: codec.Encoder(e.Frame()[:0])}
 }
 
 // MaxFrameMessages bounds the messages in one frame, and so what a few bytes
 // can make a decoder allocate.
 const MaxFrameMessages = 4096
 
-// Decode appends a frame's messages to dst. They alias the frame.
+// Decode appends a frame's messages to dst. They alias the frame, and beyond
+// their fixed sizes take at most codec.MaxClaimBytes between them.
 func Decode(dst []Message, frame []byte) ([]Message, error) {
 	c := codec.Decoder(frame)
 	for count := 1; len(c.Buffer()) > 0; count++ {
