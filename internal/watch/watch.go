@@ -9,6 +9,7 @@ package watch
 
 import (
 	"bytes"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -17,8 +18,12 @@ import (
 	"github.com/latchkey-kv/latchkey/store"
 )
 
-// maxQueuedBytes bounds a watcher's queue, and what it reads of the history at a time.
-const maxQueuedBytes = 128 << 10
+const (
+	// maxQueuedBytes bounds a watcher's queue, and what it reads of the history at a time.
+	maxQueuedBytes = 128 << 10
+	// changeBytes is what a queued change takes beside its key and value.
+	changeBytes = 96
+)
 
 // A Filter selects one key, or all that begin with it.
 type Filter struct {
@@ -28,15 +33,6 @@ type Filter struct {
 
 func (f Filter) matches(key string) bool {
 	return key == f.Key || f.Prefix && strings.HasPrefix(key, f.Key)
-}
-
-// narrow returns the part of an event that f selects.
-func (f Filter) narrow(e kv.Event) kv.Event {
-	other := func(c kv.Change) bool { return !f.matches(c.Key) }
-	if slices.ContainsFunc(e.Changes, other) {
-		e.Changes = slices.DeleteFunc(slices.Clone(e.Changes), other)
-	}
-	return e
 }
 
 // A Hub is the watchers of one store. It is safe for concurrent use.
@@ -63,33 +59,45 @@ func (h *Hub) Publish(u *kv.Update, outcome kv.Outcome) {
 	if h.published = u.Revision; len(h.watchers) == 0 {
 		return
 	}
-	event := u.Event(outcome)
-	var hit []Filter
-	look := func(f Filter) {
-		if h.watchers[f] != nil && !slices.Contains(hit, f) {
-			hit = append(hit, f)
+	shares := make(map[Filter]*share)
+	for _, c := range u.Event(outcome).Changes {
+		owned := false
+		for f := range h.filtersOf(c.Key) {
+			if shares[f] == nil {
+				shares[f] = new(share)
+			}
+			s := shares[f]
+			if s.bytes += changeBytes + len(c.Key) + len(c.Value); s.bytes > maxQueuedBytes {
+				continue // No queue can take it.
+			}
+			if !owned {
+				c.Value, owned = bytes.Clone(c.Value), true // Or a queue would pin whole frames.
+			}
+			s.changes = append(s.changes, c)
 		}
 	}
-	for _, c := range event.Changes {
-		look(Filter{Key: c.Key})
-		for i := 0; i < len(h.lengths) && h.lengths[i] <= len(c.Key); {
-			look(Filter{Key: c.Key[:h.lengths[i]], Prefix: true})
-			i, _ = slices.BinarySearch(h.lengths, h.lengths[i]+1)
+	for f, s := range shares {
+		for w := range h.watchers[f] {
+			w.enqueue(kv.Event{Revision: u.Revision, Changes: s.changes}, s.bytes)
 		}
-	}
-	if len(hit) > 0 {
-		h.deliver(event, hit)
 	}
 }
 
-func (h *Hub) deliver(event kv.Event, to []Filter) {
-	for i, c := range event.Changes {
-		event.Changes[i].Value = bytes.Clone(c.Value) // Or a queue would pin whole frames.
-	}
-	for _, f := range to {
-		narrowed := f.narrow(event)
-		for w := range h.watchers[f] {
-			w.enqueue(narrowed)
+// A share is the part of one update that a filter selects.
+type share struct {
+	changes []kv.Change
+	bytes   int
+}
+
+// filtersOf yields the watched filters that select a key.
+func (h *Hub) filtersOf(key string) iter.Seq[Filter] {
+	return func(yield func(Filter) bool) {
+		offer := func(f Filter) bool { return h.watchers[f] == nil || yield(f) }
+		if !offer(Filter{Key: key}) {
+			return
+		}
+		for i := 0; i < len(h.lengths) && h.lengths[i] <= len(key) && offer(Filter{Key: key[:h.lengths[i]], Prefix: true}); {
+			i, _ = slices.BinarySearch(h.lengths, h.lengths[i]+1)
 		}
 	}
 }
@@ -98,12 +106,12 @@ func (h *Hub) deliver(event kv.Event, to []Filter) {
 func (h *Hub) Skip(to kv.Revision) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.published = to
 	for _, set := range h.watchers {
 		for w := range set {
-			w.overflow(to)
+			w.overflow(h.published, to)
 		}
 	}
+	h.published = to
 }
 
 // A Watcher follows the keys of one filter. One goroutine at a time may use it.
@@ -119,6 +127,11 @@ type Watcher struct {
 	gap         kv.Revision
 	queue       []kv.Event
 	queuedBytes int
+	// live is set while the queue holds all that Poll has yet to return.
+	live bool
+	// quiet is a revision up to which there was nothing more to return. A watcher
+	// of a quiet key thus needs no history from before its overflow.
+	quiet kv.Revision
 }
 
 // Watch returns a watcher of the changes after a revision. The caller closes it.
@@ -126,7 +139,7 @@ func (h *Hub) Watch(f Filter, after kv.Revision) *Watcher {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	w := &Watcher{hub: h, filter: f, wake: make(chan struct{}, 1), after: after}
-	w.overflow(h.published)
+	w.overflow(after, h.published)
 	if h.watchers[f] == nil {
 		h.watchers[f] = make(map[*Watcher]struct{})
 		if i, _ := slices.BinarySearch(h.lengths, len(f.Key)); f.Prefix {
@@ -150,21 +163,24 @@ func (w *Watcher) Close() {
 	}
 }
 
-func (w *Watcher) enqueue(e kv.Event) {
-	const changeBytes = 96
-	for _, c := range e.Changes {
-		w.queuedBytes += changeBytes + len(c.Key) + len(c.Value)
-	}
-	if w.queuedBytes > maxQueuedBytes {
-		w.overflow(e.Revision)
+func (w *Watcher) enqueue(e kv.Event, bytes int) {
+	if w.queuedBytes += bytes; w.queuedBytes > maxQueuedBytes {
+		w.overflow(e.Revision-1, e.Revision)
 		return
 	}
 	w.queue = append(w.queue, e)
 	w.signal()
 }
 
-func (w *Watcher) overflow(through kv.Revision) {
-	w.gap, w.queue, w.queuedBytes = through, nil, 0
+// overflow leaves to the history what is queued, and the updates in a range.
+func (w *Watcher) overflow(after, through kv.Revision) {
+	if len(w.queue) > 0 {
+		after = w.queue[0].Revision - 1
+	}
+	if w.live {
+		w.quiet = after
+	}
+	w.gap, w.queue, w.queuedBytes, w.live = through, nil, 0, false
 	w.signal()
 }
 
@@ -185,8 +201,8 @@ func (w *Watcher) Poll() (events []kv.Event, through kv.Revision, err error) {
 	h := w.hub
 	h.mu.Lock()
 	gap, published := w.gap, h.published
-	if w.after >= gap {
-		events, w.queue, w.queuedBytes = w.queue, nil, 0
+	if w.after = max(w.after, w.quiet); w.after >= gap {
+		events, w.queue, w.queuedBytes, w.live = w.queue, nil, 0, true
 	}
 	h.mu.Unlock()
 	if w.after < gap {
@@ -203,7 +219,8 @@ func (w *Watcher) readGap(gap kv.Revision) (events []kv.Event, through kv.Revisi
 		return nil, w.after, err
 	}
 	for _, a := range list {
-		if e := w.filter.narrow(a.Update.Event(a.Outcome)); len(e.Changes) > 0 {
+		e := a.Update.Event(a.Outcome)
+		if e.Changes = slices.DeleteFunc(e.Changes, func(c kv.Change) bool { return !w.filter.matches(c.Key) }); len(e.Changes) > 0 {
 			events = append(events, e)
 		}
 		w.after = a.Update.Revision
