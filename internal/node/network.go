@@ -35,10 +35,9 @@ type identity struct {
 
 // An outlet gathers what one turn of the loop sends to one peer.
 type outlet struct {
-	to       cluster.NodeID
-	conn     *link.Conn
-	frame    wire.Encoder
-	messages int
+	to    cluster.NodeID
+	conn  *link.Conn
+	frame wire.Encoder
 }
 
 func openNetwork(n *Node) (_ *network, err error) {
@@ -124,7 +123,7 @@ func (net *network) send(to cluster.NodeID, m wire.Message) {
 	for _, o := range net.outlets {
 		if o.to == to {
 			o.frame.Append(m)
-			if o.messages++; o.messages == wire.MaxFrameMessages || len(o.frame.Frame()) >= frameBytes {
+			if o.frame.Full() || len(o.frame.Frame()) >= frameBytes {
 				o.flush()
 			}
 		}
@@ -133,7 +132,7 @@ func (net *network) send(to cluster.NodeID, m wire.Message) {
 
 func (net *network) flush() {
 	for _, o := range net.outlets {
-		if o.messages > 0 {
+		if len(o.frame.Frame()) > 0 {
 			o.flush()
 		}
 	}
@@ -142,5 +141,4 @@ func (net *network) flush() {
 func (o *outlet) flush() {
 	o.conn.Send(o.frame.Frame())
 	o.frame.Reset()
-	o.messages = 0
 }
