@@ -1,0 +1,214 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/latchkey-kv/latchkey/bench/internal/load"
+	"github.com/latchkey-kv/latchkey/bench/internal/report"
+	"github.com/latchkey-kv/latchkey/bench/internal/system"
+)
+
+var peersSuite = suite{
+	name: "peers", about: "Latchkey beside etcd and NATS, and the limits of the machine",
+	rounds: 3, run: runPeers,
+	workloads: []string{"put-lone", "put", "put-hot", "get-lone", "get", "counter", "lock"},
+}
+
+// A contest is a workload and the ratios to the faster peer that Latchkey must reach.
+type contest struct {
+	name, title      string
+	workload         load.Workload
+	overHTTP, overGo report.Ratio
+	aim              report.Ratio // For the Go client.
+}
+
+func contests(data load.Dataset) []contest {
+	return []contest{
+		{"put-lone", "PUT, 1 caller", load.Put(data, 1), 1.1, 1.2, 2},
+		{"put", "PUT, 64 callers, " + report.Count(data.Keys) + " keys", load.Put(data, manyCallers), 0.8, 1.25, 2},
+		{"put-hot", "PUT, 64 callers, one key", load.Put(hotKey, manyCallers), 0.8, 1.5, 3},
+		{"get-lone", "GET, 1 caller", load.Get(data, 1), 1.3, 1.5, 2.5},
+		{"get", "GET, 64 callers", load.Get(data, manyCallers), 1.2, 2.5, 3},
+		{"counter", "One counter, 64 callers", load.Count(manyCallers), 30, 60, 100},
+		{"lock", "One lock, 16 callers", load.Lock(lockCallers), 4, 4, 10},
+	}
+}
+
+func runPeers(ctx context.Context, b *bench) error {
+	data := dataset(b.keys)
+	chosen := slices.DeleteFunc(contests(data), func(c contest) bool { return !b.workloads.has(c.name) })
+	prepare := func(name string, target load.Target) error {
+		if !b.workloads.hasAny("put-lone", "put", "get-lone", "get") {
+			return nil
+		}
+		return b.preload(ctx, name, target, data, 0)
+	}
+
+	var subjects []subject
+	if b.systems.hasAny(viaHTTP, viaGo) {
+		cluster, err := b.shop.StartLatchkey(ctx, system.Setup{Nodes: 3})
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		if err := prepare("latchkey", cluster.OverGo()); err != nil {
+			return err
+		}
+		subjects = []subject{{viaHTTP, cluster.OverHTTP(), cluster}, {viaGo, cluster.OverGo(), cluster}}
+		subjects = slices.DeleteFunc(subjects, func(s subject) bool { return !b.systems.has(s.name) })
+	}
+	for _, other := range []struct {
+		name  string
+		start func(context.Context) (*system.Peer, error)
+	}{{etcd, b.shop.StartEtcd}, {nats, b.shop.StartNATS}} {
+		if !b.systems.has(other.name) {
+			continue
+		}
+		peer, err := other.start(ctx)
+		if err != nil {
+			return err
+		}
+		defer peer.Close()
+		if err := prepare(other.name, peer.Target); err != nil {
+			return err
+		}
+		subjects = append(subjects, subject{name: other.name, target: peer.Target})
+	}
+
+	for round := range b.rounds {
+		for _, c := range chosen {
+			for _, s := range rotated(subjects, round) {
+				if c.name != "lock" || s.name != nats {
+					b.settle(ctx)
+					b.measure(ctx, c.name, s, c.workload, b.plan())
+				}
+			}
+		}
+		b.fail(ctx, "limits", b.measureLimits(ctx))
+	}
+	versions, err := b.shop.PeerVersions(ctx)
+	b.fail(ctx, "versions", err)
+	b.tabulateRatios(chosen, versions)
+	b.tabulateFigures(chosen)
+	if b.chart == "" || ctx.Err() != nil {
+		return nil
+	}
+	return os.WriteFile(b.chart, []byte(b.chartOf(chosen).SVG()), 0o644)
+}
+
+// measureLimits measures what no system could beat on this machine, beside the
+// workloads that it bounds.
+func (b *bench) measureLimits(ctx context.Context) error {
+	if b.systems.has(empty) {
+		for _, line := range []struct {
+			name    string
+			callers int
+		}{{"get-lone", 1}, {"get", manyCallers}} {
+			if b.workloads.has(line.name) {
+				if err := b.measureEmpty(ctx, line.name, line.callers); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if b.systems.has(disk) && b.workloads.has("put-lone") {
+		file, err := b.shop.OpenDisk(valueBytes)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		b.measure(ctx, "put-lone", subject{name: disk}, load.Repeat(1, file.Commit), b.plan())
+	}
+	return nil
+}
+
+func (b *bench) measureEmpty(ctx context.Context, workload string, callers int) error {
+	server, call, err := b.shop.StartEmpty(ctx)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	b.settle(ctx)
+	b.measure(ctx, workload, subject{name: empty, target: server.Target}, load.Repeat(callers, call), b.plan())
+	return nil
+}
+
+func (b *bench) tabulateRatios(chosen []contest, versions string) {
+	rates := b.table("Latchkey's rate over the faster peer's",
+		"Workload", "Faster peer", "Plain HTTP", "Target", "Go client", "Target", "Aim")
+	rates.Note = "A ratio within 20% of 1 is level. The peers are " + versions + "." +
+		" NATS reads promise less: any replica answers, and may be behind. The peers' counters are compare-and-swap loops;" +
+		" JetStream's counter streams are not part of its KV and are not measured. etcd's lock is its mutex, and NATS KV has none."
+	costs := b.table("Latchkey's p99 and peak memory over etcd's",
+		"Workload", "p99, plain HTTP", "p99, Go client", "RssAnon", "RSS")
+	costs.Note = "The target is 1 or less. RSS also counts mapped files, which the kernel can take back."
+
+	for _, c := range chosen {
+		plain, coalesced, theirs := b.summary(c.name, viaHTTP), b.summary(c.name, viaGo), b.summary(c.name, etcd)
+		faster, best := report.Absent, 0.0
+		for _, peer := range []string{etcd, nats} {
+			if rate := b.summary(c.name, peer).Rate; rate > best {
+				faster, best = titles[peer], rate
+			}
+		}
+		overHTTP, overGo := report.RatioOf(plain.Rate, best), report.RatioOf(coalesced.Rate, best)
+		rates.Add(c.title, faster,
+			overHTTP.Standing(), fmt.Sprintf("%g %s", float64(c.overHTTP), report.AtLeast(overHTTP, c.overHTTP)),
+			overGo.Standing(), fmt.Sprintf("%g %s", float64(c.overGo), report.AtLeast(overGo, c.overGo)),
+			fmt.Sprintf("%g", float64(c.aim)))
+
+		memory := plain.Memory.Max(coalesced.Memory)
+		row := []string{c.title}
+		for _, cost := range []report.Ratio{
+			report.RatioOf(plain.P99, theirs.P99), report.RatioOf(coalesced.P99, theirs.P99),
+			report.RatioOf(memory.Anon, theirs.Memory.Anon), report.RatioOf(memory.RSS, theirs.Memory.RSS),
+		} {
+			if cost == 0 {
+				row = append(row, report.Absent)
+			} else {
+				row = append(row, cost.String()+" "+report.AtMost(cost, 1))
+			}
+		}
+		costs.Add(row...)
+	}
+}
+
+var figureColumns = []string{"Rate/s", "Range", "p50", "p99", "CPU/op, servers", "CPU/op, generator", "RssAnon", "RSS"}
+
+func figureCells(s load.Summary) []string {
+	return []string{
+		report.Rate(s.Rate), report.Rate(s.MinRate) + "–" + report.Rate(s.MaxRate), report.Time(s.P50), report.Time(s.P99),
+		report.Time(s.ServerCPU), report.Time(s.GeneratorCPU), report.Bytes(s.Memory.Anon), report.Bytes(s.Memory.RSS),
+	}
+}
+
+func (b *bench) tabulateFigures(chosen []contest) {
+	table := b.table("Three nodes, 256-byte values", append([]string{"Workload", "System"}, figureColumns...)...)
+	table.Note = fmt.Sprintf("Medians of %d × %s. CPU is that of all nodes together; memory is the peak of the largest.", b.rounds, b.duration)
+	for _, c := range chosen {
+		for _, name := range systemNames {
+			if s := b.summary(c.name, name); s.Rounds > 0 {
+				table.Add(append([]string{c.title, titles[name]}, figureCells(s)...)...)
+			}
+		}
+	}
+}
+
+func (b *bench) chartOf(chosen []contest) report.Chart {
+	chart := report.Chart{Title: "Operations a second on three nodes: median and range. Each workload has its own scale."}
+	for _, c := range chosen {
+		group := report.Group{Title: c.title}
+		for _, name := range []string{viaGo, viaHTTP, etcd, nats} {
+			if s := b.summary(c.name, name); s.Rounds > 0 {
+				group.Bars = append(group.Bars, report.Bar{
+					Label: titles[name], Rate: s.Rate, Min: s.MinRate, Max: s.MaxRate, Ours: name == viaGo || name == viaHTTP,
+				})
+			}
+		}
+		chart.Groups = append(chart.Groups, group)
+	}
+	return chart
+}
