@@ -20,6 +20,11 @@ import (
 const (
 	exitFailed = 1
 	exitUsage  = 2
+	// exitNotFound is for an absent key, exitRefused for a condition or a fence that
+	// did not hold, and exitUnknown for a write that may have been applied.
+	exitNotFound = 3
+	exitRefused  = 4
+	exitUnknown  = 5
 )
 
 // An exitError ends the program with a status of its own, and with a message
@@ -40,6 +45,18 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newGetCommand(),
+		newPutCommand(),
+		newDeleteCommand(),
+		newListCommand(),
+		newWatchCommand(),
+		newLockCommand(),
+		newStatusCommand(),
+		newVerifyCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
+		newMemberCommand(),
+		newBenchCommand(),
 		newVersionCommand(),
 	)
 	return root

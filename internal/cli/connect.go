@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/latchkey-kv/latchkey/client"
+)
+
+// A remote is a command that talks to a cluster, with the flags that all such
+// commands share.
+type remote struct {
+	*cobra.Command
+	endpoints, token, caFile string
+	timeout                  time.Duration
+	json                     bool
+}
+
+// newRemote makes cmd connect and then call run.
+func newRemote(cmd *cobra.Command, run func(r *remote, c *client.Client, args []string) error) *cobra.Command {
+	r := &remote{Command: cmd}
+	flags := cmd.Flags()
+	// The environment is not given as defaults, or --help would print the token.
+	flags.StringVar(&r.endpoints, "endpoints", "", "the nodes, as host:port or URLs with commas between ($LATCHKEY_ENDPOINTS, or 127.0.0.1:7001)")
+	flags.StringVar(&r.token, "token", "", "an API token ($LATCHKEY_TOKEN, which other users cannot see in ps)")
+	flags.StringVar(&r.caFile, "ca-file", "", "a PEM file of authorities to trust; makes host:port mean https ($LATCHKEY_CA_FILE)")
+	flags.DurationVar(&r.timeout, "timeout", 10*time.Second, "how long to keep trying a call")
+	flags.BoolVar(&r.json, "json", false, "print JSON")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if r.timeout <= 0 {
+			return usageError("--timeout is %v; give a positive duration, such as 10s", r.timeout)
+		}
+		if flags.Changed("endpoints") && len(splitList(r.endpoints)) == 0 {
+			return usageError("--endpoints is empty; name at least one node, as host:port")
+		}
+		c, err := client.New(r.config())
+		if err != nil {
+			return exitError{exitUsage, err}
+		}
+		defer c.Close()
+		return withExitStatus(run(r, c, args))
+	}
+	return cmd
+}
+
+func (r *remote) config() client.Config {
+	return client.Config{
+		Endpoints: splitList(cmp.Or(r.endpoints, strings.TrimSpace(os.Getenv("LATCHKEY_ENDPOINTS")), "127.0.0.1:7001")),
+		Token:     cmp.Or(r.token, os.Getenv("LATCHKEY_TOKEN")),
+		CAFile:    cmp.Or(r.caFile, os.Getenv("LATCHKEY_CA_FILE")),
+		Timeout:   r.timeout,
+	}
+}
+
+func splitList(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
+func usageError(format string, args ...any) error {
+	return exitError{exitUsage, fmt.Errorf(format, args...)}
+}
+
+// withExitStatus gives the failures that scripts branch on statuses of their own.
+func withExitStatus(err error) error {
+	_, has := errors.AsType[exitError](err)
+	switch {
+	case has:
+		return err
+	case errors.Is(err, client.ErrOutcomeUnknown):
+		return exitError{exitUnknown, err}
+	case errors.Is(err, client.ErrNotFound):
+		return exitError{exitNotFound, err}
+	case errors.Is(err, client.ErrConditionFailed), errors.Is(err, client.ErrLockLost):
+		return exitError{exitRefused, err}
+	case errors.Is(err, client.ErrUnauthorized):
+		return fmt.Errorf("%w\nSet LATCHKEY_TOKEN, or pass --token", err)
+	}
+	return err
+}
+
+// print writes one result: as a line of JSON with --json, and else as text.
+func (r *remote) print(asJSON any, format string, args ...any) error {
+	if r.json {
+		return printJSON(r.OutOrStdout(), asJSON)
+	}
+	_, err := fmt.Fprintf(r.OutOrStdout(), format, args...)
+	return err
+}
+
+func printJSON(out io.Writer, value any) error {
+	var encoded, safe strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
+		if r >= 0x7f && unicode.IsControl(r) { // JSON allows these, and terminals obey them.
+			fmt.Fprintf(&safe, `\u%04x`, r)
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	_, err := io.WriteString(out, safe.String())
+	return err
+}
+
+// valueJSON is a value as the API's JSON carries it.
+type valueJSON struct {
+	Text   *string `json:"value,omitempty"`
+	Binary []byte  `json:"value_base64,omitempty"`
+}
+
+func valueOf(value []byte) valueJSON {
+	if utf8.Valid(value) {
+		return valueJSON{Text: new(string(value))}
+	}
+	return valueJSON{Binary: value}
+}
+
+// onTerminal reports whether a reader or a writer is a terminal.
+func onTerminal[Stream any](stream Stream) bool {
+	file, isFile := any(stream).(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
+
+// newProgress returns a bar that shows only on a terminal, and is gone once closed.
+func newProgress(cmd *cobra.Command, what string, total int64, more ...progressbar.Option) *progressbar.ProgressBar {
+	return progressbar.NewOptions64(max(total, 1), append(more,
+		progressbar.OptionSetDescription(what),
+		progressbar.OptionSetWriter(cmd.ErrOrStderr()),
+		progressbar.OptionSetVisibility(onTerminal(cmd.ErrOrStderr())),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetWidth(30),
+		progressbar.OptionClearOnFinish(),
+	)...)
+}

@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/client"
+)
+
+const maxValueBytes = 1 << 20
+
+type itemJSON struct {
+	Key string `json:"key"`
+	valueJSON
+	Revision client.Revision `json:"revision"`
+	Size     *int            `json:"size,omitempty"`
+	TTL      float64         `json:"ttl,omitempty"`
+	TTLLeft  float64         `json:"ttl_left,omitempty"`
+	Lock     string          `json:"lock,omitempty"`
+}
+
+func itemOf(item client.Item) itemJSON {
+	return itemJSON{item.Key, valueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock}
+}
+
+func addConsistencyFlag(cmd *cobra.Command, to *string) {
+	cmd.Flags().StringVar(to, "consistency", string(client.Lease), "lease, quorum or stale")
+	choices := []string{string(client.Lease), string(client.Quorum), string(client.Stale)}
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("consistency", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func newGetCommand() *cobra.Command {
+	var consistency string
+	cmd := newRemote(&cobra.Command{
+		Use:               "get KEY",
+		Short:             "Print a key's value",
+		Long:              "Print a key's value: byte for byte, unless the output is a terminal. Exits 3 if the key is absent.",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(r *remote, c *client.Client, args []string) error {
+		item, err := c.Get(r.Context(), args[0], client.WithConsistency(client.Consistency(consistency)))
+		if errors.Is(err, client.ErrNotFound) {
+			return exitError{exitNotFound, fmt.Errorf("there is no key %q", args[0])}
+		} else if err != nil {
+			return err
+		}
+		text := string(item.Value)
+		if onTerminal(r.OutOrStdout()) {
+			text = printableLines(strings.TrimSuffix(text, "\n")) + "\n"
+		}
+		return r.print(itemOf(item), "%s", text)
+	})
+	addConsistencyFlag(cmd, &consistency)
+	return cmd
+}
+
+// conditions are the flags that put and delete share.
+type conditions struct {
+	revision uint64
+	fenced   bool
+}
+
+func (c *conditions) addFlags(cmd *cobra.Command) {
+	cmd.Flags().Uint64Var(&c.revision, "if-revision", 0, "only if the key is at this revision, where 0 is absent; else exit 4")
+	cmd.Flags().BoolVar(&c.fenced, "fenced", false, "only while the enclosing 'latchkey lock' holds its lock; else exit 4")
+}
+
+func (c *conditions) options(cmd *cobra.Command) (options []client.WriteOption, _ error) {
+	if cmd.Flags().Changed("if-revision") {
+		options = append(options, client.IfRevision(client.Revision(c.revision)))
+	}
+	if c.fenced {
+		name := os.Getenv(lockNameVariable)
+		token, err := strconv.ParseUint(os.Getenv(lockTokenVariable), 10, 64)
+		if name == "" || err != nil {
+			return nil, usageError("--fenced needs %s and %s; run this under 'latchkey lock NAME --'", lockNameVariable, lockTokenVariable)
+		}
+		options = append(options, client.Fence(name, client.Revision(token)))
+	}
+	return options, nil
+}
+
+func newPutCommand() *cobra.Command {
+	var when conditions
+	var ttl string
+	cmd := newRemote(&cobra.Command{
+		Use:               "put KEY [VALUE]",
+		Short:             "Set a key, to VALUE or else to standard input, and print its revision",
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(r *remote, c *client.Client, args []string) error {
+		options, err := when.options(r.Command)
+		if err != nil {
+			return err
+		}
+		if ttl == "lock" && when.fenced {
+			options = append(options, client.UntilUnlocked())
+		} else if r.Flags().Changed("ttl") {
+			d, err := time.ParseDuration(ttl)
+			if err != nil {
+				return usageError("--ttl is %q; give a duration with its unit, such as 30s, or 'lock' with --fenced", ttl)
+			}
+			options = append(options, client.TTL(d))
+		}
+		value, err := valueFrom(r.Command, args[1:])
+		if err != nil {
+			return err
+		}
+		revision, err := c.Put(r.Context(), args[0], value, options...)
+		if err != nil {
+			return err
+		}
+		return r.print(itemJSON{Key: args[0], Revision: revision}, "%d\n", revision)
+	})
+	when.addFlags(cmd)
+	cmd.Flags().StringVar(&ttl, "ttl", "", "delete the key after this long; or, with --fenced, 'lock': when the lock ends")
+	return cmd
+}
+
+func valueFrom(cmd *cobra.Command, args []string) ([]byte, error) {
+	if len(args) > 0 {
+		return []byte(args[0]), nil
+	}
+	if onTerminal(cmd.InOrStdin()) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Type the value, and end it with Ctrl-D.")
+	}
+	var value []byte
+	read := make(chan error, 1)
+	go func() { // A read cannot be interrupted, and Ctrl-C must work.
+		var err error
+		value, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxValueBytes+1))
+		read <- err
+	}()
+	select {
+	case <-cmd.Context().Done():
+		return nil, errors.New("interrupted; nothing was written")
+	case err := <-read:
+		if len(value) > maxValueBytes {
+			return nil, errors.New("standard input has more than 1 MiB, the limit for a value; split it up")
+		}
+		return value, err
+	}
+}
+
+func newDeleteCommand() *cobra.Command {
+	var when conditions
+	var prefix bool
+	cmd := newRemote(&cobra.Command{
+		Use:               "delete KEY",
+		Short:             "Delete a key, or all with a prefix, and print how many there were",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(r *remote, c *client.Client, args []string) error {
+		options, err := when.options(r.Command)
+		if err != nil {
+			return err
+		}
+		remove := c.Delete
+		if prefix {
+			remove = c.DeletePrefix
+		}
+		deletion, err := remove(r.Context(), args[0], options...)
+		if err != nil {
+			return err
+		}
+		return r.print(deletion, "%d\n", deletion.Count)
+	})
+	when.addFlags(cmd)
+	cmd.Flags().BoolVar(&prefix, "prefix", false, "delete all keys that begin with KEY, in one update")
+	return cmd
+}
+
+func newListCommand() *cobra.Command {
+	var consistency string
+	var keysOnly bool
+	cmd := newRemote(&cobra.Command{
+		Use:               "list [PREFIX]",
+		Short:             "Print keys and their values, one a line, with a tab between",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(r *remote, c *client.Client, args []string) (err error) {
+		options := []client.ReadOption{client.WithConsistency(client.Consistency(consistency))}
+		if keysOnly {
+			options = append(options, client.KeysOnly())
+		}
+		out := bufio.NewWriter(r.OutOrStdout())
+		r.SetOut(out)
+		defer func() { err = errors.Join(err, out.Flush()) }()
+		for item, err := range c.List(r.Context(), strings.Join(args, ""), options...) {
+			if err == nil && keysOnly {
+				entry := itemOf(item)
+				entry.valueJSON, entry.Size = valueJSON{}, &item.Size
+				err = r.print(entry, "%s\n", printable(item.Key))
+			} else if err == nil {
+				err = r.print(itemOf(item), "%s\t%s\n", printable(item.Key), printable(string(item.Value)))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	addConsistencyFlag(cmd, &consistency)
+	cmd.Flags().BoolVar(&keysOnly, "keys-only", false, "leave the values out")
+	return cmd
+}

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/client"
+)
+
+const (
+	lockNameVariable  = "LATCHKEY_LOCK_NAME"
+	lockTokenVariable = "LATCHKEY_LOCK_TOKEN"
+	// maxGrace bounds the time between TERM and KILL.
+	maxGrace = 5 * time.Second
+)
+
+// The lock command's own exit statuses. The last three are the shell's.
+const (
+	exitBusy      = 75
+	exitLost      = 76
+	exitCannotRun = 126
+	exitNoCommand = 127
+	exitSignalled = 128
+)
+
+// A guard runs one command under one lock.
+type guard struct {
+	*remote
+	name, owner string
+	ttl, wait   time.Duration
+	signals     chan os.Signal
+}
+
+func newLockCommand() *cobra.Command {
+	var g guard
+	cmd := newRemote(&cobra.Command{
+		Use:   "lock NAME -- COMMAND [ARGUMENT...]",
+		Short: "Run a command while holding a lock",
+		Long: `Run a command while holding a lock, with LATCHKEY_LOCK_NAME and LATCHKEY_LOCK_TOKEN set.
+
+The exit status is the command's; 75 if the lock is busy; or 76 if it was lost.
+If it cannot be renewed, the command's process group gets TERM, and then KILL,
+before the lock can pass to anyone else.`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+				return errors.New("give the lock's name, then --, then the command: latchkey lock nightly -- ./job.sh")
+			}
+			return nil
+		},
+	}, func(r *remote, c *client.Client, args []string) error {
+		g.remote, g.name = r, args[0]
+		return g.run(c, args[1:])
+	})
+	host, _ := os.Hostname() // It is only a label.
+	cmd.Flags().DurationVar(&g.ttl, "ttl", 15*time.Second, "how long the lock outlives this process if it dies")
+	cmd.Flags().DurationVar(&g.wait, "wait", 0, "how long to wait for a busy lock (default: not at all)")
+	cmd.Flags().StringVar(&g.owner, "owner", "", "a label that others see (default: HOST:PID)")
+	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // The output is the command's.
+	g.owner = host + ":" + strconv.Itoa(os.Getpid())
+	return cmd
+}
+
+func (g *guard) run(c *client.Client, argv []string) error {
+	if _, err := exec.LookPath(argv[0]); err != nil {
+		return cannotRun(err)
+	}
+	g.signals = make(chan os.Signal, 8)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
+		if !signal.Ignored(s) { // Under nohup the command inherits that.
+			signal.Notify(g.signals, s)
+		}
+	}
+	defer signal.Stop(g.signals)
+
+	lock, err := g.acquire(c)
+	if err != nil {
+		return err
+	}
+	command := exec.Command(argv[0], argv[1:]...)
+	command.Stdin, command.Stdout, command.Stderr = g.InOrStdin(), g.OutOrStdout(), g.ErrOrStderr()
+	command.Env = append(os.Environ(), lockNameVariable+"="+g.name, fmt.Sprintf("%s=%d", lockTokenVariable, lock.Token()))
+	err = g.supervise(command, lock)
+
+	// If the cluster is out of reach, the TTL will do what the release cannot.
+	ctx, cancel := context.WithTimeout(context.Background(), min(g.timeout, max(time.Until(lock.Expiry()), time.Second)))
+	defer cancel()
+	if lost := lock.Unlock(ctx); errors.Is(lost, client.ErrLockLost) {
+		return exitError{exitLost, lost}
+	} else if lost != nil {
+		fmt.Fprintf(g.ErrOrStderr(), "%s\nlatchkey: the lock may stay taken for up to %v\n", printableLines(lost.Error()), g.ttl)
+	}
+	return err
+}
+
+func (g *guard) grace() time.Duration { return min(max(g.ttl, 0)/4, maxGrace) }
+
+// acquire waits for the lock. After a signal it fails, even if the lock came too.
+func (g *guard) acquire(c *client.Client) (*client.Lock, error) {
+	ctx, cancel := context.WithCancel(g.Context())
+	defer cancel()
+	var lock *client.Lock
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		lock, err = c.Lock(ctx, g.name, client.LockTTL(g.ttl), client.MaxWait(g.wait), client.Owner(g.owner), client.Grace(g.grace()))
+	}()
+	var interrupt os.Signal
+	select {
+	case interrupt = <-g.signals:
+		cancel()
+		<-done
+	case <-done:
+		if len(g.signals) > 0 {
+			interrupt = <-g.signals
+		} else if ctx.Err() != nil {
+			interrupt = os.Interrupt
+		}
+	}
+	if interrupt != nil {
+		if err == nil {
+			_ = lock.Unlock(ctx) // If this fails, the lock expires.
+		}
+		return nil, exitError{exitSignalled + int(interrupt.(syscall.Signal)), errors.New("interrupted; the command was not started")}
+	}
+	if errors.Is(err, client.ErrLockHeld) {
+		return nil, exitError{exitBusy, err}
+	} else if err != nil {
+		return nil, exitError{exitFailed, err}
+	}
+	return lock, nil
+}
+
+// supervise runs the command to its end, or to the lock's.
+func (g *guard) supervise(command *exec.Cmd, lock *client.Lock) error {
+	if err := context.Cause(lock.Context()); err != nil {
+		return exitError{exitLost, err}
+	}
+	job, err := startJob(command)
+	if err != nil {
+		return cannotRun(err)
+	}
+	defer job.returnTerminal()
+	for {
+		select {
+		case s := <-g.signals:
+			job.signal(s.(syscall.Signal))
+		case <-lock.Context().Done():
+			job.stop(min(g.grace(), time.Until(lock.Expiry())))
+			return exitError{exitLost, context.Cause(lock.Context())}
+		case <-job.exited:
+			if lock.Context().Err() != nil {
+				job.stop(0) // It may have left children.
+			}
+			return exitError{status: job.status()}
+		}
+	}
+}
+
+func cannotRun(err error) error {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return exitError{exitNoCommand, err}
+	}
+	return exitError{exitCannotRun, err}
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+	"github.com/latchkey-kv/latchkey/server"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// minSkipTicks is more than a cluster's clock can have run since its backup: a
+// million ticks a second for twelve days.
+const minSkipTicks = 1 << 40
+
+func newRestoreCommand() *cobra.Command {
+	var configFile, dataDir string
+	var ticks uint64
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Fill an empty data directory from a backup, to found a new cluster",
+		Long: `Fill an empty data directory from a backup, to found a new cluster. No node need run.
+
+Revisions move far ahead, so that no fencing token is issued twice, and watchers of
+the old cluster are told to start again.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			const maxSkipTicks = uint64(kv.MaxRevision) / 2 / lockmgr.MaxSize
+			if ticks < minSkipTicks || ticks > maxSkipTicks {
+				return usageError("--skip-ticks is %d; give from %d (2^40) to %d", ticks, uint64(minSkipTicks), maxSkipTicks)
+			}
+			if configFile == "" && dataDir == "" {
+				return usageError("name the directory to fill, with --data-dir or with the node's --config")
+			}
+			config, err := server.DefaultConfig(), error(nil)
+			if configFile != "" {
+				if config, err = server.LoadConfig(configFile, nil); err != nil {
+					return err
+				}
+			}
+			dir := cmp.Or(dataDir, config.Node.DataDir)
+			revision, err := restore(cmd, args[0], dir, kv.Revision(ticks*lockmgr.MaxSize), config.Storage.Quota)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), struct {
+					DataDir  string      `json:"data_dir"`
+					Revision kv.Revision `json:"revision"`
+				}{dir, revision})
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), `Restored %s into %s, at revision %d. Next:
+  1. Make sure that no node of the old cluster runs.
+  2. On the other founding nodes, restore the same file or leave the data directory empty.
+  3. Start all cluster.size nodes with 'latchkey serve'. They found a new cluster.
+`, printable(args[0]), printable(dir), revision)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&configFile, "config", "", "the node's config file, which names its data directory")
+	cmd.Flags().StringVar(&dataDir, "data-dir", "", "the data directory, in place of the config's")
+	cmd.Flags().Uint64Var(&ticks, "skip-ticks", minSkipTicks, "how many Lamport ticks to move on; double it to restore the same backup again")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
+	return cmd
+}
+
+func restore(cmd *cobra.Command, path, dataDir string, skip kv.Revision, quotaBytes int64) (kv.Revision, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	bar := newProgress(cmd, "restoring", info.Size(), progressbar.OptionShowBytes(true))
+	defer bar.Close()
+	source := store.Source{Name: path, Reader: progressReader{cmd.Context(), file, bar}}
+	revision, err := node.Restore(dataDir, source, skip, quotaBytes)
+	if err != nil && cmd.Context().Err() != nil {
+		return 0, errors.New("interrupted; nothing was restored")
+	}
+	return revision, err
+}
+
+// A progressReader moves a bar as it is read, and fails once its context ends.
+type progressReader struct {
+	ctx  context.Context
+	from io.Reader
+	bar  *progressbar.ProgressBar
+}
+
+func (r progressReader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := r.from.Read(p)
+	_ = r.bar.Add(n) // A pipe has no size to measure against.
+	return n, err
+}

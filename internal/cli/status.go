@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/client"
+)
+
+func newStatusCommand() *cobra.Command {
+	return newRemote(&cobra.Command{
+		Use:   "status",
+		Short: "Show every node, and what is wrong; exits 1 unless the cluster is healthy",
+		Args:  cobra.NoArgs,
+	}, func(r *remote, _ *client.Client, _ []string) error {
+		nodes, err := r.survey()
+		if err != nil {
+			return err
+		}
+		report := diagnose(nodes)
+		if r.json {
+			err = printJSON(r.OutOrStdout(), report)
+		} else {
+			err = report.print(r.OutOrStdout())
+		}
+		if err == nil && !report.Healthy {
+			return exitError{status: exitFailed}
+		}
+		return err
+	})
+}
+
+// A diagnosis is the status of the best-informed node, with the problems of all.
+type diagnosis struct {
+	client.Status
+	Healthy bool       `json:"healthy"`
+	Answers []nodeLine `json:"answers"`
+}
+
+type nodeLine struct {
+	Node     client.NodeID  `json:"node"`
+	Endpoint string         `json:"endpoint"`
+	State    string         `json:"state"`
+	Status   *client.Status `json:"status,omitempty"`
+}
+
+func diagnose(nodes []sighting) diagnosis {
+	var d diagnosis
+	for _, n := range nodes {
+		if s := n.status; n.err == nil && (d.Node == 0 || s.Ready && !d.Ready || s.Ready == d.Ready && s.Epoch > d.Epoch) {
+			d.Status = s
+		}
+	}
+	d.Problems = []string{}
+	if !d.Ready {
+		d.complain("No node is serving. A majority of the roster must be running and able to reach each other.")
+	}
+	for _, n := range nodes {
+		line := nodeLine{Node: n.id, Endpoint: n.endpoint, State: d.judge(n)}
+		if n.err == nil {
+			line.Status = &n.status
+		}
+		for _, problem := range n.status.Problems {
+			d.complain("Node %d says: %s", n.id, printable(problem))
+		}
+		d.Answers = append(d.Answers, line)
+	}
+	d.Healthy = len(d.Problems) == 0
+	return d
+}
+
+// judge returns a node's state, and notes what is wrong with it.
+func (d *diagnosis) judge(n sighting) (state string) {
+	member := d.Ready && slices.Contains(d.Members, n.id)
+	switch {
+	case n.err != nil && n.id == 0:
+		d.complain("%s does not answer: %s. Start that node, or correct --endpoints.", printable(n.endpoint), reasonOf(n.err))
+		return "no answer"
+	case n.err != nil && member:
+		d.complain("Node %d is in the view, but does not answer from here: %s. Check its http.advertise, or name it in --endpoints.", n.id, reasonOf(n.err))
+		return "no answer"
+	case n.err != nil:
+		d.complain("Node %d is down: %s. Start it or, if it is gone for good, run 'latchkey member remove %d'.", n.id, reasonOf(n.err), n.id)
+		return "down"
+	case n.status.ClusterID != d.ClusterID && n.status.ClusterID != "" && d.ClusterID != "":
+		d.complain("Node %d at %s belongs to another cluster, %s. Correct --endpoints, or that node's cluster.join.",
+			n.id, printable(n.endpoint), printable(n.status.ClusterID))
+		return "foreign"
+	case !n.status.Ready:
+		d.complain("Node %d is not ready: %s", n.id, printable(n.status.Reason))
+		return "not ready"
+	case n.id == n.status.Coordinator:
+		return "coordinator"
+	}
+	return "member"
+}
+
+func (d *diagnosis) complain(format string, args ...any) {
+	d.Problems = append(d.Problems, fmt.Sprintf(format, args...))
+}
+
+func (d *diagnosis) print(out io.Writer) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NODE\tENDPOINT\tSTATE\tEPOCH\tREVISION\tKEYS\tDATA\tVERSION")
+	for _, line := range d.Answers {
+		_, host := splitEndpoint(line.Endpoint)
+		fmt.Fprintf(table, "%s\t%s\t%s\t", idText(line.Node), printable(cmp.Or(host, "-")), line.State)
+		if s := line.Status; s != nil {
+			fmt.Fprintf(table, "%d\t%d\t%d\t%s\t%s\n", s.Epoch, s.Revision, s.Keys, sizeText(s.DataBytes), printable(s.Version))
+		} else {
+			fmt.Fprintln(table, "-\t-\t-\t-\t-")
+		}
+	}
+	fmt.Fprintln(table)
+	if d.Ready {
+		fmt.Fprintf(table, "Cluster %s is serving with %d of %d nodes, on the %s strategy.\n",
+			printable(d.ClusterID), len(d.Members), len(d.Roster), printable(d.Strategy))
+	}
+	if d.Healthy {
+		fmt.Fprintln(table, "It is healthy.")
+	}
+	for _, problem := range d.Problems {
+		fmt.Fprintln(table, "-", problem)
+	}
+	return table.Flush()
+}
+
+func idText(id client.NodeID) string {
+	if id == 0 {
+		return "?"
+	}
+	return fmt.Sprint(id)
+}
+
+func sizeText(bytes int64) string {
+	size, unit := float64(bytes), ""
+	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if size >= 1024 {
+			size, unit = size/1024, next
+		}
+	}
+	if unit == "" {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	return fmt.Sprintf("%.1f %s", size, unit)
+}

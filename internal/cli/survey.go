@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/client"
+)
+
+// surveyTimeout is how long a node has to give its status, unless --timeout is set.
+const surveyTimeout = 2 * time.Second
+
+// A sighting is what came of asking one node for its status.
+type sighting struct {
+	// id is zero for an endpoint that did not answer and that no node knows.
+	id       client.NodeID
+	endpoint string
+	status   client.Status
+	err      error
+}
+
+// survey asks every endpoint for its status, and then every other node that they
+// know of. The result is in the order of the ids. It fails if nobody answers.
+func (r *remote) survey() ([]sighting, error) {
+	var given, more []sighting
+	for _, endpoint := range r.config().Endpoints {
+		given = append(given, sighting{endpoint: endpoint})
+	}
+	r.ask(given)
+	var answered []sighting
+	var failures []error
+	for _, s := range given {
+		if s.err != nil {
+			failures = append(failures, s.err)
+		} else if !slices.ContainsFunc(answered, s.sameNode) {
+			answered = append(answered, s)
+		}
+	}
+	if len(answered) == 0 {
+		return nil, errors.Join(failures...)
+	}
+	all := slices.Concat(answered, slices.DeleteFunc(given, func(s sighting) bool { return s.err == nil }))
+	for _, s := range answered {
+		scheme, _ := splitEndpoint(s.endpoint)
+		for _, n := range s.status.Nodes {
+			failed := slices.IndexFunc(all, func(s sighting) bool { _, host := splitEndpoint(s.endpoint); return s.id == 0 && host == n.HTTP })
+			switch {
+			case slices.ContainsFunc(slices.Concat(all, more), func(s sighting) bool { return s.id == n.ID }):
+			case failed >= 0:
+				all[failed].id = n.ID
+			case n.HTTP == "" && n.Voter:
+				all = append(all, sighting{id: n.ID, err: errors.New("no node knows its address")})
+			case n.Voter || n.Linked: // The rest have been removed, or have left.
+				more = append(more, sighting{id: n.ID, endpoint: scheme + n.HTTP})
+			}
+		}
+	}
+	r.ask(more)
+	all = append(all, more...)
+	slices.SortStableFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
+	return all, r.Context().Err()
+}
+
+func (s sighting) sameNode(other sighting) bool {
+	return s.id == other.id && s.status.ClusterID == other.status.ClusterID
+}
+
+func (r *remote) ask(nodes []sighting) {
+	timeout := surveyTimeout
+	if r.Flags().Changed("timeout") {
+		timeout = r.timeout
+	}
+	var asking sync.WaitGroup
+	for i := range nodes {
+		asking.Go(func() {
+			s := &nodes[i]
+			s.err = r.withNode(s.endpoint, timeout, func(c *client.Client) (err error) {
+				s.status, err = c.Status(r.Context())
+				return err
+			})
+			s.id = cmp.Or(s.status.Node, s.id)
+		})
+	}
+	asking.Wait()
+}
+
+// withNode calls use with a client that never moves to another node.
+func (r *remote) withNode(endpoint string, timeout time.Duration, use func(*client.Client) error) error {
+	config := r.config()
+	config.Endpoints, config.Timeout = []string{endpoint}, timeout
+	c, err := client.New(config)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return use(c)
+}
+
+// splitEndpoint returns the scheme with its "://", if there is one, and the rest.
+func splitEndpoint(endpoint string) (scheme, host string) {
+	if scheme, host, found := strings.Cut(endpoint, "://"); found {
+		return scheme + "://", strings.TrimRight(host, "/")
+	}
+	return "", endpoint
+}
+
+// reasonOf returns an error's text for use within a line.
+func reasonOf(err error) string {
+	return printable(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "latchkey: "), "not served: "))
+}
