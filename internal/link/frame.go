@@ -23,7 +23,7 @@ const (
 	kindHello                        // A hello.
 	kindVerdict                      // A verdict.
 	kindCluster                      // The cluster id that the sender has taken since its hello.
-	kindPing                         // Asks for a pong.
+	kindPing                         // Asks for a pong; in a snapshot, shows that the source lives.
 	kindPong                         // Answers the oldest unanswered ping.
 	kindEnd                          // The snapshot is complete.
 	kindFailed                       // The snapshot is not; the payload says why.

@@ -85,7 +85,7 @@ type session struct {
 }
 
 // close drops the connection. Frames mark their own ends, so TLS need not.
-func (s *session) close() { _ = s.tcp.Close() }
+func (s *session) close() { _ = s.socket.Close() }
 
 // handshake introduces the ends of tcp. A dialler passes its request, and a
 // listener nil. It closes tcp on failure, and otherwise leaves a deadline on it.

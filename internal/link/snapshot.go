@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -15,8 +16,14 @@ import (
 const (
 	// maxSnapshots bounds the snapshots that a node serves at once.
 	maxSnapshots = 4
-	// snapshotIdle ends a snapshot whose reader or writer has stalled.
-	snapshotIdle = 15 * time.Second
+	// A source may take long to prepare a snapshot. It shows signs of life
+	// meanwhile, so a frozen or cut-off one is noticed after maxSourceSilence.
+	signOfLifeEvery  = time.Second
+	maxSourceSilence = 8 * time.Second
+	// maxPreparation ends those signs, for a source whose disk has hung.
+	maxPreparation = 15 * time.Minute
+	// maxReaderStall ends a snapshot that is no longer being read.
+	maxReaderStall = 30 * time.Second
 	// pieceBytes is the size of the frames that carry a snapshot.
 	pieceBytes = 256 << 10
 )
@@ -35,9 +42,7 @@ func (m *Mesh) Fetch(ctx context.Context, id cluster.NodeID) (io.ReadCloser, err
 	for _, addr := range m.addressesOf(id) {
 		var s *session
 		if s, err = m.dial(ctx, addr, request{To: id, Snapshot: true}); err == nil {
-			s.socket.idle = snapshotIdle
-			context.AfterFunc(ctx, s.close)
-			return &download{ctx: ctx, session: s, release: release}, nil
+			return newDownload(ctx, s, release), nil
 		}
 	}
 	if ctx.Err() != nil {
@@ -74,6 +79,12 @@ type download struct {
 	err     error
 }
 
+func newDownload(ctx context.Context, s *session, release func()) *download {
+	s.socket.idle = maxSourceSilence
+	context.AfterFunc(ctx, s.close)
+	return &download{ctx: ctx, session: s, release: release}
+}
+
 func (d *download) Read(p []byte) (int, error) {
 	for len(d.piece) == 0 {
 		if d.err != nil {
@@ -95,6 +106,8 @@ func (d *download) next() ([]byte, error) {
 		err = cutShort(err)
 	case kind == kindData:
 		return payload, nil
+	case kind == kindPing:
+		return nil, nil
 	case kind == kindEnd:
 		return nil, io.EOF
 	case kind == kindFailed:
@@ -114,7 +127,7 @@ func (d *download) Close() error {
 func (m *Mesh) serve(s *session) {
 	defer s.close()
 	defer context.AfterFunc(m.life, s.close)()
-	s.socket.idle = snapshotIdle
+	s.socket.idle = maxReaderStall
 	kind, reason := kindEnd, ""
 	if err := m.upload(s); err != nil {
 		m.config.Logger.Warn("a snapshot was not sent in full", "to", s.peer.ID, "error", err)
@@ -130,7 +143,13 @@ func (m *Mesh) upload(s *session) error {
 	default:
 		return errBusy
 	}
-	w := bufio.NewWriterSize(pieceWriter{s.w}, pieceBytes)
+	pieces, served := &pieceWriter{frames: s.w, last: time.Now()}, make(chan struct{})
+	var signs sync.WaitGroup
+	signs.Go(func() { pieces.showLife(served) })
+	defer signs.Wait()
+	defer close(served)
+
+	w := bufio.NewWriterSize(pieces, pieceBytes)
 	if err := m.config.Serve(s.peer.Member, w); err != nil {
 		return err
 	}
@@ -138,14 +157,37 @@ func (m *Mesh) upload(s *session) error {
 }
 
 // A pieceWriter cuts a stream into frames.
-type pieceWriter struct{ frames *bufio.Writer }
+type pieceWriter struct {
+	mu     sync.Mutex
+	frames *bufio.Writer
+	last   time.Time // When the stream last moved.
+}
 
-func (w pieceWriter) Write(p []byte) (n int, err error) {
+func (w *pieceWriter) Write(p []byte) (n int, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for piece := range slices.Chunk(p, pieceBytes) {
 		if err := writeFrame(w.frames, kindData, piece); err != nil {
 			return n, err
 		}
-		n += len(piece)
+		n, w.last = n+len(piece), time.Now()
 	}
 	return n, nil
+}
+
+func (w *pieceWriter) showLife(until <-chan struct{}) {
+	for {
+		select {
+		case <-until:
+			return
+		case <-time.After(signOfLifeEvery):
+		}
+		if !w.mu.TryLock() {
+			continue // A piece is on its way.
+		}
+		if time.Since(w.last) < maxPreparation {
+			_ = writeFrame(w.frames, kindPing, nil) // The next piece reports it too.
+		}
+		w.mu.Unlock()
+	}
 }

@@ -1,0 +1,193 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+)
+
+func TestFramesArriveWholeAndInOrder(t *testing.T) {
+	for _, secrets := range [][]string{nil, {"secret"}} {
+		a, b := start(t, run(1, 1, 1), secrets...), start(t, run(2, 2, 2), secrets...)
+		a.find(b)
+		c := a.awaitLink(b)
+		want := []string{"", strings.Repeat("x", MaxFrameBytes)} // More than the kernel takes at once.
+		for i := range 2000 {
+			want = append(want, strings.Repeat(fmt.Sprint(i), i%50))
+		}
+		var reused []byte
+		for _, frame := range want {
+			reused = append(reused[:0], frame...)
+			c.Send(reused)
+		}
+		b.await("all frames", func() bool { return slices.Equal(b.frames, want) })
+
+		c.Send(make([]byte, MaxFrameBytes+1))
+		a.await("the link's end", func() bool { return len(a.downs) > 0 && errors.Is(a.downs[0], errFrameTooLarge) })
+	}
+}
+
+func TestSimultaneousDialsMakeOneLink(t *testing.T) {
+	for range 20 {
+		a, b := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+		a.find(b)
+		b.find(a)
+		a.tell(b, "hello")
+		b.tell(a, "hello")
+		must(t, errors.Join(a.Close(), b.Close()))
+		if a.ups != 1 {
+			t.Fatalf("%d links came up", a.ups)
+		}
+	}
+}
+
+func TestAnEndedLinkIsDialledAgain(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+	a.find(b)
+	for i, ends := range [][2]*node{{a, b}, {b, a}, {a, b}, {b, a}} {
+		from, to := ends[0], ends[1]
+		from.tell(to, fmt.Sprint("link ", i))
+		c := from.awaitLink(to)
+		c.Close()
+		c.Send([]byte("too late"))
+		to.await("the link's end", func() bool { return len(to.downs) > i })
+	}
+	if a.holds(func() bool { return slices.Contains(a.frames, "too late") }) {
+		t.Error("a frame was sent after Close")
+	}
+}
+
+func TestASilentLinkEnds(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+	a.silent.Store(true)
+	b.silent.Store(true)
+	a.find(b)
+	silenced := func(n *node) bool {
+		return n.holds(func() bool { return len(n.downs) > 0 && errors.Is(n.downs[0], os.ErrDeadlineExceeded) })
+	}
+	eventually(t, "the link's end", func() bool { return silenced(a) || silenced(b) })
+}
+
+func TestARestartReplacesItsEarlierRun(t *testing.T) {
+	a, old := start(t, run(1, 1, 1)), start(t, run(2, 2, 1))
+	old.find(a)
+	old.tell(a, "before")
+	old.Forget(a.config.Self) // Its link stays open, as after a power loss.
+	restarted := start(t, run(2, 2, 2))
+	restarted.find(a)
+	restarted.tell(a, "after")
+}
+
+func TestClustersNeverMix(t *testing.T) {
+	a, b := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+	a.join(0xa)
+	b.join(0xb)
+	a.find(b)
+	a.awaitProblem("node 2 belongs to cluster 000000000000000b")
+	b.awaitProblem("node 1 belongs to cluster 000000000000000a")
+	a.wantNoLinkEver()
+
+	// Nor do they when the nodes were linked before they founded theirs.
+	c, d := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+	c.find(d)
+	c.tell(d, "unfounded")
+	c.join(0xc)
+	d.join(0xd)
+	c.awaitLink(d).Send([]byte("founded"))
+	d.await("the link's end", func() bool { return len(d.downs) > 0 && len(d.frames) == 1 })
+}
+
+func TestAnotherProtocolVersionIsNamed(t *testing.T) {
+	for version, cure := range map[byte]string{protocolVersion + 1: "upgrade this node", protocolVersion - 1: "upgrade it"} {
+		a := start(t, run(1, 1, 1))
+		conn, err := net.Dial("tcp", a.Addr().String())
+		must(t, err)
+		must(t, conn.SetDeadline(time.Now().Add(20*time.Second)))
+		_, err = conn.Write(append([]byte(magic), 0, version, 0))
+		must(t, err)
+		_, err = io.ReadAll(conn)
+		must(t, errors.Join(err, conn.Close()))
+		a.awaitProblem(cure)
+	}
+}
+
+func TestOfTwoNodesWithOneIDOnlyTheWeakerStops(t *testing.T) {
+	for name, meet := range map[string]func(first, second, witness *node) (loser, holder *node){
+		"face to face": func(first, second, _ *node) (*node, *node) {
+			first.find(second)
+			return second, first
+		},
+		"through a third": func(first, second, witness *node) (*node, *node) {
+			first.find(witness)
+			witness.awaitLink(first)
+			second.find(witness)
+			return second, first
+		},
+		"the roster beats an earlier start": func(first, second, witness *node) (*node, *node) {
+			witness.join(1, second.config.Self.Voter)
+			second.join(1, second.config.Self.Voter)
+			first.find(witness)
+			witness.awaitLink(first)
+			second.find(witness)
+			return first, second
+		},
+	} {
+		for _, witnessID := range []cluster.NodeID{1, 3} {
+			t.Run(fmt.Sprint(name, "/", witnessID), func(t *testing.T) {
+				loser, holder := meet(start(t, run(2, 1, 1)), start(t, run(2, 2, 2)), start(t, run(witnessID, 3, 3)))
+				loser.await("a fatal error", func() bool { return strings.Contains(fmt.Sprint(loser.fatal), "duplicate node.id 2") })
+				if must(t, holder.Close()); holder.fatal != nil {
+					t.Errorf("the holder was stopped too: %v", holder.fatal)
+				}
+			})
+		}
+	}
+}
+
+func TestSecrets(t *testing.T) {
+	for _, test := range []struct{ a, b, problem string }{
+		{"old new", "old", ""}, // The three steps of a rotation.
+		{"new old", "old new", ""},
+		{"new", "new old", ""},
+		{"one", "other", "cluster.secrets do not match"},
+		{"new old", "old", "cluster.secrets do not match"},
+		{"old", "new old", "cluster.secrets do not match"},
+		{"one", "", "has cluster.secrets and"},
+	} {
+		t.Run(test.a+"/"+test.b, func(t *testing.T) {
+			a, b := start(t, run(1, 1, 1), strings.Fields(test.a)...), start(t, run(2, 2, 2), strings.Fields(test.b)...)
+			a.find(b)
+			if test.problem == "" {
+				a.tell(b, "hello")
+				return
+			}
+			a.awaitProblem(test.problem)
+			b.awaitProblem(test.problem)
+			b.wantNoLinkEver()
+			if _, err := a.Fetch(t.Context(), 2); err == nil {
+				t.Error("a snapshot was served")
+			}
+		})
+	}
+}
+
+func TestBadAddressesAreNamedBySetting(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+	if _, err := Listen(Config{Listen: a.Addr().String()}); err == nil || !strings.Contains(err.Error(), "peer.listen") {
+		t.Errorf("a port in use gave %v", err)
+	}
+	a.Discover(run(3, 3, 3), b.Addr().String())
+	a.awaitProblem("node 2 answers there; check that it is running and that its peer.advertise is right")
+	a.wantNoLinkEver()
+}
