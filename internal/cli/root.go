@@ -45,6 +45,9 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newServeCommand(),
+		newDevCommand(),
+		newDemoCommand(),
 		newGetCommand(),
 		newPutCommand(),
 		newDeleteCommand(),

@@ -40,10 +40,10 @@ type Config struct {
 // A Cluster is a set of nodes, none of which outlives this process.
 type Cluster struct {
 	// Nodes is in the order of their ids.
-	Nodes []*Node
+	Nodes  []*Node
+	Config Config
 
-	config Config
-	guard  *guard
+	guard *guard
 }
 
 // New lays a cluster out and starts no node, so that the caller can first change
@@ -52,7 +52,7 @@ func New(config Config) (*Cluster, error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	c := &Cluster{config: config}
+	c := &Cluster{Config: config}
 	for range config.Size {
 		if _, err := c.Add(); err != nil {
 			return nil, err
@@ -97,24 +97,24 @@ func (c *Cluster) Add() (*Node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("node %d: %w", id, err)
 	}
-	stem := filepath.Join(c.config.Dir, fmt.Sprintf("node%d", id))
+	stem := filepath.Join(c.Config.Dir, fmt.Sprintf("node%d", id))
 	n := &Node{
 		ID: id, Addrs: addrs, DataDir: stem, ConfigFile: stem + ".yaml", LogFile: stem + ".log",
 		Settings: Settings{}, cluster: c,
 	}
-	maps.Copy(n.Settings, c.config.Settings)
-	if c.config.ConfigFile != "" {
-		n.ConfigFile = c.config.ConfigFile
+	maps.Copy(n.Settings, c.Config.Settings)
+	if c.Config.ConfigFile != "" {
+		n.ConfigFile = c.Config.ConfigFile
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n, nil
 }
 
 func (c *Cluster) addrsOf(id int) (Addrs, error) {
-	if c.config.FirstPort == 0 {
+	if c.Config.FirstPort == 0 {
 		return FreeAddrs()
 	}
-	addrs := FixedAddrs(loopback, c.config.FirstPort+id-1)
+	addrs := FixedAddrs(loopback, c.Config.FirstPort+id-1)
 	return addrs, addrs.checkFree()
 }
 

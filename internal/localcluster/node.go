@@ -45,7 +45,7 @@ type run struct {
 
 // URL returns the address of the node's HTTP API.
 func (n *Node) URL() string {
-	if n.cluster.config.TLS {
+	if n.cluster.Config.TLS {
 		return "https://" + n.HTTP
 	}
 	return "http://" + n.HTTP
@@ -56,9 +56,9 @@ func (n *Node) Start() error {
 	if n.Running() {
 		return fmt.Errorf("node %d is already running", n.ID)
 	}
-	args := n.commandLine()
+	args := slices.Concat(n.Prefix, []string{n.cluster.Config.Binary, "serve", "--config", n.ConfigFile}, n.Flags())
 	cmd := exec.Command(args[0], args[1:]...)
-	if n.cluster.config.ConfigFile == "" {
+	if n.cluster.Config.ConfigFile == "" {
 		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "LATCHKEY_") })
 		if err := n.Settings.Save(n.ConfigFile); err != nil {
 			return err
@@ -87,15 +87,15 @@ func (n *Node) Start() error {
 	return nil
 }
 
-func (n *Node) commandLine() []string {
-	join, config := n.Join, n.cluster.config
+// Flags returns the arguments that override the node's config file.
+func (n *Node) Flags() []string {
+	join, config := n.Join, n.cluster.Config
 	if join == nil {
 		for _, other := range n.cluster.Nodes {
 			join = append(join, other.Gossip)
 		}
 	}
-	return slices.Concat(n.Prefix, []string{
-		config.Binary, "serve", "--config", n.ConfigFile,
+	return slices.Concat([]string{
 		"--node.id", strconv.Itoa(n.ID), "--node.data_dir", n.DataDir,
 		"--http.listen", n.HTTP, "--http.advertise", n.HTTP,
 		"--peer.listen", n.Peer, "--peer.advertise", n.Peer,

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/internal/demo"
+	"github.com/latchkey-kv/latchkey/server"
+)
+
+func newDemoCommand() *cobra.Command {
+	options := demo.Options{Strategy: server.DefaultConfig().Lock.Strategy}
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a cluster lose its coordinator, and no write",
+		Long: `Start a cluster of real processes on free ports, and increment one counter through
+all of them. Meanwhile freeze the coordinator, resume it, kill it and restart it,
+and tell what the nodes report of each election.
+
+The exit status is 0 only if every node's counter equals the number of acknowledged
+increments, and the replicas are identical.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if options.Nodes < demo.MinNodes || options.Nodes > demo.MaxNodes {
+				return usageError("--nodes is %d; give from %d to %d, so that a majority is left when one fails",
+					options.Nodes, demo.MinNodes, demo.MaxNodes)
+			}
+			if options.Binary, err = os.Executable(); err != nil {
+				return err
+			}
+			_, err = demo.Run(cmd.Context(), options, cmd.OutOrStdout())
+			if err != nil && cmd.Context().Err() != nil {
+				return errors.New("the demo was interrupted")
+			}
+			return err
+		},
+	}
+	cmd.Flags().IntVar(&options.Nodes, "nodes", demo.MinNodes, fmt.Sprintf("the `number` of nodes, from %d to %d", demo.MinNodes, demo.MaxNodes))
+	addStrategyFlag(cmd, &options.Strategy)
+	return cmd
+}
