@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -24,6 +25,10 @@ const (
 	// patience is how long a node may find nobody before that is a problem.
 	// Nodes that are started together are not ready together.
 	patience = 2 * time.Second
+	// doubtFor is how long a node checks its own address after it was taken for
+	// failed. It spans two of the full exchanges that bring such news.
+	doubtFor  = 12 * time.Second
+	selfPings = 10
 )
 
 var errOnlySelf = errors.New("it leads only to this node")
@@ -149,6 +154,32 @@ func (p *Pool) join(addrs []netip.AddrPort) error {
 		}
 	}
 	return nil
+}
+
+// checkReach says so when the others take this node for failed, and it cannot
+// reach itself either. The second alone proves nothing behind a NAT.
+func (p *Pool) checkReach(ctx context.Context) {
+	var (
+		accusations uint64
+		lastAccused time.Time
+	)
+	repeat(ctx, refreshEvery, func() {
+		if latest := p.accusations.Load(); latest != accusations {
+			accusations, lastAccused = latest, time.Now()
+		}
+		if time.Since(lastAccused) > doubtFor {
+			return
+		}
+		// A busy node can miss the deadline of one ping.
+		for range selfPings {
+			if _, err := p.serf.Memberlist().Ping(nameOf(p.config.Self), net.UDPAddrFromAddrPort(p.own.advertised)); err == nil || ctx.Err() != nil {
+				p.trouble.Clear("reach")
+				return
+			}
+		}
+		p.trouble.Report("reach", fmt.Sprintf(
+			"this node does not answer at its gossip.advertise %v; set that to a host:port at which the other nodes reach it, by UDP and TCP", p.own.advertised))
+	})
 }
 
 // watchAdvertise says so when gossip.advertise comes to mean another address,

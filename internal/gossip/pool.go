@@ -51,6 +51,8 @@ type Pool struct {
 	trouble     *trouble.Board
 	// changes counts events, so that an idle pool can tell that it is idle.
 	changes atomic.Uint64
+	// accusations counts the times that the others took this node for failed.
+	accusations atomic.Uint64
 
 	stopJoining context.CancelFunc
 	tasks       sync.WaitGroup
@@ -79,6 +81,7 @@ func Start(config Config) (*Pool, error) {
 	p.stopJoining = cancel
 	p.tasks.Go(func() { p.relay(events) })
 	p.tasks.Go(func() { p.recall(ctx) })
+	p.tasks.Go(func() { p.checkReach(ctx) })
 	for _, seed := range seeds {
 		p.tasks.Go(func() { p.court(ctx, seed) })
 	}

@@ -25,7 +25,7 @@ func (p *Pool) create(events chan<- serf.Event) error {
 	conf.NodeName = nameOf(p.config.Self)
 	conf.Tags = map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr}
 	conf.EventCh = events
-	conf.LogOutput, conf.Logger = nil, log.New(logAdapter{p.config.Logger, p.trouble}, "", 0)
+	conf.LogOutput, conf.Logger = nil, log.New(logAdapter{p.config.Logger, p.trouble, &p.accusations}, "", 0)
 	list := conf.MemberlistConfig
 	list.Logger = conf.Logger
 
