@@ -117,10 +117,14 @@ func (l *Lock) hold(sent time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.renewal = time.AfterFunc(time.Hour, l.renew)
-	l.alarm = time.AfterFunc(time.Hour, func() {
-		l.stop(fmt.Errorf("%w: %q could not be renewed within its TTL of %v", ErrLockLost, l.name, l.terms.ttl))
-	})
-	l.extend(sent)
+	l.alarm = time.AfterFunc(time.Hour, func() { l.stop(l.overdue()) })
+	if l.extend(sent); time.Until(l.expiry) <= l.terms.grace {
+		l.end(l.overdue()) // The caller must not get ahead of the alarm.
+	}
+}
+
+func (l *Lock) overdue() error {
+	return fmt.Errorf("%w: %q could not be renewed within its TTL of %v", ErrLockLost, l.name, l.terms.ttl)
 }
 
 // extend sets the timers for a TTL that began after sent. The margin allows for

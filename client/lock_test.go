@@ -1,0 +1,240 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/testcluster"
+)
+
+func awaitWaiters(t *testing.T, c *client.Client, name string, count int) {
+	t.Helper()
+	eventually(t, "the queue has its length", func() bool { return len(must(c.InspectLock(t.Context(), name)).Waiters) == count })
+}
+
+// breakable returns an endpoint that relays to a node until it is frozen.
+func breakable(t *testing.T, node string) (endpoint string, freeze func()) {
+	var frozen atomic.Bool
+	return mock(t, func(w http.ResponseWriter, r *http.Request) {
+		if frozen.Load() {
+			hang(w, r)
+		} else {
+			relay(node)(w, r)
+		}
+	}), func() { frozen.Store(true) }
+}
+
+func TestGoroutinesExcludeEachOther(t *testing.T) {
+	t.Parallel()
+	ctx, c := bounded(t), connect(t, testcluster.Start(t, 1).URL(0))
+	var lastToken atomic.Uint64
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			for range 10 {
+				lock := must(c.Lock(ctx, "l"))
+				equal(t, lastToken.Swap(uint64(lock.Token())) < uint64(lock.Token()), true)
+				item, _ := c.Get(ctx, "n")
+				n, _ := strconv.Atoi(string(item.Value))
+				must(lock.Put(ctx, "n", []byte(strconv.Itoa(n+1))))
+				check(t, lock.Unlock(ctx))
+			}
+		})
+	}
+	callers.Wait()
+	equal(t, string(must(c.Get(ctx, "n")).Value), "80")
+}
+
+func TestLockAndUnlockAreTwoRequests(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	var requests atomic.Int32
+	ctx, c := bounded(t), connect(t, mock(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			requests.Add(1)
+		}
+		relay(node)(w, r)
+	}))
+	first := must(c.Lock(ctx, "l", client.Owner("first & best"), client.LockTTL(time.Hour)))
+	var waiter sync.WaitGroup
+	waiter.Go(func() { check(t, must(c.Lock(ctx, "l", client.LockTTL(time.Hour))).Unlock(ctx)) })
+	awaitWaiters(t, c, "l", 1)
+
+	_, err := connect(t, node).TryLock(ctx, "l")
+	wantError(t, err, client.ErrLockHeld)
+	refusal, _ := errors.AsType[*client.Error](err)
+	equal(t, refusal.Holder.Owner, "first & best")
+	equal(t, must(pull(t, c.ListLocks(ctx, ""))()).Holder.Token, first.Token())
+	wantError(t, errorOf(connect(t, node).Lock(ctx, "l", client.MaxWait(20*time.Millisecond))), client.ErrLockHeld)
+
+	check(t, first.Unlock(ctx))
+	waiter.Wait()
+	equal(t, requests.Load(), 4)
+	wantError(t, first.Context().Err(), context.Canceled)
+	wantError(t, first.Unlock(ctx), client.ErrLockLost)
+}
+
+func TestLockOutlivesItsTTLAndAFrozenNode(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	endpoint, freeze := breakable(t, node)
+	ctx, c := bounded(t), connect(t, endpoint, node)
+	lock := must(c.Lock(ctx, "l", client.LockTTL(1500*time.Millisecond)))
+	freeze()
+	// This waiter's own TTL is over before its turn comes, so it has to renew first.
+	granted := make(chan *client.Lock)
+	go func() { granted <- must(connect(t, node).Lock(ctx, "l", client.LockTTL(time.Second))) }()
+	goal := lock.Expiry().Add(2 * time.Second)
+	eventually(t, "it has been renewed often", func() bool { check(t, context.Cause(lock.Context())); return lock.Expiry().After(goal) })
+	// A context that has ended does not keep the release from being sent.
+	lockContext := lock.Context()
+	if err := lock.Unlock(lockContext); !errors.Is(err, client.ErrOutcomeUnknown) {
+		check(t, err)
+	}
+	check(t, context.Cause((<-granted).Context()))
+}
+
+func TestContextEndsBeforeTheLockPassesOn(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	endpoint, freeze := breakable(t, node)
+	ctx, direct := bounded(t), connect(t, node)
+	lock := must(connect(t, endpoint).Lock(ctx, "l", client.LockTTL(time.Second)))
+	freeze()
+	successor := must(direct.Lock(ctx, "l"))
+	wantError(t, context.Cause(lock.Context()), client.ErrLockLost)
+	equal(t, time.Now().After(lock.Expiry()), true)
+	wantError(t, errorOf(direct.Put(ctx, "a", nil, client.Fence("l", lock.Token()))), client.ErrLockLost)
+	must(successor.Put(ctx, "a", nil))
+}
+
+func TestEveryWriteOfALostLockIsRefused(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	ctx, c := bounded(t), connect(t, node)
+	lock := must(c.Lock(ctx, "l", client.LockTTL(time.Hour)))
+	release := must(http.NewRequest(http.MethodDelete, node+"/v1/locks/l?token="+strconv.FormatUint(uint64(lock.Token()), 10), nil))
+	must(http.DefaultClient.Do(release)).Body.Close() //nolint:bodyclose // It is.
+
+	for _, err := range []error{
+		errorOf(lock.Put(ctx, "a", nil)),
+		errorOf(lock.Delete(ctx, "a")),
+		errorOf(lock.DeletePrefix(ctx, "a")),
+		errorOf(lock.Add(ctx, "a", 1)),
+		errorOf(lock.Txn(ctx, client.Txn{Then: []client.Op{client.OpPut("a", nil)}})),
+		context.Cause(lock.Context()),
+		lock.Unlock(ctx),
+	} {
+		wantError(t, err, client.ErrLockLost)
+	}
+}
+
+func TestCancelledAcquireLeavesNothing(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	ctx, direct := bounded(t), connect(t, node)
+	acquire := func(ctx context.Context, c *client.Client, name string) {
+		wantError(t, errorOf(c.Lock(ctx, name, client.LockTTL(time.Hour))), context.Canceled)
+		c.Close()
+	}
+
+	t.Run("in the queue", func(t *testing.T) {
+		must(direct.Lock(ctx, "queue"))
+		waiting, cancel := context.WithCancel(ctx)
+		var waiter sync.WaitGroup
+		waiter.Go(func() { acquire(waiting, connect(t, node), "queue") })
+		awaitWaiters(t, direct, "queue", 1)
+		cancel()
+		waiter.Wait()
+		equal(t, len(must(direct.InspectLock(ctx, "queue")).Waiters), 0)
+	})
+
+	t.Run("crossed by the grant", func(t *testing.T) {
+		waiting, cancel := context.WithCancel(ctx)
+		defer cancel()
+		acquire(waiting, connect(t, mock(t, func(w http.ResponseWriter, r *http.Request) {
+			if !r.URL.Query().Has("wait") {
+				relay(node)(w, r)
+				return
+			}
+			swallow(node, func(w http.ResponseWriter, r *http.Request) {
+				must(direct.InspectLock(ctx, "crossed"))
+				cancel()
+				hang(w, r)
+			})(w, r)
+		})), "crossed")
+		wantError(t, errorOf(direct.InspectLock(ctx, "crossed")), client.ErrNotFound)
+	})
+
+	t.Run("still on its way", func(t *testing.T) {
+		waiting, cancel := context.WithCancel(ctx)
+		defer cancel()
+		delayed := make(chan *http.Request, 1)
+		acquire(waiting, connect(t, mock(t, func(w http.ResponseWriter, r *http.Request) {
+			if !r.URL.Query().Has("wait") {
+				relay(node)(w, r)
+				return
+			}
+			delayed <- r.Clone(ctx)
+			cancel()
+			hang(w, r)
+		})), "delayed")
+		must(forward(node, <-delayed)).Body.Close() //nolint:bodyclose // It is.
+		wantError(t, errorOf(direct.InspectLock(ctx, "delayed")), client.ErrNotFound)
+	})
+}
+
+func TestWaiterKeepsItsPlaceWhenItsNodeFreezes(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	endpoint, freeze := breakable(t, node)
+	ctx, direct := bounded(t), connect(t, node)
+	var moved atomic.Bool
+	second := mock(t, func(w http.ResponseWriter, r *http.Request) { moved.Store(true); relay(node)(w, r) })
+
+	holder := must(direct.Lock(ctx, "l"))
+	var waiters sync.WaitGroup
+	defer waiters.Wait()
+	for i, c := range []*client.Client{connect(t, endpoint, second), direct} {
+		waiters.Go(func() { check(t, must(c.Lock(ctx, "l", client.Owner(strconv.Itoa(i)))).Unlock(ctx)) })
+		awaitWaiters(t, direct, "l", i+1)
+	}
+	before := must(direct.Status(ctx)).Revision
+	freeze()
+	eventually(t, "the waiter has asked again", func() bool {
+		return moved.Load() && must(direct.Status(ctx)).Revision > before && len(must(direct.InspectLock(ctx, "l")).Waiters) == 2
+	})
+	equal(t, must(direct.InspectLock(ctx, "l")).Waiters[0].Owner, "0")
+	check(t, holder.Unlock(ctx))
+}
+
+func TestElection(t *testing.T) {
+	t.Parallel()
+	ctx, c := bounded(t), connect(t, testcluster.Start(t, 1).URL(0))
+	next := pull(t, c.Observe(ctx, "leader"))
+	wantLeader := func(want string) {
+		t.Helper()
+		if leader := must(next()); string(leader.Value) != want || leader.Elected != (want != "") {
+			t.Fatalf("got %+v, want %q", leader, want)
+		}
+	}
+	wantLeader("")
+	first := must(c.Campaign(ctx, "leader", []byte("a")))
+	wantLeader("a")
+	elected := make(chan *client.Term)
+	go func() { elected <- must(c.Campaign(ctx, "leader", []byte("b"))) }()
+	awaitWaiters(t, c, "leader", 1)
+	check(t, first.Resign(ctx))
+	wantLeader("")
+	wantLeader("b")
+	second := <-elected
+	c.Close()
+	wantError(t, context.Cause(second.Context()), client.ErrClosed)
+}
