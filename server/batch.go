@@ -159,7 +159,7 @@ func (b *batch) finish() {
 		i := <-b.ready
 		e := &b.entries[i]
 		if !b.gone {
-			b.send(i, b.result(e))
+			b.send(i)
 		}
 		e.answer = command.Answer{}
 		if len(b.fetches) > 0 && e.Fetches() && (e.problem == nil || e.problem.Code == operation.Overloaded) {
@@ -185,17 +185,18 @@ func (b *batch) result(e *entry) (result operation.Result) {
 	}
 }
 
-func (b *batch) send(index int, r operation.Result) {
+func (b *batch) send(index int) {
+	e := &b.entries[index]
+	r := b.result(e)
+	defer b.limits.answerBytes.give(b.limits.holdAnswer(e.Kind, &r))
 	b.metrics.count(r.Code)
 	out := &b.pending.bytes
 	*out = operation.AppendResultHead(*out, index, &r)
 	if len(*out)+len(r.Body) < pieceBytes {
 		*out = append(*out, r.Body...)
 	} else {
-		b.limits.answerBytes.used.Add(int64(len(r.Body)))
 		b.writePending()
 		b.transmit(r.Body)
-		b.limits.answerBytes.give(len(r.Body))
 	}
 	*out = append(*out, '\n')
 }

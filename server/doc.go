@@ -25,7 +25,7 @@
 //     on its own goroutine, which usually need not wait at all.
 //
 // The event loop never waits for a client. A watcher that falls behind reads the
-// history at its own pace (watch.go), and a backup is sent from a file (admin.go).
+// history at its own pace (feed.go), and a backup is sent from a file (admin.go).
 //
 // # Failure
 //

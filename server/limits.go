@@ -20,6 +20,9 @@ const (
 	transferTimeout = 30 * time.Second
 	// idleTimeout is above the 90 s of Go's clients, so that they hang up first.
 	idleTimeout = 2 * time.Minute
+	// discardTimeout and maxDiscardBytes bound the reading of a refused body.
+	discardTimeout  = 500 * time.Millisecond
+	maxDiscardBytes = 16 << 20
 	// spareConnections are accepted beyond the limit, in order to be refused.
 	spareConnections = 1024
 	// smallBytes is the size of body or answer that counts against no budget: it
@@ -40,7 +43,7 @@ type budget struct {
 }
 
 func (b *budget) take(n int) *operation.Problem {
-	if b.used.Add(int64(n)) > b.size {
+	if n != 0 && b.used.Add(int64(n)) > b.size {
 		b.give(n)
 		return b.exhausted()
 	}
@@ -59,9 +62,11 @@ func (b *budget) exhausted() *operation.Problem {
 
 // limits bound what clients can make a node hold.
 type limits struct {
-	connections, requests, bodyBytes, answerBytes budget
-	waiters, watchers, spools, backups            budget
-	scans                                         chan struct{}
+	connections, requests              budget
+	waiters, watchers, spools, backups budget
+	bodyBytes, answerBytes, eventBytes budget
+
+	scans chan struct{}
 	// unused has the connections that have brought no request yet.
 	unused sync.Map
 }
@@ -72,6 +77,7 @@ func newLimits() *limits {
 		requests:    budget{label: "requests", unit: "requests in flight", size: 8192},
 		bodyBytes:   budget{label: "body_bytes", unit: "bytes of request bodies in flight", size: 128 << 20},
 		answerBytes: budget{label: "answer_bytes", unit: "bytes of answers in flight", size: 128 << 20},
+		eventBytes:  budget{label: "event_bytes", unit: "bytes of events in flight", size: 64 << 20},
 		waiters:     budget{label: "waiters", unit: "clients waiting for locks", size: 10000},
 		watchers:    budget{label: "watchers", unit: "watchers", size: 10000},
 		spools:      budget{label: "large_initial_watches", unit: "watches that are sending many present keys", size: 64},
@@ -81,7 +87,7 @@ func newLimits() *limits {
 }
 
 func (l *limits) budgets() []*budget {
-	return []*budget{&l.connections, &l.requests, &l.bodyBytes, &l.answerBytes, &l.waiters, &l.watchers, &l.spools, &l.backups}
+	return []*budget{&l.connections, &l.requests, &l.bodyBytes, &l.answerBytes, &l.eventBytes, &l.waiters, &l.watchers, &l.spools, &l.backups}
 }
 
 func (l *limits) track(conn net.Conn, state http.ConnState) {
@@ -102,6 +108,24 @@ func (l *limits) closeUnused() {
 	for conn := range l.unused.Range {
 		conn.(net.Conn).Close()
 	}
+}
+
+// holdAnswer borrows from answerBytes for as long as r takes to send. If they have
+// run out, the result of a read becomes a refusal. A write has happened by now, so
+// its result is only counted.
+func (l *limits) holdAnswer(kind operation.Kind, r *operation.Result) (borrowed int) {
+	switch size := len(r.Body); {
+	case size <= smallBytes:
+		return 0
+	case kind.Writes():
+		l.answerBytes.used.Add(int64(size))
+	default:
+		if p := l.answerBytes.take(size); p != nil {
+			*r = p.Result(nil)
+			return 0
+		}
+	}
+	return len(r.Body)
 }
 
 // readBody reads a whole body. The caller gives borrowed back to bodyBytes, even

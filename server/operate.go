@@ -56,16 +56,7 @@ func (s *Server) run(c *gin.Context, op *operation.Operation) *operation.Problem
 	}
 	slots.give(1) // Before the answer is sent, which takes as long as the client likes.
 	latency.Observe(time.Since(began).Seconds())
-
-	if size := len(result.Body); size > smallBytes {
-		// A write has happened by now, so it is counted but cannot be refused.
-		if op.Kind.Writes() {
-			s.limits.answerBytes.used.Add(int64(size))
-		} else if p := s.limits.answerBytes.take(size); p != nil {
-			return p
-		}
-		defer s.limits.answerBytes.give(size)
-	}
+	defer s.limits.answerBytes.give(s.limits.holdAnswer(op.Kind, &result))
 	s.respond(c, &result)
 	return nil
 }

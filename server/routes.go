@@ -2,11 +2,14 @@ package server
 
 import (
 	_ "embed"
+	"io"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/operation"
@@ -67,8 +70,21 @@ func (s *Server) guarded(h handler) gin.HandlerFunc {
 			p = h(c, grant)
 		}
 		if p != nil {
+			discardBody(c)
 			s.refuse(c, p)
 		}
+	}
+}
+
+// discardBody briefly reads what is left of a refused request. Many clients look
+// for an answer only once they have sent it all, and would else see a broken pipe.
+func discardBody(c *gin.Context) {
+	r := c.Request
+	if r.ContentLength == 0 || r.Header["Expect"] != nil {
+		return
+	}
+	if http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(discardTimeout)) == nil {
+		_, _ = io.CopyN(io.Discard, r.Body, maxDiscardBytes) // If more is left, the connection is closed.
 	}
 }
 
@@ -104,10 +120,20 @@ func adapt(h http.Handler) handler {
 	}
 }
 
-//go:embed openapi.json
+// openAPI is kept as YAML, whose anchors spare it much repetition.
+//
+//go:embed openapi.yaml
 var openAPI []byte
 
+var parseOpenAPI = sync.OnceValues(func() (document map[string]any, err error) {
+	err = yaml.Unmarshal(openAPI, &document)
+	return document, err
+})
+
 func (s *Server) describe(c *gin.Context, _ auth.Grant) *operation.Problem {
-	s.respond(c, &operation.Result{Status: http.StatusOK, Body: openAPI})
-	return nil
+	document, err := parseOpenAPI()
+	if err != nil {
+		return operation.ProblemOf(err)
+	}
+	return s.respondJSON(c, document)
 }

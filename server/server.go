@@ -54,7 +54,7 @@ type Server struct {
 // Start checks config, opens the data directory, binds the three ports and begins
 // to serve. It does not wait for the other nodes: /readyz tells when this one has
 // joined them. A nil logger discards.
-func Start(config Config, logger *slog.Logger) (_ *Server, err error) {
+func Start(config Config, logger *slog.Logger) (*Server, error) {
 	return start(config, logger, newLimits())
 }
 

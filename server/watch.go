@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"sync"
-	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -14,47 +12,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/operation"
 	"github.com/latchkey-kv/latchkey/internal/replica"
-	"github.com/latchkey-kv/latchkey/internal/watch"
 	"github.com/latchkey-kv/latchkey/store"
 )
-
-const (
-	// markInterval is how often a stream shows that it is alive.
-	markInterval = 5 * time.Second
-	// maxCutOff is how long streams outlast the majority. It rides out an election.
-	maxCutOff  = 3 * time.Second
-	cutOffPoll = 250 * time.Millisecond
-)
-
-// An alarm wakes all who listen at the time. One timer thus serves every watcher.
-type alarm struct {
-	mu   sync.Mutex
-	next chan struct{}
-}
-
-func (a *alarm) listen() <-chan struct{} {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.next == nil {
-		a.next = make(chan struct{})
-	}
-	return a.next
-}
-
-func (a *alarm) ring() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.next != nil {
-		close(a.next)
-		a.next = nil
-	}
-}
-
-func (s *Server) checkCutOff() {
-	if s.node.CutOffFor() > maxCutOff {
-		s.cutOff.ring()
-	}
-}
 
 func (s *Server) watch(c *gin.Context, grant auth.Grant) *operation.Problem {
 	lastEventID, p := singleHeader(c.Request.Header, "Last-Event-Id")
@@ -92,12 +51,11 @@ func (s *Server) watch(c *gin.Context, grant auth.Grant) *operation.Problem {
 	default:
 		beginEvents(c, after)
 	}
-	watcher := s.node.Watch(request.Filter, after)
-	defer watcher.Close()
-	out := stream{c.Writer}
-	if p := s.follow(c, out, watcher, after); p != nil {
+	f := &feed{Server: s, out: stream{c.Writer}, filter: request.Filter, sent: after, watcher: s.node.Watch(request.Filter, after)}
+	defer func() { f.watcher.Close() }()
+	if p := f.run(c.Request.Context()); p != nil {
 		s.metrics.count(p.Code)
-		_, _ = out.Write(operation.AppendFailure(nil, p)) // The stream ends either way.
+		_, _ = f.out.Write(operation.AppendFailure(nil, p)) // The stream ends either way.
 	}
 	return nil
 }
@@ -107,51 +65,6 @@ func beginEvents(c *gin.Context, after kv.Revision) {
 	setRevision(c, after)
 	c.Header("Cache-Control", "no-store")
 	c.Header("X-Accel-Buffering", "no") // Or nginx would hold events back.
-}
-
-// follow sends events until the client goes, or returns why it cannot go on.
-func (s *Server) follow(c *gin.Context, out stream, watcher *watch.Watcher, after kv.Revision) *operation.Problem {
-	if _, err := out.Write(operation.AppendMark(nil, after)); err != nil {
-		return nil
-	}
-	out.w.Flush()
-	cutOff, marks := s.cutOff.listen(), time.NewTicker(markInterval)
-	defer marks.Stop()
-	for {
-		mark := false
-		select {
-		case <-watcher.Wake():
-		case <-marks.C:
-			mark = true
-		case <-cutOff:
-			return operation.NotApplied.Because("this node has had no majority for %v, and may be missing changes; resume on another node", maxCutOff)
-		case <-s.life.Done():
-			return operation.ProblemOf(errClosing)
-		case <-c.Request.Context().Done():
-			return nil
-		}
-		events, through, err := watcher.Poll()
-		if err != nil {
-			return operation.ProblemOf(err)
-		}
-		if (len(events) > 0 || mark) && sendEvents(out, events, mark, through) != nil {
-			return nil
-		}
-	}
-}
-
-func sendEvents(out stream, events []kv.Event, mark bool, through kv.Revision) error {
-	frames := newScratch() // Borrowed only now, so that an idle watcher holds none.
-	defer frames.free()
-	for _, e := range events {
-		frames.bytes = operation.AppendEvent(frames.bytes, e)
-	}
-	if mark {
-		frames.bytes = operation.AppendMark(frames.bytes, through)
-	}
-	_, err := out.Write(frames.bytes)
-	out.w.Flush()
-	return err
 }
 
 // sendPresent begins a stream with the keys of one revision, which it returns. A

@@ -1,0 +1,54 @@
+# One node on this machine:
+#
+#     latchkey serve --config configs/single.yaml
+#
+# Every key is optional, and each has its default here. A flag such as
+# --lock.strategy beats a variable such as LATCHKEY_LOCK_STRATEGY, which beats
+# this file. See docs/config.md.
+
+node:
+  id: 1                     # 1 to 65535, and unique in the cluster.
+  # id_from: latchkey-0     # In place of id: a pod's name, whose ordinal plus one is the id.
+  data_dir: data/node1      # Relative to the working directory. Made if missing.
+
+# To listen beyond loopback, set cluster.secrets and auth.tokens.
+http:
+  listen: 127.0.0.1:7001
+  # advertise: node1.example.com:7001   # Where others reach it, if not at listen.
+  hosts: []                 # Further DNS names that a node without tokens answers to.
+  # tls:                    # Renewed files are picked up within a second.
+  #   cert_file: /etc/latchkey/cert.pem
+  #   key_file: /etc/latchkey/key.pem
+peer:
+  listen: 127.0.0.1:7101    # Links between nodes, over TCP.
+gossip:
+  listen: 127.0.0.1:7201    # Discovery and failure detection, over TCP and UDP.
+
+cluster:
+  size: 1                   # How many nodes found the cluster. Unused afterwards.
+  join: []                  # Gossip addresses.
+  secrets: []               # Encrypt gossip and links. Make one with: openssl rand -hex 24
+  lease: 250ms              # Reads need no round trip for this long; a failover may wait as long.
+
+lock:                       # A saved change here needs no restart.
+  # central, lamport, token-ring, ricart-agrawala, suzuki-kasami or synchronized-clocks.
+  strategy: central
+  max_delay: 2ms            # Only for synchronized-clocks, whose every write waits twice this.
+
+storage:
+  quota: 8GiB               # Beyond it, writes that add data get 507.
+  history: 128MiB           # More lets watchers and stopped nodes resume after longer.
+
+auth:
+  tokens: []                # None means that the API is open. Or, for example:
+  # tokens:
+  #   - token: <16 characters or more>
+  #   - token: <another>
+  #     prefix: billing/
+  #     read_only: true
+
+log:
+  format: text              # Or json.
+  level: info               # debug, info, warn or error.
+
+insecure: false             # True allows listening beyond loopback without secrets and tokens.

@@ -1,0 +1,34 @@
+package server_test
+
+import (
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/latchkey-kv/latchkey/internal/testcluster"
+)
+
+// BenchmarkBatch measures one operation of 256 bytes, in batches of 256, on one node.
+func BenchmarkBatch(b *testing.B) {
+	const size = 256
+	url := testcluster.Start(b, 1).URL(0) + "/v1/batch"
+	for _, c := range [][2]string{{"PUT", strings.Repeat("v", 256)}, {"GET", ""}} {
+		var frames strings.Builder
+		for i := range size {
+			frames.WriteString(frame(c[0]+" /v1/kv/key"+strconv.Itoa(i), c[1]))
+		}
+		b.Run(c[0], func(b *testing.B) {
+			b.ReportAllocs()
+			for done := 0; done < b.N; done += size {
+				response, err := http.Post(url, "", strings.NewReader(frames.String()))
+				must(b, err)
+				_, err = io.Copy(io.Discard, response.Body)
+				must(b, err)
+				equal(b, "status", response.StatusCode, http.StatusOK)
+				response.Body.Close()
+			}
+		})
+	}
+}

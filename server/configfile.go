@@ -1,0 +1,127 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxConfigBytes = 1 << 20
+
+func readConfig(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	defer file.Close()
+	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	content, err := io.ReadAll(io.LimitReader(text, maxConfigBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	if len(content) > maxConfigBytes {
+		return nil, fmt.Errorf("%s is over %v, so it is hardly a config; check the path", path, byteSize(maxConfigBytes))
+	}
+	return content, nil
+}
+
+// parseFile checks a file's keys and gives its values to v. The check comes first,
+// since viper would silently pick one of two spellings of a key.
+func parseFile(v *viper.Viper, path string, content []byte, settings []setting) error {
+	format := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), "."))
+	if !slices.Contains([]string{"yaml", "yml", "toml", "json"}, format) {
+		return errors.New("the name must end in .yaml, .yml, .toml or .json, to tell the format")
+	}
+	decoder, err := viper.NewCodecRegistry().Decoder(format)
+	if err != nil {
+		return err
+	}
+	tree := make(map[string]any)
+	if err := decoder.Decode(content, tree); err != nil {
+		return explainSyntax(err, content)
+	}
+	if format[0] == 'y' && hasSecondDocument(content) {
+		return errors.New("a second YAML document follows the first, and would be ignored; remove the line --- between them")
+	}
+	values := make(map[string]any)
+	if err := collect(values, "", tree, settings); err != nil {
+		return err
+	}
+	return v.MergeConfigMap(values)
+}
+
+// excerpt matches what a parser's error quotes of a value, which may be a secret.
+var excerpt = regexp.MustCompile("`[^`]*`|'[^']{4,}'|interface \\{\\}\\{.*")
+
+// A locatedError is one of the TOML parser's, whose text lacks the line.
+type locatedError interface {
+	error
+	Position() (line, column int)
+}
+
+func explainSyntax(err error, content []byte) error {
+	message := excerpt.ReplaceAllString(err.Error(), "...")
+	if located, ok := errors.AsType[locatedError](err); ok {
+		line, _ := located.Position()
+		message = fmt.Sprintf("line %d: %s", line, message)
+	}
+	if bytes.Contains(content, []byte("\n\t")) && strings.HasPrefix(message, "yaml") {
+		message += "; YAML is indented with spaces, never tabs"
+	}
+	return errors.New(message)
+}
+
+func hasSecondDocument(content []byte) bool {
+	documents := yaml.NewDecoder(bytes.NewReader(content))
+	var first, second any
+	return documents.Decode(&first) == nil && documents.Decode(&second) == nil && second != nil
+}
+
+// collect puts the settings of one section into values, under their full keys.
+func collect(values map[string]any, section string, tree map[string]any, settings []setting) error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(tree)) {
+		key, value := section+strings.ToLower(name), tree[name]
+		inner, isSection := value.(map[string]any)
+		_, given := values[key]
+		i, keysInside := slices.IndexFunc(settings, func(s setting) bool { return s.key == key }), keysUnder(key+".", settings)
+		var err error
+		switch {
+		case given:
+			err = fmt.Errorf("%s is given twice; keep one", key)
+		case i >= 0 && value == nil && !settings[i].isList():
+			err = fmt.Errorf("%s has no value; give it one, or remove the line", key)
+		case i >= 0:
+			values[key] = value
+		case keysInside == nil:
+			err = fmt.Errorf("the key %q is unknown; choose from %s", key, strings.Join(keysUnder(section, settings), ", "))
+		case isSection:
+			err = collect(values, key+".", inner, settings)
+		case value != nil:
+			err = fmt.Errorf("%s is a section, and takes no value; its keys are %s", key, strings.Join(keysInside, ", "))
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+func keysUnder(prefix string, settings []setting) (keys []string) {
+	for _, s := range settings {
+		if strings.HasPrefix(s.key, prefix) {
+			keys = append(keys, s.key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,147 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/latchkey-kv/latchkey/server"
+)
+
+func limitedNode(t *testing.T, resource string, size int64) api {
+	t.Helper()
+	t.Parallel()
+	s, err := server.StartLimited(localConfig(t), map[string]int64{resource: size})
+	return adopt(t, s, err)
+}
+
+// stall sends a request with part of its body, and then neither sends nor reads.
+func stall(a api, line string, announced, sent int) net.Conn {
+	a.t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(a.url, "http://"))
+	if err == nil {
+		a.t.Cleanup(func() { conn.Close() })
+		_, err = fmt.Fprintf(conn, "%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", line, announced, strings.Repeat("v", sent))
+	}
+	if err != nil {
+		a.t.Fatal(err)
+	}
+	return conn
+}
+
+func (a answer) isOverloaded(unit string) {
+	a.t.Helper()
+	equal(a.t, "Retry-After", a.is(429, "overloaded", unit).header.Get("Retry-After"), "1")
+}
+
+func TestBodiesCountAsTheyArrive(t *testing.T) {
+	a := limitedNode(t, "body_bytes", mebibyte)
+	value := strings.Repeat("v", mebibyte)
+	for range 8 {
+		stall(a, "PUT /v1/kv/announced", mebibyte, 1)
+	}
+	a.do("PUT /v1/kv/a", value).is(201)
+
+	slow := stall(a, "PUT /v1/kv/cut", mebibyte, mebibyte-1)
+	eventually(t, "the slow body is counted", func() bool { return a.inUse("body_bytes") == mebibyte })
+	a.do("PUT /v1/kv/a", value).isOverloaded("request bodies")
+	a.do("PUT /v1/kv/small", "1").is(201)
+	slow.Close()
+	eventually(t, "its memory is given back", func() bool { return a.inUse("body_bytes") == 0 })
+	a.do("PUT /v1/kv/a", value).is(200)
+	a.do("GET /v1/kv/cut").is(404)
+}
+
+func TestLargeAnswersAreLimitedAndSmallOnesAreNot(t *testing.T) {
+	a := limitedNode(t, "answer_bytes", mebibyte/2)
+	a.do("PUT /v1/kv/big", strings.Repeat("v", mebibyte))
+	a.do("GET /v1/kv/big").isOverloaded("answers")
+	r := a.batch(frame("GET /v1/kv/big", ""), frame("GET /v1/kv/none", ""))
+	r[0].is(429)
+	r[1].is(404)
+	// A 429 says that nothing was applied, so a write's answer is always sent.
+	a.do("POST /v1/txn", `{"then":[{"op":"get","key":"big"},{"op":"delete","key":"big"}]}`).is(200)
+}
+
+func TestRequestsInFlightAreLimited(t *testing.T) {
+	t.Parallel()
+	config := localConfig(t)
+	config.Cluster.Size = 2 // So that requests wait.
+	s, err := server.StartLimited(config, map[string]int64{"requests": 1})
+	a := adopt(t, s, err)
+	first := a.later(t.Context(), "PUT /v1/kv/a")
+	eventually(t, "the first is in flight", func() bool { return a.inUse("requests") == 1 })
+	a.do("GET /v1/kv/a").isOverloaded("requests in flight")
+	a.do("POST /v1/batch", frame("GET /v1/kv/a", "")).isOverloaded("requests in flight")
+	a.do("GET /v1/status").is(200)
+	s.Close()
+	(<-first).is(503, "not_applied")
+}
+
+func TestConnectionsAreLimited(t *testing.T) {
+	a := limitedNode(t, "connections", 2)
+	held := []events{a.watch("key=a"), a.watch("key=a")}
+	a.do("GET /v1/kv/a").isOverloaded("connections")
+	held[0].close()
+	eventually(t, "there is room", func() bool { return a.do("GET /v1/kv/a").status == 404 })
+}
+
+func TestWatchersAreLimited(t *testing.T) {
+	a := limitedNode(t, "watchers", 1)
+	a.watch("key=a")
+	a.do("GET /v1/watch?key=a").isOverloaded("watchers")
+}
+
+func TestWaitersAreLimited(t *testing.T) {
+	a := limitedNode(t, "waiters", 1)
+	a.do("POST /v1/locks/l?ttl=1m").is(200)
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	a.later(ctx, "POST /v1/locks/l?wait=1m")
+	awaitWaiters(a, "l", `[{"owner":""}]`)
+	a.do("POST /v1/locks/l?wait=1m").isOverloaded("waiting for locks")
+	a.do("POST /v1/locks/other").is(200)
+}
+
+func TestStalledBackupsAreLimitedAndBlockNoWrite(t *testing.T) {
+	a := oneNode(t)
+	for i := range 16 { // More than the sockets hold.
+		a.do(fmt.Sprint("PUT /v1/kv/", i), strings.Repeat("v", mebibyte))
+	}
+	first := stall(a, "GET /v1/backup", 0, 0)
+	stall(a, "GET /v1/backup", 0, 0)
+	eventually(t, "both have begun", func() bool { return a.inUse("backups") == 2 })
+	a.do("GET /v1/backup").isOverloaded("backups")
+	a.do("PUT /v1/kv/a").is(201)
+	first.Close()
+	eventually(t, "one has ended", func() bool { return a.inUse("backups") == 1 })
+}
+
+// It measures the whole process, and so is not parallel.
+func TestIdleWatchersAndWaitersAreSmall(t *testing.T) {
+	const clients, limitBytes = 400, 64 << 10
+	s, err := server.Start(localConfig(t), nil)
+	a := adopt(t, s, err)
+	a.do("POST /v1/locks/l?ttl=1h").is(200)
+	memory := func() int64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return int64(m.HeapAlloc + m.StackInuse)
+	}
+	for resource, line := range map[string]string{"watchers": "GET /v1/watch?prefix=", "waiters": "POST /v1/locks/l?wait=1h"} {
+		a.inUse(resource)
+		before := memory()
+		for range clients {
+			stall(a, line, 0, 0)
+		}
+		eventually(t, "all have arrived", func() bool { return a.inUse(resource) == clients })
+		each := (memory() - before) / clients
+		if t.Logf("%s: %d bytes each", resource, each); each > limitBytes {
+			t.Errorf("idle %s take %d bytes each", resource, each)
+		}
+	}
+}

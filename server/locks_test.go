@@ -1,0 +1,76 @@
+package server_test
+
+import (
+	"context"
+	"testing"
+)
+
+func awaitWaiters(a api, lock, waiters string) {
+	a.t.Helper()
+	eventually(a.t, "the waiters are "+waiters, func() bool { return a.do("GET /v1/locks/"+lock).field("waiters") == waiters })
+}
+
+func TestALockFencesWrites(t *testing.T) {
+	a := oneNode(t)
+	a.do("GET /v1/locks/jobs/1").is(404)
+	token := a.do("POST /v1/locks/jobs/1?owner=first+host&ttl=1m").is(200, `"name":"jobs/1"`, `"ttl":60}`).field("token")
+	a.do("POST /v1/locks/jobs/1").is(409, "lock_held", `"holder":{"owner":"first host","token":`+token)
+	a.do("POST /v1/locks/jobs/1?wait=50ms").is(409, "lock_held")
+	a.do("PUT /v1/locks/jobs/1?token="+token).is(200, `"token":`+token)
+	a.do("GET /v1/locks/jobs/1").is(200, `"ttl_left":`, `"waiters":[]`)
+	a.do("GET /v1/kv/jobs/1").is(404)
+
+	fence := "lock=jobs/1&token=" + token
+	a.do("PUT /v1/kv/leader?ttl=lock&"+fence, "me").is(201)
+	a.do("POST /v1/txn?"+fence, `{"then":[{"op":"put","key":"lead2","value":"","ttl":"lock"},{"op":"add","key":"n","by":1}]}`).is(200)
+	a.do("GET /v1/kv?prefix=leader").is(200, `"lock":"jobs/1"`)
+	a.do("DELETE /v1/locks/jobs/1?token=1").is(409, "lock_lost")
+	a.do("DELETE /v1/locks/jobs/1?token=" + token).is(200)
+	a.do("GET /v1/kv?prefix=lead").is(200, `"items":[]`)
+
+	for _, line := range []string{"PUT /v1/kv/n?", "POST /v1/kv/n?add=1&", "DELETE /v1/kv/n?", "DELETE /v1/kv?prefix=n&"} {
+		a.do(line+fence).is(409, "lock_lost")
+	}
+	a.do("POST /v1/txn?"+fence, `{"then":[{"op":"delete","key":"n"}]}`).is(409, "lock_lost")
+	a.do("PUT /v1/locks/jobs/1?token="+token).is(409, "lock_lost")
+	a.do("GET /v1/kv/n").holds("1")
+}
+
+func TestWaitersAreServedInOrderAndOneThatHangsUpLeaves(t *testing.T) {
+	_, n := threeNodes(t)
+	token := n[0].do("POST /v1/locks/l?ttl=1m").is(200).field("token")
+	ctx, hangUp := context.WithCancel(t.Context())
+	n[1].later(ctx, "POST /v1/locks/l?wait=1m&owner=a", "a body, which must not hide the hang-up")
+	awaitWaiters(n[0], "l", `[{"owner":"a"}]`)
+	second := n[2].later(t.Context(), "POST /v1/locks/l?wait=1m&owner=b&ttl=100ms")
+	awaitWaiters(n[0], "l", `[{"owner":"a"},{"owner":"b"}]`)
+	third := n[0].later(t.Context(), "POST /v1/locks/l?wait=1m&owner=c")
+	awaitWaiters(n[0], "l", `[{"owner":"a"},{"owner":"b"},{"owner":"c"}]`)
+
+	hangUp()
+	awaitWaiters(n[0], "l", `[{"owner":"b"},{"owner":"c"}]`)
+	n[1].do("DELETE /v1/locks/l?token=" + token).is(200)
+	type grant struct{ Token int64 }
+	if b, c := decode[grant]((<-second).is(200)), decode[grant]((<-third).is(200)); b.Token >= c.Token {
+		t.Fatalf("b has token %d, and c after it %d", b.Token, c.Token)
+	}
+}
+
+func TestARepeatedAcquireKeepsItsGrantUntilThatEnds(t *testing.T) {
+	a := oneNode(t).with("Idempotency-Key", "once")
+	token := a.do("POST /v1/locks/l?wait=1s").is(200).field("token")
+	equal(t, "the repeat's token", a.do("POST /v1/locks/l").is(200).field("token"), token)
+	connect(t, a.url).do("DELETE /v1/locks/l?token=" + token).is(200)
+	a.do("POST /v1/locks/l").is(409, "lock_lost", "new key")
+}
+
+func TestLocksAreListedInPages(t *testing.T) {
+	a := oneNode(t)
+	for _, name := range []string{"j/b", "j/a", "j/c", "k"} {
+		a.do("POST /v1/locks/"+name).is(200, `"ttl":15}`)
+	}
+	first, rest := decode[page](a.do("GET /v1/locks?prefix=j/&limit=2")), decode[page](a.do("GET /v1/locks?prefix=j/&after=j/b"))
+	if len(first.Items) != 2 || first.Items[1].Name != "j/b" || !first.More || len(rest.Items) != 1 || rest.Items[0].Name != "j/c" || rest.More {
+		t.Fatalf("the pages are %+v and %+v", first, rest)
+	}
+}

@@ -1,0 +1,457 @@
+openapi: 3.0.3
+info:
+  title: Latchkey
+  version: "1"
+  description: >-
+    A replicated key-value store and lock service. Any node takes any request.
+    Unknown, repeated, empty and malformed parameters and fields are refused.
+    Answers may gain fields, which clients ignore.
+security: [{}, {bearer: []}, {basic: []}]
+
+paths:
+  /v1/kv/{key}:
+    parameters:
+      - {name: key, in: path, required: true, schema: &name {$ref: "#/components/schemas/Name"}}
+    get:
+      operationId: get
+      summary: Read a key's value
+      parameters: &readParameters
+        - &consistency {$ref: "#/components/parameters/consistency"}
+        - &ifMatch {$ref: "#/components/parameters/ifMatch"}
+        - &ifNoneMatch {$ref: "#/components/parameters/ifNoneMatch"}
+      responses:
+        <<: &readErrors
+          <<: &errors
+            "400": &problem {$ref: "#/components/responses/Problem"}
+            "401": *problem
+            "403": *problem
+            "429": *problem
+          "503": *problem
+        "200":
+          description: The value.
+          headers: &keyHeaders
+            ETag: {$ref: "#/components/headers/ETag"}
+            Latchkey-Revision: &revisionHeader {$ref: "#/components/headers/Revision"}
+          content: &bytes
+            application/octet-stream: {schema: {type: string, format: binary}}
+        "304": &unchanged {description: The key matches If-None-Match., headers: *keyHeaders}
+        "404": *problem
+        "412": *problem
+    head:
+      operationId: head
+      summary: Read a key's revision and size
+      parameters: *readParameters
+      responses:
+        "200": {description: The key exists., headers: *keyHeaders}
+        "304": *unchanged
+        "404": {description: The key is absent., headers: &readHeaders {Latchkey-Revision: *revisionHeader}}
+        default: {description: As for GET.}
+    put:
+      operationId: put
+      summary: Store the body as a key's value
+      parameters:
+        - name: ttl
+          in: query
+          description: A duration from 100ms to 720h, or "lock" to end the key with the token.
+          schema: {type: string, example: 30s}
+        - &ifRevision {$ref: "#/components/parameters/ifRevision"}
+        - *ifMatch
+        - *ifNoneMatch
+        - &lock {$ref: "#/components/parameters/lock"}
+        - &fence {$ref: "#/components/parameters/fence"}
+        - &idempotencyKey {$ref: "#/components/parameters/idempotencyKey"}
+      requestBody: {description: Up to 1 MiB of any type., content: *bytes}
+      responses:
+        <<: &keyErrors
+          <<: &writeErrors
+            <<: *readErrors
+            "409": *problem
+            "413": *problem
+            "422": *problem
+            "504": *problem
+            "507": *problem
+          "412": *problem
+        "200": {description: The key was replaced., headers: *keyHeaders, content: &itemBody {application/json: {schema: &item {$ref: "#/components/schemas/Item"}}}}
+        "201": {description: The key was created., headers: *keyHeaders, content: *itemBody}
+    post:
+      operationId: add
+      summary: Add to a decimal integer, which is 0 if absent
+      parameters:
+        - {name: add, in: query, required: true, schema: {type: integer, format: int64}}
+        - *ifRevision
+        - *ifMatch
+        - *ifNoneMatch
+        - *lock
+        - *fence
+        - *idempotencyKey
+      responses:
+        <<: *keyErrors
+        "200": {description: The sum., headers: *keyHeaders, content: *itemBody}
+    delete:
+      operationId: delete
+      summary: Delete a key
+      parameters: [*ifRevision, *ifMatch, *ifNoneMatch, *lock, *fence, *idempotencyKey]
+      responses:
+        <<: *keyErrors
+        "200": &deletedAnswer
+          description: How many keys were deleted.
+          content: {application/json: {schema: &deleted {$ref: "#/components/schemas/Deleted"}}}
+
+  /v1/kv:
+    get:
+      operationId: list
+      summary: Read one page of keys, in order, at one revision
+      parameters:
+        - &prefix {name: prefix, in: query, allowEmptyValue: true, schema: {type: string}}
+        - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, default: 1000}}
+        - &after {name: after, in: query, description: The last name of the previous page., schema: *name}
+        - {name: values, in: query, description: False gives sizes in place of values., schema: {type: boolean, default: true}}
+        - *consistency
+      responses:
+        <<: *readErrors
+        "200":
+          description: A page, which ends at the limit or after 4 MiB.
+          headers: *readHeaders
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [revision, items, more]
+                properties:
+                  revision: &revision {$ref: "#/components/schemas/Revision"}
+                  items: {type: array, items: *item}
+                  more: &flag {type: boolean}
+    delete:
+      operationId: deletePrefix
+      summary: Delete every key with a prefix, atomically
+      parameters: [{name: prefix, in: query, required: true, schema: *name}, *lock, *fence, *idempotencyKey]
+      responses: {<<: *writeErrors, "200": *deletedAnswer}
+
+  /v1/txn:
+    post:
+      operationId: txn
+      summary: Run one of two lists of operations, atomically
+      parameters: [*lock, *fence, *idempotencyKey]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Txn"}}}
+      responses:
+        <<: *writeErrors
+        "200":
+          description: Which branch ran, and a result for each of its operations.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [succeeded, revision, results]
+                properties:
+                  succeeded: *flag
+                  revision: *revision
+                  results: {type: array, items: {oneOf: [*item, *deleted]}}
+
+  /v1/batch:
+    post:
+      operationId: batch
+      summary: Run up to 1,024 independent operations
+      requestBody:
+        description: Up to 4 MiB of "METHOD SP path?query SP body-length [SP idempotency-key] LF body LF".
+        content: &frames {application/vnd.latchkey.batch: {schema: {type: string, format: binary}}}
+      responses:
+        <<: *errors
+        "200":
+          description: In any order, "index SP status SP body-length SP revision SP etag-revision LF body LF".
+          content: *frames
+        "413": *problem
+
+  /v1/watch:
+    get:
+      operationId: watch
+      summary: Follow the changes to a key or a prefix
+      parameters:
+        - {name: key, in: query, description: Give either this or prefix., schema: *name}
+        - *prefix
+        - {name: after, in: query, description: Start after this revision., schema: *revision}
+        - {name: initial, in: query, description: Send the present keys first., schema: {type: boolean, default: false}}
+        - {name: Last-Event-ID, in: header, description: Beats after and initial., schema: *revision}
+        - {name: consistency, in: query, schema: {type: string, enum: [lease, quorum], default: lease}}
+      responses:
+        <<: *readErrors
+        "200":
+          description: Server-Sent Events, whose data is an Event. One named "error" has a Problem, and is the last.
+          headers: *readHeaders
+          content: {text/event-stream: {schema: &text {type: string}}}
+        "410": *problem
+        "507": *problem
+
+  /v1/locks/{name}:
+    parameters: [{name: name, in: path, required: true, schema: *name}]
+    post:
+      operationId: acquire
+      summary: Acquire a lock, or queue for it
+      parameters:
+        - {name: ttl, in: query, description: From 100ms to 720h., schema: {type: string, default: 15s}}
+        - {name: wait, in: query, description: Up to 24h., schema: {type: string, default: 0s}}
+        - {name: owner, in: query, description: Only a label., schema: {type: string, maxLength: 256}}
+        - *idempotencyKey
+      responses: &grantAnswers
+        <<: *writeErrors
+        "200":
+          description: The lock is the caller's.
+          content:
+            application/json:
+              schema: {type: object, required: [name, token, ttl], properties: {name: *name, token: *revision, ttl: &seconds {$ref: "#/components/schemas/Seconds"}}}
+    put:
+      operationId: renew
+      summary: Start a lock's TTL again
+      parameters: &holderParameters [{name: token, in: query, required: true, schema: *revision}, *idempotencyKey]
+      responses: *grantAnswers
+    delete:
+      operationId: release
+      summary: Release a lock
+      parameters: *holderParameters
+      responses:
+        <<: *writeErrors
+        "200":
+          description: The lock has passed to the next waiter, if there was one.
+          content: {application/json: {schema: {type: object, required: [name, revision], properties: {name: *name, revision: *revision}}}}
+    get:
+      operationId: getLock
+      summary: See who holds a lock and who waits
+      parameters: [*consistency]
+      responses:
+        <<: *readErrors
+        "200": {description: The lock is held., headers: *readHeaders, content: {application/json: {schema: &heldLock {$ref: "#/components/schemas/Lock"}}}}
+        "404": *problem
+
+  /v1/locks:
+    get:
+      operationId: listLocks
+      summary: Read one page of the locks that are held
+      parameters: [*prefix, *limit, *after, *consistency]
+      responses:
+        <<: *readErrors
+        "200":
+          description: A page.
+          headers: *readHeaders
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [revision, items, more]
+                properties: {revision: *revision, items: {type: array, items: *heldLock}, more: *flag}
+
+  /v1/status:
+    get:
+      operationId: status
+      summary: What this node knows of the cluster
+      responses:
+        <<: *errors
+        "200": {description: Ready or not., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+
+  /v1/digest:
+    get:
+      operationId: digest
+      summary: A hash of this node's data, to compare replicas
+      parameters: [{name: revision, in: query, description: Just after this update., schema: *revision}]
+      responses:
+        <<: *readErrors
+        "200":
+          description: Equal data has equal digests.
+          content: {application/json: {schema: {type: object, required: [revision, digest], properties: {revision: *revision, digest: *text}}}}
+        "404": *problem
+        "410": *problem
+
+  /v1/backup:
+    get:
+      operationId: backup
+      summary: Download the data as of one revision
+      responses:
+        <<: *readErrors
+        "200": {description: A checksummed backup., headers: *readHeaders, content: *bytes}
+        "507": *problem
+
+  /v1/members/{id}:
+    parameters: [{name: id, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}]
+    put:
+      operationId: addMember
+      summary: Put a running node that has caught up on the roster
+      responses: &rosterAnswers
+        <<: *readErrors
+        "200":
+          description: The new roster.
+          content: {application/json: {schema: {type: object, required: [roster], properties: {roster: &ids {type: array, items: &count {type: integer}}}}}}
+        "409": *problem
+        "504": *problem
+    delete:
+      operationId: removeMember
+      summary: Take a node off the roster for good
+      responses: {<<: *rosterAnswers, "404": *problem}
+
+  /v1/openapi.json:
+    get:
+      operationId: describe
+      summary: This document
+      responses: {<<: *errors, "200": {description: OpenAPI 3., content: {application/json: {schema: {type: object}}}}}
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Metrics for Prometheus
+      responses: {<<: *errors, "200": {description: The text format., content: &plain {text/plain: {schema: *text}}}}
+
+  /healthz:
+    get: {operationId: health, summary: Whether the process runs, security: [], responses: {"200": {description: It does., content: *plain}}}
+    head: {operationId: headHealth, security: [], responses: {"200": {description: It runs.}}}
+
+  /readyz:
+    get:
+      operationId: ready
+      summary: Whether the node is in an active view
+      security: []
+      responses: {"200": {description: It is., content: *plain}, "503": *problem}
+    head: {operationId: headReady, security: [], responses: {"200": {description: It is ready.}, "503": {description: It is not.}}}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+    basic: {type: http, scheme: basic, description: The token is the password.}
+
+  parameters:
+    consistency: {name: consistency, in: query, schema: {type: string, enum: [lease, quorum, stale], default: lease}}
+    ifRevision: {name: if_revision, in: query, description: Only if the key is at this revision; 0 means absent., schema: *revision}
+    ifMatch: {name: If-Match, in: header, schema: *text}
+    ifNoneMatch: {name: If-None-Match, in: header, schema: *text}
+    lock: {name: lock, in: query, description: Only while the token holds this lock., schema: *name}
+    fence: {name: token, in: query, description: The fencing token that goes with lock., schema: *revision}
+    idempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A repeat on any node gets the first answer, and changes nothing.
+      schema: {type: string, minLength: 1, maxLength: 256}
+
+  headers:
+    ETag: {description: The key's revision in double quotes., required: true, schema: {type: string, pattern: '^"[1-9][0-9]*"$'}}
+    Revision: {description: The store's revision. A watch after it misses nothing., required: true, schema: *revision}
+
+  responses:
+    Problem:
+      description: An error. Only after a 504 may a write have been applied.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+
+  schemas:
+    Name: {type: string, minLength: 1, maxLength: 1024, description: Up to 1024 bytes of UTF-8. It may contain slashes.}
+    Revision: {type: integer, format: int64, minimum: 0, maximum: 9007199254740991}
+    Seconds: {type: number, minimum: 0}
+    Item:
+      type: object
+      description: A value is in value if it is UTF-8, and else in value_base64. An absent key has revision 0.
+      required: [key, revision]
+      properties:
+        <<: &keyAndValue {key: *name, value: *text, value_base64: {type: string, format: byte}}
+        revision: *revision
+        size: *count
+        ttl: *seconds
+        ttl_left: *seconds
+        lock: *name
+    Deleted: {type: object, required: [deleted, revision], properties: {deleted: *count, revision: *revision}}
+    Txn:
+      type: object
+      additionalProperties: false
+      properties:
+        if: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Condition"}}
+        then: &branch {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Op"}}
+        else: *branch
+    Condition:
+      type: object
+      description: A key and exactly one comparison.
+      additionalProperties: false
+      required: [key]
+      minProperties: 2
+      maxProperties: 2
+      properties: {<<: *keyAndValue, revision: *revision}
+    Op:
+      type: object
+      description: A put has one of the two values and may have a ttl. An add has by.
+      additionalProperties: false
+      required: [op, key]
+      properties:
+        <<: *keyAndValue
+        op: {type: string, enum: [put, delete, add, get]}
+        ttl: {oneOf: [*seconds, {type: string, enum: [lock]}]}
+        by: {type: integer, format: int64}
+    Event:
+      type: object
+      required: [revision, changes]
+      properties:
+        revision: *revision
+        changes:
+          type: array
+          items: {type: object, required: [type, key], properties: {<<: *keyAndValue, type: {type: string, enum: [put, delete]}}}
+    Holder:
+      type: object
+      required: [owner, token, ttl]
+      properties: {owner: *text, token: *revision, ttl: *seconds, ttl_left: *seconds}
+    Lock:
+      type: object
+      required: [name, holder, waiters]
+      properties:
+        name: *name
+        holder: &holder {$ref: "#/components/schemas/Holder"}
+        waiters: {type: array, items: {type: object, required: [owner], properties: {owner: *text}}}
+    Problem:
+      type: object
+      required: [type, title, status, code, detail]
+      properties:
+        type: *text
+        title: *text
+        status: *count
+        code:
+          type: string
+          enum: [bad_request, unauthorized, forbidden, not_found, method_not_allowed, not_a_number, overflow, lock_held, lock_lost,
+                 membership_refused, history_gone, condition_failed, too_large, idempotency_mismatch, overloaded, not_applied,
+                 outcome_unknown, no_space]
+        detail: *text
+        revision: *revision
+        holder: *holder
+    Status:
+      type: object
+      required: [node, version, cluster_id, ready, epoch, coordinator, members, roster, strategy, revision, problems, nodes, elections]
+      properties:
+        node: *count
+        version: *text
+        cluster_id: *text
+        ready: *flag
+        reason: *text
+        epoch: *count
+        coordinator: *count
+        members: *ids
+        roster: *ids
+        strategy: *text
+        revision: *revision
+        problems: {type: array, items: *text}
+        digest: *text
+        keys: *count
+        data_bytes: *count
+        quota_bytes: *count
+        clock_offset: {type: number}
+        clock_error: *seconds
+        nodes:
+          type: array
+          items:
+            type: object
+            properties: {id: *count, http: *text, linked: *flag, member: *flag, voter: *flag, revision: *revision, round_trip: *seconds, strategy: *text}
+        elections:
+          type: array
+          items:
+            type: object
+            properties:
+              epoch: *count
+              cause: *text
+              node: *count
+              detail: *text
+              coordinator: *count
+              members: *ids
+              strategy: *text
+              at: {type: string, format: date-time}
+              took: *seconds
+              messages: {type: object, additionalProperties: *count}
