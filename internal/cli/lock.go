@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,15 +59,14 @@ before the lock can pass to anyone else.`,
 			return nil
 		},
 	}, func(r *remote, c *client.Client, args []string) error {
-		g.remote, g.name = r, args[0]
+		host, _ := os.Hostname() // It is only for a label.
+		g.remote, g.name, g.owner = r, args[0], cmp.Or(g.owner, host+":"+strconv.Itoa(os.Getpid()))
 		return g.run(c, args[1:])
 	})
-	host, _ := os.Hostname() // It is only a label.
 	cmd.Flags().DurationVar(&g.ttl, "ttl", 15*time.Second, "how long the lock outlives this process if it dies")
 	cmd.Flags().DurationVar(&g.wait, "wait", 0, "how long to wait for a busy lock (default: not at all)")
 	cmd.Flags().StringVar(&g.owner, "owner", "", "a label that others see (default: HOST:PID)")
 	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // The output is the command's.
-	g.owner = host + ":" + strconv.Itoa(os.Getpid())
 	return cmd
 }
 
@@ -133,8 +133,8 @@ func (g *guard) acquire(c *client.Client) (*client.Lock, error) {
 		}
 		return nil, exitError{exitSignalled + int(interrupt.(syscall.Signal)), errors.New("interrupted; the command was not started")}
 	}
-	if errors.Is(err, client.ErrLockHeld) {
-		return nil, exitError{exitBusy, err}
+	if refusal, refused := errors.AsType[*client.Error](err); refused && errors.Is(refusal, client.ErrLockHeld) {
+		return nil, exitError{exitBusy, fmt.Errorf("the lock %q is held by %q; try later, or queue for longer with --wait", g.name, refusal.Holder.Owner)}
 	} else if err != nil {
 		return nil, exitError{exitFailed, err}
 	}

@@ -20,6 +20,9 @@ func newWatchCommand() *cobra.Command {
 	}, func(r *remote, c *client.Client, args []string) error {
 		var options []client.WatchOption
 		if r.Flags().Changed("after") {
+			if initial {
+				return usageError("--initial and --after both say where to begin; give one of them")
+			}
 			options = append(options, client.After(client.Revision(after)))
 		}
 		if initial {
@@ -42,7 +45,6 @@ func newWatchCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "watch all keys that begin with KEY")
 	cmd.Flags().BoolVar(&initial, "initial", false, "begin with the present keys, as puts")
 	cmd.Flags().Uint64Var(&after, "after", 0, "begin after this revision, and not now")
-	cmd.MarkFlagsMutuallyExclusive("initial", "after")
 	return cmd
 }
 

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/testcluster"
+)
+
+// install takes the code block of that name from the recipes, and makes it a
+// program in the shell's directory.
+func (s *shell) install(name string) {
+	page := must(os.ReadFile("../../docs/recipes.md"))
+	block := regexp.MustCompile("(?s)```\\w+ " + regexp.QuoteMeta(name) + "\n(.*?)```").FindSubmatch(page)
+	if block == nil {
+		s.Fatalf("docs/recipes.md has no %s", name)
+	}
+	if program, isGo := strings.CutSuffix(name, ".go"); isGo {
+		s.write(name, string(block[1]))
+		if said, err := exec.Command("go", "build", "-o", filepath.Join(s.dir, program), filepath.Join(s.dir, name)).CombinedOutput(); err != nil {
+			s.Fatalf("%s: %v\n%s", name, err, said)
+		}
+	} else {
+		s.script(name, string(block[1]))
+	}
+}
+
+// script has another process write the file. One that this process had open while
+// a parallel test forked could not be run.
+func (s *shell) script(name, content string) {
+	s.write(name+".txt", content)
+	s.says("cp "+name+".txt "+name, 0)
+}
+
+func TestRecipeCronJob(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("once-a-day.sh")
+	sh.says(`./once-a-day.sh job sh -c 'exit 9'`, 9)
+
+	first := sh.start(`./once-a-day.sh job sh -c 'echo running; read line'`)
+	first.awaitOutput("running")
+	sh.prints(`./once-a-day.sh job echo overlapping`, "")
+	must(io.WriteString(first.stdin, "\n"))
+	first.exits(0)
+	sh.prints(`./once-a-day.sh job echo late`, "")
+	sh.prints(`latchkey put cron/job 2001-01-01 >/dev/null; ./once-a-day.sh job echo next day`, "next day\n")
+}
+
+func TestRecipeLeaderElection(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("leader.go")
+	var candidates []*process
+	for i, name := range []string{"a", "b", "c"} {
+		candidates = append(candidates, sh.start("./leader "+name))
+		sh.awaitWaiters("scheduler", i)
+	}
+	for i, end := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL, syscall.SIGINT} {
+		name := "abc"[i : i+1]
+		candidates[i].awaitOutput(name + " leads")
+		sh.prints(`latchkey get scheduler`, name)
+		candidates[i].signal(end)
+	}
+	candidates[2].exits(0)
+	sh.says(`latchkey get scheduler`, 3)
+}
+
+func TestRecipeDeployLock(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("deploy.sh")
+	sh.script("roll-out", "#!/bin/sh\necho begin $1 >>log; read line; echo end $1 >>log\n")
+	var deploys []*process
+	for i, version := range []string{"v1", "v2", "v3"} {
+		deploys = append(deploys, sh.start("./deploy.sh "+version))
+		sh.awaitWaiters("deploy/production", i)
+	}
+	for _, deploy := range deploys {
+		must(io.WriteString(deploy.stdin, "\n"))
+		deploy.exits(0)
+	}
+	sh.prints(`cat log; latchkey get deploy/production/version`, "begin v1\nend v1\nbegin v2\nend v2\nbegin v3\nend v3\nv3")
+}
+
+func TestRecipeReloadingConfig(t *testing.T) {
+	t.Parallel()
+	cluster := testcluster.Start(t, 3)
+	sh := newShell(t, cluster.Endpoints()...)
+	sh.install("reload.go")
+	sh.says(`latchkey put config/level info`, 0)
+	program := sh.start("./reload")
+	program.awaitOutput("map[level:info]\n")
+	cluster.Stop(0)
+	must(sh.client.Txn(t.Context(), client.Txn{Then: []client.Op{client.OpDelete("config/level"), client.OpPut("config/port", []byte("80"))}}))
+	program.awaitOutput("map[level:info]\nmap[port:80]\n")
+}
+
+func TestRecipeServiceRegistry(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("register.sh")
+	sh.install("instances.sh")
+	var instances []*process
+	for _, address := range []string{"a:80", "b:80"} {
+		instances = append(instances, sh.start(`./register.sh web `+address+` sh -c 'echo serving; read line'`))
+		instances[len(instances)-1].awaitOutput("serving")
+	}
+	sh.prints(`./instances.sh web`, "a:80\nb:80\n")
+	instances[0].signal(syscall.SIGTERM)
+	instances[0].exits(143)
+	sh.prints(`./instances.sh web`, "b:80\n")
+
+	watch := sh.start(`latchkey watch --prefix --initial services/web/`)
+	watch.awaitOutput("put\tservices/web/b:80")
+	instances[1].signal(syscall.SIGKILL)
+	watch.awaitOutput("delete\tservices/web/b:80")
+}
