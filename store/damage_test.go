@@ -210,3 +210,20 @@ func TestASkipCutsTheHistoryOffForGood(t *testing.T) {
 		t.Errorf("an absurd skip gave %v", err)
 	}
 }
+
+// Long keys make a deep tree, and runs of deletes make bbolt merge and collapse it.
+func TestNoShapeOfAHealthyTreePassesForDamage(t *testing.T) {
+	f, random := newFixture(t), rand.New(rand.NewPCG(1, 0))
+	for range 150 {
+		for range random.IntN(200) {
+			f.put(fmt.Sprintf("%b%s", random.IntN(1<<12), strings.Repeat("-", random.IntN(1000))), kv.Record{})
+		}
+		for range random.IntN(4) {
+			f.apply(kv.Update{Sweep: kv.Data.Key(fmt.Sprintf("%b", 1+random.IntN(40)))})
+		}
+		f.flush(Retention{Needed: f.Revision()})
+		found := &damage{disk: f.path}
+		_, err := checkFile(f.path, found)
+		must(t, errors.Join(err, found.err()))
+	}
+}

@@ -68,5 +68,5 @@ func (s *Store) checkpoint() {
 	s.receipts.save(&s.state)
 	s.savedClock = s.Clock()
 	s.historyChunks, s.receiptChunks = len(s.history.chunks), len(s.receipts.chunks)
-	s.set(metaKey, s.meta.entry())
+	s.set(metaKey, s.entry())
 }

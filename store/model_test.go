@@ -40,9 +40,10 @@ func (m *model) apply(u *kv.Update) (outcome kv.Outcome) {
 		return kv.Outcome{Verdict: kv.Void}
 	}
 	for _, a := range u.Accesses {
-		if a.Effect == kv.Delete {
+		switch a.Effect {
+		case kv.Delete:
 			delete(m.records, a.Key)
-		} else if a.Effect == kv.Put {
+		case kv.Put:
 			if m.records[a.Key] = a.Record; a.Record.TimedAt == u.Revision {
 				m.ends[a.Key] = m.clock.Add(a.Record.TTL)
 			}

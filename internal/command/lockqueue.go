@@ -37,7 +37,7 @@ func (l *lock) save() {
 		return
 	}
 	c := codec.Encoder(make([]byte, 0, 96+len(l.holder.Owner)))
-	l.head.code(&c)
+	l.code(&c)
 	l.d.put(key, kv.Record{Value: c.Buffer(), TTL: l.holder.TTL, TimedAt: l.timedAt})
 }
 

@@ -86,9 +86,10 @@ func (w *world) checkCover(u *kv.Update, write *Write) {
 
 func (w *world) apply(u *kv.Update) {
 	for _, a := range u.Accesses {
-		if a.Effect == kv.Put {
+		switch a.Effect {
+		case kv.Put:
 			w.records[a.Key] = a.Record
-		} else if a.Effect == kv.Delete {
+		case kv.Delete:
 			delete(w.records, a.Key)
 		}
 	}

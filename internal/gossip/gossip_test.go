@@ -63,7 +63,7 @@ func (n *node) awaitNews(of *node, kinds ...Kind) {
 	n.t.Helper()
 	self := of.config.Self
 	peer := Peer{self, fmt.Sprintf("127.0.0.1:%d", self.Boot), "node.test:80"}
-	n.await(fmt.Sprint(self, " to be ", kinds), func() bool {
+	n.await(fmt.Sprintf("%v to be %v", self, kinds), func() bool {
 		e, _ := n.heard.Load(self)
 		return slices.ContainsFunc(kinds, func(kind Kind) bool { return e == Event{kind, peer} })
 	})
