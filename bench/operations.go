@@ -118,8 +118,12 @@ func (u *upkeep) revive(ctx context.Context) (time.Duration, proc.Memory, error)
 	return time.Since(start), peak, err
 }
 
+// wipe lets the node leave in good order. Killed again and again, it would be
+// kept out for longer each time, and that wait would pass for catching up.
 func (u *upkeep) wipe() error {
-	u.cluster.Nodes[0].Kill()
+	if err := u.cluster.Nodes[0].Stop(); err != nil {
+		return err
+	}
 	return os.RemoveAll(u.cluster.Nodes[0].DataDir)
 }
 
