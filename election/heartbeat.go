@@ -127,6 +127,12 @@ func (e *Elector) betterDisks() bool {
 	return p != nil && p.roster.Majority(among(slices.DeleteFunc(p.nodes, func(n Node) bool { return n.SlowDisk })))
 }
 
+// Dispensable reports whether the linked nodes whose disks keep up are a majority
+// without this one.
+func (e *Elector) Dispensable() bool {
+	return e.view.Roster.Majority(among(slices.DeleteFunc(slices.Collect(e.Linked()), func(n Node) bool { return n.SlowDisk })))
+}
+
 // ServingUntil returns how long the active view may be taken to work. TTLs do
 // not run past it, since a silent member holds up every renewal.
 func (e *Elector) ServingUntil() cluster.Instant {

@@ -95,7 +95,7 @@ func (r *Replica) refusal() error {
 	switch err := r.diskError(); {
 	case r.leaving:
 		return r.unavailable(ErrNotApplied)
-	case err != nil && r.session != nil: // The others may be no better off.
+	case err != nil && r.session != nil && !r.elector.Dispensable(): // No other node could take it either.
 		return fmt.Errorf("%w: %w", ErrNotApplied, err)
 	case err != nil, r.session == nil && r.elector.Removed():
 		return r.unavailable(ErrNotApplied)
