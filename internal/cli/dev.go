@@ -83,7 +83,7 @@ func (o devOptions) run(ctx context.Context, out io.Writer) error {
 	}
 	cluster, err := localcluster.New(layout)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return fmt.Errorf("%w; stop the program that has that port, or move the cluster with --port %d", err, o.port+1000)
+		return fmt.Errorf("%w; stop the program that has that port, or choose another --port (and for a second cluster, another --dir)", err)
 	} else if err != nil {
 		return err
 	}

@@ -59,12 +59,12 @@ func putOnce(ctx context.Context, endpoint string) error {
 func TestClusterCommandsRefuseBadInputBeforeStarting(t *testing.T) {
 	dir := t.TempDir()
 	typo := filepath.Join(dir, "typo.yaml")
-	if err := os.WriteFile(typo, []byte("lock:\n  stratgey: lamport\n"), 0o600); err != nil {
+	if err := os.WriteFile(typo, []byte("lock:\n  algorithm: lamport\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for want, args := range map[string][]string{
 		"absent.yaml":   {"serve", "--config", filepath.Join(dir, "absent.yaml")},
-		"lock.stratgey": {"serve", "--config", typo},
+		"lock.algorithm": {"serve", "--config", typo},
 		"suzuki-kasami": {"demo", "--strategy", "raft"},
 		"token-ring":    {"dev", "--dir", dir, "--strategy", "raft"},
 		"from 3 to 9":   {"demo", "--nodes", "2"},

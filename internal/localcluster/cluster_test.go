@@ -94,8 +94,10 @@ func TestNodesDieWithTheirParent(t *testing.T) {
 	}
 	defer fifo.Close()
 	lines := bufio.NewScanner(fifo)
-	if !lines.Scan() || !lines.Scan() {
-		t.Fatal("the nodes did not start")
+	for range 2 {
+		if !lines.Scan() {
+			t.Fatal("a node did not start")
+		}
 	}
 	_ = parent.Process.Kill()
 	_ = parent.Wait()

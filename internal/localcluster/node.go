@@ -148,7 +148,8 @@ func (n *Node) Wait() error {
 		return fmt.Errorf("node %d was ended (%w)", n.ID, r.err)
 	}
 	log := strings.TrimSpace(n.Log())
-	return fmt.Errorf("node %d failed (%w): %s", n.ID, r.err, log[strings.LastIndexByte(log, '\n')+1:])
+	lastLine := log[strings.LastIndexByte(log, '\n')+1:]
+	return fmt.Errorf("node %d failed (%w): %s", n.ID, r.err, strings.TrimPrefix(lastLine, "latchkey: "))
 }
 
 // Killed waits for the process to end, and reports whether a signal did that.
