@@ -189,8 +189,6 @@ func (m *memoryMap) Image() (kv.Image, error) { return memoryImage{m.entries.Cop
 
 type memoryImage struct{ entries *btree.Map[kv.Key, []byte] }
 
-func (memoryImage) Check() error { return nil }
-
 func (memoryImage) Close() {}
 
 func (i memoryImage) Get(k kv.Key) []byte {

@@ -1,0 +1,92 @@
+package sim
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// A mutation breaks one rule of the protocol. It is compiled in through an
+// overlay, so the product has no switch for it.
+type mutation struct {
+	rule         string
+	file         string
+	right, wrong string
+	// within is the number of seeds that must be enough to catch it.
+	within int
+}
+
+const (
+	orderFile = "internal/replica/order.go"
+	// eitherMajority stands in for v.Majority.
+	eitherMajority = `func(agrees func(int) bool) bool {
+		old, next := *v, *v
+		old.Roster, next.Roster = cluster.Roster{Voters: v.Roster.Voters}, cluster.Roster{Voters: v.Roster.Next}
+		return old.Majority(agrees) || next.Majority(agrees)
+	}(`
+)
+
+var mutations = []mutation{
+	{"apply before a majority has the update on disk", orderFile,
+		"return min(received, durable)", "return received", 100},
+	{"apply before every member has received it", orderFile,
+		"return min(received, durable)", "return durable", 100},
+	{"a promise is not durable", "internal/replica/record.go",
+		"codec.Uint(c, &rec.promised)", "codec.Uint(c, new(cluster.Epoch))", 2000},
+	{"activate before old leases have run out", "election/coordinator.go",
+		"end = max(end, g.until)", "end = max(end, e.now)", 500},
+	{"adopt updates from a lower log epoch", "election/coordinator.go",
+		"r.LogEpoch == logEpoch && ", "", 5000},
+	{"a read does not wait for received updates", "internal/replica/gate.go",
+		"return max(g.lastTouch(scope.stripe), g.lastSweep())", "return 0", 100},
+	{"a joint view writes with one of its majorities", orderFile,
+		"v.Majority(", eitherMajority, 500},
+	{"a joint view is elected by one of its majorities", "election/plan.go",
+		"!p.basis.Roster.Majority(among(nodes))",
+		"!(cluster.Roster{Voters: p.basis.Roster.Voters}).Majority(among(nodes)) && !(cluster.Roster{Voters: p.basis.Roster.Next}).Majority(among(nodes))", 2000},
+}
+
+func TestEachBrokenRuleIsCaught(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds the simulator once for each rule")
+	}
+	caught := regexp.MustCompile(`(?m)^seed \d+ fails .*`)
+	for _, m := range mutations {
+		t.Run(m.rule, func(t *testing.T) {
+			out, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", m.overlay(t), "./simulate", "-seeds", fmt.Sprint(m.within)).CombinedOutput()
+			if err == nil || !caught.Match(out) {
+				t.Fatalf("%d seeds do not catch it: %v\n%s", m.within, err, out)
+			}
+			t.Logf("%s", caught.Find(out))
+		})
+	}
+}
+
+// overlay writes the mutated file, and returns the path of a go build overlay for it.
+func (m mutation) overlay(t *testing.T) string {
+	t.Helper()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	original, err := filepath.Abs(filepath.Join("../..", m.file))
+	must(err)
+	source, err := os.ReadFile(original)
+	must(err)
+	if n := strings.Count(string(source), m.right); n != 1 {
+		t.Fatalf("%s has %q %d times; point this mutation at the rule's new wording", m.file, m.right, n)
+	}
+	mutant, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
+	must(os.WriteFile(mutant, []byte(strings.Replace(string(source), m.right, m.wrong, 1)), 0o600))
+	replacements, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: mutant}})
+	must(err)
+	must(os.WriteFile(overlay, replacements, 0o600))
+	return overlay
+}

@@ -1,0 +1,57 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+)
+
+func TestATTLNeitherRestartsNorRunsThroughAPowerLoss(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		write := put("k", "v")
+		write.TTL = 10 * time.Second
+		s.do(1, command.Write{Command: write})
+		s.runFor(6 * time.Second)
+		s.powerLoss(nil, nil)
+		s.runFor(time.Minute)
+		s.heal(s.machines)
+		s.runFor(3800 * time.Millisecond)
+		s.expect("the key is still there", 0, func() bool { return s.value(1, "k") == "v" })
+		s.expect("the key expires", 2*time.Second, func() bool { return s.value(1, "k") == "" })
+	})
+}
+
+func TestAnIdempotencyKeyLastsFiveMinutes(t *testing.T) {
+	play(t, 2, "central", func(s script) {
+		write := increment("n").WithKey("once")
+		s.do(1, write)
+		s.runFor(290 * time.Second)
+		if got := s.do(2, write).Results[0].Value; string(got) != "1" {
+			s.failf("the repeat counts to %s", got)
+		}
+		s.expect("the key is forgotten", 20*time.Second, func() bool { return s.n(1).process.store.Usage().Receipts == 0 })
+	})
+}
+
+func TestHolderAndQueueSurviveAFailover(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		acquire := command.Write{Command: &command.Acquire{Name: "l", TTL: time.Minute, Wait: time.Minute}}
+		token := s.do(3, acquire).Holder.Token
+		var waiters []*reply
+		for _, m := range []*machine{s.n(3), s.n(2), s.n(1)} {
+			waiters = append(waiters, s.send(m.id, acquire))
+			s.runFor(20 * time.Millisecond)
+		}
+		s.crash(s.n(3), reset)
+		s.runFor(2 * time.Second)
+		// The waiter whose node is lost is passed over, and the rest keep their order.
+		for _, next := range waiters[1:] {
+			s.expect("the next waiter still waits", 0, func() bool { return !next.came })
+			if refusal := s.do(1, command.Write{Command: &command.Release{Name: "l", Token: token}}).Refusal; refusal != command.Accepted {
+				s.failf("the release is refused with %d", refusal)
+			}
+			token = s.await(next).Holder.Token
+		}
+	})
+}
