@@ -106,7 +106,7 @@ func (r *response) refusal() *Error {
 type failure struct {
 	// outcome is ErrNotApplied or ErrOutcomeUnknown.
 	outcome error
-	// causes say why the call ended. None of them matches either outcome.
+	// causes say why the call ended. None of them matches the other outcome.
 	causes []error
 	text   string
 }

@@ -107,7 +107,7 @@ func TestAwkwardKeysAndPaging(t *testing.T) {
 	}
 	equal(t, slices.Equal(listed, slices.Sorted(slices.Values(keys))), true)
 	item := must(pull(t, c.List(ctx, "a+", client.KeysOnly()))())
-	equal(t, fmt.Sprint(item.Key, item.Value, item.Size), "a+b[] 5")
+	equal(t, fmt.Sprint(item.Key, len(item.Value), item.Size), "a+b0 5")
 	equal(t, must(c.DeletePrefix(ctx, "many & ")).Count, 1100)
 }
 

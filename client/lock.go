@@ -103,10 +103,13 @@ func (l *Lock) fenced(options []WriteOption) []WriteOption {
 	return append(slices.Clip(options), Fence(l.name, l.token))
 }
 
-// heed ends the hold if err says that it is over.
+// heed ends the hold if err says that it is over. A write that was never sent
+// because the lock's context had ended is made to say so too.
 func (l *Lock) heed(err error) error {
 	if errors.Is(err, ErrLockLost) {
 		l.stop(err)
+	} else if errors.Is(err, ErrNotApplied) && errors.Is(context.Cause(l.ctx), ErrLockLost) {
+		return &failure{ErrNotApplied, []error{err, ErrLockLost}, fmt.Sprintf("not applied: the lock %q is lost", l.name)}
 	}
 	return err
 }

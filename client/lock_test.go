@@ -129,11 +129,14 @@ func TestEveryWriteOfALostLockIsRefused(t *testing.T) {
 		errorOf(lock.DeletePrefix(ctx, "a")),
 		errorOf(lock.Add(ctx, "a", 1)),
 		errorOf(lock.Txn(ctx, client.Txn{Then: []client.Op{client.OpPut("a", nil)}})),
+		errorOf(lock.Put(lock.Context(), "a", nil)),
 		context.Cause(lock.Context()),
 		lock.Unlock(ctx),
 	} {
 		wantError(t, err, client.ErrLockLost)
 	}
+	// One lock's loss is not taken for another's.
+	wantError(t, errorOf(c.Lock(lock.Context(), "inner")), context.Canceled)
 }
 
 func TestCancelledAcquireLeavesNothing(t *testing.T) {

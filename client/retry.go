@@ -27,6 +27,9 @@ const (
 	// idempotency key.
 	repeatWindow = 4 * time.Minute
 
+	// lastCall is the least time to spare with which a write begins another lap.
+	lastCall = 100 * time.Millisecond
+
 	firstPause = 10 * time.Millisecond
 	maxPause   = 500 * time.Millisecond
 )
@@ -67,7 +70,7 @@ func (c *Client) write(method, target string, body []byte) request {
 
 // A course is what a call has learnt from its attempts so far.
 type course struct {
-	*request
+	request
 	began time.Time
 	// deadline is the call's own, if its context has none.
 	deadline time.Time
@@ -89,7 +92,7 @@ func (c *Client) do(ctx context.Context, req request) (response, error) {
 	if !req.tidying && c.life.Err() != nil {
 		return response{}, ErrClosed
 	}
-	run := course{request: &req, began: time.Now()}
+	run := course{request: req, began: time.Now()}
 	if _, bounded := ctx.Deadline(); !bounded {
 		run.deadline = cmp.Or(req.queueUntil, run.began).Add(c.timeout)
 	}
@@ -106,11 +109,14 @@ func (c *Client) do(ctx context.Context, req request) (response, error) {
 				return res, run.verdict(&res)
 			}
 			err = res.refusal()
-		}
-		run.note(n, err)
-		if ctx.Err() != nil {
+		} else if ctx.Err() != nil {
+			// The error may be the context's cause, which can be anything, even another
+			// call's ErrNotApplied.
+			_, unsent := errors.AsType[unsentError](err)
+			run.uncertain = run.uncertain || !unsent && run.method != http.MethodGet
 			break
 		}
+		run.note(n, err)
 		index = c.moveOn(n)
 		if !c.pauseForAnother(ctx, &run, time.Since(sent)) {
 			break
@@ -231,8 +237,11 @@ func (c *Client) pauseForAnother(ctx context.Context, run *course, took time.Dur
 		return false
 	case run.uncertain && run.queueUntil.IsZero() && age > repeatWindow:
 		return false
-	case lapDone && run.connected && !run.uncertain && run.method != http.MethodGet && time.Until(deadline) < took:
+	case lapDone && !run.uncertain && run.method != http.MethodGet && time.Until(deadline) < pause+took+lastCall:
 		// To cut the next attempt short would turn a certain outcome into an unknown one.
+		if bounded {
+			<-ctx.Done()
+		}
 		return false
 	}
 	return sleep(ctx, pause) && (run.tidying || c.life.Err() == nil)
@@ -247,7 +256,9 @@ func (c *Client) giveUp(ctx context.Context, run *course) error {
 	}
 	switch {
 	case ctx.Err() != nil:
-		f.causes = []error{ctx.Err(), context.Cause(ctx)}
+		if f.causes = []error{ctx.Err()}; errors.Is(context.Cause(ctx), ErrClosed) {
+			f.causes = append(f.causes, ErrClosed)
+		}
 		f.text += ": " + strings.TrimPrefix(context.Cause(ctx).Error(), "latchkey: ")
 	case c.life.Err() != nil:
 		f.causes = []error{ErrClosed}
@@ -261,7 +272,7 @@ func (c *Client) giveUp(ctx context.Context, run *course) error {
 		f.causes = append(f.causes, ErrOverloaded)
 	}
 	for _, n := range c.nodes {
-		if err := run.troubles[n]; err != nil && !errors.Is(err, context.Cause(ctx)) {
+		if err := run.troubles[n]; err != nil {
 			f.text += fmt.Sprintf(" (%s: %s)", n.address.Host, strings.TrimPrefix(err.Error(), "latchkey: "))
 		}
 	}

@@ -150,3 +150,17 @@ func TestAnotherWebServerIsNoSuccess(t *testing.T) {
 		}
 	}
 }
+
+// An errgroup cancels its context with a sibling's error.
+func TestTheContextsCauseIsNotTheOutcome(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	c := connect(t, mock(t, func(w http.ResponseWriter, r *http.Request) {
+		cancel(client.ErrNotApplied)
+		hang(w, r)
+	}))
+	_, err := c.Put(ctx, "a", nil)
+	wantError(t, err, client.ErrOutcomeUnknown)
+	equal(t, errors.Is(err, client.ErrNotApplied), false)
+}

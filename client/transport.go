@@ -100,7 +100,7 @@ func (t *transport) roundTrip(ctx context.Context, to *url.URL, m message) (head
 	if m.key.count != 0 {
 		// Under the canonical spelling net/http would repeat the request by itself,
 		// and hide an attempt whose outcome is unknown.
-		req.Header["idempotency-key"] = []string{string(m.key.append(make([]byte, 0, 40)))} //nolint:staticcheck // As above.
+		req.Header["idempotency-key"] = []string{string(m.key.append(make([]byte, 0, 40)))}
 	}
 	if m.target == batchTarget {
 		req.Header.Set("Content-Type", "application/vnd.latchkey.batch")
@@ -109,7 +109,7 @@ func (t *transport) roundTrip(ctx context.Context, to *url.URL, m message) (head
 		// net/http may go on reading the body after a cancelled call has returned.
 		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(bytes.Clone(m.body))), int64(len(m.body))
 	}
-	res, err := t.http.RoundTrip(req.WithContext(ctx)) //nolint:bodyclose // The caller closes it.
+	res, err := t.http.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		if neverConnected(err) {
 			err = unsentError{err}
