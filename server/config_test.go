@@ -133,6 +133,8 @@ func TestABadConfigIsNamedWithItsCure(t *testing.T) {
 	}
 	_, err := load(t, "c.toml", "[node]\nid = ?")
 	mentions(t, err, "c.toml", "line 2")
+	_, err = load(t, "c.json", "{\n\"insecure\": true,}")
+	mentions(t, err, "c.json", "line 2", "trailing commas")
 	_, err = load(t, "c.ini", "")
 	mentions(t, err, ".yaml")
 	_, err = server.LoadConfig("missing.yaml", nil)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -76,6 +77,10 @@ func explainSyntax(err error, content []byte) error {
 	if located, ok := errors.AsType[locatedError](err); ok {
 		line, _ := located.Position()
 		message = fmt.Sprintf("line %d: %s", line, message)
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(content[:syntax.Offset], []byte("\n"))
+		message = fmt.Sprintf("line %d: %s; JSON allows neither comments nor trailing commas", line, message)
 	}
 	if bytes.Contains(content, []byte("\n\t")) && strings.HasPrefix(message, "yaml") {
 		message += "; YAML is indented with spaces, never tabs"

@@ -63,8 +63,10 @@ func (b *budget) exhausted() *operation.Problem {
 // limits bound what clients can make a node hold.
 type limits struct {
 	connections, requests              budget
-	waiters, watchers, spools, backups budget
+	waiters, watchers, backups         budget
 	bodyBytes, answerBytes, eventBytes budget
+	// spoolBytes are on disk.
+	spoolBytes budget
 
 	scans chan struct{}
 	// unused has the connections that have brought no request yet.
@@ -80,14 +82,14 @@ func newLimits() *limits {
 		eventBytes:  budget{label: "event_bytes", unit: "bytes of events in flight", size: 64 << 20},
 		waiters:     budget{label: "waiters", unit: "clients waiting for locks", size: 10000},
 		watchers:    budget{label: "watchers", unit: "watchers", size: 10000},
-		spools:      budget{label: "large_initial_watches", unit: "watches that are sending many present keys", size: 64},
+		spoolBytes:  budget{label: "spool_bytes", unit: "bytes of present keys being sent to watchers", size: 1 << 30},
 		backups:     budget{label: "backups", unit: "backups at once", size: 2},
 		scans:       make(chan struct{}, maxScans),
 	}
 }
 
 func (l *limits) budgets() []*budget {
-	return []*budget{&l.connections, &l.requests, &l.bodyBytes, &l.answerBytes, &l.eventBytes, &l.waiters, &l.watchers, &l.spools, &l.backups}
+	return []*budget{&l.connections, &l.requests, &l.bodyBytes, &l.answerBytes, &l.eventBytes, &l.waiters, &l.watchers, &l.spoolBytes, &l.backups}
 }
 
 func (l *limits) track(conn net.Conn, state http.ConnState) {

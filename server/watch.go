@@ -75,15 +75,15 @@ func (s *Server) sendPresent(c *gin.Context, request *operation.Watch) (kv.Revis
 	var present io.Reader = &few
 	revision, err := s.copyPresent(request, &few)
 	if errors.Is(err, errPieceFull) {
-		if p := s.limits.spools.take(1); p != nil {
-			return 0, p
-		}
-		defer s.limits.spools.give(1)
+		loan := &loan{from: &s.limits.spoolBytes}
+		defer loan.repay()
 		spool, err := s.node.Spool(func(cut *store.Cut, file io.Writer) error {
-			buffered := bufio.NewWriterSize(file, pieceBytes)
+			buffered := bufio.NewWriterSize(io.MultiWriter(loan, file), pieceBytes)
 			return errors.Join(request.WritePresent(cut, buffered), buffered.Flush())
 		})
-		if err != nil {
+		if errors.Is(err, errNoCredit) {
+			return 0, loan.from.exhausted()
+		} else if err != nil {
 			return 0, operation.ProblemOf(err)
 		}
 		defer spool.Close()
@@ -118,3 +118,22 @@ func (p *piece) Write(b []byte) (int, error) {
 	}
 	return p.Buffer.Write(b)
 }
+
+var errNoCredit = errors.New("the budget is exhausted")
+
+// A loan borrows each byte that is written to it. The only borrower may exceed
+// the budget, or else a large enough prefix could never be watched.
+type loan struct {
+	from  *budget
+	bytes int64
+}
+
+func (l *loan) Write(b []byte) (int, error) {
+	l.bytes += int64(len(b))
+	if l.from.used.Add(int64(len(b))) > max(l.from.size, l.bytes) {
+		return 0, errNoCredit
+	}
+	return len(b), nil
+}
+
+func (l *loan) repay() { l.from.used.Add(-l.bytes) }

@@ -128,7 +128,7 @@ func TestAnInitialWatchSendsThePresentKeysWithoutIDs(t *testing.T) {
 	w.event()
 	w.expect(a.do("DELETE /v1/kv/q").revision(), `{"type":"delete","key":"q"}`)
 	w.close()
-	eventually(t, "the watchers are gone", func() bool { return a.inUse("watchers")+a.inUse("large_initial_watches") == 0 })
+	eventually(t, "the watchers are gone", func() bool { return a.inUse("watchers")+a.inUse("spool_bytes") == 0 })
 }
 
 func TestAWatchFromOutsideTheHistoryIsGone(t *testing.T) {
