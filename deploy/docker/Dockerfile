@@ -1,0 +1,24 @@
+# From the top of the checkout:
+#   docker build -f deploy/docker/Dockerfile --build-arg VERSION=v1.0.0 -t latchkey .
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG VERSION
+RUN CGO_ENABLED=0 go build -trimpath \
+      -ldflags "-s -w -X $(go list -m)/internal/version.release=$VERSION" \
+      -o /latchkey ./cmd/latchkey \
+ && mkdir /empty
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /latchkey /usr/local/bin/latchkey
+# A new volume takes its owner from this directory.
+COPY --from=build --chown=65532:65532 /empty /var/lib/latchkey
+COPY deploy/docker/latchkey.yaml /etc/latchkey/latchkey.yaml
+USER 65532:65532
+VOLUME /var/lib/latchkey
+EXPOSE 7001 7101 7201 7201/udp
+ENTRYPOINT ["/usr/local/bin/latchkey"]
+CMD ["serve", "--config", "/etc/latchkey/latchkey.yaml"]

@@ -1,0 +1,10 @@
+# The image's config: one node, which starts once it has LATCHKEY_CLUSTER_SECRETS
+# and LATCHKEY_AUTH_TOKENS. Set further variables, or mount your own /etc/latchkey.
+node:
+  data_dir: /var/lib/latchkey
+http:
+  listen: 0.0.0.0:7001
+peer:
+  listen: 0.0.0.0:7101
+gossip:
+  listen: 0.0.0.0:7201

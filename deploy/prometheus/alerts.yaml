@@ -1,0 +1,74 @@
+# These rules take each cluster to be one scrape job, and `up` to be of the job "latchkey".
+groups:
+  - name: latchkey
+    rules:
+      - alert: LatchkeyDown
+        expr: up{job="latchkey"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The node does not answer. Start it, or check the scrape's token.
+      - alert: LatchkeyNotReady
+        expr: latchkey_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node runs but does not serve. `latchkey status` gives the reason.
+      - alert: LatchkeyUnavailable
+        expr: max by (job) (latchkey_ready or 0 * up{job="latchkey"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No node serves. Bring back a majority of the roster.
+      - alert: LatchkeyMemberMissing
+        expr: max by (job) (latchkey_roster_nodes - (latchkey_view_members > 0)) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A node of the roster is out of the view, so fewer failures can be borne. Replace or remove it.
+      - alert: LatchkeyFrequentElections
+        expr: sum by (job, instance) (increase(latchkey_view_changes_total{cause!~"left|join|roster|settings|startup"}[10m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: Views keep failing, and each election pauses writes. Check the network, the disks and spare CPU.
+      - alert: LatchkeyDiskFailing
+        expr: latchkey_disk_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The disk refuses writes. Free space on it, or replace it.
+      - alert: LatchkeySlowDisk
+        expr: histogram_quantile(0.99, rate(latchkey_log_fsync_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One log sync in a hundred takes over 100 ms. Give the node a faster disk, or one of its own.
+      - alert: LatchkeyQuotaNearlyFull
+        expr: latchkey_data_bytes / latchkey_quota_bytes > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The data fills over 80% of storage.quota. Delete keys, or raise it.
+      - alert: LatchkeyOutOfSpace
+        expr: increase(latchkey_request_errors_total{code="no_space"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Writes are refused for lack of space. Delete keys, raise storage.quota or free the disk.
+      - alert: LatchkeyOverloaded
+        expr: rate(latchkey_request_errors_total{code="overloaded"}[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests keep being refused with 429. latchkey_http_in_use shows which limit they meet.
+      - alert: LatchkeyNearLimit
+        expr: latchkey_http_in_use / latchkey_http_limit > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Clients hold over 80% of a limit. Look for one that leaks, or spread them over the nodes.
+      - alert: LatchkeyVoidUpdates
+        expr: rate(latchkey_updates_voided_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Two nodes keep holding one stripe, which costs retries but no data. With synchronized-clocks, raise lock.max_delay; otherwise report a bug.

@@ -1,0 +1,47 @@
+package deploy_test
+
+import (
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/latchkey-kv/latchkey/internal/testcluster"
+)
+
+func TestAlertRules(t *testing.T) {
+	tests := read(t, "prometheus/alerts_test.yaml")
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "prometheus/alerts.yaml"), -1) {
+		expect(t, "having a test of "+alert[1], strings.Contains(tests, "alertname: "+alert[1]+"\n"), true)
+	}
+	run(t, "promtool", "check", "rules", "prometheus/alerts.yaml")
+	run(t, "promtool", "test", "rules", "prometheus/alerts_test.yaml")
+}
+
+// A rule on a misspelt metric or label passes its unit test, and never fires.
+func TestAlertsNameRealMetrics(t *testing.T) {
+	response, err := http.Get(testcluster.Start(t, 1).URL(0) + "/metrics")
+	must(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	must(t, err)
+
+	selector := regexp.MustCompile(`(latchkey_\w+)(?:\{(\w+)[=!~]+"([^"]*)"\})?`)
+	found := selector.FindAllStringSubmatch(read(t, "prometheus/alerts.yaml"), -1)
+	if len(found) == 0 {
+		t.Fatal("the rules name no metric")
+	}
+	for _, s := range found {
+		metric, label, values := s[1], s[2], s[3]
+		for value := range strings.SplitSeq(values, "|") {
+			series := `(?m)^` + metric + `[ {]`
+			if label != "" {
+				series += `.*\b` + label + `="` + value + `"`
+			}
+			if !regexp.MustCompile(series).Match(page) {
+				t.Errorf("a node has no series that matches %s", series)
+			}
+		}
+	}
+}
