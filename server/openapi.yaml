@@ -311,6 +311,21 @@ paths:
       responses: {"200": {description: It is., content: *plain}, "503": *problem}
     head: {operationId: headReady, security: [], responses: {"200": {description: It is ready.}, "503": {description: It is not.}}}
 
+  /:
+    get:
+      operationId: console
+      summary: The web console
+      security: []
+      responses: {"200": {description: Its page., content: {text/html: {}}}}
+
+  /console/{file}:
+    get:
+      operationId: consoleFile
+      summary: A part of the web console. The names may change in any release
+      security: []
+      parameters: [{name: file, in: path, required: true, schema: {type: string}}]
+      responses: {"200": {description: "A script, style sheet or image.", content: {"*/*": {}}}, "404": *problem}
+
 components:
   securitySchemes:
     bearer: {type: http, scheme: bearer}
@@ -435,6 +450,7 @@ components:
         quota_bytes: *count
         clock_offset: {type: number}
         clock_error: *seconds
+        access: {type: object, description: What the caller's token allows., required: [prefix, read_only], properties: {prefix: *text, read_only: *flag}}
         nodes:
           type: array
           items:

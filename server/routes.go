@@ -49,6 +49,8 @@ func (s *Server) routes() *gin.Engine {
 	probes := []string{http.MethodGet, http.MethodHead}
 	e.Match(probes, "/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
 	e.Match(probes, "/readyz", s.ready)
+	e.GET("/", s.console)
+	e.GET("/console/:file", s.console)
 
 	e.NoRoute(func(c *gin.Context) {
 		s.refuse(c, operation.NotFound.Because("there is no route %.64q; keys lie under /v1/kv/, and /v1/openapi.json lists the rest", c.Request.URL.Path))

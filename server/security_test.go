@@ -35,15 +35,15 @@ func withTokens(c *server.Config) {
 
 func (a api) as(token string) api { return a.with("Authorization", "Bearer "+token) }
 
-func TestEveryRouteButTheProbesNeedsAToken(t *testing.T) {
+func TestEveryRouteButTheProbesAndTheConsoleNeedsAToken(t *testing.T) {
 	t.Parallel()
 	config, log := localConfig(t), new(journal)
 	withTokens(&config)
 	s, err := server.Start(config, log.logger())
 	a := adopt(t, s, err)
 	for _, route := range s.Routes() {
-		line := route.Method + " " + strings.NewReplacer("*name", "a", ":id", "1").Replace(route.Path)
-		if route.Path == "/healthz" || route.Path == "/readyz" {
+		line := route.Method + " " + strings.NewReplacer("*name", "a", ":id", "1", ":file", "main.js").Replace(route.Path)
+		if route.Path == "/healthz" || route.Path == "/readyz" || route.Path == "/" || route.Path == "/console/:file" {
 			eventually(t, line+" succeeds", func() bool { return a.do(line).status == 200 })
 			continue
 		}

@@ -39,6 +39,13 @@ type statusPage struct {
 	ClockError  float64          `json:"clock_error"`
 	Nodes       []nodeRow        `json:"nodes"`
 	Elections   []electionRow    `json:"elections"`
+	Access      accessRow        `json:"access"`
+}
+
+// accessRow tells the caller what its own token allows.
+type accessRow struct {
+	Prefix   string `json:"prefix"`
+	ReadOnly bool   `json:"read_only"`
 }
 
 type nodeRow struct {
@@ -65,7 +72,7 @@ type electionRow struct {
 	Messages    map[string]int   `json:"messages"`
 }
 
-func (s *Server) status(c *gin.Context, _ auth.Grant) *operation.Problem {
+func (s *Server) status(c *gin.Context, grant auth.Grant) *operation.Problem {
 	now, quota := s.node.Status(), s.config.Storage.Quota
 	view := now.View
 	page := statusPage{
@@ -74,7 +81,7 @@ func (s *Server) status(c *gin.Context, _ auth.Grant) *operation.Problem {
 		Strategy: view.Strategy, Revision: now.Usage.Revision, Problems: listOf(problemsOf(&now, quota)),
 		Digest: now.Usage.Digest.String(), Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
-		Nodes: nodesOf(&now), Elections: []electionRow{},
+		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessRow(grant),
 	}
 	if now.Cluster != 0 {
 		page.ClusterID = now.Cluster.String()

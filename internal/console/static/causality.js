@@ -1,0 +1,70 @@
+// Marks each event of a diagram by its causal relation to the selected one.
+
+import { $, html, render, say } from "./dom.js";
+
+const relations = { selected: "Selected", before: "Happened before", after: "Happened after", concurrent: "Concurrent" };
+
+// One event happened before another exactly if its vector clock is nowhere greater.
+const atMost = (a, b) => a.vector.every((n, i) => n <= b.vector[i]);
+
+function relation(event, selected) {
+  if (event === selected) return "selected";
+  if (atMost(event, selected)) return "before";
+  return atMost(selected, event) ? "after" : "concurrent";
+}
+
+export function explore(diagram) {
+  const events = [...diagram.querySelectorAll(".event")].map((element) => ({
+    element,
+    node: Number(element.dataset.node),
+    lamport: element.dataset.lamport,
+    vector: element.dataset.vector.split(",").map(Number),
+    label: `Node ${element.dataset.node}, Lamport time ${element.dataset.lamport}: ${element.dataset.text}`,
+  }));
+  diagram.setAttribute("role", "group"); // The parts of an image are hidden from a screen reader.
+  for (const event of events) {
+    Object.assign(event.element, { role: "button", ariaLabel: event.label });
+    event.element.onclick = () => select(events, event);
+    event.element.onkeydown = (press) => {
+      const moves = movesFrom(events, event);
+      if (!(press.key in moves)) return;
+      press.preventDefault();
+      select(events, moves[press.key]);
+    };
+  }
+  select(events, undefined);
+}
+
+// movesFrom maps each key to the event that it selects. Time runs to the right.
+function movesFrom(events, event) {
+  const x = ({ element }) => element.getBoundingClientRect().x;
+  const lane = (node) => events.filter((other) => other.node === node).sort((a, b) => x(a) - x(b));
+  const nearest = (node) => lane(node).sort((a, b) => Math.abs(x(a) - x(event)) - Math.abs(x(b) - x(event)))[0] ?? event;
+  const nodes = [...new Set(events.map(({ node }) => node))].sort((a, b) => a - b);
+  const own = lane(event.node);
+  return {
+    ArrowLeft: own[own.indexOf(event) - 1] ?? event,
+    ArrowRight: own[own.indexOf(event) + 1] ?? event,
+    ArrowUp: nearest(nodes[nodes.indexOf(event.node) - 1]),
+    ArrowDown: nearest(nodes[nodes.indexOf(event.node) + 1]),
+    Home: own[0],
+    End: own.at(-1),
+    Enter: event,
+    " ": event,
+    Escape: undefined,
+  };
+}
+
+function select(events, selected) {
+  const totals = { before: 0, after: 0, concurrent: 0 };
+  for (const event of events) {
+    // The diagram is one stop for the Tab key, however many events it has.
+    event.element.tabIndex = event === (selected ?? events[0]) ? 0 : -1;
+    if (selected) totals[(event.element.dataset.relation = relation(event, selected))]++;
+    else delete event.element.dataset.relation;
+  }
+  selected?.element.focus();
+  say($("#selection"), selected ? `${selected.label}. Vector clock ${selected.vector.join(", ")}.` : "Select an event, and move on with the arrow keys.");
+  render($("#legend"), Object.entries(relations).map(([name, label]) =>
+    html("li", { "data-relation": name }, label, Boolean(selected) && name !== "selected" && html("strong", {}, totals[name]))));
+}

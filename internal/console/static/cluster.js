@@ -1,0 +1,69 @@
+// The Cluster view: what this node knows of the nodes and their elections.
+
+import { $, html, render, say } from "./dom.js";
+import { count, duration, moment, plural, sentence, size } from "./format.js";
+import { rateTiles, sampleRates, tile } from "./rates.js";
+import { repeat } from "./time.js";
+import { topology } from "./topology.js";
+
+const ratePeriodMs = 1000;
+
+export function show(_, signal) {
+  // The page's notice already tells of a node that does not answer.
+  repeat(ratePeriodMs, signal, () => sampleRates(signal), () => {});
+}
+
+export function update(status) {
+  const { nodes, roster, members } = status;
+  say($("#headline"), status.ready ? `${members.length} of ${plural(roster.length, "node")} serving` : "No active view");
+  const facts = [
+    ["Coordinator", status.ready ? `node ${status.coordinator}` : "none"],
+    ["Strategy", status.strategy],
+    ["Epoch", status.epoch],
+    ["Version", status.version],
+  ];
+  render($("#view-facts"), facts.map(([name, value]) => html("span", {}, `${name} `, html("strong", {}, value))));
+  render($("#tiles"), [
+    ...rateTiles(),
+    tile("Keys", count(status.keys), "", html("div", { class: "usage quiet" },
+      `${size(status.data_bytes)} of ${size(status.quota_bytes)}`,
+      html("progress", { value: status.data_bytes, max: status.quota_bytes, "aria-label": "Share of the quota in use" }))),
+  ]);
+  render($("#topology"), topology(status));
+  const foremost = Math.max(...nodes.filter((node) => node.linked).map((node) => node.revision));
+  render($("#nodes"), nodes.map((node) => nodeRow(node, status, foremost)));
+  render($("#elections"), status.elections.toReversed().map(electionRow));
+}
+
+function roleOf(node, status) {
+  if (node.member && node.id === status.coordinator) return html("span", { class: "tag accent" }, "Coordinator");
+  if (node.member) return html("span", { class: "tag" }, "Member");
+  return html("span", { class: "tag warn" }, node.voter ? "Out of the view" : "No vote");
+}
+
+function nodeRow(node, status, foremost) {
+  const self = node.id === status.node;
+  const known = (value) => (node.linked ? value : "–");
+  const dissents = Boolean(node.strategy) && node.strategy !== status.strategy;
+  return html("tr", { "data-id": node.id },
+    html("td", {},
+      html("strong", {}, `Node ${node.id}`),
+      html("small", { class: "text wide" }, node.http),
+      dissents && html("small", {}, `configured for ${node.strategy}`)),
+    html("td", {}, roleOf(node, status)),
+    html("td", {}, self ? html("span", { class: "quiet" }, "This node") : html("span", { class: `state ${node.linked ? "good" : "bad"}` }, node.linked ? "Up" : "Down")),
+    html("td", { class: "number" }, node.round_trip ? known(duration(node.round_trip)) : "–"),
+    html("td", { class: "number wide" }, known(node.revision)),
+    html("td", { class: "number" }, known(count(foremost - node.revision))));
+}
+
+function electionRow(election) {
+  const sent = Object.entries(election.messages ?? {}).map(([kind, n]) => `${n} ${kind}`).join(", ");
+  return html("li", { "data-id": election.epoch },
+    html("time", { class: "quiet", datetime: election.at }, moment(new Date(election.at))),
+    html("div", {},
+      html("strong", {}, sentence(election.detail)),
+      html("small", {}, `Node ${election.coordinator} won in ${duration(election.took)}, with members ${election.members.join(", ")} and the strategy ${election.strategy}.`,
+        sent && ` This node sent ${sent}.`)),
+    html("span", { class: "tag" }, `Epoch ${election.epoch}`));
+}
