@@ -1,0 +1,160 @@
+package compat
+
+import (
+	"archive/tar"
+	"compress/bzip2"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/cli"
+	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/server"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+const fixtureSuffix = ".tar.bz2"
+
+func TestFixtures(t *testing.T) {
+	archives, _ := filepath.Glob("testdata/*" + fixtureSuffix)
+	if len(archives) == 0 {
+		t.Fatal("there is no fixture")
+	}
+	for _, archive := range archives {
+		t.Run(filepath.Base(archive), func(t *testing.T) {
+			dir := unpack(t, archive)
+			encoded, err := os.ReadFile(filepath.Join(dir, "facts.json"))
+			must(t, err)
+			var f facts
+			must(t, json.Unmarshal(encoded, &f))
+			t.Run("data directory", func(t *testing.T) { checkDirectory(t, dir, f) })
+			t.Run("backup", func(t *testing.T) { checkBackup(t, dir, f) })
+		})
+	}
+}
+
+func checkDirectory(t *testing.T, dir string, f facts) {
+	expect(t, "needing the log", storedRevision(t, dir) < f.Last.Revision, true)
+	url, c := start(t, filepath.Join(dir, "data"))
+	status, err := c.Status(t.Context())
+	must(t, err)
+	expect(t, "the cluster id", status.ClusterID, f.ClusterID)
+	digest, err := c.Digest(t.Context(), f.Last.Revision)
+	must(t, err)
+	expect(t, "the digest", digest, f.Last)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	var history []string
+	for event, err := range c.WatchPrefix(ctx, "", client.After(f.First)) {
+		must(t, err)
+		for _, change := range event.Changes {
+			history = append(history, map[bool]string{true: "-"}[change.Deleted]+change.Key)
+		}
+		if event.Revision >= f.Last.Revision {
+			break
+		}
+	}
+	expect(t, "the history", strings.Join(history, " "), "text binary empty gone timed bound count -gone late count")
+	checkContent(t, url, c, f)
+}
+
+func checkBackup(t *testing.T, dir string, f facts) {
+	restored := t.TempDir()
+	args := []string{"restore", filepath.Join(dir, "backup"), "--data-dir", restored}
+	if cli.Run(t.Context(), args, strings.NewReader(""), t.Output(), t.Output()) != 0 {
+		t.Fatal("the restore failed")
+	}
+	url, c := start(t, restored)
+	checkContent(t, url, c, f)
+}
+
+func checkContent(t *testing.T, url string, c *client.Client, f facts) {
+	// If a receipt were lost, its repeat would add again.
+	for key, receipt := range f.Receipts {
+		var got, want struct {
+			Value    string
+			Revision client.Revision
+		}
+		must(t, json.Unmarshal([]byte(send(t, "POST", url+"/v1/kv/count?add=1", "", key)), &got))
+		must(t, json.Unmarshal([]byte(receipt), &want))
+		expect(t, "the repeat of "+key, got, want)
+	}
+
+	values := map[string]string{}
+	for item, err := range c.List(t.Context(), "") {
+		must(t, err)
+		values[item.Key] = string(item.Value)
+		switch item.Key {
+		case "timed":
+			expect(t, "the TTL", item.TTL, 24*time.Hour)
+			expect(t, "the hours left", item.TTLLeft.Round(time.Hour), 24*time.Hour)
+		case "bound":
+			expect(t, "the key's lock", item.Lock, "leader")
+		}
+	}
+	expect(t, "the content", fmt.Sprint(values), fmt.Sprint(map[string]string{
+		"text": "gr\u00fc\u00dfe", "binary": binaryValue, "empty": "", "timed": "ticking", "bound": "held", "count": "2", "late": "logged",
+	}))
+
+	lock, err := c.InspectLock(t.Context(), "leader")
+	must(t, err)
+	lock.Holder.TTLLeft = lock.Holder.TTLLeft.Round(time.Hour)
+	expect(t, "the holder", lock.Holder, client.Holder{Owner: "fixture", Token: f.Token, TTL: 24 * time.Hour, TTLLeft: 24 * time.Hour})
+	send(t, "DELETE", fmt.Sprintf("%s/v1/locks/leader?token=%d", url, f.Token), "", "")
+	if _, err := c.Get(t.Context(), "bound"); !errors.Is(err, client.ErrNotFound) {
+		t.Errorf("reading a key whose lock was released: %v", err)
+	}
+	revision, err := c.Put(t.Context(), "new", nil)
+	must(t, err)
+	expect(t, "revisions growing", revision > f.Last.Revision, true)
+}
+
+func start(t *testing.T, dataDir string) (url string, c *client.Client) {
+	url = testcluster.Start(t, 1, func(config *server.Config) { config.Node.DataDir = dataDir }).URL(0)
+	return url, connect(t, url)
+}
+
+// storedRevision returns how far a fixture's data goes without its log.
+func storedRevision(t *testing.T, dir string) client.Revision {
+	// A copy, so that the node finds the file as its release left it.
+	content, err := os.ReadFile(filepath.Join(dir, "data", "data.db"))
+	must(t, err)
+	path := filepath.Join(t.TempDir(), "data.db")
+	must(t, os.WriteFile(path, content, 0o600))
+	disk, err := store.OpenBolt(path, path, 1<<20)
+	must(t, err)
+	s, err := store.Open(disk)
+	must(t, err)
+	defer s.Close()
+	return client.Revision(s.Revision())
+}
+
+func unpack(t *testing.T, archive string) (dir string) {
+	file, err := os.Open(archive)
+	must(t, err)
+	defer file.Close()
+	dir = t.TempDir()
+	for entries := tar.NewReader(bzip2.NewReader(file)); ; {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
+			return dir
+		}
+		must(t, err)
+		if header.Typeflag == tar.TypeDir {
+			must(t, os.Mkdir(filepath.Join(dir, header.Name), 0o700))
+			continue
+		}
+		content, err := io.ReadAll(entries)
+		must(t, err)
+		must(t, os.WriteFile(filepath.Join(dir, header.Name), content, 0o600))
+	}
+}

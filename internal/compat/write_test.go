@@ -1,0 +1,94 @@
+package compat
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/testcluster"
+)
+
+var fixtureName = flag.String("fixture", "", "write testdata/`NAME`.tar.bz2 with this version")
+
+// facts are what differs from one fixture to the next.
+type facts struct {
+	ClusterID string
+	// First is the revision of the first update, and Token that of the lock.
+	First, Token client.Revision
+	// Last is the state after the last update, which only the log holds.
+	Last client.Digest
+	// Receipts are the answers to the keyed additions, by idempotency key.
+	Receipts map[string]string
+}
+
+const binaryValue = "\x00\xff\xfe\r\n"
+
+func TestWriteFixture(t *testing.T) {
+	if *fixtureName == "" {
+		t.Skip("runs only with -fixture NAME")
+	}
+	archive := filepath.Join("testdata", *fixtureName+fixtureSuffix)
+	if _, err := os.Stat(archive); !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("%s must stay as its release wrote it; choose a new name", archive)
+	}
+	binary, dir, addr := filepath.Join(t.TempDir(), "latchkey"), t.TempDir(), testcluster.FreeAddr(t)
+	run(t, "go", "build", "-o", binary, module+"cmd/latchkey")
+	url := "http://" + addr
+	c := connect(t, url)
+	serve := func() (stop func(os.Signal)) {
+		cmd := exec.CommandContext(t.Context(), binary, "serve", "--node.data_dir", filepath.Join(dir, "data"),
+			"--http.listen", addr, "--peer.listen", "127.0.0.1:0", "--gossip.listen", "127.0.0.1:0")
+		must(t, cmd.Start())
+		_, err := c.Digest(t.Context(), 0) // It waits for a view.
+		must(t, err)
+		return func(signal os.Signal) {
+			must(t, cmd.Process.Signal(signal))
+			_ = cmd.Wait() // A kill shows as an error.
+		}
+	}
+	f := facts{Receipts: map[string]string{}}
+	var answer struct{ Revision, Token client.Revision }
+
+	stop := serve()
+	must(t, json.Unmarshal([]byte(send(t, "PUT", url+"/v1/kv/text", "old", "")), &answer))
+	f.First = answer.Revision
+	send(t, "PUT", url+"/v1/kv/text", "gr\u00fc\u00dfe", "")
+	send(t, "PUT", url+"/v1/kv/binary", binaryValue, "")
+	send(t, "PUT", url+"/v1/kv/empty", "", "")
+	send(t, "PUT", url+"/v1/kv/gone", "soon", "")
+	send(t, "PUT", url+"/v1/kv/timed?ttl=24h", "ticking", "")
+	must(t, json.Unmarshal([]byte(send(t, "POST", url+"/v1/locks/leader?ttl=24h&owner=fixture", "", "")), &answer))
+	f.Token = answer.Token
+	send(t, "PUT", fmt.Sprintf("%s/v1/kv/bound?ttl=lock&lock=leader&token=%d", url, f.Token), "held", "")
+	f.Receipts["stored"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "stored")
+	stop(syscall.SIGTERM) // This moves every update to bbolt.
+
+	stop = serve()
+	send(t, "DELETE", url+"/v1/kv/gone", "", "")
+	send(t, "PUT", url+"/v1/kv/late", "logged", "")
+	f.Receipts["logged"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "logged")
+	backup := send(t, "GET", url+"/v1/backup", "", "")
+	status, err := c.Status(t.Context())
+	must(t, err)
+	f.ClusterID = status.ClusterID
+	f.Last, err = c.Digest(t.Context(), 0)
+	must(t, err)
+	stop(syscall.SIGKILL)
+	if storedRevision(t, dir) >= f.Last.Revision {
+		t.Fatal("the node flushed before it was killed, so its log is not needed; try again")
+	}
+
+	encoded, err := json.MarshalIndent(f, "", "\t")
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "facts.json"), encoded, 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "backup"), []byte(backup), 0o600))
+	run(t, "tar", "-cjf", archive, "-C", dir, "data", "backup", "facts.json")
+}
