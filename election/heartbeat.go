@@ -71,6 +71,7 @@ func (e *Elector) self() Node {
 func (e *Elector) onPing(p *peer, epoch cluster.Epoch, ping *wire.Ping) {
 	if ping.Status != nil {
 		p.Status = ping.Status
+		p.surrender.noteStatus(p.Node)
 		// A healthy view can wait for its next heartbeat to look at the news.
 		e.changed = e.changed || e.phase != active
 	}

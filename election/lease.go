@@ -57,12 +57,30 @@ func (e *Elector) runningLeases() (running []wire.Lease) {
 	return running
 }
 
-// surrendered reports whether a lease's holder has said that it left that view.
-// No node returns to a view, so it will not use the lease again.
+// A surrender says that a voter is out of all views up to an epoch. No node
+// returns to a view, so it will not use their leases again.
+type surrender struct {
+	voter   cluster.Voter
+	through cluster.Epoch
+}
+
+func (s *surrender) note(v cluster.Voter, through cluster.Epoch) {
+	if s.voter != v || s.through < through {
+		*s = surrender{v, through}
+	}
+}
+
+func (s *surrender) noteStatus(n Node) {
+	if installed := n.View.Epoch; n.Ballot.Epoch != installed {
+		s.note(n.Voter, installed)
+	} else if installed > 0 {
+		s.note(n.Voter, installed-1)
+	}
+}
+
 func (e *Elector) surrendered(g grant) bool {
-	p := e.peer(g.holder.ID)
-	return p.Voter == g.holder && p.Status != nil &&
-		(p.View.Epoch > g.epoch || p.View.Epoch == g.epoch && p.Ballot.Epoch != g.epoch)
+	s := e.peer(g.holder.ID).surrender
+	return s.voter == g.holder && s.through >= g.epoch
 }
 
 func (e *Elector) resetVouches() {

@@ -36,7 +36,8 @@ type peer struct {
 	// suspected is set from a serf failure event until its next answer.
 	suspected bool
 	// tail gathers the updates that come before a Promise or an Install.
-	tail []*kv.Update
+	tail      []*kv.Update
+	surrender surrender
 
 	backoff     time.Duration
 	shunnedTill cluster.Instant
@@ -80,8 +81,13 @@ func (e *Elector) Suspect(m cluster.Member) {
 	}
 }
 
-// Departed reports a serf leave event.
+// Departed reports a serf leave event. Only the node itself causes one, after it
+// has dropped its lease.
 func (e *Elector) Departed(m cluster.Member) {
+	if e.served.Has(m) {
+		e.peer(m.ID).surrender.note(m.Voter, e.served.Epoch)
+		e.changed = true
+	}
 	if e.view != nil && e.view.Has(m) {
 		e.End(cluster.Cause{Reason: cluster.Left, Node: m.ID})
 	}
