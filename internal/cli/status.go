@@ -84,6 +84,9 @@ func (d *diagnosis) judge(n sighting) (state string) {
 	case n.err != nil && member:
 		d.complain("Node %d is in the view, but does not answer from here: %s. Check its http.advertise, or name it in --endpoints.", n.id, reasonOf(n.err))
 		return "no answer"
+	case n.err != nil && !d.Ready: // Removing it would take a majority.
+		d.complain("Node %d is down: %s. Start it or, if a majority is gone for good, restore a backup.", n.id, reasonOf(n.err))
+		return "down"
 	case n.err != nil:
 		d.complain("Node %d is down: %s. Start it or, if it is gone for good, run 'latchkey member remove %d'.", n.id, reasonOf(n.err), n.id)
 		return "down"
