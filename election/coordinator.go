@@ -41,7 +41,7 @@ func (e *Elector) propose(p *plan) {
 	e.proposal = &proposal{basis: p.basis.Epoch, reports: make([]report, len(p.nodes)), installed: make([]bool, len(p.nodes))}
 	e.host.Notify(Event{Step: Proposed, Cause: e.last.Cause, View: v})
 	e.promise(v)
-	e.giveUpAt = e.now.Add(formingTimeout)
+	e.giveUpAt = e.now.Add(e.stretch(formingTimeout))
 }
 
 // coordinates reports whether this node is forming the given view.
@@ -86,7 +86,7 @@ func (e *Elector) install(p *proposal) {
 	}
 	longest, tail := adopt(p.reports, latest.LogEpoch)
 	m := &wire.Install{View: &v, Base: longest.Applied, Source: longest.from}
-	e.giveUpAt = e.now.Add(formingTimeout)
+	e.giveUpAt = e.now.Add(e.stretch(formingTimeout))
 	e.sendOthers(m, tail...)
 	e.send(e.Self.ID, m, tail...)
 }

@@ -107,6 +107,8 @@ type Elector struct {
 	view *cluster.View
 	// since is when view was promised, and giveUpAt when it must be active.
 	since, giveUpAt cluster.Instant
+	// stretches counts the proposals since the last view that ran out of time.
+	stretches int
 	// last is the latest view known to be over, and why the election began.
 	last wire.End
 	// over has the latest few such views. Rivals can share an epoch, so the

@@ -25,6 +25,8 @@ type heartbeat struct {
 	sent cluster.Instant
 	// blameAfter is the earliest time at which silence counts against a peer.
 	blameAfter cluster.Instant
+	// disksLag is set if the members whose disks keep up are no majority.
+	disksLag bool
 }
 
 // announce tells the peers of a change, at the next Settle.
@@ -33,6 +35,12 @@ func (e *Elector) announce() { e.heartbeat.due, e.changed = true, true }
 func (e *Elector) beat() {
 	e.heartbeat.due, e.heartbeat.next = false, e.now.Add(heartbeatInterval)
 	ping := e.newPing(e.self().Status)
+	e.heartbeat.disksLag = e.view != nil && !e.view.Majority(func(rank int) bool {
+		if m := e.view.Members[rank]; m != e.Self {
+			return !e.peer(m.ID).SlowDisk
+		}
+		return !ping.Status.SlowDisk
+	})
 	for _, p := range e.peers {
 		if p.connected {
 			e.host.Send(p.ID, ping)
@@ -105,10 +113,10 @@ func (e *Elector) watchView() {
 			continue
 		}
 		switch p := e.peer(m.ID); {
-		case p.suspected && !e.linked(p):
+		case p.suspected && e.now.Since(p.answered) > e.stretch(linkTimeout):
 			e.End(cluster.Cause{Reason: cluster.GossipFailure, Node: m.ID})
 			return
-		case e.now.Since(max(p.answered, e.since)) > progressTimeout:
+		case e.now.Since(max(p.answered, e.since)) > e.stretch(progressTimeout):
 			e.End(cluster.Cause{Reason: cluster.NoProgress, Node: m.ID})
 			return
 		case p.SlowDisk && !p.Fit && e.betterDisks():
@@ -135,9 +143,10 @@ func (e *Elector) Dispensable() bool {
 }
 
 // ServingUntil returns how long the active view may be taken to work. TTLs do
-// not run past it, since a silent member holds up every renewal.
+// not run past it, since a silent member, or a majority of slow disks, holds up
+// every renewal.
 func (e *Elector) ServingUntil() cluster.Instant {
-	if e.phase != active {
+	if e.phase != active || e.heartbeat.disksLag {
 		return cluster.LongAgo
 	}
 	return e.leases.allVouched.Add(linkTimeout)

@@ -13,6 +13,13 @@ import (
 // for all to install. Heartbeats reveal most failures sooner.
 const formingTimeout = 2 * time.Second
 
+// maxStretches is how often the timeouts of a forming view may double.
+const maxStretches = 4
+
+// stretch lengthens a timeout after proposals that have run out of time. A long
+// tail on a slow link holds up heartbeats, and is no shorter at the next try.
+func (e *Elector) stretch(timeout time.Duration) time.Duration { return timeout << e.stretches }
+
 func (e *Elector) onPropose(from cluster.NodeID, m *wire.Propose) {
 	e.onEnd(&m.After)
 	c := e.host.Condition()
@@ -26,7 +33,7 @@ func (e *Elector) onPropose(from cluster.NodeID, m *wire.Propose) {
 	}
 	e.last.Cause = m.After.Cause
 	e.promise(m.View)
-	e.giveUpAt = e.jitter(2 * formingTimeout)
+	e.giveUpAt = e.jitter(e.stretch(2 * formingTimeout))
 }
 
 func (e *Elector) canJoin(v *cluster.View, c Condition) bool {
@@ -83,7 +90,7 @@ func (e *Elector) Installed(b cluster.Ballot) {
 
 func (e *Elector) activate() {
 	e.steward.review(e.now, e.served, e.view)
-	e.phase, e.served, e.proposal = active, e.view, nil
+	e.phase, e.served, e.proposal, e.stretches = active, e.view, nil, 0
 	e.resetVouches()
 	e.host.Notify(Event{Step: Activated, Cause: e.last.Cause, View: e.view})
 	e.host.Activate(e.view)
@@ -103,6 +110,9 @@ func (e *Elector) End(cause cluster.Cause) {
 		step, e.last.Cause = Ended, cause
 	} else {
 		e.bully.until = e.jitter(retryDelay)
+		if r := cause.Reason; r == cluster.NoProgress || r == cluster.GossipFailure || r == cluster.Timeout {
+			e.stretches = min(e.stretches+1, maxStretches)
+		}
 	}
 	e.phase, e.view, e.proposal = idle, nil, nil
 	e.host.End()

@@ -121,7 +121,7 @@ func (a *Acquire) queue(l *lock, w waiter, queued bool) Answer {
 	case queued:
 		w.attempt, w.parkedAt = a.attempt, 0
 		l.store(w)
-	case l.waiters >= MaxWaiters:
+	case l.waiters >= MaxWaiters && !l.evictParked():
 		return Answer{Refusal: QueueFull}
 	default:
 		l.enqueue(waiter{ticket: a.ticket, owner: a.Owner, ttl: a.TTL, attempt: a.attempt, keyed: a.keyed})

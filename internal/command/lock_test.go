@@ -215,3 +215,21 @@ func TestAFullQueueRefusesAndStillChangesInSmallUpdates(t *testing.T) {
 	w.equal(len(w.last.Update.Accesses), 3)
 	w.equal(wait().Queued, true)
 }
+
+func TestAWaiterThatHasGoneMakesRoomInAFullQueue(t *testing.T) {
+	w := newWorld(t)
+	w.hold("job")
+	wait := func(id kv.RequestID) (*Acquire, Answer) {
+		a := Acquire{Name: "job", TTL: 1, Wait: 1}.Begin(id, Attempt{member(2), uint64(w.revision)})
+		return a, w.do(a)
+	}
+	for range MaxWaiters - 1 {
+		wait(kv.RequestID{})
+	}
+	gone, _ := wait(kv.RequestID{1})
+	w.do(gone.Abandon())
+	_, first := wait(kv.RequestID{2})
+	w.equal(first.Queued, true)
+	_, second := wait(kv.RequestID{3})
+	w.equal(second.Refusal, QueueFull)
+}

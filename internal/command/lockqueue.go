@@ -97,6 +97,17 @@ func (l *lock) park(w waiter) {
 	l.store(w)
 }
 
+// evictParked takes the place of the first waiter that has gone, if there is one.
+func (l *lock) evictParked() bool {
+	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {
+		if w.parkedAt != 0 {
+			l.unlink(w)
+			return true
+		}
+	}
+	return false
+}
+
 func (l *lock) enqueue(w waiter) {
 	if last, ok := l.waiter(l.last); ok {
 		last.next, w.prev = w.ticket, last.ticket

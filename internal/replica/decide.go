@@ -38,14 +38,11 @@ func (f *foresight) Record(k kv.Key) kv.Record {
 
 // decide decides, in order of readiness, the writes that have nothing to wait for.
 func (r *Replica) decide(s *session) {
-	if len(s.deciding) == 0 || s.order.backlogged() {
-		return
-	}
-	waiting := 0
+	waiting, paused := 0, s.order.backlogged()
 	for i := 0; i < len(s.deciding); i++ { // An answer may start another write.
 		switch w := s.deciding[i]; {
 		case w.state != deciding:
-		case w.after > r.applied || s.unapplied >= maxUnappliedBytes || r.err != nil:
+		case paused || w.after > r.applied || s.unapplied >= maxUnappliedBytes || r.err != nil:
 			s.deciding[waiting] = w
 			waiting++
 		default:
@@ -111,8 +108,10 @@ func (r *Replica) sendUpdate(s *session, w *Write, u *kv.Update) {
 			s.speculation[a.Key] = speculated{a.Record, u.Revision}
 		}
 	}
-	r.broadcast(s, &wire.Update{Update: u})
+	// The others take the update itself for this node's acknowledgement, so this
+	// node's readers must be waiting for it before it leaves.
 	r.accept(s, u)
+	r.broadcast(s, &wire.Update{Update: u})
 }
 
 func (s *session) unspeculate(u *kv.Update) {

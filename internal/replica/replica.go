@@ -131,7 +131,7 @@ func (r *Replica) fail(err error) {
 
 // Advance sets the time. It must have been read after the next inputs arrived.
 func (r *Replica) Advance(now cluster.Instant) {
-	if served := min(now, r.elector.ServingUntil()).Since(r.now); served > 0 {
+	if served := min(now, r.servingUntil()).Since(r.now); served > 0 {
 		r.store.Advance(served)
 	}
 	r.now = now

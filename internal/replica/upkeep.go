@@ -64,9 +64,17 @@ func (s *session) expiryGrace() time.Duration {
 	return expiryGrace
 }
 
+// servingUntil returns how long TTLs may run: while a renewal could get through.
+func (r *Replica) servingUntil() cluster.Instant {
+	if s := r.session; s == nil || s.order.backlogged() || r.diskError() != nil {
+		return cluster.LongAgo
+	}
+	return r.elector.ServingUntil()
+}
+
 // expiryDeadline returns when the next round of expiries is due.
 func (r *Replica) expiryDeadline(s *session) cluster.Instant {
-	if !s.serves || r.upkeep.expiring > 0 || r.now >= r.elector.ServingUntil() || r.diskError() != nil {
+	if !s.serves || r.upkeep.expiring > 0 || r.now >= r.servingUntil() {
 		return cluster.Never
 	}
 	left, ok := r.store.NextExpiry()

@@ -42,6 +42,8 @@ type pipe struct {
 	conn     *connection
 	from, to *process
 	frames   []frame
+	// busyUntil is when the last frame will have left.
+	busyUntil time.Duration
 	// moving is set while the first frame's arrival is on the agenda.
 	moving     bool
 	arriveFunc func()
@@ -180,15 +182,17 @@ func (p *process) sendFrames() {
 			continue
 		}
 		if w.encoded {
-			messages = w.recode(messages)
+			var size int
+			messages, size = w.recode(messages)
+			out.busyUntil = max(out.busyUntil, w.now) + time.Duration(size)*w.perByte
 		}
 		delay := w.latency/8 + w.upTo(w.latency*7/8) + p.routes[i].slowBy
-		out.frames = append(out.frames, frame{w.now + delay, messages})
+		out.frames = append(out.frames, frame{max(out.busyUntil, w.now) + delay, messages})
 		out.move()
 	}
 }
 
-func (w *world) recode(messages []wire.Message) []wire.Message {
+func (w *world) recode(messages []wire.Message) (_ []wire.Message, size int) {
 	var encoder wire.Encoder
 	for _, m := range messages {
 		encoder.Append(m)
@@ -197,7 +201,7 @@ func (w *world) recode(messages []wire.Message) []wire.Message {
 	if err != nil {
 		w.failf("wire: %v", err)
 	}
-	return decoded
+	return decoded, len(encoder.Frame())
 }
 
 func (p *pipe) move() {

@@ -131,6 +131,16 @@ func (w *world) checkReaders(f fact) {
 	}
 }
 
+// checkOrigin allows for a frame that leaves in the middle of a turn. From then
+// on the others may apply its update, whatever becomes of the origin's loop.
+func (w *world) checkOrigin(p *process, u *kv.Update) {
+	for _, a := range u.Accesses {
+		if a.Effect != kv.Keep && p.replica.Gate().Open(p.clock(), replica.Named(a.Key.Stem())) {
+			w.failf("linearizability: n%d sends update %d before its own readers wait for it", p.id, u.Revision)
+		}
+	}
+}
+
 // checkPromise holds a node to its word, across restarts.
 func (w *world) checkPromise(p *process, m *wire.Promise) {
 	if last := w.oracle.promised[p.self.Voter]; m.Ballot.Epoch <= last {

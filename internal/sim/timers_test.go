@@ -55,3 +55,17 @@ func TestHolderAndQueueSurviveAFailover(t *testing.T) {
 		}
 	})
 }
+
+func TestATTLDoesNotRunWhileDisksStopAllRenewals(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		token := s.do(1, command.Write{Command: &command.Acquire{Name: "l", TTL: 3 * time.Second}}).Holder.Token
+		s.n(1).disk.hung, s.n(2).disk.full = true, true
+		s.send(3, increment("n"))
+		s.runFor(10 * time.Second)
+		s.heal(s.machines)
+		s.runFor(time.Second)
+		if refusal := s.do(3, command.Write{Command: &command.Renew{Name: "l", Token: token}}).Refusal; refusal != command.Accepted {
+			s.failf("the renewal is refused with %d", refusal)
+		}
+	})
+}

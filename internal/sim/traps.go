@@ -57,6 +57,7 @@ func (w *world) noteMessage(p *process, to cluster.NodeID, m wire.Message) {
 		return
 	case *wire.Update:
 		w.oracle.unapplied[identify(body.Update)] = true
+		w.checkOrigin(p, body.Update)
 	case *wire.History:
 		w.paths[pathHistory] += min(len(body.Updates), 1)
 	case *wire.Refuse:

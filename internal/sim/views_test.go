@@ -2,9 +2,13 @@ package sim
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 )
 
@@ -113,5 +117,19 @@ func TestWipedNodesHaveNoVote(t *testing.T) {
 		if got := s.value(2, "n"); got != "1" {
 			s.failf("the wiped node has %q", got)
 		}
+	})
+}
+
+// The tail used to hold up heartbeats for longer than a member may be silent, at
+// every try alike.
+func TestALongTailOnSlowLinksStillFormsAView(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.perByte = 80 * time.Nanosecond // 100 Mbit/s.
+		for i := range 12 {
+			s.send(cluster.NodeID(1+i%3), command.Write{Command: put(fmt.Sprint(i), strings.Repeat("#", command.MaxValueBytes))})
+		}
+		s.runFor(340 * time.Millisecond)
+		s.breakLink(s.n(1), s.n(2))
+		s.expect("a second view", 30*time.Second, func() bool { return s.oracle.latest.Epoch > 1 })
 	})
 }
