@@ -106,7 +106,7 @@ func (c *Client) Backup(ctx context.Context) (*Backup, error) {
 	if err != nil {
 		return nil, err
 	}
-	res.stream.limits = limits{patience: backupSilence}
+	res.stream.conn.limits = limits{patience: backupSilence}
 	return &Backup{res.stream, res.revision, res.length}, nil
 }
 

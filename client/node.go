@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -66,6 +68,13 @@ type limits struct {
 	deadline time.Time
 }
 
+func (l *limits) allowance() time.Duration {
+	if l.deadline.IsZero() {
+		return l.patience
+	}
+	return min(l.patience, time.Until(l.deadline))
+}
+
 // exchange sends m as a request of its own, and reads the whole answer.
 func (n *node) exchange(ctx context.Context, m message, l limits) (response, error) {
 	res, err := n.open(ctx, m, l)
@@ -77,22 +86,26 @@ func (n *node) exchange(ctx context.Context, m message, l limits) (response, err
 
 // open is exchange, but leaves the body of a success to be read from a stream.
 func (n *node) open(ctx context.Context, m message, l limits) (response, error) {
-	s := &stream{limits: l}
-	s.ctx, s.cancel = context.WithCancelCause(ctx)
-	s.alarm = time.AfterFunc(s.allowance(), func() { s.cancel(errSilent) })
-	if l.probe {
-		s.alarm.Stop()
-		defer n.watchOver(s)()
-	}
-	head, body, err := n.transport.roundTrip(s.ctx, n.address, m)
-	s.alarm.Stop()
+	c, err := n.transport.take(ctx, n.address, l.allowance())
 	if err != nil {
-		err = s.explain(err)
-		s.cancel(nil)
 		return response{}, err
 	}
-	s.body = body
-	res := response{head: head, stream: s}
+	c.limits = l
+	s := &stream{conn: c}
+	if ctx.Done() != nil {
+		s.detach = context.AfterFunc(ctx, func() { c.abort(context.Cause(ctx)) })
+	}
+	stopWatching := func() {}
+	if l.probe {
+		stopWatching = n.watchOver(c)
+	}
+	s.answer, err = c.roundTrip(m)
+	stopWatching()
+	if c.limits.probe = false; err != nil {
+		s.Close()
+		return response{}, err
+	}
+	res := response{head: headOf(s.answer), stream: s}
 	if !res.ok() {
 		return res.whole()
 	}
@@ -113,29 +126,22 @@ func (r response) whole() (_ response, err error) {
 	return r, err
 }
 
-// watchOver ends s if the node stops answering probes before stop is called.
-func (n *node) watchOver(s *stream) (stop func()) {
-	done := make(chan struct{})
+// watchOver aborts c if the node stops answering probes before stop is called.
+func (n *node) watchOver(c *conn) (stop func()) {
+	dead, declareDead := context.WithCancel(context.Background())
+	spare := context.AfterFunc(dead, func() { c.abort(errSilent) })
 	first := time.AfterFunc(probeEvery, func() {
-		for {
-			alive := n.alive()
-			select {
-			case <-done:
-				return
-			default:
-			}
-			if !alive {
-				s.cancel(errSilent)
-				return
-			}
-			select {
-			case <-done:
-				return
-			case <-time.After(probeEvery):
-			}
+		defer declareDead()
+		for n.alive() && sleep(dead, probeEvery) {
 		}
 	})
-	return func() { first.Stop(); close(done) }
+	return func() {
+		first.Stop()
+		if !spare() {
+			c.abort(errSilent) // Now, before anyone else can be using c.
+		}
+		declareDead()
+	}
 }
 
 func (n *node) alive() bool {
@@ -152,38 +158,34 @@ func (n *node) alive() bool {
 // A stream is the body of an answer. It fails if its node falls silent; time in
 // which nobody is reading does not count.
 type stream struct {
-	limits
-	body   io.ReadCloser
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	alarm  *time.Timer
+	conn   *conn
+	answer *http.Response
+	// detach, if set, stops the end of the call's context from aborting conn.
+	detach func() bool
+	// ended is set once the whole body has been read.
+	ended, closed atomic.Bool
 }
 
 func (s *stream) Read(p []byte) (int, error) {
-	s.alarm.Reset(s.allowance())
-	n, err := s.body.Read(p)
-	s.alarm.Stop()
-	if err != nil && err != io.EOF { //nolint:errorlint // Readers return io.EOF itself.
-		err = s.explain(err)
+	if s.closed.Load() {
+		return 0, net.ErrClosed
+	}
+	n, err := s.answer.Body.Read(p)
+	if err == io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+		s.ended.Store(true)
 	}
 	return n, err
 }
 
 func (s *stream) Close() error {
-	defer s.cancel(nil)
-	return s.body.Close()
-}
-
-func (s *stream) allowance() time.Duration {
-	if s.deadline.IsZero() {
-		return s.patience
+	if s.closed.Swap(true) {
+		return nil
 	}
-	return min(s.patience, time.Until(s.deadline))
-}
-
-func (s *stream) explain(err error) error {
-	if errors.Is(context.Cause(s.ctx), errSilent) {
-		return errSilent
+	c, detached := s.conn, s.detach == nil || s.detach()
+	if detached && s.answer != nil && (s.ended.Load() || s.answer.ContentLength == 0) && !s.answer.Close && c.in.Buffered() == 0 {
+		c.transport.keep(c)
+	} else {
+		c.abort(net.ErrClosed)
 	}
-	return err
+	return nil
 }

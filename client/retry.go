@@ -205,6 +205,12 @@ func (run *course) note(n *node, err error) {
 	run.troubles[n], run.last = err, err
 }
 
+// certainlyUnwritten reports whether a write could now be given up as not applied.
+// A wait for a lock is left out: whatever its outcome, it is cleared up.
+func (run *course) certainlyUnwritten() bool {
+	return run.method != http.MethodGet && !run.uncertain && run.queueUntil.IsZero()
+}
+
 // moveOn steers calls away from a node that has failed one, and returns the
 // index of the node after it.
 func (c *Client) moveOn(from *node) (next int32) {
@@ -237,7 +243,7 @@ func (c *Client) pauseForAnother(ctx context.Context, run *course, took time.Dur
 		return false
 	case run.uncertain && run.queueUntil.IsZero() && age > repeatWindow:
 		return false
-	case lapDone && !run.uncertain && run.method != http.MethodGet && time.Until(deadline) < pause+took+lastCall:
+	case lapDone && run.certainlyUnwritten() && time.Until(deadline) < pause+min(took, solePatience)+lastCall:
 		// To cut the next attempt short would turn a certain outcome into an unknown one.
 		if bounded {
 			<-ctx.Done()

@@ -1,143 +1,140 @@
 package client
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"net/url"
 	"os"
-	"strconv"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 )
 
-// maxIdleConns is how many idle connections are kept to each node.
-const maxIdleConns = 256
-
-// An idempotencyKey is a client's random prefix and a count. The zero key is none.
-type idempotencyKey struct {
-	prefix string
-	count  uint64
-}
-
-func (k idempotencyKey) append(to []byte) []byte {
-	return strconv.AppendUint(append(to, k.prefix...), k.count, 36)
-}
-
-// A message is what one HTTP request, or one frame of a batch, carries.
-type message struct {
-	method string
-	// target is the escaped path and query.
-	target string
-	body   []byte
-	key    idempotencyKey
-}
-
-// A head is what the client needs of an answer's status line and headers.
-type head struct {
-	status int
-	// revision is the store's, and keyRevision the key's.
-	revision, keyRevision Revision
-	// length is the body's, or -1.
-	length int64
-}
+const (
+	// maxIdleConns is how many idle connections are kept to each node, and
+	// idleTimeout for how long.
+	maxIdleConns = 256
+	idleTimeout  = 30 * time.Second
+)
 
 // An unsentError is a failure before any of the request left this process.
 type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
 
-// A transport makes all of a client's HTTP round trips.
+// A transport keeps a client's connections. It stands in for http.Transport,
+// which passes each request through two more goroutines, and may repeat one
+// without saying so.
 type transport struct {
-	http          *http.Transport
-	authorization []string
+	tls   *tls.Config
+	token string
+
+	mu sync.Mutex
+	// idle has each node's connections, the most recently used last.
+	idle   map[*url.URL][]*conn
+	closed bool
 }
 
 func newTransport(cfg Config) (*transport, error) {
-	t := &transport{http: &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 30 * time.Second,
-		MaxIdleConnsPerHost: maxIdleConns,
-		IdleConnTimeout:     30 * time.Second,
-		DisableCompression:  true,
-		WriteBufferSize:     16 << 10,
-	}}
-	if token := strings.TrimSpace(cfg.Token); strings.ContainsFunc(token, unicode.IsControl) {
+	t := &transport{tls: new(tls.Config), token: strings.TrimSpace(cfg.Token), idle: make(map[*url.URL][]*conn)}
+	if strings.ContainsFunc(t.token, unicode.IsControl) {
 		return nil, errors.New("latchkey: the token contains a line break or another control character; copy it again")
-	} else if token != "" {
-		t.authorization = []string{"Bearer " + token}
 	}
 	if cfg.CAFile != "" {
 		pem, err := os.ReadFile(cfg.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("latchkey: cannot read the CA file: %w", err)
 		}
-		roots := x509.NewCertPool()
-		if !roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+		t.tls.RootCAs = x509.NewCertPool()
+		if !t.tls.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
 			return nil, fmt.Errorf("latchkey: the CA file %s holds no certificate; it must be in PEM form", cfg.CAFile)
 		}
-		t.http.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return t, nil
 }
 
-// roundTrip sends m at most once, and returns the answer's head and its body,
-// which the caller closes. The end of ctx interrupts both. It keeps no hold on
-// m.body.
-func (t *transport) roundTrip(ctx context.Context, to *url.URL, m message) (head, io.ReadCloser, error) {
-	req := http.Request{
-		Method: m.method,
-		URL:    &url.URL{Scheme: to.Scheme, Host: to.Host, Opaque: m.target},
-		Header: http.Header{"User-Agent": nil, "Authorization": t.authorization},
-	}
-	if m.key.count != 0 {
-		// Under the canonical spelling net/http would repeat the request by itself,
-		// and hide an attempt whose outcome is unknown.
-		req.Header["idempotency-key"] = []string{string(m.key.append(make([]byte, 0, 40)))}
-	}
-	if m.target == batchTarget {
-		req.Header.Set("Content-Type", "application/vnd.latchkey.batch")
-	}
-	if len(m.body) > 0 {
-		// net/http may go on reading the body after a cancelled call has returned.
-		req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(bytes.Clone(m.body))), int64(len(m.body))
-	}
-	res, err := t.http.RoundTrip(req.WithContext(ctx))
-	if err != nil {
-		if neverConnected(err) {
-			err = unsentError{err}
+// take returns an idle connection to a node, or else a new one.
+func (t *transport) take(ctx context.Context, to *url.URL, patience time.Duration) (*conn, error) {
+	for c := t.pop(to); c != nil; c = t.pop(to) {
+		if !c.hungUp() {
+			return c, nil
 		}
-		return head{}, nil, err
+		c.abort(net.ErrClosed)
 	}
-	return head{
-		status:      res.StatusCode,
-		revision:    headerRevision(res.Header.Get("Latchkey-Revision")),
-		keyRevision: headerRevision(strings.Trim(res.Header.Get("Etag"), `W/"`)),
-		length:      res.ContentLength,
-	}, res.Body, nil
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
+	defer cancel()
+	c, err := t.dial(ctx, to)
+	if err != nil {
+		if errors.Is(context.Cause(ctx), errSilent) || errors.Is(err, os.ErrDeadlineExceeded) {
+			err = errSilent
+		}
+		return nil, unsentError{err}
+	}
+	return c, nil
 }
 
-func (t *transport) close() { t.http.CloseIdleConnections() }
-
-func neverConnected(err error) bool {
-	op, isOp := errors.AsType[*net.OpError](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	record, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	// A RecordHeaderError has a Conn only if it arose in the handshake.
-	return isOp && op.Op == "dial" || untrusted || notTLS && record.Conn != nil
+func (t *transport) dial(ctx context.Context, to *url.URL) (*conn, error) {
+	port := to.Port()
+	if port == "" {
+		port = to.Scheme // The resolver knows both names.
+	}
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(to.Hostname(), port))
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{Conn: socket, socket: socket.(*net.TCPConn), to: to, transport: t}
+	if to.Scheme == "https" {
+		config := t.tls.Clone()
+		config.ServerName = to.Hostname()
+		secured := tls.Client(socket, config)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			c.abort(err)
+			return nil, err
+		}
+		c.Conn = secured
+	}
+	c.in = bufio.NewReaderSize(c, 8<<10)
+	return c, nil
 }
 
-func headerRevision(text string) Revision {
-	if text == "" {
-		return 0
+func (t *transport) pop(to *url.URL) (c *conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if idle := t.idle[to]; len(idle) > 0 {
+		c, t.idle[to] = idle[len(idle)-1], slices.Delete(idle, len(idle)-1, len(idle))
 	}
-	n, _ := strconv.ParseUint(text, 10, 64) // Zero if it is not ours.
-	return Revision(n)
+	return c
+}
+
+// keep takes back a connection whose answer has been read to its end.
+func (t *transport) keep(c *conn) {
+	c.idleSince = time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	idle := append(t.idle[c.to], c)
+	for len(idle) > 0 && (t.closed || len(idle) > maxIdleConns || c.idleSince.Sub(idle[0].idleSince) > idleTimeout) {
+		idle[0].abort(net.ErrClosed)
+		idle = slices.Delete(idle, 0, 1)
+	}
+	t.idle[c.to] = idle
+}
+
+func (t *transport) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, idle := range t.idle {
+		for _, c := range idle {
+			c.abort(net.ErrClosed)
+		}
+	}
+	clear(t.idle)
+	t.closed = true
 }

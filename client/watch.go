@@ -141,7 +141,7 @@ func (w *watcher) request() request {
 // follow yields a stream's events until it breaks.
 func (w *watcher) follow(s *stream) error {
 	defer s.Close()
-	s.limits = limits{patience: watchSilence}
+	s.conn.limits = limits{patience: watchSilence}
 	lines := bufio.NewScanner(s)
 	lines.Buffer(nil, maxEventBytes)
 	// The present keys are held back until all have come. If the stream breaks

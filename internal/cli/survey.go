@@ -14,6 +14,8 @@ import (
 // surveyTimeout is how long a node has to give its status, unless --timeout is set.
 const surveyTimeout = 2 * time.Second
 
+var errUnheard = errors.New("the others do not hear from it")
+
 // A sighting is what came of asking one node for its status.
 type sighting struct {
 	// id is zero for an endpoint that did not answer and that no node knows.
@@ -53,7 +55,7 @@ func (r *remote) survey() ([]sighting, error) {
 			case failed >= 0:
 				all[failed].id = n.ID
 			case n.HTTP == "" && n.Voter:
-				all = append(all, sighting{id: n.ID, err: errors.New("no node knows its address")})
+				all = append(all, sighting{id: n.ID, err: errUnheard})
 			case n.Voter || n.Linked: // The rest have been removed, or have left.
 				more = append(more, sighting{id: n.ID, endpoint: scheme + n.HTTP})
 			}
