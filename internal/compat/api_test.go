@@ -49,6 +49,9 @@ func publicPackages(t *testing.T) (packages []*types.Package) {
 		return os.Open(strings.TrimSpace(run(t, "go", "list", "-export", "-f", "{{.Export}}", path)))
 	})
 	for _, path := range public {
+		// This keeps go test from answering out of its cache after an edit there.
+		_, err := os.ReadDir("../../" + strings.TrimPrefix(path, module))
+		must(t, err)
 		p, err := load.Import(path)
 		must(t, err)
 		packages = append(packages, p)
