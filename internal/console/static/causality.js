@@ -17,14 +17,13 @@ export function explore(diagram) {
   const events = [...diagram.querySelectorAll(".event")].map((element) => ({
     element,
     node: Number(element.dataset.node),
-    lamport: element.dataset.lamport,
     vector: element.dataset.vector.split(",").map(Number),
-    label: `Node ${element.dataset.node}, Lamport time ${element.dataset.lamport}: ${element.dataset.text}`,
+    label: `At Lamport time ${element.dataset.lamport}, ${element.dataset.text}`,
   }));
   diagram.setAttribute("role", "group"); // The parts of an image are hidden from a screen reader.
   for (const event of events) {
     Object.assign(event.element, { role: "button", ariaLabel: event.label });
-    event.element.onclick = () => select(events, event);
+    event.element.onclick = () => select(events, event.element.dataset.relation === "selected" ? undefined : event);
     event.element.onkeydown = (press) => {
       const moves = movesFrom(events, event);
       if (!(press.key in moves)) return;
@@ -37,7 +36,7 @@ export function explore(diagram) {
 
 // movesFrom maps each key to the event that it selects. Time runs to the right.
 function movesFrom(events, event) {
-  const x = ({ element }) => element.getBoundingClientRect().x;
+  const x = ({ element }) => $("rect", element).x.baseVal.value;
   const lane = (node) => events.filter((other) => other.node === node).sort((a, b) => x(a) - x(b));
   const nearest = (node) => lane(node).sort((a, b) => Math.abs(x(a) - x(event)) - Math.abs(x(b) - x(event)))[0] ?? event;
   const nodes = [...new Set(events.map(({ node }) => node))].sort((a, b) => a - b);

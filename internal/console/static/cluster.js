@@ -51,14 +51,14 @@ function nodeRow(node, status, foremost) {
       html("small", { class: "text wide" }, node.http),
       dissents && html("small", {}, `configured for ${node.strategy}`)),
     html("td", {}, roleOf(node, status)),
-    html("td", {}, self ? html("span", { class: "quiet" }, "This node") : html("span", { class: `state ${node.linked ? "good" : "bad"}` }, node.linked ? "Up" : "Down")),
-    html("td", { class: "number" }, node.round_trip ? known(duration(node.round_trip)) : "–"),
+    html("td", {}, self ? html("span", { class: "quiet" }, "Self") : html("span", { class: `state ${node.linked ? "good" : "bad"}` }, node.linked ? "Up" : "Down")),
+    html("td", { class: "number wide" }, node.round_trip ? known(duration(node.round_trip)) : "–"),
     html("td", { class: "number wide" }, known(node.revision)),
-    html("td", { class: "number" }, known(count(foremost - node.revision))));
+    html("td", { class: "number" }, known(node.revision < foremost ? `${count(foremost - node.revision)} rev` : "none")));
 }
 
 function electionRow(election) {
-  const sent = Object.entries(election.messages ?? {}).map(([kind, n]) => `${n} ${kind}`).join(", ");
+  const sent = Object.entries(election.messages ?? {}).map(([kind, n]) => `${kind.toUpperCase()}\u00a0×${n}`).join(", ");
   return html("li", { "data-id": election.epoch },
     html("time", { class: "quiet", datetime: election.at }, moment(new Date(election.at))),
     html("div", {},

@@ -96,12 +96,16 @@ async function showConflict() {
   say($("#editor-error"), `Nothing was written: this key ${what}.`);
   say($("#theirs"), theirs ? `Now, at revision ${theirs.revision}:\n${notate(beginning(bytesOf(theirs), previewBytes)).source}` : "It has no value now.");
   $("#conflict").hidden = false;
+  $("#conflict").scrollIntoView({ block: "nearest" });
   const choose = (choice) => () => {
     choice();
     $("#value").focus();
   };
   $("#take-theirs").onclick = choose(() => fill(key, theirs));
-  $("#keep-mine").onclick = choose(() => base(theirs));
+  $("#keep-mine").onclick = choose(() => {
+    base(theirs);
+    say($("#value-note"), theirs ? `Save now replaces revision ${theirs.revision}.` : "Save now creates the key again.");
+  });
 }
 
 $("form", dialog).onsubmit = attempt(async () => {

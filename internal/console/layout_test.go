@@ -1,0 +1,61 @@
+package console_test
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/latchkey-kv/latchkey/internal/testcluster"
+)
+
+func (b *tab) prefer(scheme string) {
+	b.t.Helper()
+	media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
+	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// It also takes the manual's screenshot: see docs/console.md.
+func TestEveryViewFitsInLightAndDarkAndOnAPhone(t *testing.T) {
+	c := testcluster.Start(t, 3)
+	c.Stop(2)
+	c.WaitReady()
+	c.Restart(2)
+	c.WaitReady()
+	node := api(c.URL(0))
+	b := open(t, c.URL(0))
+	for _, key := range []string{"config/flags", "config/region", "services/api/10.0.4.17?ttl=90s", "sessions/" + strings.Repeat("7f3a", 40) + "?ttl=12h"} {
+		node.do(t, "PUT /v1/kv/"+key, strings.Repeat("v", 9*len(key)))
+	}
+	for name, owner := range map[string]string{"deploy/production": "ci run 4812", "jobs/nightly-report": "worker-2"} {
+		node.do(t, "POST /v1/locks/"+name+"?ttl=90s&owner="+url.QueryEscape(owner), "")
+	}
+	// Writes at every node, until the rates have a history to draw.
+	for i := 0; i < 100_000 && b.eval(`document.querySelector(".tile polyline")?.points.length >= 6`) != "true"; i++ {
+		api(c.URL(i%3)).do(t, "POST /v1/kv/visits?add=1", "")
+	}
+	b.until(`parseFloat(document.querySelector(".tile strong").textContent) > 0`)
+
+	backgrounds := map[string]bool{}
+	for _, screen := range []struct {
+		name, scheme string
+		width        int64
+	}{{"light", "light", 1200}, {"dark", "dark", 1200}, {"phone", "light", 360}} {
+		b.prefer(screen.scheme)
+		b.do(chromedp.EmulateViewport(screen.width, 740))
+		backgrounds[b.eval("getComputedStyle(document.body).backgroundColor")] = true
+		for _, view := range [][2]string{{"cluster", "3 of 3"}, {"keys", "visits"}, {"locks", "worker-2"}, {"trace", "Record"}} {
+			b.click("nav [href='#" + view[0] + "']")
+			b.sees("#"+view[0]+"-view", view[1])
+			b.shoot(view[0] + "-" + screen.name)
+			b.until(`[document.documentElement, ...document.querySelectorAll(".card")].every((e) => e.scrollWidth <= e.clientWidth)`)
+		}
+	}
+	if len(backgrounds) != 2 {
+		t.Errorf("light and dark have the backgrounds %v", backgrounds)
+	}
+}
