@@ -270,6 +270,37 @@ paths:
         "200": {description: A checksummed backup., headers: *readHeaders, content: *bytes}
         "507": *problem
 
+  /v1/trace:
+    post:
+      operationId: recordTrace
+      summary: Record what this node, and those that it is linked to, do for a while
+      parameters: [{name: duration, in: query, description: From 1ms to 10s., schema: {type: string, default: 2s}}]
+      responses:
+        <<: *readErrors
+        "200":
+          description: The recording has ended. It is truncated if a node had too many events to keep.
+          content:
+            application/json:
+              schema: {type: object, required: [id, events, truncated], properties: {id: *text, events: {type: integer}, truncated: {type: boolean}}}
+
+  /v1/trace/{id}:
+    get:
+      operationId: drawTrace
+      summary: Draw a recording of this node's as a space-time diagram
+      parameters:
+        - {name: id, in: path, required: true, schema: *text}
+        - {name: key, in: query, description: "Leave out the locks and updates of other keys, and all acks.", schema: *text}
+        - name: kinds
+          in: query
+          description: Some of lock, update, ack, election, heartbeat and catch-up, with commas between.
+          schema: {type: string, default: "lock,update,ack,election,catch-up"}
+        - {name: from, in: query, description: The time in the recording at which to begin., schema: {type: string, default: 0s}}
+        - {name: limit, in: query, description: How many events to draw., schema: {type: integer, minimum: 1, maximum: 2000, default: 300}}
+      responses:
+        <<: *errors
+        "200": {description: "If more follows, the root's data-next is its `from`.", content: {image/svg+xml: {}}}
+        "404": *problem
+
   /v1/members/{id}:
     parameters: [{name: id, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}]
     put:

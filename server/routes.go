@@ -41,6 +41,8 @@ func (s *Server) routes() *gin.Engine {
 	e.GET("/v1/status", s.guarded(plain(s.status)))
 	e.GET("/v1/digest", s.guarded(unlimited(s.digest)))
 	e.GET("/v1/backup", s.guarded(unlimited(plain(s.backup))))
+	e.POST("/v1/trace", s.guarded(unlimited(s.recordTrace)))
+	e.GET("/v1/trace/:id", s.guarded(unlimited(s.drawTrace)))
 	e.PUT("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
 	e.DELETE("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
 	e.GET("/v1/openapi.json", s.guarded(plain(s.describe)))

@@ -74,7 +74,7 @@ func TestATokenReachesOnlyItsPrefix(t *testing.T) {
 		"GET /v1/kv/web/a", "HEAD /v1/kv/web/a", "PUT /v1/kv/app", "DELETE /v1/kv/web/a", "POST /v1/kv/web/a?add=1",
 		"GET /v1/kv", "GET /v1/kv?prefix=app", "DELETE /v1/kv?prefix=a", "GET /v1/watch?prefix=", "GET /v1/watch?key=web/a",
 		"POST /v1/locks/web/m", "PUT /v1/locks/web/l?token=" + token, "DELETE /v1/locks/web/l?token=" + token, "GET /v1/locks/web/l", "GET /v1/locks",
-		"PUT /v1/kv/app/a?lock=web/l&token=" + token, "GET /v1/backup", "GET /v1/digest", "PUT /v1/members/2", "DELETE /v1/members/1",
+		"PUT /v1/kv/app/a?lock=web/l&token=" + token, "GET /v1/backup", "GET /v1/digest", "POST /v1/trace", "GET /v1/trace/x", "PUT /v1/members/2", "DELETE /v1/members/1",
 	} {
 		app.do(line).is(403)
 	}

@@ -36,6 +36,7 @@ type Server struct {
 	limits   *limits
 	metrics  *metrics
 	cutOff   alarm
+	traces   traces
 
 	// reloading guards config, of which only Lock changes.
 	reloading sync.Mutex

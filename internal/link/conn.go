@@ -69,6 +69,9 @@ func newConn(s *session, config *Config) (*Conn, error) {
 // Peer returns the run of the node at the other end.
 func (c *Conn) Peer() cluster.Member { return c.session.peer.Member }
 
+// Serial names the link, alike at both ends. It is not zero.
+func (c *Conn) Serial() uint64 { return c.session.request.Serial }
+
 // Send sends a frame, without blocking and without keeping the slice. If the
 // frame exceeds MaxFrameBytes or the queue is full, the link ends; on a link
 // that has ended, Send does nothing. While the node belongs to no cluster, Send

@@ -55,6 +55,8 @@ type request struct {
 	To cluster.NodeID
 	// Snapshot asks for a snapshot in place of a link.
 	Snapshot bool
+	// Trace, if set, asks for a recording of that length in place of a link.
+	Trace time.Duration
 	// Serial names this connection. Lost names the last link that the dialler
 	// had to To, which the other end may not yet know to be dead.
 	Serial, Lost uint64
@@ -68,6 +70,7 @@ func (h *hello) code(c *codec.Coder) {
 	codec.String(c, &h.Listen)
 	codec.Uint(c, &h.To)
 	codec.Bool(c, &h.Snapshot)
+	codec.Int(c, &h.Trace)
 	codec.Uint(c, &h.Serial)
 	codec.Uint(c, &h.Lost)
 }

@@ -12,7 +12,7 @@
 //  3. Both send a hello, which says who they are and of which cluster.
 //  4. Both give a verdict, which settles simultaneous dials and duplicate ids.
 //
-// A connection that fetches a snapshot skips the last step.
+// A connection that fetches a snapshot or a trace skips the last step.
 package link
 
 import (
@@ -48,6 +48,8 @@ type Config struct {
 	Handler  Handler
 	// Serve writes a snapshot for a peer that called Fetch.
 	Serve func(peer cluster.Member, w io.Writer) error
+	// ServeTrace writes a recording for a peer that called FetchTrace.
+	ServeTrace func(d time.Duration, w io.Writer) error
 }
 
 // A Handler hears what happens on the links. For one node id the calls come in
@@ -193,7 +195,7 @@ func (m *Mesh) answer(tcp *net.TCPConn) error {
 		return err
 	case s.request.To != s.self.ID:
 		s.close() // The dialler sees that too, and reports it.
-	case s.request.Snapshot:
+	case s.request.Snapshot, s.request.Trace > 0:
 		m.tasks.Go(func() { m.serve(s) })
 	default:
 		return m.admit(m.life, s)

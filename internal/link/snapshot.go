@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxSnapshots bounds the snapshots that a node serves at once.
+	// maxSnapshots bounds the snapshots and traces that a node serves at once.
 	maxSnapshots = 4
 	// A source may take long to prepare a snapshot. It shows signs of life
 	// meanwhile, so a frozen or cut-off one is noticed after maxSourceSilence.
@@ -28,20 +28,37 @@ const (
 	pieceBytes = 256 << 10
 )
 
-var errBusy = fmt.Errorf("it is already serving %d snapshots", maxSnapshots)
+var errBusy = fmt.Errorf("it is already serving %d snapshots or traces", maxSnapshots)
 
 // Fetch streams what the peer's Serve writes, over a connection of its own so
 // that the link is not held up. The reader returns io.EOF only if Serve
 // succeeded and all has arrived. It fails once ctx ends or the mesh is closed.
 func (m *Mesh) Fetch(ctx context.Context, id cluster.NodeID) (io.ReadCloser, error) {
+	return m.fetch(ctx, request{To: id, Snapshot: true})
+}
+
+// FetchTrace is Fetch for what the peer's ServeTrace writes. d is above zero.
+func (m *Mesh) FetchTrace(ctx context.Context, id cluster.NodeID, d time.Duration) (io.ReadCloser, error) {
+	return m.fetch(ctx, request{To: id, Trace: d})
+}
+
+// wanted names what a request for a download asks for.
+func (r request) wanted() string {
+	if r.Trace > 0 {
+		return "trace"
+	}
+	return "snapshot"
+}
+
+func (m *Mesh) fetch(ctx context.Context, req request) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	detach := context.AfterFunc(m.life, cancel)
 	release := func() { detach(); cancel() }
 
 	err := errors.New("its address is not known")
-	for _, addr := range m.addressesOf(id) {
+	for _, addr := range m.addressesOf(req.To) {
 		var s *session
-		if s, err = m.dial(ctx, addr, request{To: id, Snapshot: true}); err == nil {
+		if s, err = m.dial(ctx, addr, req); err == nil {
 			return newDownload(ctx, s, release), nil
 		}
 	}
@@ -49,7 +66,7 @@ func (m *Mesh) Fetch(ctx context.Context, id cluster.NodeID) (io.ReadCloser, err
 		err = ctx.Err()
 	}
 	release()
-	return nil, fmt.Errorf("snapshot from node %d: %w", id, err)
+	return nil, fmt.Errorf("%s from node %d: %w", req.wanted(), req.To, err)
 }
 
 // addressesOf lists where an id may be found. If it is linked, other runs under
@@ -115,7 +132,7 @@ func (d *download) next() ([]byte, error) {
 	default:
 		err = fmt.Errorf("%w of kind %d", errUnexpected, kind)
 	}
-	return nil, fmt.Errorf("snapshot from node %d: %w", d.session.peer.ID, err)
+	return nil, fmt.Errorf("%s from node %d: %w", d.session.request.wanted(), d.session.peer.ID, err)
 }
 
 func (d *download) Close() error {
@@ -130,7 +147,7 @@ func (m *Mesh) serve(s *session) {
 	s.socket.idle = maxReaderStall
 	kind, reason := kindEnd, ""
 	if err := m.upload(s); err != nil {
-		m.config.Logger.Warn("a snapshot was not sent in full", "to", s.peer.ID, "error", err)
+		m.config.Logger.Warn("a "+s.request.wanted()+" was not sent in full", "to", s.peer.ID, "error", err)
 		kind, reason = kindFailed, fmt.Sprintf("%.1000v", err)
 	}
 	_ = writeFrame(s.w, kind, []byte(reason)) // If this is lost, the reader fails too.
@@ -150,7 +167,13 @@ func (m *Mesh) upload(s *session) error {
 	defer close(served)
 
 	w := bufio.NewWriterSize(pieces, pieceBytes)
-	if err := m.config.Serve(s.peer.Member, w); err != nil {
+	var err error
+	if d := s.request.Trace; d > 0 {
+		err = m.config.ServeTrace(d, w)
+	} else {
+		err = m.config.Serve(s.peer.Member, w)
+	}
+	if err != nil {
 		return err
 	}
 	return w.Flush()

@@ -22,6 +22,7 @@ func (n host) Send(to cluster.NodeID, m wire.Message) {
 	case kind.Electoral():
 		n.elections.sent[kind]++
 	}
+	n.tap.Sent(to, m)
 	n.network.send(to, m)
 }
 
@@ -35,10 +36,14 @@ func (n host) Restore(from cluster.NodeID, above kv.Revision) {
 	n.tasks.Go(func() { n.catchUp(from, above) })
 }
 
-func (n host) Elected(event election.Event) { n.noteElection(event) }
+func (n host) Elected(event election.Event) {
+	n.tap.Elected(event)
+	n.noteElection(event)
+}
 
 func (n host) Applied(u *kv.Update, outcome kv.Outcome) {
 	n.metrics.applied.Inc()
+	n.tap.Applied(u, outcome)
 	n.hub.Publish(u, outcome)
 }
 
@@ -55,9 +60,10 @@ func (n host) Voided(*kv.Update) {
 	}
 }
 
-func (n host) Entered(_ lockmgr.Stripe, waited time.Duration) {
+func (n host) Entered(s lockmgr.Stripe, waited time.Duration) {
+	n.tap.Entered(s)
 	n.metrics.lockGrants.Inc()
 	n.metrics.lockWait.Observe(waited.Seconds())
 }
 
-func (host) Exited(lockmgr.Stripe) {}
+func (n host) Exited(s lockmgr.Stripe) { n.tap.Exited(s) }

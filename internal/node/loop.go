@@ -108,6 +108,7 @@ func (n *Node) handle(inputs []input) []input {
 			in.call()
 		default:
 			for _, m := range in.messages {
+				n.tap.Received(in.from, m)
 				n.replica.Receive(in.from, m)
 			}
 		}

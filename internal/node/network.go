@@ -10,6 +10,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/gossip"
 	"github.com/latchkey-kv/latchkey/internal/link"
+	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
@@ -43,7 +44,8 @@ type outlet struct {
 func openNetwork(n *Node) (_ *network, err error) {
 	config, net := n.config, &network{node: n}
 	net.mesh, err = link.Listen(link.Config{
-		Self: n.self, Listen: config.PeerListen, Secrets: config.Secrets, Logger: n.log, Handler: net, Serve: n.serveSnapshot,
+		Self: n.self, Listen: config.PeerListen, Secrets: config.Secrets, Logger: n.log, Handler: net,
+		Serve: n.serveSnapshot, ServeTrace: n.serveTrace,
 		Identity: func() (cluster.ID, cluster.Roster) {
 			id := net.identity.Load()
 			return id.cluster, id.view.Roster
@@ -90,6 +92,7 @@ func (net *network) onGossip(event gossip.Event) {
 func (net *network) Up(conn *link.Conn) {
 	net.node.inbox.post(input{call: func() {
 		net.outlets = append(net.outlets, &outlet{to: conn.Peer().ID, conn: conn})
+		net.node.tap.Up(conn.Peer().ID, trace.LinkID(conn.Serial()))
 		net.node.replica.Connect(conn.Peer())
 	}})
 }
@@ -111,6 +114,7 @@ func (net *network) Down(conn *link.Conn, _ error) {
 	net.broken.Delete(conn)
 	net.node.inbox.post(input{call: func() {
 		net.outlets = slices.DeleteFunc(net.outlets, func(o *outlet) bool { return o.conn == conn })
+		net.node.tap.Down(conn.Peer().ID)
 		net.node.replica.Disconnect(conn.Peer().ID)
 	}})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/watch"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 	"github.com/latchkey-kv/latchkey/store"
@@ -69,6 +70,7 @@ type Node struct {
 	// Only the loop uses these.
 	replica      *replica.Replica
 	elections    elections
+	tap          trace.Tap
 	leaving      bool
 	warnedOfVoid time.Time
 
@@ -135,7 +137,7 @@ func (n *Node) Done() <-chan struct{} { return n.stopped }
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
-	n.inbox.post(input{call: n.leave})
+	n.call(n.leave) // First, since the others take gossip's goodbye for the lease's end.
 	n.endLife()
 	n.network.pool.Leave()
 

@@ -30,6 +30,9 @@ const (
 	pValues
 	pInitial
 	pRevision
+	pDuration
+	pKinds
+	pFrom
 	params
 )
 
@@ -37,11 +40,12 @@ var paramNames = [params]string{
 	pToken: "token", pTTL: "ttl", pAdd: "add", pIfRevision: "if_revision", pLock: "lock", pWait: "wait",
 	pOwner: "owner", pConsistency: "consistency", pKey: "key", pPrefix: "prefix", pLimit: "limit",
 	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
+	pDuration: "duration", pKinds: "kinds", pFrom: "from",
 }
 
 func (p param) String() string { return paramNames[p] }
 
-type paramSet uint16
+type paramSet uint32
 
 func setOf(list ...param) (set paramSet) {
 	for _, p := range list {

@@ -1,0 +1,40 @@
+package operation
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/trace"
+)
+
+// ParseRecording reads how long a trace is to be recorded for.
+func ParseRecording(rawQuery string) (time.Duration, *Problem) {
+	var q query
+	q.parse(rawQuery, setOf(pDuration))
+	d := q.duration(pDuration, 2*time.Second, time.Millisecond, trace.MaxDuration)
+	return d, q.problem
+}
+
+// ParseDiagram reads what is to be drawn of a trace.
+func ParseDiagram(rawQuery string) (trace.Query, *Problem) {
+	var q query
+	q.parse(rawQuery, setOf(pKey, pKinds, pFrom, pLimit))
+	drawn := trace.Query{Key: q.name(pKey), From: q.duration(pFrom, 0, 0, time.Hour), Limit: trace.DefaultLimit}
+	if q.has(pLimit) {
+		var err error
+		if drawn.Limit, err = strconv.Atoi(q.values[pLimit]); err != nil || drawn.Limit < 1 || drawn.Limit > trace.MaxLimit {
+			q.malformed(pLimit, "a whole number from 1 to "+strconv.Itoa(trace.MaxLimit))
+		}
+	}
+	if q.has(pKinds) {
+		for name := range strings.SplitSeq(q.values[pKinds], ",") {
+			kind, known := trace.ParseKind(name)
+			if !known {
+				q.malformed(pKinds, "some of "+strings.Join(trace.KindNames(), ","))
+			}
+			drawn.Kinds = append(drawn.Kinds, kind)
+		}
+	}
+	return drawn, q.problem
+}
