@@ -46,9 +46,10 @@ type Config struct {
 }
 
 const (
-	// flushBytes is the size of overlay that is flushed before its second is up.
-	// A larger one costs bbolt less for each key, and the node more memory.
-	flushBytes = 16 << 20
+	// A flush writes a page for each random key, until keys begin to share pages.
+	// So a larger one costs bbolt less for each key, and the node more memory.
+	flushBytes    = 16 << 20
+	flushInterval = 5 * time.Second
 	// closeTimeout is how long Close waits for a stalled disk.
 	closeTimeout = 5 * time.Second
 )
@@ -109,7 +110,8 @@ func Start(config Config) (*Node, error) {
 			Clock: clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
 			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
-		QuotaBytes: config.QuotaBytes, HistoryBytes: config.HistoryBytes, FlushBytes: flushBytes, NewStrategy: lockmgr.New,
+		QuotaBytes: config.QuotaBytes, HistoryBytes: config.HistoryBytes, NewStrategy: lockmgr.New,
+		FlushBytes: flushBytes, FlushInterval: flushInterval,
 	}, host{n}, recovery, now)
 	n.gate = n.replica.Gate()
 	n.network.publish(n.replica.Identity())

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	flushInterval = time.Second
+	// clockInterval is how often the store's clock is saved while a TTL runs.
+	clockInterval = time.Second
 	// A disk request is overdue after this long. A flush may have much to write.
 	appendTimeout = time.Second
 	flushTimeout  = 10 * time.Second
@@ -58,8 +59,10 @@ func (r *Replica) startFlush() {
 
 func (r *Replica) flushDue() bool {
 	f, usage := &r.flush, r.store.Usage()
-	changed := r.applied != f.revision || r.log.grown || usage.Timers > 0 && r.store.Clock() != f.clock
-	return usage.UnflushedBytes >= r.config.FlushBytes || changed && (r.leaving || r.now.Since(f.began) >= flushInterval)
+	waited := func(interval time.Duration) bool { return r.leaving || r.now.Since(f.began) >= interval }
+	return usage.UnflushedBytes >= r.config.FlushBytes ||
+		(r.applied != f.revision || r.log.grown) && waited(r.config.FlushInterval) ||
+		usage.Timers > 0 && r.store.Clock() != f.clock && waited(clockInterval)
 }
 
 func (r *Replica) retention() store.Retention {

@@ -31,8 +31,9 @@ type Config struct {
 	QuotaBytes int64
 	// HistoryBytes is how much history is kept.
 	HistoryBytes int
-	// FlushBytes is the size of overlay that is flushed before its time.
-	FlushBytes int
+	// The overlay is flushed once it has FlushBytes, or has waited FlushInterval.
+	FlushBytes    int
+	FlushInterval time.Duration
 	// NewStrategy is lockmgr.New, unless a test wants a faulty strategy.
 	NewStrategy func(name string, g lockmgr.Group) (lockmgr.Strategy, error)
 }

@@ -44,6 +44,9 @@ func (r *Replica) Report() Report {
 	return report
 }
 
+// InFlight tells roughly how many writes this node is busy with.
+func (r *Replica) InFlight() int { return max(len(r.tail), r.writes.count) }
+
 // Identity returns the node's cluster and the roster that it last installed.
 func (r *Replica) Identity() (cluster.ID, *cluster.View) { return r.cluster, r.view }
 

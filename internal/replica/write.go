@@ -55,13 +55,23 @@ const (
 )
 
 // A writeList is a ring of writes, oldest first.
-type writeList struct{ root Write }
+type writeList struct {
+	root  Write
+	count int
+}
 
 func (l *writeList) init() { l.root.prev, l.root.next = &l.root, &l.root }
 
 func (l *writeList) push(w *Write) {
 	w.prev, w.next = l.root.prev, &l.root
 	w.prev.next, l.root.prev = w, w
+	l.count++
+}
+
+func (l *writeList) remove(w *Write) {
+	w.prev.next, w.next.prev = w.next, w.prev
+	w.prev, w.next = nil, nil
+	l.count--
 }
 
 func (l *writeList) all(yield func(*Write) bool) {
@@ -135,8 +145,7 @@ func (r *Replica) reply(w *Write, answer command.Answer, err error) {
 		w.state = finished
 	}
 	if !w.answered() {
-		w.prev.next, w.next.prev = w.next, w.prev
-		w.prev, w.next = nil, nil
+		r.writes.remove(w)
 		w.Done(answer, err)
 	}
 }

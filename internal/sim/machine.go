@@ -9,6 +9,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/watch"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 	"github.com/latchkey-kv/latchkey/store"
@@ -24,6 +25,8 @@ type machine struct {
 	process *process
 	// routes holds the state of the network from here to each machine.
 	routes []route
+	// recorder is nil unless the run is to be drawn.
+	recorder *trace.Recorder
 }
 
 func (w *world) newMachine(id cluster.NodeID) *machine {
@@ -37,6 +40,7 @@ type process struct {
 	replica *replica.Replica
 	store   *store.Store
 	hub     *watch.Hub
+	tap     trace.Tap
 
 	// Its monotonic clock started at born, and runs at rate.
 	born time.Duration
@@ -73,6 +77,9 @@ func (m *machine) start() {
 		alarm: time.Duration(cluster.Never), ends: make([]linkEnd, len(w.machines)),
 	}
 	m.process, p.turnFunc = p, p.turn
+	if m.recorder != nil {
+		p.tap.Attach(m.recorder)
+	}
 	var recovery *replica.Recovery
 	p.store, recovery = m.disk.recover(w)
 	p.hub = watch.NewHub(p.store)
@@ -87,7 +94,7 @@ func (m *machine) start() {
 			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, Settings: m.settings,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
-		QuotaBytes: 1 << 30, HistoryBytes: 1 << 30, FlushBytes: 1 << 20, NewStrategy: w.newStrategy,
+		QuotaBytes: 1 << 30, HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushInterval: time.Second, NewStrategy: w.newStrategy,
 	}
 	// Where the roster may change, only the first start can found a cluster.
 	if int(m.id) > w.founders || w.operator && w.oracle.latest != nil {
@@ -154,6 +161,7 @@ func (p *process) turn() {
 // exit ends the process. Its disk keeps what was durable, and perhaps what was
 // being written.
 func (p *process) exit(how ending) {
+	p.tap.Halted()
 	p.disk.interrupt(p.w)
 	for i := range p.ends {
 		if c := p.ends[i].arriving; c != nil {
@@ -166,6 +174,7 @@ func (p *process) exit(how ending) {
 
 func (p *process) Elected(e election.Event) {
 	w, v := p.w, e.View
+	p.tap.Elected(e)
 	switch e.Step {
 	case election.Ended:
 		p.view = nil
@@ -186,6 +195,7 @@ func (p *process) Elected(e election.Event) {
 }
 
 func (p *process) Applied(u *kv.Update, outcome kv.Outcome) {
+	p.tap.Applied(u, outcome)
 	p.w.checkApplied(p, u, outcome)
 	p.hub.Publish(u, outcome)
 }
@@ -196,6 +206,12 @@ func (p *process) Voided(u *kv.Update) {
 	}
 }
 
-func (p *process) Entered(s lockmgr.Stripe, _ time.Duration) { p.w.checkEntry(p, s) }
+func (p *process) Entered(s lockmgr.Stripe, _ time.Duration) {
+	p.tap.Entered(s)
+	p.w.checkEntry(p, s)
+}
 
-func (p *process) Exited(s lockmgr.Stripe) { delete(p.w.oracle.holders, hold{p.view.Epoch, s}) }
+func (p *process) Exited(s lockmgr.Stripe) {
+	p.tap.Exited(s)
+	delete(p.w.oracle.holders, hold{p.view.Epoch, s})
+}
