@@ -83,19 +83,23 @@ func (b *tab) eval(expression string) string {
 	return result
 }
 
-// until waits for an expression to be true. Errors are expected while a page loads.
+func (b *tab) eventually(what string, holds func() bool) {
+	b.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("never true: %s. The page says:\n%s", what, b.eval("document.body.innerText"))
+		}
+	}
+}
+
+// until waits for an expression to be true.
 func (b *tab) until(format string, args ...any) {
 	b.t.Helper()
 	expression := fmt.Sprintf(format, args...)
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	b.eventually(expression, func() bool {
 		holds, err := run(b, chromedp.Evaluate[bool]("Boolean("+expression+")"))
-		if holds {
-			return
-		}
-		if time.Now().After(deadline) {
-			b.t.Fatalf("never true: %s (%v). The page says:\n%s", expression, err, b.eval("document.body.innerText"))
-		}
-	}
+		return err == nil && holds // It may well fail while the page loads.
+	})
 }
 
 // sees waits until a visible element has the text.

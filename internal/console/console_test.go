@@ -42,12 +42,14 @@ func TestEveryFileHasATypeAndThePolicy(t *testing.T) {
 }
 
 func TestThePageCannotParseMarkup(t *testing.T) {
+	t.Parallel()
 	b, _ := openKeys(t)
 	b.until(`(() => { try { document.body.innerHTML = "<b>x</b>" } catch { return true } })()`)
 	b.until(`faults.pop() === "require-trusted-types-for"`)
 }
 
 func TestTheClusterViewFollowsFailuresAndRecovers(t *testing.T) {
+	t.Parallel()
 	c := testcluster.Start(t, 3)
 	b := open(t, c.URL(0))
 	b.sees("#headline", "3 of 3 nodes serving")
@@ -75,6 +77,7 @@ func TestTheClusterViewFollowsFailuresAndRecovers(t *testing.T) {
 }
 
 func TestALockIsReleasedOnlyAfterConfirming(t *testing.T) {
+	t.Parallel()
 	node := api(testcluster.Start(t, 1).URL(0))
 	b := open(t, string(node)+"/#locks")
 	node.do(t, "POST /v1/locks/..?ttl=1h&owner="+url.QueryEscape(markup), "")
@@ -109,6 +112,7 @@ func TestALockIsReleasedOnlyAfterConfirming(t *testing.T) {
 }
 
 func TestATokenSeesAndDoesOnlyWhatItMay(t *testing.T) {
+	t.Parallel()
 	node := api(testcluster.Start(t, 1, func(c *server.Config) {
 		c.Auth.Tokens = []auth.Token{{Token: adminToken}, {Token: tenantToken, Prefix: "app/"}, {Token: readerToken, ReadOnly: true}}
 	}).URL(0))

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -39,6 +40,7 @@ func (b *tab) save() {
 }
 
 func TestOddKeysAreCreatedEditedAndDeleted(t *testing.T) {
+	t.Parallel()
 	b, node := openKeys(t)
 	for _, key := range []string{"a//b", "..", ".", "%", "a+b ?#&/../é", markup} {
 		b.click("#new-key")
@@ -64,6 +66,7 @@ func TestOddKeysAreCreatedEditedAndDeleted(t *testing.T) {
 }
 
 func TestNoWriteOverwritesAChangeMadeMeanwhile(t *testing.T) {
+	t.Parallel()
 	b, node := openKeys(t)
 	b.click("#new-key")
 	b.fill("#key", "k")
@@ -92,6 +95,7 @@ func TestNoWriteOverwritesAChangeMadeMeanwhile(t *testing.T) {
 }
 
 func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
+	t.Parallel()
 	b, node := openKeys(t)
 	for key, value := range map[string]string{
 		"empty": "", "binary": "\x00\xff\x80", "windows": "\ufeffa\r\nb\r\n", "mixed": "a\r\nb\nc\r",
@@ -107,6 +111,12 @@ func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
 	}
 	b.sees("#keys .tag", "in 60 min")
 
+	b.edit("windows")
+	b.eval("document.activeElement.setSelectionRange(99, 99)")
+	b.press("c" + kb.Enter)
+	b.save()
+	node.holds(t, "windows", "\ufeffa\r\nb\r\nc\r\n")
+
 	b.edit("binary")
 	b.sees("#value", "00 ff 80")
 	b.fill("#value", "c0 f")
@@ -118,7 +128,16 @@ func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
 
 	b.edit("large")
 	b.sees("#value-note", "beginning of 977 KiB")
-	file := filepath.Join(t.TempDir(), "value")
+	dir := t.TempDir()
+	if _, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}); err != nil {
+		t.Fatal(err)
+	}
+	b.click("#download")
+	file, want := filepath.Join(dir, "large"), node.do(t, "GET /v1/kv/large", "")
+	b.eventually("the whole value is downloaded", func() bool {
+		got, err := os.ReadFile(file)
+		return err == nil && string(got) == want
+	})
 	if err := os.WriteFile(file, []byte("\x01\xfe"), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -129,6 +148,7 @@ func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
 }
 
 func TestTheKeyboardAloneEditsAKey(t *testing.T) {
+	t.Parallel()
 	b, node := openKeys(t)
 	node.do(t, "PUT /v1/kv/a", "")
 	node.do(t, "PUT /v1/kv/b", "")

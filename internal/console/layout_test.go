@@ -21,6 +21,7 @@ func (b *tab) prefer(scheme string) {
 
 // It also takes the manual's screenshot: see docs/console.md.
 func TestEveryViewFitsInLightAndDarkAndOnAPhone(t *testing.T) {
+	t.Parallel()
 	c := testcluster.Start(t, 3)
 	c.Stop(2)
 	c.WaitReady()
@@ -35,10 +36,12 @@ func TestEveryViewFitsInLightAndDarkAndOnAPhone(t *testing.T) {
 		node.do(t, "POST /v1/locks/"+name+"?ttl=90s&owner="+url.QueryEscape(owner), "")
 	}
 	// Writes at every node, until the rates have a history to draw.
-	for i := 0; i < 100_000 && b.eval(`document.querySelector(".tile polyline")?.points.length >= 6`) != "true"; i++ {
-		api(c.URL(i%3)).do(t, "POST /v1/kv/visits?add=1", "")
-	}
-	b.until(`parseFloat(document.querySelector(".tile strong").textContent) > 0`)
+	b.eventually("a rate is drawn", func() bool {
+		for i := range 3 {
+			api(c.URL(i)).do(t, "POST /v1/kv/visits?add=1", "")
+		}
+		return b.eval(`document.querySelector(".tile polyline")?.points.length >= 6 && parseFloat(document.querySelector(".tile strong").textContent) > 0`) == "true"
+	})
 
 	backgrounds := map[string]bool{}
 	for _, screen := range []struct {

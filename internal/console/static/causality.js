@@ -63,7 +63,7 @@ function select(events, selected) {
     else delete event.element.dataset.relation;
   }
   selected?.element.focus();
-  say($("#selection"), selected ? `${selected.label}. Vector clock ${selected.vector.join(", ")}.` : "Select an event, and move on with the arrow keys.");
+  say($("#selection"), selected ? `${selected.label}. Vector clock ${selected.vector.join(", ")}.` : "Time runs to the right. Select an event to see what came before it, after it and beside it; the arrow keys move on.");
   render($("#legend"), Object.entries(relations).map(([name, label]) =>
     html("li", { "data-relation": name }, label, Boolean(selected) && name !== "selected" && html("strong", {}, totals[name]))));
 }
