@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,7 @@ import (
 
 func newDemoCommand() *cobra.Command {
 	options := demo.Options{Strategy: server.DefaultConfig().Lock.Strategy}
+	var diagram string
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a cluster lose its coordinator, and no write",
@@ -31,14 +33,27 @@ increments, and the replicas are identical.`,
 			if options.Binary, err = os.Executable(); err != nil {
 				return err
 			}
-			_, err = demo.Run(cmd.Context(), options, cmd.OutOrStdout())
+			if options.Draw = diagram != ""; options.Draw {
+				if folder, err := os.Stat(filepath.Dir(diagram)); err != nil || !folder.IsDir() {
+					return usageError("--diagram is %q; name a file in a directory that exists", diagram)
+				}
+			}
+			story, err := demo.Run(cmd.Context(), options, cmd.OutOrStdout())
 			if err != nil && cmd.Context().Err() != nil {
 				return errors.New("the demo was interrupted")
 			}
+			if story.Diagram == nil {
+				return err
+			}
+			if failure := os.WriteFile(diagram, story.Diagram, 0o666); failure != nil {
+				return errors.Join(err, failure)
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "The first failover is drawn in %s.\n", diagram)
 			return err
 		},
 	}
 	cmd.Flags().IntVar(&options.Nodes, "nodes", demo.MinNodes, fmt.Sprintf("the `number` of nodes, from %d to %d", demo.MinNodes, demo.MaxNodes))
+	cmd.Flags().StringVar(&diagram, "diagram", "", "draw the first failover as a space-time diagram in this SVG `file`")
 	addStrategyFlag(cmd, &options.Strategy)
 	return cmd
 }

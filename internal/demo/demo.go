@@ -2,7 +2,8 @@
 // and no write.
 //
 // The script (demo.go) records what the nodes report as a Story (story.go), which
-// is told as it unfolds (narrate.go) and ends in a verdict (verdict.go).
+// is told as it unfolds (narrate.go) and ends in a verdict (verdict.go). The
+// first failover can also be drawn (diagram.go).
 package demo
 
 import (
@@ -35,6 +36,8 @@ type Options struct {
 	Binary   string
 	Strategy string
 	Nodes    int
+	// Draw asks for Story.Diagram.
+	Draw bool
 }
 
 // A stage is a running cluster and its clients.
@@ -43,6 +46,7 @@ type stage struct {
 	clients  *clients
 	narrator narrator
 	story    Story
+	draws    bool
 	// epoch is that of the last view in the story.
 	epoch uint64
 }
@@ -68,7 +72,7 @@ func perform(ctx context.Context, options Options, out io.Writer, script func(*s
 	}
 	defer cluster.Close()
 
-	s := &stage{cluster: cluster, narrator: narrator{out}}
+	s := &stage{cluster: cluster, narrator: narrator{out}, draws: options.Draw}
 	view, err := localcluster.WaitView(ctx, cluster.Nodes...)
 	if err != nil {
 		return Story{}, err
@@ -96,6 +100,7 @@ func (s *stage) loseCoordinatorTwice(ctx context.Context) error {
 	others := s.cluster.Without(coordinator)
 	signal := func(signal syscall.Signal) func() error { return func() error { return coordinator.Signal(signal) } }
 
+	var failover *film
 	for _, step := range []struct {
 		action Action
 		do     func() error
@@ -110,7 +115,14 @@ func (s *stage) loseCoordinatorTwice(ctx context.Context) error {
 		if err := s.letWritesRun(ctx); err != nil {
 			return err
 		}
-		if err := s.act(ctx, Act{Action: step.action, Node: coordinator.ID}, step.do, step.members); err != nil {
+		if s.draws && step.action == Freeze {
+			failover = startFilm(ctx, others[0])
+		}
+		err := s.act(ctx, Act{Action: step.action, Node: coordinator.ID}, step.do, step.members)
+		if err == nil && s.draws && step.action == Resume {
+			s.story.Diagram, err = failover.develop(ctx, s.story)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,7 @@ func TestDemo(t *testing.T) {
 	if testing.Short() {
 		t.Skip("-short leaves out the tests of real processes")
 	}
-	options := Options{Binary: filepath.Join(t.TempDir(), "latchkey"), Strategy: "token-ring", Nodes: 3}
+	options := Options{Binary: filepath.Join(t.TempDir(), "latchkey"), Strategy: "token-ring", Nodes: 3, Draw: true}
 	if out, err := exec.Command("go", "build", "-o", options.Binary, "../../cmd/latchkey").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
@@ -39,7 +39,12 @@ func TestDemo(t *testing.T) {
 		if want := []int{2, 3, 2, 3}; !slices.Equal(winners, want) {
 			t.Errorf("the winners are %v, want %v", winners, want)
 		}
-		if story.Strategy != options.Strategy || len(story.Verdict.Replicas) != options.Nodes || story.Verdict.Acknowledged == 0 {
+		for _, event := range []string{"node 2 sends coordinator to node 1", "applies an update"} {
+			if !strings.Contains(string(story.Diagram), event) {
+				t.Errorf("the diagram lacks %q", event)
+			}
+		}
+		if story.Diagram = nil; story.Strategy != options.Strategy || len(story.Verdict.Replicas) != options.Nodes || story.Verdict.Acknowledged == 0 {
 			t.Errorf("the story is %+v", story)
 		}
 	})

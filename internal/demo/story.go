@@ -15,6 +15,8 @@ type Story struct {
 	Began    time.Time
 	Acts     []Act
 	Verdict  Verdict
+	// Diagram is the first failover as SVG, if Options asked for it.
+	Diagram []byte
 }
 
 // An Action is something that the demo does to a node.

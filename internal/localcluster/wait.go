@@ -62,11 +62,15 @@ func WaitReady(ctx context.Context, nodes ...*Node) error {
 
 // get returns the body of a 200 answer.
 func (n *Node) get(ctx context.Context, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.URL()+path, nil)
+	return n.ask(ctx, prober, http.MethodGet, path)
+}
+
+func (n *Node) ask(ctx context.Context, client *http.Client, method, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, n.URL()+path, nil)
 	if err != nil {
 		return nil, err
 	}
-	response, err := prober.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
@@ -32,6 +33,7 @@ type linkEnd struct {
 }
 
 type connection struct {
+	id     trace.LinkID
 	pipes  [2]pipe
 	closed bool
 }
@@ -77,7 +79,8 @@ func (w *world) connect(a, b *process) {
 	if c := a.ends[b.id-1].arriving; c != nil && !c.closed {
 		return
 	}
-	c := &connection{pipes: [2]pipe{{from: a, to: b}, {from: b, to: a}}}
+	w.lastLink++
+	c := &connection{id: w.lastLink, pipes: [2]pipe{{from: a, to: b}, {from: b, to: a}}}
 	for i := range c.pipes {
 		out := &c.pipes[i]
 		out.conn, out.arriveFunc = c, out.arrive
@@ -86,6 +89,7 @@ func (w *world) connect(a, b *process) {
 		end.arriving = c
 		p.input(func() {
 			end.leaving, end.frame = out, nil
+			p.tap.Up(out.to.id, c.id)
 			p.replica.Connect(out.to.self)
 		})
 	}
@@ -100,6 +104,7 @@ func (p *process) hangUp(peer cluster.NodeID, c *connection) {
 	end.arriving = nil
 	p.input(func() {
 		end.leaving, end.frame = nil, nil
+		p.tap.Down(peer)
 		p.replica.Disconnect(peer)
 	})
 }
@@ -170,6 +175,7 @@ func (w *world) mend(from, to *machine) {
 func (p *process) Send(to cluster.NodeID, m wire.Message) {
 	end := &p.ends[to-1]
 	end.frame = append(end.frame, m)
+	p.tap.Sent(to, m)
 	p.w.noteMessage(p, to, m)
 }
 
@@ -220,6 +226,7 @@ func (p *pipe) arrive() {
 	p.frames = slices.Delete(p.frames, 0, 1)
 	to.input(func() {
 		for _, m := range messages {
+			to.tap.Received(from.id, m)
 			to.replica.Receive(from.id, m)
 		}
 	})

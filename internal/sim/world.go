@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/trace"
 )
 
 // A Seed names a run.
@@ -56,6 +57,7 @@ type world struct {
 	clients  clients
 	traps    []trap
 	era      era
+	lastLink trace.LinkID
 
 	paths       Paths
 	fingerprint uint64

@@ -4,7 +4,7 @@
 // joins their Parts into one Trace, in an order that respects causality, and
 // stamps it with Lamport and vector clocks (merge.go). A Query picks a page of
 // that (page.go), which is laid out (layout.go, labels.go) and written as SVG
-// (svg.go).
+// (svg.go, drawing.go).
 //
 // The clocks are the diagram's own, and tick at every recorded event. A node's
 // real Lamport clock ticks only for updates, so it would tell few events apart.

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 const (
 	laneGap     = 120.0
 	laneStart   = 68.0
+	topMargin   = 48.0
 	leftMargin  = 110.0
 	rightMargin = 56.0
 	beadRadius  = 9.0
@@ -43,10 +45,10 @@ type segment struct{ from, to point }
 // microseconds, and the waits between would otherwise fill the picture.
 type layout struct {
 	page
-	top, width float64
-	x          map[*event]float64
-	arrows     []arrow
-	pauses     []pause
+	width  float64
+	x      map[*event]float64
+	arrows []arrow
+	pauses []pause
 }
 
 type arrow struct {
@@ -62,7 +64,7 @@ type pause struct {
 	length time.Duration
 }
 
-func (l *layout) y(lane int) float64 { return l.top + float64(lane)*laneGap }
+func (l *layout) y(lane int) float64 { return topMargin + float64(lane)*laneGap }
 
 func (l *layout) centre(e *event) point { return point{l.x[e], l.y(e.lane)} }
 
@@ -80,8 +82,8 @@ func caption(e *event) string {
 	return e.Label
 }
 
-func newLayout(p page, lanes int, top float64) *layout {
-	l := &layout{page: p, top: top, x: make(map[*event]float64)}
+func newLayout(p page, lanes int) *layout {
+	l := &layout{page: p, x: make(map[*event]float64)}
 	entries := make(map[*event]*event)
 	for _, s := range p.sections {
 		entries[s.left] = s.entered
@@ -121,12 +123,12 @@ func newLayout(p page, lanes int, top float64) *layout {
 func (l *layout) steer(from, to point, earlier []*event) (x float64) {
 	const step, maxDetour = 4, 100
 	for detour := 0.0; detour <= maxDetour; detour += step {
-		path, clear := segment{from, to.plus(point{detour, 0})}, true
-		for i := len(earlier) - 1; clear && i >= 0 && l.x[earlier[i]] > from.x-beadRadius; i-- {
+		path, free := segment{from, to.plus(point{detour, 0})}, true
+		for i := len(earlier) - 1; free && i >= 0 && l.x[earlier[i]] > from.x-beadRadius; i-- {
 			bead := l.centre(earlier[i])
-			clear = (bead.y-from.y)*(bead.y-to.y) >= 0 || path.distanceTo(bead) > halfWidth(earlier[i])+3
+			free = (bead.y-from.y)*(bead.y-to.y) >= 0 || path.distanceTo(bead) > halfWidth(earlier[i])+3
 		}
-		if clear {
+		if free {
 			return path.to.x
 		}
 	}
@@ -148,7 +150,8 @@ func (l *layout) addArrows(e *event) {
 	for _, m := range e.messages {
 		_, sent := l.x[m.sent]
 		_, received := l.x[m.received]
-		stub := point{slant, math.Copysign(laneGap, float64(m.to-m.from)) / max(math.Abs(float64(m.to-m.from)), 1)}.unit().times(stubLength)
+		// A stub is steeper than any whole arrow, so as not to hide behind one.
+		stub := point{slant / 2, math.Copysign(laneGap, float64(m.to-m.from))}.unit().times(stubLength)
 		switch {
 		case e.Action == send && received:
 			l.arrows = append(l.arrows, arrow{segment{here, l.centre(m.received)}, e, true})
@@ -160,18 +163,16 @@ func (l *layout) addArrows(e *event) {
 	}
 }
 
-// span returns where a section's bar begins and ends.
-func (l *layout) span(s *section) (left, right float64) {
-	left, right = laneStart, l.width-rightMargin/2
-	if x, drawn := l.x[s.entered]; drawn {
-		left = x
+// place returns where an event is, or would be if it were drawn.
+func (l *layout) place(e *event) float64 {
+	switch i, drawn := slices.BinarySearchFunc(l.events, e, func(a, b *event) int { return cmp.Compare(a.At, b.At) }); {
+	case drawn:
+		return l.x[e]
+	case i == 0:
+		return laneStart
+	case i == len(l.events):
+		return l.width - rightMargin/2
+	default:
+		return (l.x[l.events[i-1]] + l.x[l.events[i]]) / 2
 	}
-	if x, drawn := l.x[s.left]; drawn {
-		right = x
-	} else if s.left != nil { // It ends with a view, which may be filtered out.
-		if i := slices.IndexFunc(l.events, func(e *event) bool { return e.At > s.left.At }); i >= 0 {
-			right = max(left, l.x[l.events[i]]-beadGap)
-		}
-	}
-	return left, right
 }

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -43,7 +44,8 @@ type message struct {
 	sent, received *event
 }
 
-// A section is a critical section. It lacks an end that was not recorded.
+// A section is a critical section. If an end was not recorded, the node's first
+// or last event stands in: to claim more would show overlaps that never were.
 type section struct {
 	lane          int
 	stripe        lockmgr.Stripe
@@ -186,7 +188,9 @@ func (t *Trace) findSections() {
 	for i := range open {
 		open[i] = make(map[lockmgr.Stripe]*section)
 	}
+	first, last := make([]*event, len(t.lanes)), make([]*event, len(t.lanes))
 	for _, e := range t.events {
+		first[e.lane], last[e.lane] = cmp.Or(first[e.lane], e), e
 		held, stripe := open[e.lane], e.Topic.Stripe
 		switch e.Action {
 		case enter:
@@ -196,7 +200,7 @@ func (t *Trace) findSections() {
 			if s := held[stripe]; s != nil {
 				s.left = e
 			} else {
-				t.sections = append(t.sections, &section{lane: e.lane, stripe: stripe, left: e})
+				t.sections = append(t.sections, &section{lane: e.lane, stripe: stripe, entered: first[e.lane], left: e})
 			}
 			delete(held, stripe)
 		case halt:
@@ -205,5 +209,8 @@ func (t *Trace) findSections() {
 			}
 			clear(held)
 		}
+	}
+	for _, s := range t.sections {
+		s.left = cmp.Or(s.left, last[s.lane])
 	}
 }

@@ -25,9 +25,6 @@ type Query struct {
 	From  time.Duration
 	Limit int
 	Last  bool
-	// Title, if set, makes a picture that stands alone, with its own background.
-	// Otherwise the picture takes its ink from the page that it is put in.
-	Title string
 }
 
 func (q *Query) admits(kind Kind, about *topic) bool {
@@ -69,16 +66,16 @@ func (t *Trace) page(q *Query) (p page) {
 	}
 	first, last := p.events[0].At, p.events[len(p.events)-1].At
 	for _, s := range t.sections {
-		if (s.entered == nil || s.entered.At <= last) && (s.left == nil || s.left.At >= first) && q.admits(Lock, &topic{Stripe: s.stripe}) {
+		if s.entered.At <= last && s.left.At >= first && q.admits(Lock, &topic{Stripe: s.stripe}) {
 			p.sections = append(p.sections, s)
 		}
 	}
 	return p
 }
 
-// Only returns the part without its events of other kinds. A trace of such parts
-// has clocks that count only what is drawn.
-func (p Part) Only(kinds ...Kind) Part {
-	p.Records = slices.DeleteFunc(slices.Clone(p.Records), func(r record) bool { return !slices.Contains(kinds, r.Kind) })
+// Only returns the part with just its events of one kind, less those with certain
+// labels. A trace of such parts has clocks that count only what is drawn.
+func (p Part) Only(kind Kind, except ...string) Part {
+	p.Records = slices.DeleteFunc(slices.Clone(p.Records), func(r record) bool { return r.Kind != kind || slices.Contains(except, r.Label) })
 	return p
 }

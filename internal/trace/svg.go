@@ -20,6 +20,7 @@ var colours = [kindCount]string{
 
 const (
 	sectionPaint = `fill="#f0b429" fill-opacity="0.4" stroke="#c68a00"`
+	fonts        = "Helvetica, Arial, sans-serif"
 	minWidth     = 560.0
 	// maxCaptionRunes cuts a key short where it is drawn.
 	maxCaptionRunes = 24
@@ -57,14 +58,10 @@ func milliseconds(d time.Duration, decimals int) string {
 	return fmt.Sprintf("%.*f ms", decimals, float64(d)/float64(time.Millisecond))
 }
 
-// SVG draws a page of the trace.
+// SVG draws a page of the trace, in the ink of the page that it is put in.
 func (t *Trace) SVG(q Query) []byte {
-	top := 48.0
-	if q.Title != "" {
-		top += 32
-	}
-	c := &canvas{Trace: t, layout: newLayout(t.page(&q), len(t.lanes), top)}
-	c.width = math.Ceil(max(c.width, minWidth, 1.25*textWidth(q.Title)))
+	c := &canvas{Trace: t, layout: newLayout(t.page(&q), len(t.lanes))}
+	c.width = math.Ceil(max(c.width, minWidth))
 	axis := c.y(len(t.lanes)-1) + 48
 	height := axis + 58
 
@@ -72,15 +69,8 @@ func (t *Trace) SVG(q Query) []byte {
 	if c.next != nil {
 		more = fmt.Sprintf(` data-next="%s"`, exactly(c.next.At))
 	}
-	if q.Title != "" {
-		more += ` color="#1f2328"`
-	}
 	c.printf(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" viewBox="0 0 %.0[1]f %.0[2]f" `+
-		`font-family="Helvetica, Arial, sans-serif" font-size="12" text-anchor="middle" fill="currentColor"%s>`, c.width, height, more)
-	if q.Title != "" {
-		c.printf(`<title>%s</title><rect width="%.0f" height="%.0f" rx="8" fill="#fff"/>`, escape(q.Title), c.width, height)
-		c.printf(`<text x="16" y="28" font-size="15" font-weight="bold" text-anchor="start">%s</text>`, escape(q.Title))
-	}
+		`font-family="%s" font-size="12" text-anchor="middle" fill="currentColor"%s>`, c.width, height, fonts, more)
 	c.drawLanes()
 	c.drawTime(axis)
 	for _, a := range c.arrows {
@@ -149,13 +139,13 @@ func (c *canvas) drawTime(y float64) {
 	}
 	for _, p := range c.pauses {
 		c.printf(`<rect x="%.0f" y="%.0f" width="%.0f" height="%.0f" fill-opacity="0.07"/><text x="%.0f" y="%.0f">+%s</text>`,
-			p.x-pauseWidth/2, c.top-32, pauseWidth, y-c.top+32, p.x, y-6, milliseconds(p.length, 1))
+			p.x-pauseWidth/2, c.y(0)-32, pauseWidth, y-c.y(0)+32, p.x, y-6, milliseconds(p.length, 1))
 	}
 	c.printf(`</g>`)
 }
 
 func (c *canvas) drawSection(s *section) {
-	left, right := c.span(s)
+	left, right := c.place(s.entered), c.place(s.left)
 	y := c.y(s.lane)
 	c.printf(`<rect class="section" x="%.0f" y="%.0f" width="%.0f" height="26" rx="3" %s><title>node %d holds stripe %d</title></rect>`,
 		left, y-13, right-left, sectionPaint, c.lanes[s.lane].node, s.stripe)

@@ -1,15 +1,17 @@
 // Command simulate runs many seeds of the simulator, or tells the story of one.
 //
 //	go run ./internal/sim/simulate -seeds 100000
-//	go run ./internal/sim/simulate -seed 4711
+//	go run ./internal/sim/simulate -seed 4711 -diagram end.svg
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -22,10 +24,28 @@ func main() {
 	first := flag.Uint64("first", 1, "the first of the seeds")
 	count := flag.Int("seeds", 1000, "how many seeds to run")
 	maxFailures := flag.Int("failures", 1, "stop after this many failures")
+	diagram := flag.String("diagram", "", "with -seed, draw the end of the run in this SVG `file`")
+	figures := flag.String("figures", "", "draw the manual's diagrams in this `directory`, and run no seed")
 	flag.Parse()
 	debug.SetGCPercent(-1) // Runs are short and leave nothing behind.
 	debug.SetMemoryLimit(128 << 20)
 
+	if *figures != "" {
+		files, err := sim.Figures()
+		must(err)
+		for name, svg := range files {
+			must(os.WriteFile(filepath.Join(*figures, name), svg, 0o644))
+		}
+		return
+	}
+	if *diagram != "" {
+		if *one == 0 {
+			must(errors.New("-diagram draws one run; name it with -seed"))
+		}
+		svg, err := sim.Diagram(sim.Seed(*one))
+		must(err)
+		must(os.WriteFile(*diagram, svg, 0o644))
+	}
 	if *one != 0 {
 		if result := sim.Run(sim.Seed(*one), os.Stdout); result.Err != nil {
 			fmt.Printf("seed %d fails %v\n", *one, result.Err)
@@ -35,6 +55,13 @@ func main() {
 	}
 	if !sweep(sim.Seed(*first), *count, *maxFailures) {
 		os.Exit(1)
+	}
+}
+
+func must(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "simulate:", err)
+		os.Exit(2)
 	}
 }
 
@@ -53,7 +80,7 @@ func sweep(first sim.Seed, count, maxFailures int) (clean bool) {
 			fmt.Printf("%d seeds in %v\n", ran, time.Since(began).Round(time.Second))
 		}
 		if r.Err != nil {
-			fmt.Printf("seed %d fails %v\n\treplay it on this commit: go run ./internal/sim/simulate -seed %d\n", r.Seed, r.Err, r.Seed)
+			fmt.Printf("seed %d fails %v\n\treplay it on this commit: go run ./internal/sim/simulate -seed %d -diagram end.svg\n", r.Seed, r.Err, r.Seed)
 			if failures++; failures == maxFailures {
 				stop()
 			}
