@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -16,12 +15,12 @@ import (
 
 const (
 	batchTarget = "/v1/batch"
-	// maxFlights is how many requests to a node may be in flight before calls
-	// start to gather. With two, one batch is on the wire while the node works on
-	// the other.
+	// maxFlights is how many lone calls to a node may be in flight before calls
+	// start to gather. A batch counts as that many: a request costs far more than
+	// a call in it, so two half batches are slower than one whole.
 	maxFlights = 2
 	// stallAfter is how long gathered calls wait for a flight to land.
-	stallAfter = 3 * time.Millisecond
+	stallAfter = 10 * time.Millisecond
 	// maxBatchedBytes is the size above which a call travels alone.
 	maxBatchedBytes = 16 << 10
 	// A batch stays within the server's limits, and is quick to send.
@@ -42,7 +41,7 @@ type batcher struct {
 	patience time.Duration
 
 	mu sync.Mutex
-	// queue is empty unless flights is maxFlights. Each caller adds one call and
+	// queue is empty unless flights has reached maxFlights. Each caller adds one call and
 	// then waits, so it is no longer than the program has goroutines.
 	queue []*call
 	// flights counts the requests of this era that are in flight. When they stall,
@@ -61,6 +60,8 @@ type call struct {
 	err   error
 	// done gets one signal, once res and err are set.
 	done chan struct{}
+	// waiting counts the callers of its batch that have not moved on.
+	waiting *sync.WaitGroup
 }
 
 var (
@@ -83,7 +84,7 @@ func (b *batcher) send(ctx context.Context, m message, l limits) (response, erro
 		era := b.era
 		b.mu.Unlock()
 		res, err := b.node.exchange(ctx, m, l)
-		if batch := b.next(era); batch != nil {
+		if batch := b.next(era, 1); batch != nil {
 			go b.fly(batch, era)
 		}
 		return res, err
@@ -101,7 +102,8 @@ func (b *batcher) send(ctx context.Context, m message, l limits) (response, erro
 		return response{}, b.withdraw(c, context.Cause(ctx))
 	}
 	res, err := c.res, c.err
-	c.res, c.err = response{}, nil
+	c.waiting.Done()
+	c.res, c.err, c.waiting = response{}, nil, nil
 	calls.Put(c)
 	if errors.Is(err, errBatchRefused) {
 		return b.node.exchange(ctx, m, l)
@@ -117,19 +119,19 @@ func (b *batcher) withdraw(c *call, cause error) error {
 		b.queue = slices.Delete(b.queue, i, i+1)
 		return unsentError{cause}
 	}
+	c.waiting.Done()
 	return cause
 }
 
-// next is called when a flight has landed. It returns the batch that takes its
-// place, if there is one.
-func (b *batcher) next(era uint64) []*call {
+// next is called when a flight of some weight has landed. It returns the batch
+// that takes its place, if there is one.
+func (b *batcher) next(era uint64, weight int) []*call {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if era != b.era {
 		return nil
 	}
-	if len(b.queue) == 0 {
-		b.flights--
+	if b.flights -= weight; len(b.queue) == 0 || b.flights >= maxFlights {
 		return nil
 	}
 	return b.take()
@@ -143,17 +145,20 @@ func (b *batcher) overtake() {
 		return
 	}
 	b.era++
-	for b.flights = 0; len(b.queue) > 0; b.flights++ {
+	for b.flights = 0; len(b.queue) > 0; {
 		go b.fly(b.take(), b.era)
 	}
 }
 
-// take removes one batch from the head of the queue.
+// take puts one batch from the head of the queue in flight.
 func (b *batcher) take() []*call {
-	count := 0
+	count, waiting := 0, new(sync.WaitGroup)
 	for size := 0; count < min(len(b.queue), maxBatchCalls) && size < maxBatchBytes; count++ {
 		size += len(b.queue[count].frame)
+		b.queue[count].waiting = waiting
 	}
+	waiting.Add(count)
+	b.flights += maxFlights
 	batch := b.queue[:count:count]
 	if b.queue = b.queue[count:]; len(b.queue) == 0 {
 		b.queue = make([]*call, 0, count)
@@ -165,7 +170,8 @@ func (b *batcher) take() []*call {
 // fly sends one batch after another, for as long as calls keep gathering.
 func (b *batcher) fly(batch []*call, era uint64) {
 	var body []byte
-	for ; batch != nil; batch = b.next(era) {
+	for ; batch != nil; batch = b.next(era, maxFlights) {
+		waiting := batch[0].waiting
 		body = body[:0]
 		for _, c := range batch {
 			body = append(body, c.frame...)
@@ -177,8 +183,9 @@ func (b *batcher) fly(batch []*call, era uint64) {
 				c.done <- struct{}{}
 			}
 		}
-		// The callers just answered may be about to call again.
-		runtime.Gosched()
+		// The callers just answered may call again as soon as they run. This waits
+		// only for them to be scheduled, and not for calls that may never come.
+		waiting.Wait()
 	}
 }
 

@@ -109,7 +109,8 @@ func (t *transport) pop(to *url.URL) (c *conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if idle := t.idle[to]; len(idle) > 0 {
-		c, t.idle[to] = idle[len(idle)-1], slices.Delete(idle, len(idle)-1, len(idle))
+		c = idle[len(idle)-1]
+		t.idle[to] = slices.Delete(idle, len(idle)-1, len(idle))
 	}
 	return c
 }

@@ -63,13 +63,13 @@ func TestClusterCommandsRefuseBadInputBeforeStarting(t *testing.T) {
 		t.Fatal(err)
 	}
 	for want, args := range map[string][]string{
-		"absent.yaml":   {"serve", "--config", filepath.Join(dir, "absent.yaml")},
+		"absent.yaml":    {"serve", "--config", filepath.Join(dir, "absent.yaml")},
 		"lock.algorithm": {"serve", "--config", typo},
-		"suzuki-kasami": {"demo", "--strategy", "raft"},
-		"token-ring":    {"dev", "--dir", dir, "--strategy", "raft"},
-		"from 3 to 9":   {"demo", "--nodes", "2"},
-		"--port is 0":   {"dev", "--dir", dir, "--port", "0"},
-		"--dir":         {"dev", "--dir", typo},
+		"suzuki-kasami":  {"demo", "--strategy", "raft"},
+		"token-ring":     {"dev", "--dir", dir, "--strategy", "raft"},
+		"from 3 to 9":    {"demo", "--nodes", "2"},
+		"--port is 0":    {"dev", "--dir", dir, "--port", "0"},
+		"--dir":          {"dev", "--dir", typo},
 	} {
 		var stderr strings.Builder
 		if status := Run(t.Context(), args, nil, io.Discard, &stderr); status == 0 || !strings.Contains(stderr.String(), want) {

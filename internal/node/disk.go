@@ -141,7 +141,7 @@ func (n *Node) writeLog() {
 		if err != nil {
 			n.log.Error("the log cannot be written; this node acknowledges nothing until it can", "error", err)
 		}
-		n.inbox.post(input{call: func() { n.replica.Logged(seq, err) }})
+		n.deliver(input{call: func() { n.replica.Logged(seq, err) }})
 	}
 }
 

@@ -2,98 +2,70 @@ package node
 
 import (
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/replica"
-	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
-// maxInputs bounds the loop's queue. Whoever finds it full waits.
-const maxInputs = 1 << 16
-
-// An input is one thing for the loop to do. The frequent kinds have fields of
-// their own, and so need no closure.
-type input struct {
-	write    *replica.Write
-	read     *replica.Read
-	from     cluster.NodeID
-	messages []wire.Message
-	call     func()
-}
-
-// inbox is the loop's queue. Unlike a channel, it is emptied in one step.
-type inbox struct {
-	mu     sync.Mutex
-	room   sync.Cond
+// The event loop alone touches the replica. It goes in turns, which wait for
+// nothing: take all the inputs, settle the replica, write each link once.
+type loop struct {
 	inputs []input
-	closed bool
-	wake   chan struct{}
+	// timer brings a turn about at armedFor.
+	timer    *time.Timer
+	armedFor cluster.Instant
 }
 
-func (in *inbox) init() { in.room.L, in.wake = &in.mu, make(chan struct{}, 1) }
-
-// post queues inputs, and reports false if the loop has ended.
-func (in *inbox) post(inputs ...input) bool {
-	in.mu.Lock()
-	for len(in.inputs) >= maxInputs && !in.closed {
-		in.room.Wait()
-	}
-	open, first := !in.closed, len(in.inputs) == 0
-	if open {
-		in.inputs = append(in.inputs, inputs...)
-	}
-	in.mu.Unlock()
-	if first {
-		select {
-		case in.wake <- struct{}{}:
-		default:
-		}
-	}
-	return open
-}
-
-// take returns all that is queued, in exchange for a slice that is done with.
-func (in *inbox) take(spent []input, last bool) []input {
-	clear(spent)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	taken := in.inputs
-	in.inputs, in.closed = spent[:0], last
-	in.room.Broadcast()
-	return taken
-}
-
-// run is the event loop. It alone touches the replica, and it waits for nothing
-// but its next input.
+// run is the loop's own goroutine. It starts with the baton.
 func (n *Node) run() {
 	defer close(n.stopped)
-	timer, armedFor := time.NewTimer(0), n.now()
-	defer timer.Stop()
-	var inputs []input
-	for !n.leaving || n.err == nil && !n.replica.Quiet() {
-		select {
-		case <-n.inbox.wake:
-		case <-timer.C:
-			armedFor = cluster.Never
-		}
-		inputs = n.handle(n.inbox.take(inputs, false))
-		// Under load, more is about to arrive, and may as well share the same
-		// frames and the same fsync.
-		if len(inputs) > 1 {
-			runtime.Gosched()
-			inputs = n.handle(n.inbox.take(inputs, false))
-		}
-		n.settle()
-		if deadline := n.replica.Deadline(); deadline < armedFor {
-			armedFor = deadline
-			timer.Reset(deadline.Since(n.now()))
+	n.loop.armedFor = cluster.Never
+	n.loop.timer = time.AfterFunc(time.Hour, func() {
+		n.inbox.post(input{call: func() { n.loop.armedFor = cluster.Never }})
+	})
+	defer n.loop.timer.Stop()
+	for n.turn(); !n.finished(); n.turn() {
+		if n.inbox.release(n.calm()) {
+			<-n.inbox.baton
 		}
 	}
-	n.handle(n.inbox.take(inputs, true))
+	n.handle(n.inbox.take(n.loop.inputs, true))
 	n.replica.Leave() // Again, to answer these last requests.
 	close(n.disk.batches)
+}
+
+// deliver is post for the node's own goroutines. If the node is calm, there is
+// nothing to batch with, and the caller takes the turn itself: waking another
+// thread would cost more than the turn does.
+func (n *Node) deliver(in input) {
+	_, baton, calm := n.inbox.add(in)
+	if baton && calm {
+		n.turn()
+		baton = n.leaving || !n.inbox.release(n.calm())
+	}
+	if baton {
+		n.inbox.baton <- struct{}{}
+	}
+}
+
+func (n *Node) finished() bool { return n.leaving && (n.err != nil || n.replica.Quiet()) }
+
+func (n *Node) calm() bool { return !n.leaving && n.replica.InFlight() <= 1 }
+
+func (n *Node) turn() {
+	l := &n.loop
+	l.inputs = n.handle(n.inbox.take(l.inputs, false))
+	// Under load, more is about to arrive, and may as well share the same frames
+	// and the same fsync.
+	if len(l.inputs) > 1 && !n.calm() {
+		runtime.Gosched()
+		l.inputs = n.handle(n.inbox.take(l.inputs, false))
+	}
+	n.settle()
+	if deadline := n.replica.Deadline(); deadline < l.armedFor {
+		l.armedFor = deadline
+		l.timer.Reset(deadline.Since(n.now()))
+	}
 }
 
 func (n *Node) handle(inputs []input) []input {

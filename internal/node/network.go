@@ -106,7 +106,7 @@ func (net *network) Frame(conn *link.Conn, frame []byte) {
 		conn.Close()
 	}
 	if _, broken := net.broken.Load(conn); !broken {
-		net.node.inbox.post(input{from: conn.Peer().ID, messages: messages})
+		net.node.deliver(input{from: conn.Peer().ID, messages: messages})
 	}
 }
 

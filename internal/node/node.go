@@ -69,6 +69,7 @@ type Node struct {
 	inbox   inbox
 
 	// Only the loop uses these.
+	loop         loop
 	replica      *replica.Replica
 	elections    elections
 	tap          trace.Tap

@@ -102,7 +102,9 @@ func (w *world) awaitPeace() {
 			return m.process.unanswered > 0 || m.process.view != nil && m.process.applied != w.oracle.revision()
 		})
 	}
-	if w.runUntil(recoveryLimit, func() bool { return whole() && idle() && w.timersEnded() }) {
+	done := func() bool { return whole() && idle() && w.timersEnded() }
+	// A client may try one node off the roster after another, and wait on each.
+	if w.runUntil(recoveryLimit, done) || whole() && w.runUntil(5*recoveryLimit, done) {
 		return
 	}
 	switch {

@@ -1,0 +1,83 @@
+package node
+
+import (
+	"sync"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+)
+
+// maxInputs bounds the loop's queue. Whoever finds it full waits.
+const maxInputs = 1 << 16
+
+// An input is one thing for the loop to do. The frequent kinds have fields of
+// their own, and so need no closure.
+type input struct {
+	write    *replica.Write
+	read     *replica.Read
+	from     cluster.NodeID
+	messages []wire.Message
+	call     func()
+}
+
+// inbox is the loop's queue, and the baton that lets one goroutine at a time
+// take a turn of the loop. Unlike a channel, it is emptied in one step.
+type inbox struct {
+	mu     sync.Mutex
+	room   sync.Cond
+	inputs []input
+	closed bool
+	// taken is set while some goroutine has the baton.
+	taken bool
+	// calm is set if the last turn left little in flight.
+	calm bool
+	// baton passes it to the loop's own goroutine.
+	baton chan struct{}
+}
+
+// init leaves the baton with the caller.
+func (in *inbox) init() { in.room.L, in.baton, in.taken = &in.mu, make(chan struct{}, 1), true }
+
+// add queues inputs, unless the loop has ended. If nobody had the baton, the
+// caller now has.
+func (in *inbox) add(inputs ...input) (open, baton, calm bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for len(in.inputs) >= maxInputs && !in.closed {
+		in.room.Wait()
+	}
+	if in.closed {
+		return false, false, false
+	}
+	in.inputs, baton, in.taken = append(in.inputs, inputs...), !in.taken, true
+	return true, baton, in.calm
+}
+
+// post queues inputs for the loop's goroutine, and reports false if the loop has ended.
+func (in *inbox) post(inputs ...input) bool {
+	open, baton, _ := in.add(inputs...)
+	if baton {
+		in.baton <- struct{}{}
+	}
+	return open
+}
+
+// take returns all that is queued, in exchange for a slice that is done with.
+func (in *inbox) take(spent []input, last bool) []input {
+	clear(spent)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	taken := in.inputs
+	in.inputs, in.closed = spent[:0], last
+	in.room.Broadcast()
+	return taken
+}
+
+// release puts the baton down, and reports false if more is queued.
+func (in *inbox) release(calm bool) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.calm, in.taken = calm, len(in.inputs) > 0
+	return !in.taken
+}
