@@ -99,7 +99,7 @@ func (n *node) open(ctx context.Context, m message, l limits) (response, error) 
 	if l.probe {
 		stopWatching = n.watchOver(c)
 	}
-	s.answer, err = c.roundTrip(m)
+	s.answer, err = c.roundTrip(m) //nolint:bodyclose // Closing the body would drain it; s.Close ends the connection instead.
 	stopWatching()
 	if c.limits.probe = false; err != nil {
 		s.Close()
@@ -171,7 +171,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		return 0, net.ErrClosed
 	}
 	n, err := s.answer.Body.Read(p)
-	if err == io.EOF { //nolint:errorlint // Readers return io.EOF itself.
+	if errors.Is(err, io.EOF) {
 		s.ended.Store(true)
 	}
 	return n, err
