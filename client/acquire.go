@@ -106,6 +106,9 @@ func (c *Client) acquire(ctx context.Context, name string, terms lockTerms, wait
 	if time.Since(asked) > l.renewEvery() {
 		asked, err = l.renewOnce(ctx)
 	}
+	for (errors.Is(err, ErrNotApplied) || errors.Is(err, ErrOutcomeUnknown)) && time.Now().Before(req.queueUntil) && sleep(ctx, maxPause) {
+		asked, err = l.renewOnce(ctx)
+	}
 	if err != nil {
 		if !errors.Is(err, ErrLockLost) {
 			_ = c.tidy(func(ctx context.Context) error { return c.finish(ctx, c.release(name, l.token)) }) // As above.

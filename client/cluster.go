@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -128,6 +129,9 @@ func (c *Client) changeRoster(ctx context.Context, method string, id NodeID) ([]
 	var answer Status
 	if res.repeated && method == http.MethodDelete && errors.Is(err, ErrNotFound) {
 		answer, err = c.Status(ctx) // The earlier attempt has removed it.
+	} else if res.repeated && res.status == http.StatusConflict {
+		// What stands in the way may be the earlier attempt itself.
+		err = &failure{ErrOutcomeUnknown, nil, strings.TrimPrefix(err.Error(), "latchkey: ") + "; an earlier attempt may yet succeed"}
 	} else if err == nil {
 		err = res.decode(&answer)
 	}

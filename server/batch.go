@@ -68,10 +68,11 @@ func (s *Server) batch(c *gin.Context, grant auth.Grant) *operation.Problem {
 		}
 		defer s.limits.bodyBytes.give(overhead)
 	}
-	if p := s.limits.requests.take(1); p != nil {
+	// A batch keeps its place while its client reads, so it takes none from requests.
+	if p := s.limits.batches.take(1); p != nil {
 		return p
 	}
-	defer s.limits.requests.give(1)
+	defer s.limits.batches.give(1)
 
 	b := &batch{
 		Server: s, out: stream{c.Writer}, began: time.Now(), entries: make([]entry, len(frames)),
@@ -92,7 +93,10 @@ func (b *batch) start(frames []operation.Frame, grant auth.Grant) {
 	fetching := 0
 	for i := range frames {
 		e := &b.entries[i]
-		switch e.problem = e.ParseFrame(&frames[i], grant); {
+		if e.problem = e.ParseFrame(&frames[i], grant); e.problem == nil {
+			e.problem = b.limits.admitFetch(&e.Operation)
+		}
+		switch {
 		case e.problem != nil:
 			b.ready <- i
 		case !e.Kind.Writes():

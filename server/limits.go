@@ -62,7 +62,7 @@ func (b *budget) exhausted() *operation.Problem {
 
 // limits bound what clients can make a node hold.
 type limits struct {
-	connections, requests              budget
+	connections, requests, batches     budget
 	waiters, watchers, backups         budget
 	bodyBytes, answerBytes, eventBytes budget
 	// spoolBytes are on disk.
@@ -77,6 +77,7 @@ func newLimits() *limits {
 	return &limits{
 		connections: budget{label: "connections", unit: "connections", size: 32768},
 		requests:    budget{label: "requests", unit: "requests in flight", size: 8192},
+		batches:     budget{label: "batches", unit: "batches in flight", size: 4096},
 		bodyBytes:   budget{label: "body_bytes", unit: "bytes of request bodies in flight", size: 128 << 20},
 		answerBytes: budget{label: "answer_bytes", unit: "bytes of answers in flight", size: 128 << 20},
 		eventBytes:  budget{label: "event_bytes", unit: "bytes of events in flight", size: 64 << 20},
@@ -89,7 +90,7 @@ func newLimits() *limits {
 }
 
 func (l *limits) budgets() []*budget {
-	return []*budget{&l.connections, &l.requests, &l.bodyBytes, &l.answerBytes, &l.eventBytes, &l.waiters, &l.watchers, &l.spoolBytes, &l.backups}
+	return []*budget{&l.connections, &l.requests, &l.batches, &l.bodyBytes, &l.answerBytes, &l.eventBytes, &l.waiters, &l.watchers, &l.spoolBytes, &l.backups}
 }
 
 func (l *limits) track(conn net.Conn, state http.ConnState) {
@@ -110,6 +111,15 @@ func (l *limits) closeUnused() {
 	for conn := range l.unused.Range {
 		conn.(net.Conn).Close()
 	}
+}
+
+// admitFetch refuses a transaction with gets while answers are piling up. Once it
+// has run, its answer can no longer be refused.
+func (l *limits) admitFetch(op *operation.Operation) *operation.Problem {
+	if op.Fetches() && l.answerBytes.used.Load() >= l.answerBytes.size {
+		return l.answerBytes.exhausted()
+	}
+	return nil
 }
 
 // holdAnswer borrows from answerBytes for as long as r takes to send. If they have

@@ -39,8 +39,9 @@ func TestALockFencesWrites(t *testing.T) {
 func TestWaitersAreServedInOrderAndOneThatHangsUpLeaves(t *testing.T) {
 	_, n := threeNodes(t)
 	token := n[0].do("POST /v1/locks/l?ttl=1m").is(200).field("token")
+	n[1].do("POST /v1/locks/l", "ttl=5m&wait=1m").is(400)
 	ctx, hangUp := context.WithCancel(t.Context())
-	n[1].later(ctx, "POST /v1/locks/l?wait=1m&owner=a", "a body, which must not hide the hang-up")
+	n[1].later(ctx, "POST /v1/locks/l?wait=1m&owner=a")
 	awaitWaiters(n[0], "l", `[{"owner":"a"}]`)
 	second := n[2].later(t.Context(), "POST /v1/locks/l?wait=1m&owner=b&ttl=100ms")
 	awaitWaiters(n[0], "l", `[{"owner":"a"},{"owner":"b"}]`)

@@ -21,7 +21,6 @@ func (s *Server) operate(route operation.Route) handler {
 		request := operation.Request{Kind: route.Kind, Name: r.URL.Path[len(route.Path):], RawQuery: r.URL.RawQuery, Grant: grant}
 		p := readHeaders(r.Header, &request)
 		if p == nil && route.Kind.Writes() {
-			// An acquire ignores its body, but net/http notices a hang-up only after it.
 			var borrowed int
 			request.Body, borrowed, p = s.limits.readBody(r, route.Kind.MaxBodyBytes())
 			defer s.limits.bodyBytes.give(borrowed)
@@ -41,6 +40,9 @@ func (s *Server) run(c *gin.Context, op *operation.Operation) *operation.Problem
 	slots, latency := &s.limits.requests, s.metrics.latency[op.Kind]
 	if op.Wait > 0 {
 		slots, latency = &s.limits.waiters, s.metrics.waitLatency
+	}
+	if p := s.limits.admitFetch(op); p != nil {
+		return p
 	}
 	if p := slots.take(1); p != nil {
 		return p

@@ -31,7 +31,7 @@ type statusPage struct {
 	Strategy    string           `json:"strategy"`
 	Revision    kv.Revision      `json:"revision"`
 	Problems    []string         `json:"problems"`
-	Digest      string           `json:"digest"`
+	Digest      string           `json:"digest,omitempty"`
 	Keys        int64            `json:"keys"`
 	DataBytes   int64            `json:"data_bytes"`
 	QuotaBytes  int64            `json:"quota_bytes"`
@@ -79,9 +79,13 @@ func (s *Server) status(c *gin.Context, grant auth.Grant) *operation.Problem {
 		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason,
 		Epoch: view.Epoch, Coordinator: view.Coordinator, Members: listOf(view.IDs()), Roster: listOf(view.Roster.IDs()),
 		Strategy: view.Strategy, Revision: now.Usage.Revision, Problems: listOf(problemsOf(&now, quota)),
-		Digest: now.Usage.Digest.String(), Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
+		Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessRow(grant),
+	}
+	// A change in the digest would let guesses at another token's value be tested.
+	if grant.Unlimited() {
+		page.Digest = now.Usage.Digest.String()
 	}
 	if now.Cluster != 0 {
 		page.ClusterID = now.Cluster.String()

@@ -13,7 +13,6 @@ import (
 const (
 	receiptLifetime = 5 * time.Minute
 	maxReceipts     = 1_000_000
-	maxReceiptBytes = 1 << 30
 )
 
 const (
@@ -128,12 +127,11 @@ func (s *state) forget(through kv.Revision) {
 func (s *Store) StaleReceipts() (through kv.Revision) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	items, size := 0, 0
+	items := 0
 	for i := range s.receipts.chunks {
 		c := &s.receipts.chunks[i]
-		items, size = items+c.items, size+c.bytes
-		stale := c.ended.Add(receiptLifetime) <= s.Clock() ||
-			len(s.receipts.index)-items >= maxReceipts || s.receipts.bytes-size >= maxReceiptBytes
+		items += c.items
+		stale := c.ended.Add(receiptLifetime) <= s.Clock() || len(s.receipts.index)-items >= maxReceipts
 		if !stale || items > maxForgotten {
 			break
 		}

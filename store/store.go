@@ -103,6 +103,7 @@ type Usage struct {
 	// HistoryFloor is the lowest revision after which the history is whole.
 	HistoryFloor kv.Revision
 	Receipts     int
+	ReceiptBytes int
 	Timers       int
 	// UnflushedBytes is the size of what the next flush would write.
 	UnflushedBytes int
@@ -115,7 +116,7 @@ func (s *Store) Usage() Usage {
 	return Usage{
 		Revision: s.applied, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
-		Receipts: len(s.receipts.index), Timers: s.timers.Len(),
+		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Timers: s.timers.Len(),
 		UnflushedBytes: s.activeBytes + len(s.history.open),
 	}
 }

@@ -47,6 +47,9 @@ func startJob(command *exec.Cmd) (*job, error) {
 		j.returnTerminal()
 		return nil, err
 	}
+	// A pager later in the pipeline shares this process's group, which is now in the
+	// background. Its use of the terminal must not stop the renewals.
+	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 	return j, nil
 }
 

@@ -31,6 +31,8 @@ const (
 	NoSpace
 	// QueueFull refuses a waiter beyond MaxWaiters.
 	QueueFull
+	// ReceiptsFull refuses a large answer under an idempotency key, for now.
+	ReceiptsFull
 )
 
 // An Answer is what a write tells its client.

@@ -28,6 +28,13 @@ const (
 	MaxWait     = 24 * time.Hour
 )
 
+// Receipts are never dropped early, since a repeat would then apply twice. Once
+// they take MaxReceiptBytes, only writes with small answers get a new one.
+const (
+	MaxReceiptBytes   = 1 << 30
+	smallReceiptBytes = 1 << 10
+)
+
 // A Command is one kind of write.
 type Command interface {
 	// names calls visit with the name of each key or lock that it may access.
@@ -102,6 +109,8 @@ type Env struct {
 	View *cluster.View
 	// RoomBytes is how much the quota lets the data grow.
 	RoomBytes int64
+	// ReceiptBytes is what the receipts of earlier writes take.
+	ReceiptBytes int
 }
 
 // A Decision is what a write comes to.
@@ -134,6 +143,9 @@ func (w *Write) Decide(env Env) Decision {
 	}
 	if w.Keyed() {
 		d.update.Receipt = kv.Receipt{ID: w.ID, Fingerprint: w.Fingerprint, Answer: answer.encode()}
+		if len(d.update.Receipt.Answer) > smallReceiptBytes && env.ReceiptBytes >= MaxReceiptBytes {
+			return Decision{Answer: Answer{Refusal: ReceiptsFull}}
+		}
 	}
 	return Decision{Answer: answer, Update: &d.update, Writes: d.writes || w.Keyed()}
 }

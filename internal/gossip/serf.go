@@ -65,7 +65,7 @@ func tuned() *serf.Config {
 	// A failure is declared one probe and four intervals of suspicion after the
 	// wait for that probe: in about 550 ms. Neither multiplier may stretch that.
 	list.ProbeInterval, list.ProbeTimeout = 100*time.Millisecond, 50*time.Millisecond
-	list.SuspicionMult, list.SuspicionMaxTimeoutMult, list.AwarenessMaxMultiplier = 4, 1, 1
+	list.SuspicionMult, list.SuspicionMaxTimeoutMult, list.AwarenessMaxMultiplier = 3, 1, 1
 	list.GossipInterval = 40 * time.Millisecond
 	// A full exchange makes up for a lost broadcast.
 	list.PushPullInterval = 5 * time.Second

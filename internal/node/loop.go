@@ -21,7 +21,7 @@ func (n *Node) run() {
 	defer close(n.stopped)
 	n.loop.armedFor = cluster.Never
 	n.loop.timer = time.AfterFunc(time.Hour, func() {
-		n.inbox.post(input{call: func() { n.loop.armedFor = cluster.Never }})
+		n.deliver(input{call: func() { n.loop.armedFor = cluster.Never }})
 	})
 	defer n.loop.timer.Stop()
 	for n.turn(); !n.finished(); n.turn() {

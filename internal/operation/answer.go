@@ -85,6 +85,8 @@ func (op *Operation) refusal(a *command.Answer) *Problem {
 		return IdempotencyMismatch.Because("this Idempotency-Key was used for a different request; give each request a new one")
 	case command.NoSpace:
 		return NoSpace.Because("the data would outgrow storage.quota; delete keys, or raise it")
+	case command.ReceiptsFull:
+		return Overloaded.Because("the answers kept for idempotency keys take %d MiB, and this one is large; try again in a few minutes, or get the values outside the transaction", command.MaxReceiptBytes>>20)
 	case command.QueueFull:
 		return Overloaded.Because("the lock %.64q has its limit of %d waiters; try again later", op.Name, command.MaxWaiters)
 	}

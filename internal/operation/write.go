@@ -15,12 +15,12 @@ func (op *Operation) parseWrite(r *Request, q *query) {
 		q.fail(BodyTooLarge(r.Kind.MaxBodyBytes()))
 		return
 	}
+	if len(r.Body) > 0 && op.Kind != Put && op.Kind != Txn {
+		q.fail(BadRequest.Because("this request takes no body; put its parameters in the URL, and use PUT to store a value"))
+	}
 	if op.Kind == Acquire || op.Kind == Renew || op.Kind == Release {
 		op.parseLock(q)
 		return
-	}
-	if len(r.Body) > 0 && op.Kind != Put && op.Kind != Txn {
-		q.fail(BadRequest.Because("this request takes no body; put its parameters in the URL, and use PUT to store a value"))
 	}
 	if q.has(pLock) || q.has(pToken) {
 		q.require(pLock, "NAME")

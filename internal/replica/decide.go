@@ -58,11 +58,13 @@ func (r *Replica) decideOne(s *session, w *Write) {
 		return
 	}
 	s.foresight = foresight{r: r}
+	usage := r.store.Usage()
 	d := w.Decide(command.Env{
-		Records:   &s.foresight,
-		Revision:  kv.Stamp(r.lamport.Tick(), lockmgr.Rank(s.rank)),
-		View:      s.view,
-		RoomBytes: r.config.QuotaBytes - r.store.Usage().Bytes,
+		Records:      &s.foresight,
+		Revision:     kv.Stamp(r.lamport.Tick(), lockmgr.Rank(s.rank)),
+		View:         s.view,
+		RoomBytes:    r.config.QuotaBytes - usage.Bytes,
+		ReceiptBytes: usage.ReceiptBytes,
 	})
 	w.answer = d.Answer
 	switch {

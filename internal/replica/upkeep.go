@@ -1,21 +1,24 @@
 package replica
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
 const (
 	// expiryGrace is how late the coordinator may be with an expiry, before the
 	// other members write it.
 	expiryGrace = 50 * time.Millisecond
-	// maxExpiries bounds the timers that one round of expiries takes on.
-	maxExpiries = 32 << 10
+	// maxExpiries bounds the timers of one round of expiries. The other members take
+	// few, since a coordinator that is only busy would have their work done twice.
+	maxExpiries     = 128 << 10
+	maxLateExpiries = 64
 )
 
 // upkeep tracks the writes that a node makes on its own account.
@@ -32,7 +35,11 @@ func (r *Replica) keepHouse(s *session) {
 		return
 	}
 	if r.expiryDeadline(s) <= r.now {
-		r.expire(r.store.Expired(s.expiryGrace(), maxExpiries))
+		limit := maxLateExpiries
+		if s.coordinates() {
+			limit = maxExpiries
+		}
+		r.expire(r.store.Expired(s.expiryGrace(), limit))
 	}
 	if s.coordinates() && !r.upkeep.forgetting {
 		if through := r.store.StaleReceipts(); through != 0 {
@@ -87,11 +94,20 @@ func (r *Replica) expiryDeadline(s *session) cluster.Instant {
 // expire writes the end of timers. Keys of one stripe share a write; a lock's
 // timer has its own.
 func (r *Replica) expire(timers []kv.Timer) {
-	slices.SortStableFunc(timers, func(a, b kv.Timer) int { return cmp.Compare(a.Key.Stripe(), b.Key.Stripe()) })
+	byStripe := make(map[lockmgr.Stripe][]kv.Timer)
+	for _, t := range timers {
+		stripe := t.Key.Stripe()
+		byStripe[stripe] = append(byStripe[stripe], t)
+	}
+	for _, stripe := range slices.Sorted(maps.Keys(byStripe)) {
+		r.expireStripe(byStripe[stripe])
+	}
+}
+
+func (r *Replica) expireStripe(timers []kv.Timer) {
 	for len(timers) > 0 {
-		first, n := timers[0].Key, 1
-		for first.Space() == kv.Data && n < min(len(timers), command.MaxTxnItems) &&
-			timers[n].Key.Space() == kv.Data && timers[n].Key.Stripe() == first.Stripe() {
+		n := 1
+		for timers[0].Key.Space() == kv.Data && n < min(len(timers), command.MaxTxnItems) && timers[n].Key.Space() == kv.Data {
 			n++
 		}
 		r.upkeep.expiring++
