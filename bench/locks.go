@@ -193,7 +193,18 @@ func (b *bench) measureExpiry(ctx context.Context, table targets, cluster *syste
 	if err := errors.Join(load.Sleep(ctx, time.Until(due)-margin), data.Check(ctx, cluster.HTTP[0])); err != nil {
 		return fmt.Errorf("before the TTLs ended: %w", err)
 	}
+	// A list of half-deleted keys is costly, so the count in the status is polled first.
+	count := func(ctx context.Context) (struct{ Keys int }, error) {
+		return system.Decode[struct{ Keys int }](ctx, cluster.HTTP[0], http.MethodGet, "/v1/status")
+	}
+	before, err := count(ctx)
+	if err != nil {
+		return err
+	}
 	err = await(ctx, cluster, func(ctx context.Context) error {
+		if now, err := count(ctx); err != nil || now.Keys > before.Keys-data.Keys {
+			return errors.Join(errors.New("keys outlive their TTL"), err)
+		}
 		for _, node := range cluster.HTTP {
 			page, err := system.Decode[struct{ Items []struct{} }](ctx, node, http.MethodGet, "/v1/kv?limit=1&prefix="+data.Prefix)
 			if err != nil || len(page.Items) > 0 {

@@ -62,8 +62,9 @@ func tuned() *serf.Config {
 
 	list := conf.MemberlistConfig
 	list.Label = label
-	// A failure is declared one probe and four intervals of suspicion after the
-	// wait for that probe: in about 550 ms. Neither multiplier may stretch that.
+	// A failure is declared one probe and three intervals of suspicion after the
+	// wait for that probe: in about 450 ms, well ahead of the heartbeat timeout.
+	// Neither multiplier may stretch that.
 	list.ProbeInterval, list.ProbeTimeout = 100*time.Millisecond, 50*time.Millisecond
 	list.SuspicionMult, list.SuspicionMaxTimeoutMult, list.AwarenessMaxMultiplier = 3, 1, 1
 	list.GossipInterval = 40 * time.Millisecond
