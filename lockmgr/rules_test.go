@@ -41,7 +41,7 @@ func arrivalOrder(n *network) error {
 			arrivals[e.Stripe] = append(arrivals[e.Stripe], e.who)
 		case e.action == entered:
 			if queue := arrivals[e.Stripe]; len(queue) == 0 || queue[0] != e.who {
-				return outOfOrder(e, fmt.Sprint("entered, but requests arrived from ", queue))
+				return outOfOrder(e, fmt.Sprintf("entered, but requests arrived from %d", queue))
 			}
 			arrivals[e.Stripe] = arrivals[e.Stripe][1:]
 		}
@@ -109,7 +109,7 @@ func tokenQueueOrder(n *network) error {
 		case e.is(sent, KindToken):
 			before, after := queues[e.Stripe], append([]Rank{e.peer}, e.Token.Queue...)
 			if len(after) < len(before) || !slices.Equal(after[:len(before)], before) {
-				return outOfOrder(e, fmt.Sprint("turned the queue ", before, " into ", after))
+				return outOfOrder(e, fmt.Sprintf("turned the queue %d into %d", before, after))
 			}
 			for r := range Rank(len(n.members)) {
 				if slices.Contains(heardBy[claim{r, e.Stripe}], e.who) && !slices.Contains(after, r) {

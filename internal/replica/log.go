@@ -91,7 +91,7 @@ func (r *Replica) logCheckpoint(then func(wal.Seq)) {
 	r.logCommit()
 	c := r.log.record(recordCheckpoint, then)
 	codec.Uint(c, &r.applied)
-	r.durable.code(c)
+	r.codeDurable(c)
 }
 
 func (r *Replica) makeRoom() {

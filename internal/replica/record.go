@@ -40,7 +40,7 @@ type durable struct {
 	tail []*kv.Update
 }
 
-func (d *durable) code(c *codec.Coder) {
+func (d *durable) codeDurable(c *codec.Coder) {
 	codec.Uint(c, &d.cluster)
 	codec.Uint(c, &d.promised)
 	cluster.CodeView(c, &d.view)
@@ -94,7 +94,7 @@ func (rec *Recovery) replayRecord(c *codec.Coder) error {
 	switch codec.Uint(c, &kind); kind {
 	case recordCheckpoint:
 		codec.Uint(c, &revision)
-		rec.code(c)
+		rec.codeDurable(c)
 		if rec.anchored = true; revision > rec.store.Revision() {
 			return datadir.Damaged(rec.name, fmt.Sprintf("it ends at revision %d, and the log resumes at %d", rec.store.Revision(), revision))
 		}

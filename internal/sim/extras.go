@@ -94,7 +94,7 @@ func (wt *watcher) step(w *world) func(done func()) {
 		w.must(err)
 		var want []kv.Event
 		for _, f := range w.oracle.history[w.oracle.next[wt.after]:w.oracle.next[through]] {
-			if e := f.Update.Event(f.Outcome); len(e.Changes) > 0 {
+			if e := f.Event(f.Outcome); len(e.Changes) > 0 {
 				want = append(want, e)
 			}
 		}

@@ -241,9 +241,9 @@ func (w *world) split(_, _ *machine) {
 
 func (w *world) flap(a, b *machine) {
 	period := 20*time.Millisecond + w.upTo(900*time.Millisecond)
-	for i := range time.Duration(4) {
-		w.later(2*i*period, func() { w.cutBoth(a, b) })
-		w.later((2*i+1)*period, func() { w.mendBoth(a, b) })
+	for at := time.Duration(0); at < 8*period; at += 2 * period {
+		w.later(at, func() { w.cutBoth(a, b) })
+		w.later(at+period, func() { w.mendBoth(a, b) })
 	}
 }
 

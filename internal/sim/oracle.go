@@ -121,7 +121,7 @@ func (w *world) checkFirstApply(p *process, f fact) {
 // checkReaders looks for a node that would now answer a lease read without an
 // update that another node can already show. No client need happen to ask.
 func (w *world) checkReaders(f fact) {
-	for _, c := range f.Update.Event(f.Outcome).Changes {
+	for _, c := range f.Event(f.Outcome).Changes {
 		for _, m := range w.machines {
 			p := m.process
 			if p != nil && p.applied < f.Revision && p.replica.Gate().Open(p.clock(), replica.Named(c.Key)) {

@@ -175,7 +175,7 @@ func (c *call) note(answer command.Answer) {
 func (w *world) checkRegisters() {
 	regs, stored := &w.clients.registers, make(map[int]int)
 	for _, f := range w.oracle.history {
-		for _, c := range f.Update.Event(f.Outcome).Changes {
+		for _, c := range f.Event(f.Outcome).Changes {
 			if kv.Key(c.Key).HasPrefix(registerPrefix) && !c.Deleted && number(c.Value)%1000 == 0 {
 				if stored[number(c.Value)]++; stored[number(c.Value)] > 1 {
 					w.failf("idempotency: the value %s was stored twice", c.Value)

@@ -76,7 +76,7 @@ func draw(seed Seed) scenario {
 	}
 	for len(s.faults) == 0 {
 		for kind := range faultKinds {
-			if r.IntN(3) == 0 && !(s.timely && faults[kind].delays) {
+			if r.IntN(3) == 0 && (!s.timely || !faults[kind].delays) {
 				s.faults = append(s.faults, kind)
 			}
 		}
