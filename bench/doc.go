@@ -34,7 +34,8 @@
 //
 // With -profile, each measurement of Latchkey leaves a CPU profile of node 1 and
 // one of the load generator. A build overlay adds the hook to the node, so the
-// shipped binary has none. To renew the profile that guides the compiler:
+// shipped binary has none. To try profile-guided optimization, which the next build
+// then picks up:
 //
 //	go tool pprof -proto /tmp/profiles/*.node.pprof > cmd/latchkey/default.pgo
 package main
