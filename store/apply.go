@@ -55,11 +55,8 @@ func (s *state) judge(u *kv.Update) kv.Verdict {
 
 // write replaces k's old record, and keeps the indexes and the sums in step.
 func (s *state) write(k kv.Key, old *stored, r *kv.Record, now kv.ServiceTime) {
-	var e entry
-	if r.Exists() {
-		c := codec.Encoder(blankEntry(16 + len(r.Lock) + len(r.Value)))
-		r.Code(&c)
-		e = entry(c.Buffer()).seal(k)
+	e := recordEntry(k, r)
+	if e != nil {
 		s.digest += kv.Digest(e.sum())
 	}
 	s.set(k, e)
@@ -72,6 +69,15 @@ func (s *state) write(k kv.Key, old *stored, r *kv.Record, now kv.ServiceTime) {
 	if old.TimedAt != r.TimedAt || old.TTL != r.TTL {
 		s.retime(k, &old.Record, r, now)
 	}
+}
+
+func recordEntry(k kv.Key, r *kv.Record) entry {
+	if !r.Exists() {
+		return nil
+	}
+	c := codec.Encoder(blankEntry(16 + len(r.Lock) + len(r.Value)))
+	r.Code(&c)
+	return entry(c.Buffer()).seal(k)
 }
 
 func (s *state) count(k kv.Key, r *kv.Record, sign int64) {

@@ -5,10 +5,11 @@
 // # Layers
 //
 // A random key is costly for bbolt to write alone, and much cheaper in a large
-// sorted batch. So applied updates gather in an overlay in memory, which a
-// [Flush] moves to bbolt in one transaction together with the applied revision.
-// Reads see the overlay on top of bbolt. The caller's log covers whatever a
-// crash takes from the overlay.
+// sorted batch. So applied updates gather in an overlay in memory, and reads see
+// that on top of bbolt. A [Flush] is one transaction with the applied revision,
+// the history up to it, and the users' records of one range of keys. [Open]
+// recovers the other ranges from the history, and the caller's log covers
+// whatever came after the last flush.
 //
 // # What is kept
 //

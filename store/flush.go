@@ -16,18 +16,58 @@ type Flush struct {
 	writes *overlay
 }
 
-// BeginFlush trims the history, and sets the overlay aside for a flush. It does
-// not wait for the disk. The last flush must have succeeded.
+// Retention says what a flush keeps.
+type Retention struct {
+	// Bytes is how much history stays on the disk.
+	Bytes int
+	// Needed is the revision that the hindmost peer has. What follows it is kept
+	// up to four times Bytes, so that the peer can finish catching up.
+	Needed kv.Revision
+	// Above, if not zero, is the number of users' records above which some may
+	// stay in the overlay for a later flush.
+	Above int
+}
+
+// BeginFlush trims the history, and sets entries of the overlay aside for a
+// flush. It does not wait for the disk. The last flush must have succeeded.
 func (s *Store) BeginFlush(keep Retention) *Flush {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.flushing.Len() > 0 {
 		panic(fmt.Sprintf("store: a flush at %d begins before the last has ended", s.applied))
 	}
+	s.flushing = new(overlay) // A cut may share the empty one.
+	s.takeRange(keep.Above)
 	s.trimHistory(keep)
 	s.checkpoint()
-	s.flushing, s.active, s.activeBytes = s.active, new(overlay), 0
+	for _, space := range spaces {
+		if space != kv.Data {
+			s.take(s.activeKeys(space.Key("")))
+		}
+	}
+	s.freshBytes = 0
 	return &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing}
+}
+
+// activeKeys lists the active overlay's keys in one space, starting at from.
+func (s *state) activeKeys(from kv.Key) []kv.Key {
+	s.listed = s.listed[:0]
+	s.active.Ascend(from, func(k kv.Key, _ entry) bool {
+		if k.Space() != from.Space() {
+			return false
+		}
+		s.listed = append(s.listed, k)
+		return true
+	})
+	return s.listed
+}
+
+// take moves entries from the active overlay to the flushing one.
+func (s *state) take(keys []kv.Key) {
+	for _, k := range keys {
+		e, _ := s.active.Delete(k)
+		s.flushing.Load(k, e)
+	}
 }
 
 // Commit writes to the disk, from any goroutine, while the store carries on.

@@ -28,6 +28,12 @@ func (a *Applied) code(c *codec.Coder) {
 	codec.Uint(c, &a.Digest)
 }
 
+func decodeApplied(item []byte) (a Applied, ok bool) {
+	c := codec.TrustingDecoder(item)
+	a.code(&c)
+	return a, c.End() == nil
+}
+
 func (s *state) remember(u *kv.Update, outcome kv.Outcome) {
 	a, c := Applied{Update: u, Outcome: outcome, Digest: s.digest}, codec.Encoder(s.scratch[:0])
 	a.code(&c)
@@ -47,8 +53,8 @@ func (s *Store) History(after kv.Revision, maxBytes int) (list []Applied, more b
 	}
 	list = make([]Applied, len(encoded))
 	for i, item := range encoded {
-		c := codec.TrustingDecoder(item)
-		if list[i].code(&c); c.End() != nil {
+		var ok bool
+		if list[i], ok = decodeApplied(item); !ok {
 			s.mu.RLock()
 			defer s.mu.RUnlock()
 			s.damage.report("an update after %d in the history is malformed", after)
@@ -73,19 +79,11 @@ func (s *Store) encodedHistory(after kv.Revision, maxBytes int) (encoded [][]byt
 	return encoded, false, s.err()
 }
 
-// Retention says how much history to keep.
-type Retention struct {
-	Bytes int
-	// Needed is the revision that the hindmost peer has. What follows it is kept
-	// up to four times Bytes, so that the peer can finish catching up.
-	Needed kv.Revision
-}
-
 func (s *state) trimHistory(keep Retention) {
 	for len(s.history.chunks) > 1 {
 		first := &s.history.chunks[0]
 		rest := s.history.bytes - first.bytes
-		if rest < keep.Bytes || first.last > keep.Needed && rest < 4*keep.Bytes {
+		if rest < keep.Bytes || first.last > s.settled || first.last > keep.Needed && rest < 4*keep.Bytes {
 			return
 		}
 		s.floor = max(s.floor, first.last) // A restore may have set it higher.

@@ -20,8 +20,8 @@ type journal struct {
 	chunks []chunk
 	// open holds the items of the last chunk, while that takes more.
 	open []byte
-	// unsaved is set while the overlay's copy of the open chunk is behind.
-	unsaved bool
+	// unsaved counts the bytes that the overlay's copy of the open chunk lacks.
+	unsaved int
 	bytes   int
 }
 
@@ -43,8 +43,8 @@ func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byt
 	c := codec.Encoder(j.open)
 	codec.Uint(&c, &r)
 	codec.Bytes(&c, &item)
-	j.bytes += len(c.Buffer()) - len(j.open)
-	j.open, j.unsaved = c.Buffer(), true
+	added := len(c.Buffer()) - len(j.open)
+	j.open, j.bytes, j.unsaved = c.Buffer(), j.bytes+added, j.unsaved+added
 
 	last := &j.chunks[len(j.chunks)-1]
 	last.last, last.ended, last.bytes = r, now, len(j.open)
@@ -56,14 +56,14 @@ func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byt
 
 // save copies the open chunk to the overlay.
 func (j *journal) save(s *state) {
-	if !j.unsaved {
+	if j.unsaved == 0 {
 		return
 	}
 	last := &j.chunks[len(j.chunks)-1]
 	c, k := codec.Encoder(blankEntry(binary.MaxVarintLen64+len(j.open))), j.key(last)
 	codec.Int(&c, &last.ended)
 	s.set(k, entry(append(c.Buffer(), j.open...)).seal(k))
-	j.unsaved = false
+	j.unsaved = 0
 }
 
 // close has the next item begin a new chunk.
@@ -78,7 +78,7 @@ func (j *journal) dropFirst(s *state) {
 	s.set(j.key(&j.chunks[0]), nil)
 	j.bytes -= j.chunks[0].bytes
 	if j.chunks = j.chunks[1:]; len(j.chunks) == 0 {
-		j.open, j.unsaved = j.open[:0], false
+		j.open, j.unsaved = j.open[:0], 0
 	}
 }
 

@@ -16,6 +16,9 @@ var metaKey = metaSpace.Key("state")
 // meta is the store's own state, which every flush saves.
 type meta struct {
 	applied kv.Revision
+	// settled is the revision up to which the disk has all users' records. Later
+	// changes to them may be only in the history.
+	settled kv.Revision
 	// floor is the lowest revision after which the history is whole.
 	floor kv.Revision
 	// forgotten is the revision up to which receipts have been dropped.
@@ -29,6 +32,7 @@ type meta struct {
 
 func (m *meta) code(c *codec.Coder) {
 	codec.Uint(c, &m.applied)
+	codec.Uint(c, &m.settled)
 	codec.Uint(c, &m.floor)
 	codec.Uint(c, &m.forgotten)
 	codec.Uint(c, &m.digest)

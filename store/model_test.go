@@ -77,7 +77,7 @@ func TestStoreAgreesWithModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			empty := model{records: map[kv.Key]kv.Record{}, ends: map[kv.Key]kv.ServiceTime{}, receipts: map[kv.RequestID]Receipt{}}
 			tr := &trial{fixture: newFixture(t), rand: rand.New(rand.NewPCG(seed, 0)), now: empty, durable: empty.clone()}
-			steps := []func(){tr.work, tr.work, tr.slowFlush, tr.slowFlush, tr.crash, tr.holdCut, tr.catchUp, tr.restore}
+			steps := []func(){tr.work, tr.work, tr.slowFlush, tr.slowFlush, tr.flushOften, tr.crash, tr.holdCut, tr.catchUp, tr.restore}
 			for range 50 {
 				steps[tr.rand.IntN(len(steps))]()
 				tr.check()
@@ -151,7 +151,7 @@ func (tr *trial) work() {
 
 // slowFlush carries on at each stage of a flush, which may fail at first.
 func (tr *trial) slowFlush() {
-	flush, flushed := tr.BeginFlush(Retention{Bytes: 64 << 10, Needed: tr.now.revision}), tr.now.clone()
+	flush, flushed := tr.BeginFlush(Retention{Bytes: tr.rand.IntN(2) << 16, Needed: tr.now.revision, Above: tr.rand.IntN(8)}), tr.now.clone()
 	tr.work()
 	if tr.disk.full = tr.chance(3); tr.disk.full {
 		wantError(tr.t, flush.Commit(), syscall.ENOSPC)
@@ -161,6 +161,15 @@ func (tr *trial) slowFlush() {
 	tr.disk.full, tr.disk.committed = false, tr.holdCut
 	must(tr.t, flush.Commit())
 	tr.disk.committed, tr.durable = nil, flushed
+}
+
+// flushOften goes round the keys, and trims the history as far as it may.
+func (tr *trial) flushOften() {
+	for range tr.rand.IntN(2 * lapFlushes) {
+		tr.work()
+		tr.flush(Retention{Needed: tr.now.revision, Above: 1})
+		tr.durable = tr.now.clone()
+	}
 }
 
 func (tr *trial) crash() {

@@ -41,8 +41,9 @@ func (s *state) load() (err error) {
 	if s.meta, err = decodeMeta(s.disk.Name(), s.image.Get(metaKey)); err != nil {
 		return err
 	}
-	s.loadRecords()
 	s.history.load(s, s.historyChunks, func(kv.Revision, []byte) {})
+	s.redo()
+	s.loadRecords()
 	s.receipts.load(s, s.receiptChunks, s.indexReceipt)
 	return s.err()
 }

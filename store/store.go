@@ -29,16 +29,18 @@ type state struct {
 	meta
 	disk   kv.Disk
 	closed bool
-	// activeBytes is roughly the memory that the active overlay takes.
-	activeBytes int
+	// freshBytes is roughly what the active overlay has gained since the last flush began.
+	freshBytes int
+	lap        lap
 
 	history  journal
 	receipts receipts
 	timers   *btree.BTreeG[timer]
 	// keys counts users' keys, and bytes is what the quota counts.
 	keys, bytes int64
-	// found and scratch save Apply its allocations.
+	// These save Apply and BeginFlush their allocations.
 	found   []stored
+	listed  []kv.Key
 	scratch []byte
 }
 
@@ -105,8 +107,10 @@ type Usage struct {
 	Receipts     int
 	ReceiptBytes int
 	Timers       int
-	// UnflushedBytes is the size of what the next flush would write.
+	// UnflushedBytes is the size of what was applied since the last flush began.
 	UnflushedBytes int
+	// Settled is set once flushes have left no applied record in the overlay.
+	Settled bool
 }
 
 // Usage returns the figures as of one revision.
@@ -117,7 +121,7 @@ func (s *Store) Usage() Usage {
 		Revision: s.applied, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
 		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Timers: s.timers.Len(),
-		UnflushedBytes: s.activeBytes + len(s.history.open),
+		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied,
 	}
 }
 
@@ -125,8 +129,8 @@ func (s *Store) Usage() Usage {
 func (s *state) set(k kv.Key, e entry) {
 	const overheadBytes = 64
 	if old, replaced := s.active.Set(k, e); replaced {
-		s.activeBytes += len(e) - len(old)
+		s.freshBytes += len(e) - len(old)
 	} else {
-		s.activeBytes += overheadBytes + len(k) + len(e)
+		s.freshBytes += overheadBytes + len(k) + len(e)
 	}
 }

@@ -123,3 +123,26 @@ func TestAClosedStoreRefuses(t *testing.T) {
 		wantError(t, err, ErrClosed)
 	}
 }
+
+// Keys that only ever grow stay ahead of a lap, which must end all the same.
+func TestALapEndsWhateverIsWritten(t *testing.T) {
+	f := newFixture(t)
+	const perFlush = 20
+	for i := range 4 * lapFlushes * perFlush {
+		if f.put(fmt.Sprintf("%06d", i), kv.Record{}); i%perFlush == 0 {
+			f.flush(Retention{Above: 1})
+		}
+		if behind := f.applied - f.settled; behind > 2*lapFlushes*perFlush {
+			t.Fatalf("after %d keys, the disk's records are %d updates behind", i, behind)
+		}
+	}
+	if f.Usage().Settled {
+		t.Fatal("no record was left for a later flush")
+	}
+	for range 2 * lapFlushes {
+		f.flush(Retention{Above: 1})
+	}
+	if !f.Usage().Settled || f.active.Len() > 0 {
+		t.Errorf("two idle laps left %d entries in the overlay", f.active.Len())
+	}
+}

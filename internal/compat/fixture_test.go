@@ -42,7 +42,7 @@ func TestFixtures(t *testing.T) {
 }
 
 func checkDirectory(t *testing.T, dir string, f facts) {
-	expect(t, "needing the log", storedRevision(t, dir) < f.Last.Revision, true)
+	checkNeeds(t, dir, f)
 	url, c := start(t, filepath.Join(dir, "data"))
 	status, err := c.Status(t.Context())
 	must(t, err)
@@ -57,7 +57,9 @@ func checkDirectory(t *testing.T, dir string, f facts) {
 	for event, err := range c.WatchPrefix(ctx, "", client.After(f.First)) {
 		must(t, err)
 		for _, change := range event.Changes {
-			history = append(history, map[bool]string{true: "-"}[change.Deleted]+change.Key)
+			if !strings.HasPrefix(change.Key, bulkPrefix) {
+				history = append(history, map[bool]string{true: "-"}[change.Deleted]+change.Key)
+			}
 		}
 		if event.Revision >= f.Last.Revision {
 			break
@@ -89,9 +91,13 @@ func checkContent(t *testing.T, url string, c *client.Client, f facts) {
 		expect(t, "the repeat of "+key, got, want)
 	}
 
-	values := map[string]string{}
+	values, bulk := map[string]string{}, 0
 	for item, err := range c.List(t.Context(), "") {
 		must(t, err)
+		if strings.HasPrefix(item.Key, bulkPrefix) {
+			bulk += len(item.Value)
+			continue
+		}
 		values[item.Key] = string(item.Value)
 		switch item.Key {
 		case "timed":
@@ -101,6 +107,7 @@ func checkContent(t *testing.T, url string, c *client.Client, f facts) {
 			expect(t, "the key's lock", item.Lock, "leader")
 		}
 	}
+	expect(t, "the bulk", bulk, bulkKeys)
 	expect(t, "the content", fmt.Sprint(values), fmt.Sprint(map[string]string{
 		"text": "gr\u00fc\u00dfe", "binary": binaryValue, "empty": "", "timed": "ticking", "bound": "held", "count": "2", "late": "logged",
 	}))
@@ -123,8 +130,8 @@ func start(t *testing.T, dataDir string) (url string, c *client.Client) {
 	return url, connect(t, url)
 }
 
-// storedRevision returns how far a fixture's data goes without its log.
-func storedRevision(t *testing.T, dir string) client.Revision {
+// checkNeeds shows that a fixture cannot be opened without its log and its history.
+func checkNeeds(t *testing.T, dir string, f facts) {
 	// A copy, so that the node finds the file as its release left it.
 	content, err := os.ReadFile(filepath.Join(dir, "data", "data.db"))
 	must(t, err)
@@ -135,7 +142,8 @@ func storedRevision(t *testing.T, dir string) client.Revision {
 	s, err := store.Open(disk)
 	must(t, err)
 	defer s.Close()
-	return client.Revision(s.Revision())
+	expect(t, "needing the log", client.Revision(s.Revision()) < f.Last.Revision, true)
+	expect(t, "needing the history", !s.Usage().Settled, true)
 }
 
 func unpack(t *testing.T, archive string) (dir string) {

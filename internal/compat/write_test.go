@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -29,7 +30,11 @@ type facts struct {
 	Receipts map[string]string
 }
 
-const binaryValue = "\x00\xff\xfe\r\n"
+const (
+	binaryValue = "\x00\xff\xfe\r\n"
+	bulkPrefix  = "bulk/"
+	bulkKeys    = 1000
+)
 
 func TestWriteFixture(t *testing.T) {
 	if *fixtureName == "" {
@@ -69,6 +74,7 @@ func TestWriteFixture(t *testing.T) {
 	f.Token = answer.Token
 	send(t, "PUT", fmt.Sprintf("%s/v1/kv/bound?ttl=lock&lock=leader&token=%d", url, f.Token), "held", "")
 	f.Receipts["stored"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "stored")
+	writeBulk(t, url)
 	stop(syscall.SIGTERM) // This moves every update to bbolt.
 
 	stop = serve()
@@ -82,8 +88,8 @@ func TestWriteFixture(t *testing.T) {
 	f.Last, err = c.Digest(t.Context(), 0)
 	must(t, err)
 	stop(syscall.SIGKILL)
-	if storedRevision(t, dir) >= f.Last.Revision {
-		t.Fatal("the node flushed before it was killed, so its log is not needed; try again")
+	if checkNeeds(t, dir, f); t.Failed() {
+		t.Fatal("the node flushed before it was killed; try again")
 	}
 
 	encoded, err := json.MarshalIndent(f, "", "\t")
@@ -91,4 +97,16 @@ func TestWriteFixture(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, "facts.json"), encoded, 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "backup"), []byte(backup), 0o600))
 	run(t, "tar", "-cjf", archive, "-C", dir, "data", "backup", "facts.json")
+}
+
+// writeBulk writes more keys than one flush takes, so that bbolt has some of them
+// only in its history.
+func writeBulk(t *testing.T, url string) {
+	for txn := range bulkKeys / 100 {
+		puts := make([]string, 100)
+		for i := range puts {
+			puts[i] = fmt.Sprintf(`{"op":"put","key":"%s%d/%d","value":"v"}`, bulkPrefix, txn, i)
+		}
+		send(t, "POST", url+"/v1/txn", `{"then":[`+strings.Join(puts, ",")+`]}`, "")
+	}
 }

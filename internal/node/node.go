@@ -46,10 +46,9 @@ type Config struct {
 }
 
 const (
-	// A flush writes a page for each random key, until keys begin to share pages.
-	// So a larger one costs bbolt less for each key, and the node more memory.
-	flushBytes    = 16 << 20
-	flushInterval = 5 * time.Second
+	// Larger flushes cost bbolt less for each key, and the node more memory.
+	flushBytes   = 2 << 20
+	flushRecords = 256
 	// closeTimeout is how long Close waits for a stalled disk.
 	closeTimeout = 5 * time.Second
 )
@@ -112,7 +111,7 @@ func Start(config Config) (*Node, error) {
 			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
 		QuotaBytes: config.QuotaBytes, HistoryBytes: config.HistoryBytes, NewStrategy: lockmgr.New,
-		FlushBytes: flushBytes, FlushInterval: flushInterval,
+		FlushBytes: flushBytes, FlushRecords: flushRecords,
 	}, host{n}, recovery, now)
 	n.gate = n.replica.Gate()
 	n.network.publish(n.replica.Identity())

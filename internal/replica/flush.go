@@ -11,8 +11,11 @@ import (
 )
 
 const (
-	// clockInterval is how often the store's clock is saved while a TTL runs.
-	clockInterval = time.Second
+	// flushInterval is the longest that a change waits for a flush. The store's
+	// clock counts as one while a TTL runs.
+	flushInterval = time.Second
+	// maxFlushesBehind bounds what may be applied while one flush runs.
+	maxFlushesBehind = 8
 	// A disk request is overdue after this long. A flush may have much to write.
 	appendTimeout = time.Second
 	flushTimeout  = 10 * time.Second
@@ -59,14 +62,15 @@ func (r *Replica) startFlush() {
 
 func (r *Replica) flushDue() bool {
 	f, usage := &r.flush, r.store.Usage()
-	waited := func(interval time.Duration) bool { return r.leaving || r.now.Since(f.began) >= interval }
-	return usage.UnflushedBytes >= r.config.FlushBytes ||
-		(r.applied != f.revision || r.log.grown) && waited(r.config.FlushInterval) ||
-		usage.Timers > 0 && r.store.Clock() != f.clock && waited(clockInterval)
+	changed := r.applied != f.revision || r.log.grown || usage.Timers > 0 && r.store.Clock() != f.clock
+	if r.leaving {
+		return changed
+	}
+	return usage.UnflushedBytes >= r.config.FlushBytes || (changed || !usage.Settled) && r.now.Since(f.began) >= flushInterval
 }
 
 func (r *Replica) retention() store.Retention {
-	keep := store.Retention{Bytes: r.config.HistoryBytes, Needed: r.applied}
+	keep := store.Retention{Bytes: r.config.HistoryBytes, Needed: r.applied, Above: r.config.FlushRecords}
 	for n := range r.elector.Linked() {
 		keep.Needed = min(keep.Needed, n.Applied)
 	}
@@ -112,7 +116,7 @@ func (r *Replica) Quiet() bool {
 // updates would only fill its memory.
 func (r *Replica) backlogged() bool {
 	return r.log.queuedBytes() >= maxQueuedLogBytes ||
-		(r.flush.unfinished != nil || r.flush.anchoring) && r.store.Usage().UnflushedBytes >= 2*r.config.FlushBytes
+		(r.flush.unfinished != nil || r.flush.anchoring) && r.store.Usage().UnflushedBytes >= maxFlushesBehind*r.config.FlushBytes
 }
 
 func (r *Replica) diskError() error { return cmp.Or(r.log.err, r.flush.err) }

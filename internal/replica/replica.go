@@ -31,9 +31,9 @@ type Config struct {
 	QuotaBytes int64
 	// HistoryBytes is how much history is kept.
 	HistoryBytes int
-	// The overlay is flushed once it has FlushBytes, or has waited FlushInterval.
-	FlushBytes    int
-	FlushInterval time.Duration
+	// FlushBytes of applied updates start a flush ahead of its time. It takes at
+	// least FlushRecords of the users' records.
+	FlushBytes, FlushRecords int
 	// NewStrategy is lockmgr.New, unless a test wants a faulty strategy.
 	NewStrategy func(name string, g lockmgr.Group) (lockmgr.Strategy, error)
 }

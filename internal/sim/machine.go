@@ -94,14 +94,15 @@ func (m *machine) start() {
 			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, Settings: m.settings,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
-		QuotaBytes: 1 << 30, HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushInterval: time.Second, NewStrategy: w.newStrategy,
+		QuotaBytes: 1 << 30, HistoryBytes: 1 << 30, FlushBytes: 1 << 20, NewStrategy: w.newStrategy,
+		FlushRecords: w.rand.IntN(4),
 	}
 	// Where the roster may change, only the first start can found a cluster.
 	if int(m.id) > w.founders || w.operator && w.oracle.latest != nil {
 		config.Size, config.NamesOthers = 1, true
 	}
 	if w.shortHistory {
-		config.HistoryBytes, config.FlushBytes = 1, 16<<10
+		config.HistoryBytes, config.FlushBytes = 1, 4<<10
 	}
 	p.replica = replica.New(config, p, recovery, 0)
 	p.wake()
