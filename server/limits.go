@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/latchkey-kv/latchkey/internal/operation"
 )
 
@@ -23,6 +25,8 @@ const (
 	// discardTimeout and maxDiscardBytes bound the reading of a refused body.
 	discardTimeout  = 500 * time.Millisecond
 	maxDiscardBytes = 16 << 20
+	// discardRate bounds it for all requests together, in bytes a second.
+	discardRate = 16 << 20
 	// spareConnections are accepted beyond the limit, in order to be refused.
 	spareConnections = 1024
 	// smallBytes is the size of body or answer that counts against no budget: it
@@ -68,7 +72,8 @@ type limits struct {
 	// spoolBytes are on disk.
 	spoolBytes budget
 
-	scans chan struct{}
+	scans    chan struct{}
+	discards *rate.Limiter
 	// unused has the connections that have brought no request yet.
 	unused sync.Map
 }
@@ -78,7 +83,7 @@ func newLimits() *limits {
 		connections: budget{label: "connections", unit: "connections", size: 32768},
 		requests:    budget{label: "requests", unit: "requests in flight", size: 8192},
 		batches:     budget{label: "batches", unit: "batches in flight", size: 4096},
-		bodyBytes:   budget{label: "body_bytes", unit: "bytes of request bodies in flight", size: 128 << 20},
+		bodyBytes:   budget{label: "body_bytes", unit: "bytes of request bodies in flight", size: 64 << 20},
 		answerBytes: budget{label: "answer_bytes", unit: "bytes of answers in flight", size: 128 << 20},
 		eventBytes:  budget{label: "event_bytes", unit: "bytes of events in flight", size: 64 << 20},
 		waiters:     budget{label: "waiters", unit: "clients waiting for locks", size: 10000},
@@ -86,6 +91,7 @@ func newLimits() *limits {
 		spoolBytes:  budget{label: "spool_bytes", unit: "bytes of present keys being sent to watchers", size: 1 << 30},
 		backups:     budget{label: "backups", unit: "backups at once", size: 2},
 		scans:       make(chan struct{}, maxScans),
+		discards:    rate.NewLimiter(discardRate, 4*maxDiscardBytes),
 	}
 }
 

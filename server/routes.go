@@ -74,7 +74,7 @@ func (s *Server) guarded(h handler) gin.HandlerFunc {
 			p = h(c, grant)
 		}
 		if p != nil {
-			discardBody(c)
+			s.discardBody(c)
 			s.refuse(c, p)
 		}
 	}
@@ -82,13 +82,16 @@ func (s *Server) guarded(h handler) gin.HandlerFunc {
 
 // discardBody briefly reads what is left of a refused request. Many clients look
 // for an answer only once they have sent it all, and would else see a broken pipe.
-func discardBody(c *gin.Context) {
+// A flood of large ones is left unread, since reading it would starve the node.
+func (s *Server) discardBody(c *gin.Context) {
 	r := c.Request
 	if r.ContentLength == 0 || r.Header["Expect"] != nil {
 		return
 	}
-	if http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(discardTimeout)) == nil {
-		_, _ = io.CopyN(io.Discard, r.Body, maxDiscardBytes) // If more is left, the connection is closed.
+	err := http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(discardTimeout))
+	// If much is left after this, the connection is closed.
+	for read := 0; err == nil && read < maxDiscardBytes && s.limits.discards.AllowN(time.Now(), pieceBytes); read += pieceBytes {
+		_, err = io.CopyN(io.Discard, r.Body, pieceBytes)
 	}
 }
 

@@ -81,6 +81,23 @@ func (w Write) WithKey(key string) Write {
 // Keyed reports whether w has an idempotency key.
 func (w *Write) Keyed() bool { return w.ID != kv.RequestID{} }
 
+// Bulky reports whether w brings more than a few pages of values.
+func (w *Write) Bulky() bool {
+	const smallBytes = 8 << 10
+	size := 0
+	switch c := w.Command.(type) {
+	case *Single:
+		size = len(c.Value)
+	case *Txn:
+		for _, branch := range [...][]Op{c.Then, c.Else} {
+			for i := range branch {
+				size += len(branch[i].Value)
+			}
+		}
+	}
+	return size > smallBytes
+}
+
 // Stripes appends the stripes that w must hold to dst, in ascending order.
 func (w *Write) Stripes(dst []lockmgr.Stripe) []lockmgr.Stripe {
 	if single, ok := w.Command.(*Single); ok && w.Fence.Lock == "" {

@@ -90,7 +90,7 @@ func (r *Replica) fetch() {
 		c.restoring = true
 		r.host.Restore(c.snapshotFrom, r.applied)
 	}
-	if !r.learning() || c.adopting || c.asked != 0 && r.now.Since(c.askedAt) < fetchTimeout || r.backlogged() {
+	if !r.learning() || c.adopting || c.asked != 0 && r.now.Since(c.askedAt) < fetchTimeout || r.backlog() == wire.BacklogFull {
 		return
 	}
 	switch source, ok := r.source(); {

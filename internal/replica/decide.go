@@ -7,9 +7,14 @@ import (
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
-// maxUnappliedBytes bounds an origin's pending updates. It is far below what a
-// link can queue, so that a burst of clients waits and does not end the view.
-const maxUnappliedBytes = 4 << 20
+const (
+	// maxUnappliedBytes bounds an origin's pending updates. It is far below what a
+	// link can queue, so that a burst of clients waits and does not end the view.
+	maxUnappliedBytes = 4 << 20
+	// maxBulkBytes is the part of that which bulky writes may fill. So a renewal
+	// never waits behind a queue of them, nor a heartbeat behind many on the link.
+	maxBulkBytes = 1 << 20
+)
 
 // speculated is what a pending update of this node will leave under a key.
 type speculated struct {
@@ -38,11 +43,11 @@ func (f *foresight) Record(k kv.Key) kv.Record {
 
 // decide decides, in order of readiness, the writes that have nothing to wait for.
 func (r *Replica) decide(s *session) {
-	waiting, paused := 0, s.order.backlogged()
+	waiting, backlog := 0, s.order.backlog()
 	for i := 0; i < len(s.deciding); i++ { // An answer may start another write.
 		switch w := s.deciding[i]; {
 		case w.state != deciding:
-		case paused || w.after > r.applied || s.unapplied >= maxUnappliedBytes || r.err != nil:
+		case w.after > r.applied || !s.hasRoom(w, backlog) || r.err != nil:
 			s.deciding[waiting] = w
 			waiting++
 		default:
@@ -51,6 +56,21 @@ func (r *Replica) decide(s *session) {
 	}
 	clear(s.deciding[waiting:])
 	s.deciding = s.deciding[:waiting]
+}
+
+func (s *session) hasRoom(w *Write, backlog wire.Backlog) bool {
+	if w.bulky && (backlog >= wire.BacklogHalf || s.bulk >= maxBulkBytes) {
+		return false
+	}
+	return backlog < wire.BacklogFull && s.unapplied < maxUnappliedBytes
+}
+
+// count adds a sent write to the pending bytes, or takes it off.
+func (s *session) count(w *Write, sign int) {
+	size := sign * len(w.update.Encoded())
+	if s.unapplied += size; w.bulky {
+		s.bulk += size
+	}
 }
 
 func (r *Replica) decideOne(s *session, w *Write) {
@@ -104,7 +124,7 @@ func (r *Replica) sendUpdate(s *session, w *Write, u *kv.Update) {
 	u.Seal()
 	w.state, w.update, w.base = sent, u, r.applied
 	r.sent = append(r.sent, w)
-	s.unapplied += len(u.Encoded())
+	s.count(w, 1)
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
 			s.speculation[a.Key] = speculated{a.Record, u.Revision}
@@ -117,7 +137,6 @@ func (r *Replica) sendUpdate(s *session, w *Write, u *kv.Update) {
 }
 
 func (s *session) unspeculate(u *kv.Update) {
-	s.unapplied -= len(u.Encoded())
 	for i := range u.Accesses {
 		if k := u.Accesses[i].Key; s.speculation[k].by == u.Revision {
 			delete(s.speculation, k)

@@ -7,6 +7,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wal"
+	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -62,11 +63,11 @@ func (r *Replica) startFlush() {
 
 func (r *Replica) flushDue() bool {
 	f, usage := &r.flush, r.store.Usage()
-	changed := r.applied != f.revision || r.log.grown || usage.Timers > 0 && r.store.Clock() != f.clock
-	if r.leaving {
-		return changed
+	if !r.leaving && r.now.Since(f.began) < flushInterval {
+		return usage.UnflushedBytes >= r.config.FlushBytes
 	}
-	return usage.UnflushedBytes >= r.config.FlushBytes || (changed || !usage.Settled) && r.now.Since(f.began) >= flushInterval
+	return r.applied != f.revision || r.anchorDue() || usage.Timers > 0 && r.store.Clock() != f.clock ||
+		!usage.Settled && !r.leaving
 }
 
 func (r *Replica) retention() store.Retention {
@@ -77,8 +78,19 @@ func (r *Replica) retention() store.Retention {
 	return keep
 }
 
+// anchorDue reports whether a checkpoint is worth its cost. It writes the tail
+// again, so it must let the log drop several times as much.
+func (r *Replica) anchorDue() bool {
+	const gain = 8
+	spare := r.log.grown
+	for i := 0; i < len(r.tail) && spare > 0; i++ {
+		spare -= gain * len(r.tail[i].Encoded())
+	}
+	return spare > 0
+}
+
 func (r *Replica) anchorFlush() {
-	if r.logCommit(); !r.log.grown {
+	if r.logCommit(); !r.anchorDue() {
 		return
 	}
 	r.flush.anchoring = true
@@ -86,7 +98,7 @@ func (r *Replica) anchorFlush() {
 		r.flush.anchoring, r.flush.anchor = false, seq
 		r.trim()
 	})
-	r.log.grown = false
+	r.log.grown = 0
 }
 
 // Flushed reports how the last Flush ended.
@@ -112,11 +124,14 @@ func (r *Replica) Quiet() bool {
 	return r.diskError() != nil || !r.log.appending && !r.flush.running
 }
 
-// backlogged reports that this node's disk has enough to do, and that more
+// backlog says how much this node's disk has yet to do. Once that is enough, more
 // updates would only fill its memory.
-func (r *Replica) backlogged() bool {
-	return r.log.queuedBytes() >= maxQueuedLogBytes ||
-		(r.flush.unfinished != nil || r.flush.anchoring) && r.store.Usage().UnflushedBytes >= maxFlushesBehind*r.config.FlushBytes
+func (r *Replica) backlog() wire.Backlog {
+	halves := r.log.queuedBytes() / (maxQueuedLogBytes / 2)
+	if r.flush.unfinished != nil || r.flush.anchoring {
+		halves = max(halves, r.store.Usage().UnflushedBytes/(maxFlushesBehind/2*r.config.FlushBytes))
+	}
+	return wire.Backlog(min(halves, int(wire.BacklogFull)))
 }
 
 func (r *Replica) diskError() error { return cmp.Or(r.log.err, r.flush.err) }

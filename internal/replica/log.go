@@ -32,8 +32,8 @@ type log struct {
 	err       error
 	// committed is the applied revision, as far as the records show it.
 	committed kv.Revision
-	// grown is set if there are records after the last checkpoint.
-	grown bool
+	// grown is roughly the size of the records after the last anchor.
+	grown int
 }
 
 type batch struct {
@@ -58,7 +58,7 @@ func (l *log) record(kind recordKind, then func(wal.Seq)) *codec.Coder {
 	if then != nil {
 		l.open.then = append(l.open.then, then)
 	}
-	l.grown = true
+	l.grown++
 	codec.Uint(&l.open.records, &kind)
 	return &l.open.records
 }
@@ -66,13 +66,14 @@ func (l *log) record(kind recordKind, then func(wal.Seq)) *codec.Coder {
 func (r *Replica) logUpdate(u *kv.Update) {
 	r.makeRoom()
 	kv.CodeUpdate(r.log.record(recordUpdate, nil), &u)
+	r.log.grown += len(u.Encoded())
 }
 
 func (r *Replica) logLearned(u *kv.Update) {
 	r.makeRoom()
 	r.logCommit()
 	kv.CodeUpdate(r.log.record(recordLearned, nil), &u)
-	r.log.committed = u.Revision
+	r.log.committed, r.log.grown = u.Revision, r.log.grown+len(u.Encoded())
 }
 
 func (r *Replica) logCommit() {

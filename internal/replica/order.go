@@ -36,7 +36,7 @@ func (o *order) onAck(rank int, m *wire.Ack) {
 	ack := &o.acks[rank]
 	copy(ack.Received, m.Received)
 	copy(ack.Durable, m.Durable)
-	ack.Backlogged, o.stale = m.Backlogged, true
+	ack.Backlog, o.stale = m.Backlog, true
 }
 
 // stableThrough returns the last of an origin's updates that every member has
@@ -53,9 +53,15 @@ func (o *order) stableThrough(v *cluster.View, origin int) kv.Revision {
 	return min(received, durable)
 }
 
-func (o *order) backlogged() bool {
-	return slices.ContainsFunc(o.acks, func(ack wire.Ack) bool { return ack.Backlogged })
+// backlog returns the worst of the members'.
+func (o *order) backlog() (worst wire.Backlog) {
+	for _, ack := range o.acks {
+		worst = max(worst, ack.Backlog)
+	}
+	return worst
 }
+
+func (o *order) backlogged() bool { return o.backlog() == wire.BacklogFull }
 
 // accept takes in a new update of the active view, this node's own included.
 func (r *Replica) accept(s *session, u *kv.Update) {
@@ -86,14 +92,14 @@ func (r *Replica) ackDeadline(s *session) cluster.Instant {
 }
 
 func (r *Replica) acknowledge(s *session) {
-	own := &s.order.acks[s.rank]
-	if r.now < r.ackDeadline(s) && own.Backlogged == r.backlogged() {
+	own, backlog := &s.order.acks[s.rank], r.backlog()
+	if r.now < r.ackDeadline(s) && own.Backlog == backlog {
 		return
 	}
-	s.order.ackBy, own.Backlogged = cluster.Never, r.backlogged()
+	s.order.ackBy, own.Backlog = cluster.Never, backlog
 	marks := slices.Concat(own.Received, own.Durable)
 	size := len(own.Received)
-	r.broadcast(s, &wire.Ack{Received: marks[:size], Durable: marks[size:], Backlogged: own.Backlogged})
+	r.broadcast(s, &wire.Ack{Received: marks[:size], Durable: marks[size:], Backlog: backlog})
 }
 
 // commit applies the pending updates that are stable, lowest stamp first. A

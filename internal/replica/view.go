@@ -27,11 +27,11 @@ type session struct {
 
 	// deciding holds the writes that have their stripes.
 	deciding []*Write
-	// unapplied is the size of this node's pending updates, and speculation what
-	// they will write.
-	unapplied   int
-	speculation map[kv.Key]speculated
-	foresight   foresight
+	// unapplied is the size of this node's pending updates, bulk that of the bulky
+	// ones, and speculation what they will write.
+	unapplied, bulk int
+	speculation     map[kv.Key]speculated
+	foresight       foresight
 	// confirming holds the writes that turned out to be reads.
 	confirming []*Write
 	// probeAfter is the heartbeat that waiting reads need a successor of, and

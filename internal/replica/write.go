@@ -17,6 +17,7 @@ type Write struct {
 	Done func(command.Answer, error)
 
 	state   writeState
+	bulky   bool
 	arrived cluster.Instant
 	// prev and next link the writes that are not yet answered.
 	prev, next *Write
@@ -95,7 +96,7 @@ func (r *Replica) submit(w *Write) {
 		w.Done(command.Answer{}, err)
 		return
 	}
-	w.arrived, w.stripes = r.now, w.Stripes(w.oneStripe[:0])
+	w.arrived, w.bulky, w.stripes = r.now, w.Bulky(), w.Stripes(w.oneStripe[:0])
 	r.writes.push(w)
 	r.restart(w)
 }
@@ -179,6 +180,7 @@ func (r *Replica) settleSent(u *kv.Update, outcome kv.Outcome) {
 	copy(r.sent[1:], r.sent[:i])
 	r.sent[0], r.sent = nil, r.sent[1:]
 	if s := r.session; s != nil {
+		s.count(w, -1)
 		s.unspeculate(u)
 		r.unlock(s, w)
 	}
