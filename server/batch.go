@@ -1,6 +1,8 @@
 package server
 
 import (
+	"context"
+	"errors"
 	"runtime"
 	"strconv"
 	"time"
@@ -20,6 +22,8 @@ const (
 	// entryBytes is about what an operation of a batch holds beside its body.
 	entryBytes = 512
 )
+
+var errHungUp = errors.New("the client hung up")
 
 // A batch runs the operations of one request, all on that request's goroutine.
 // A read takes its value from the store only when its turn to be sent has come,
@@ -45,8 +49,10 @@ type entry struct {
 	operation.Operation
 	// problem is set if the operation never started.
 	problem *operation.Problem
-	answer  command.Answer
-	err     error
+	// write is set once the operation has been submitted as one.
+	write  *replica.Write
+	answer command.Answer
+	err    error
 }
 
 func (s *Server) batch(c *gin.Context, grant auth.Grant) *operation.Problem {
@@ -82,7 +88,7 @@ func (s *Server) batch(c *gin.Context, grant auth.Grant) *operation.Problem {
 	defer b.body.free()
 	setType(c.Writer.Header(), batchType)
 	b.start(frames, grant)
-	b.finish()
+	b.finish(c.Request.Context())
 	s.metrics.batched.Add(float64(len(frames)))
 	s.metrics.batchLatency.Observe(time.Since(b.began).Seconds())
 	return nil
@@ -129,10 +135,11 @@ func (b *batch) startRead(i int) {
 
 func (b *batch) prepareWrite(i int) *replica.Write {
 	e := &b.entries[i]
-	return &replica.Write{Write: e.Write, Done: func(answer command.Answer, err error) {
+	e.write = &replica.Write{Write: e.Write, Done: func(answer command.Answer, err error) {
 		e.answer, e.err = answer, err
 		b.ready <- i
 	}}
+	return e.write
 }
 
 // startNextFetch passes on the place of a fetch that has been sent. The next one
@@ -151,7 +158,7 @@ func (b *batch) startNextFetch() {
 
 // finish sends the results as they come. It flushes only when it would otherwise
 // wait, and never after the last, which thus leaves with the end of the response.
-func (b *batch) finish() {
+func (b *batch) finish(ctx context.Context) {
 	for range b.entries {
 		if len(b.ready) == 0 && b.unflushed() {
 			runtime.Gosched() // The event loop is likely amid a run of answers.
@@ -162,10 +169,14 @@ func (b *batch) finish() {
 		}
 		i := <-b.ready
 		e := &b.entries[i]
+		// Only here is a grant sure to be unheard of: part of a failed write may arrive.
+		if e.Kind == operation.Acquire && e.write != nil && (b.gone || ctx.Err() != nil) {
+			e.err = b.node.Cancel(e.write, errHungUp)
+		}
 		if !b.gone {
 			b.send(i)
 		}
-		e.answer = command.Answer{}
+		e.answer, e.write = command.Answer{}, nil
 		if len(b.fetches) > 0 && e.Fetches() && (e.problem == nil || e.problem.Code == operation.Overloaded) {
 			b.startNextFetch()
 		}

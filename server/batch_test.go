@@ -122,6 +122,21 @@ func TestAWaitingOperationDoesNotHoldUpItsNeighbours(t *testing.T) {
 	write.is(201)
 }
 
+func TestAGrantThatABatchCannotDeliverIsReleased(t *testing.T) {
+	t.Parallel()
+	c := testcluster.Start(t, 2)
+	c.Stop(1)
+	a := connect(t, c.URL(0))
+	const acquire = "POST /v1/locks/l?ttl=1h"
+	response, err := a.open(t.Context(), "POST /v1/batch", strings.NewReader(frame(acquire, "", "key")+frame("GET /v1/kv/a?consistency=stale", "")))
+	must(t, err)
+	response.Body.Close() // The read has been answered, so the acquire is under way.
+	c.Restart(1)
+	eventually(t, "the batch is over", func() bool { return a.inUse("batches") == 0 })
+	eventually(t, "the lock is free", func() bool { return a.do("GET /v1/locks/l").status == 404 })
+	a.with("Idempotency-Key", "key").do(acquire).is(409, "lock_lost") // So it had been granted.
+}
+
 func TestABatchReadsAValueOnlyWhenItCanBeSent(t *testing.T) {
 	a := oneNode(t)
 	for _, fetch := range []string{frame("GET /v1/kv/big", ""), frame("POST /v1/txn", `{"then":[{"op":"get","key":"big"}]}`)} {

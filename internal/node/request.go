@@ -64,8 +64,14 @@ func (n *Node) Acquire(ctx context.Context, w command.Write) (command.Answer, er
 	if ctx.Err() == nil {
 		return p.answer, p.err
 	}
-	n.inbox.post(input{call: func() { n.replica.Cancel(&p.Write) }})
-	return command.Answer{}, fmt.Errorf("%w: %w", replica.ErrOutcomeUnknown, context.Cause(ctx))
+	return command.Answer{}, n.Cancel(&p.Write, context.Cause(ctx))
+}
+
+// Cancel gives up a submitted acquire, even one that is done. Its client must never
+// hear of a grant, and gets the returned error in place of the answer.
+func (n *Node) Cancel(w *replica.Write, cause error) error {
+	n.inbox.post(input{call: func() { n.replica.Cancel(w) }})
+	return fmt.Errorf("%w: %w", replica.ErrOutcomeUnknown, cause)
 }
 
 // Consistency says what a read makes sure of.
