@@ -106,7 +106,8 @@ func (c *Client) acquire(ctx context.Context, name string, terms lockTerms, wait
 	if time.Since(asked) > l.renewEvery() {
 		asked, err = l.renewOnce(ctx)
 	}
-	for (errors.Is(err, ErrNotApplied) || errors.Is(err, ErrOutcomeUnknown)) && time.Now().Before(req.queueUntil) && sleep(ctx, maxPause) {
+	for (errors.Is(err, ErrNotApplied) || errors.Is(err, ErrOutcomeUnknown)) && time.Now().Before(req.queueUntil) && ctx.Err() == nil {
+		sleep(ctx, maxPause) // If ctx ends meanwhile, the renewal's error says so.
 		asked, err = l.renewOnce(ctx)
 	}
 	if err != nil {

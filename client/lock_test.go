@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"sync"
@@ -176,6 +177,34 @@ func TestCancelledAcquireLeavesNothing(t *testing.T) {
 		wantError(t, errorOf(direct.InspectLock(ctx, "crossed")), client.ErrNotFound)
 	})
 
+	t.Run("granted in a batch", func(t *testing.T) {
+		waiting, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var stuck atomic.Int64
+		c := connect(t, mock(t, func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.URL.Path == "/v1/kv/stuck":
+				stuck.Add(1)
+				hang(w, r)
+			case r.URL.Path == "/v1/batch" && waiting.Err() == nil:
+				swallow(node, func(w http.ResponseWriter, r *http.Request) {
+					must(direct.InspectLock(ctx, "batched"))
+					cancel()
+					hang(w, r)
+				})(w, r)
+			default:
+				relay(node)(w, r)
+			}
+		}))
+		for range 2 { // With two requests in flight, the next call goes in a batch.
+			go func() { _, _ = c.Get(waiting, "stuck") }()
+		}
+		eventually(t, "both reads are in flight", func() bool { return stuck.Load() == 2 })
+		wantError(t, errorOf(c.TryLock(waiting, "batched", client.LockTTL(time.Hour))), context.Canceled)
+		c.Close()
+		wantError(t, errorOf(direct.InspectLock(ctx, "batched")), client.ErrNotFound)
+	})
+
 	t.Run("still on its way", func(t *testing.T) {
 		waiting, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -192,6 +221,56 @@ func TestCancelledAcquireLeavesNothing(t *testing.T) {
 		must(forward(node, <-delayed)).Body.Close() //nolint:bodyclose // It is.
 		wantError(t, errorOf(direct.InspectLock(ctx, "delayed")), client.ErrNotFound)
 	})
+}
+
+const lateGrantTimeout = 200 * time.Millisecond
+
+// lateGrant returns a client of a node whose grant needs a renewal, since it comes
+// after a third of the TTL. The node counts releases.
+func lateGrant(t *testing.T, ttl time.Duration, renew http.HandlerFunc) (c *client.Client, releases *atomic.Int32) {
+	releases = new(atomic.Int32)
+	return connectWith(t, client.Config{Timeout: lateGrantTimeout, Endpoints: []string{mock(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.Method {
+		case http.MethodPost:
+			<-time.After(ttl / 3)
+			fmt.Fprint(w, `{"token":32}`)
+		case http.MethodPut:
+			renew(w, r)
+		case http.MethodDelete:
+			releases.Add(1)
+		}
+	})}}), releases
+}
+
+func TestWaiterRidesOutAnOutageAfterItsGrant(t *testing.T) {
+	t.Parallel()
+	const ttl = 300 * time.Millisecond
+	var first atomic.Pointer[time.Time]
+	c, releases := lateGrant(t, ttl, func(w http.ResponseWriter, r *http.Request) {
+		if first.CompareAndSwap(nil, new(time.Now())); time.Since(*first.Load()) < 2*lateGrantTimeout {
+			refuse(503, "not_applied")(w, r)
+		}
+	})
+	lock, err := c.Lock(t.Context(), "l", client.LockTTL(ttl), client.MaxWait(patience))
+	check(t, err)
+	equal(t, lock.Token(), 32)
+	equal(t, releases.Load(), 0)
+}
+
+func TestWaiterCancelledInAnOutageGivesItsGrantBack(t *testing.T) {
+	t.Parallel()
+	const ttl = 300 * time.Millisecond
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	// By then the first renewal has been given up, and the next is not yet due.
+	cancelSoon := sync.OnceFunc(func() { time.AfterFunc(2*lateGrantTimeout, cancel) })
+	c, releases := lateGrant(t, ttl, func(w http.ResponseWriter, r *http.Request) {
+		cancelSoon()
+		refuse(503, "not_applied")(w, r)
+	})
+	wantError(t, errorOf(c.Lock(ctx, "l", client.LockTTL(ttl), client.MaxWait(patience))), context.Canceled)
+	c.Close()
+	equal(t, releases.Load() > 0, true)
 }
 
 func TestWaiterKeepsItsPlaceWhenItsNodeFreezes(t *testing.T) {
