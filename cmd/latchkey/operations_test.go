@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/client"
@@ -51,8 +52,13 @@ func TestStatusVerifyAndMembers(t *testing.T) {
 	cluster.WaitReady()
 	sh.says(`latchkey status --timeout 1s`, 1, "Node 3 is down", "member remove 3")
 	sh.says(`latchkey verify --timeout 1s`, 1, "only 2 of 3")
+	all := " --timeout 1s --endpoints " + strings.Join(cluster.Endpoints(), ",")
+	sh.prints(`latchkey status`+all+` | grep -o '^[0-9?] '`, "1 \n2 \n3 \n")
+	sh.says(`latchkey status`+all, 1, "Node 3 is down", strings.TrimPrefix(cluster.URL(2), "http://"))
+	sh.says(`latchkey verify`+all, 1, "only 2 of 3")
 	sh.prints(`latchkey member remove 3`, "The roster is now [1 2].\n")
 	sh.says(`latchkey status`, 0, "2 of 2 nodes")
+	sh.says(`latchkey status`+all, 1, "\n?  ", "correct --endpoints")
 
 	cluster.Add()
 	eventually(t, "the newcomer is admitted", func() bool { return sh.command(`latchkey member add 4`).Run() == nil })

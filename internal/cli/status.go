@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -61,9 +60,8 @@ func diagnose(nodes []sighting) diagnosis {
 	if !d.Ready {
 		d.complain("No node is serving. A majority of the roster must be running and able to reach each other.")
 	}
-	someUnheard := slices.ContainsFunc(nodes, func(n sighting) bool { return errors.Is(n.err, errUnheard) })
 	for _, n := range nodes {
-		line := nodeLine{Node: n.id, Endpoint: n.endpoint, State: d.judge(n, someUnheard)}
+		line := nodeLine{Node: n.id, Endpoint: n.endpoint, State: d.judge(n)}
 		if n.err == nil {
 			line.Status = &n.status
 		}
@@ -77,13 +75,9 @@ func diagnose(nodes []sighting) diagnosis {
 }
 
 // judge returns a node's state, and notes what is wrong with it.
-func (d *diagnosis) judge(n sighting, someUnheard bool) (state string) {
+func (d *diagnosis) judge(n sighting) (state string) {
 	member := d.Ready && slices.Contains(d.Members, n.id)
 	switch {
-	case n.err != nil && n.id == 0 && someUnheard:
-		// Gossip forgets a failed node's address, so the two cannot be matched up.
-		d.complain("%s does not answer, and may be a node that is down: %s.", printable(n.endpoint), reasonOf(n.err))
-		return "no answer"
 	case n.err != nil && n.id == 0:
 		d.complain("%s does not answer: %s. Start that node, or correct --endpoints.", printable(n.endpoint), reasonOf(n.err))
 		return "no answer"

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -28,44 +29,71 @@ type sighting struct {
 // survey asks every endpoint for its status, and then every other node that they
 // know of. The result is in the order of the ids. It fails if nobody answers.
 func (r *remote) survey() ([]sighting, error) {
-	var given, more []sighting
+	var given, more, unheard []sighting
 	for _, endpoint := range r.config().Endpoints {
 		given = append(given, sighting{endpoint: endpoint})
 	}
 	r.ask(given)
-	var answered []sighting
+	var answered, silent []sighting
 	var failures []error
 	for _, s := range given {
-		if s.err != nil {
-			failures = append(failures, s.err)
-		} else if !slices.ContainsFunc(answered, s.sameNode) {
+		if s.err != nil && !slices.ContainsFunc(silent, s.sameHost) {
+			silent, failures = append(silent, s), append(failures, s.err)
+		} else if s.err == nil && !slices.ContainsFunc(answered, s.sameNode) {
 			answered = append(answered, s)
 		}
 	}
 	if len(answered) == 0 {
 		return nil, errors.Join(failures...)
 	}
-	all := slices.Concat(answered, slices.DeleteFunc(given, func(s sighting) bool { return s.err == nil }))
+	all := slices.Concat(answered, silent)
 	for _, s := range answered {
 		scheme, _ := splitEndpoint(s.endpoint)
 		for _, n := range s.status.Nodes {
-			failed := slices.IndexFunc(all, func(s sighting) bool { _, host := splitEndpoint(s.endpoint); return s.id == 0 && host == n.HTTP })
+			failed := slices.IndexFunc(all, func(s sighting) bool { return s.id == 0 && s.host() == n.HTTP })
 			switch {
-			case slices.ContainsFunc(slices.Concat(all, more), func(s sighting) bool { return s.id == n.ID }):
+			case slices.ContainsFunc(slices.Concat(all, more, unheard), func(s sighting) bool { return s.id == n.ID }):
 			case failed >= 0:
 				all[failed].id = n.ID
 			case n.HTTP == "" && n.Voter:
-				all = append(all, sighting{id: n.ID, err: errUnheard})
+				unheard = append(unheard, sighting{id: n.ID, err: errUnheard})
 			case n.Voter || n.Linked: // The rest have been removed, or have left.
 				more = append(more, sighting{id: n.ID, endpoint: scheme + n.HTTP})
 			}
 		}
 	}
 	r.ask(more)
-	all = append(all, more...)
+	all = mergeSightings(all, slices.Concat(more, unheard))
 	slices.SortStableFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
 	return all, r.Context().Err()
 }
+
+// mergeSightings joins the given endpoints with the nodes learnt from them, so that
+// no node counts twice. Gossip forgets a failed node's address, and one address has
+// many spellings, so a nameless endpoint may be any learnt node that has failed. It
+// then becomes a remark on those nodes.
+func mergeSightings(given, learnt []sighting) []sighting {
+	var nameless []string
+	for _, s := range given {
+		if s.id == 0 {
+			nameless = append(nameless, s.host())
+		}
+	}
+	for i, s := range learnt {
+		if s.err != nil && nameless != nil {
+			learnt[i].err = fmt.Errorf("%w; it may be at %s, where nothing answers", s.err, strings.Join(nameless, " or "))
+			given = slices.DeleteFunc(given, func(s sighting) bool { return s.id == 0 })
+		}
+	}
+	return slices.Concat(given, learnt)
+}
+
+func (s sighting) host() string {
+	_, host := splitEndpoint(s.endpoint)
+	return host
+}
+
+func (s sighting) sameHost(other sighting) bool { return s.host() == other.host() }
 
 func (s sighting) sameNode(other sighting) bool {
 	return s.id == other.id && s.status.ClusterID == other.status.ClusterID
