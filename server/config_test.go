@@ -141,6 +141,22 @@ func TestABadConfigIsNamedWithItsCure(t *testing.T) {
 	mentions(t, err, "missing.yaml")
 }
 
+func TestAKeyGivenTwiceInJSONIsNamed(t *testing.T) {
+	for content, parts := range map[string][]string{
+		"{\"insecure\": false,\n\"insecure\": true}":                       {"c.json", "insecure is given twice"},
+		`{"node": {"id": 1}, "node": {"data_dir": "d"}}`:                   {"node is given twice"},
+		`{"node": {"id": 1, "\u0069d": 2}}`:                                {"node.id is given twice"},
+		`{"auth": {"tokens": [{"prefix": "app/", "prefix": ""}]}}`:         {"auth.tokens[0].prefix is given twice"},
+		`{"auth": {"tokens": [{"prefix": "app/", "Prefix": ""}]}}`:         {"auth.tokens[0].prefix is given twice"},
+		`{"auth": {"tokens": {"` + secret + `": 1, "` + secret + `": 2}}}`: {"auth.tokens.(hidden) is given twice"},
+	} {
+		_, err := load(t, "c.json", content)
+		mentions(t, err, parts...)
+	}
+	_, err := server.LoadConfig("", flagsOf(t, `--auth.tokens=[{"token":"`+appToken+`","read_only":true,"read_only":false}]`))
+	mentions(t, err, "auth.tokens", "read_only is given twice")
+}
+
 func TestNoErrorRepeatsACredential(t *testing.T) {
 	for _, c := range [][2]string{
 		{"cluster: {secrets: [hush]}", "cluster.secrets: entry 1 is shorter"},

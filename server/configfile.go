@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	strictjson "sigs.k8s.io/json"
 )
 
 const maxConfigBytes = 1 << 20
@@ -56,6 +57,11 @@ func parseFile(v *viper.Viper, path string, content []byte, settings []setting) 
 	if format[0] == 'y' && hasSecondDocument(content) {
 		return errors.New("a second YAML document follows the first, and would be ignored; remove the line --- between them")
 	}
+	if format == "json" {
+		if err := checkJSONKeys(content); err != nil {
+			return err
+		}
+	}
 	values := make(map[string]any)
 	if err := collect(values, "", tree, settings); err != nil {
 		return err
@@ -94,6 +100,22 @@ func hasSecondDocument(content []byte) bool {
 	return documents.Decode(&first) == nil && documents.Decode(&second) == nil && second != nil
 }
 
+// checkJSONKeys refuses a repeated key, of which encoding/json keeps the last.
+func checkJSONKeys(content []byte) error {
+	repeats, err := strictjson.UnmarshalStrict(content, new(any), strictjson.DisallowDuplicateFields)
+	for _, repeat := range repeats {
+		err = errors.Join(err, givenTwice(repeat.(strictjson.FieldError).FieldPath()))
+	}
+	return err
+}
+
+// longName matches a part of a key's path that may be a secret in the wrong place.
+var longName = regexp.MustCompile(fmt.Sprintf(`[^.]{%d,}`, minSecretBytes))
+
+func givenTwice(key string) error {
+	return fmt.Errorf("%s is given twice; keep one", longName.ReplaceAllString(key, "(hidden)"))
+}
+
 // collect puts the settings of one section into values, under their full keys.
 func collect(values map[string]any, section string, tree map[string]any, settings []setting) error {
 	var errs []error
@@ -105,11 +127,11 @@ func collect(values map[string]any, section string, tree map[string]any, setting
 		var err error
 		switch {
 		case given:
-			err = fmt.Errorf("%s is given twice; keep one", key)
+			err = givenTwice(key)
 		case i >= 0 && value == nil && !settings[i].isList():
 			err = fmt.Errorf("%s has no value; give it one, or remove the line", key)
 		case i >= 0:
-			values[key] = value
+			values[key], err = value, checkSpellings(key, value)
 		case keysInside == nil:
 			err = fmt.Errorf("the key %q is unknown; choose from %s", key, strings.Join(keysUnder(section, settings), ", "))
 		case isSection:
@@ -120,6 +142,22 @@ func collect(values map[string]any, section string, tree map[string]any, setting
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// checkSpellings refuses an entry of a list that has one field in two letter cases.
+func checkSpellings(key string, value any) error {
+	list, _ := value.([]any)
+	for i, entry := range list {
+		fields, _ := entry.(map[string]any)
+		given := make(map[string]bool)
+		for name := range fields {
+			if name = strings.ToLower(name); given[name] {
+				return givenTwice(fmt.Sprintf("%s[%d].%s", key, i, name))
+			}
+			given[name] = true
+		}
+	}
+	return nil
 }
 
 func keysUnder(prefix string, settings []setting) (keys []string) {

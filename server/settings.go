@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -152,8 +153,13 @@ func parseList(value any) (texts []string, err error) {
 // parseTokens reads a list whose entries are {token, prefix, read_only}, or bare
 // tokens without limits. A flag or a variable may give that list as JSON.
 func parseTokens(value any) (tokens []auth.Token, err error) {
-	if text, _ := value.(string); strings.ContainsAny(text, "[{") && json.Unmarshal([]byte(text), &value) != nil {
-		return nil, errors.New(`this is not valid JSON; write [{"token":"...","prefix":"...","read_only":true}]`)
+	if text, _ := value.(string); strings.ContainsAny(text, "[{") {
+		if json.Unmarshal([]byte(text), &value) != nil {
+			return nil, errors.New(`this is not valid JSON; write [{"token":"...","prefix":"...","read_only":true}]`)
+		}
+		if err := cmp.Or(checkJSONKeys([]byte(text)), checkSpellings("", value)); err != nil {
+			return nil, err
+		}
 	}
 	list, err := entries(value)
 	for i, entry := range list {
