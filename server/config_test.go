@@ -109,6 +109,7 @@ func TestABadConfigIsNamedWithItsCure(t *testing.T) {
 		"lock: lamport":                                     {"lock is a section", "lock.strategy"},
 		"lock:\n  strategy:":                                {"lock.strategy has no value"},
 		"lock:\n\tstrategy: central":                        {"c.yaml", "line 2", "never tabs"},
+		"node:\n  id:\u00a01\n  data_dir: d":                {"line 2 has a no-break space"},
 		"lock: {strategy: paxos}":                           append([]string{`lock.strategy "paxos"`}, lockmgr.Names()...),
 		"node: {id: 0}\nlog: {level: x}":                    {"node.id 0", "1 to 65535", "log.level", "debug, info"},
 		"node: {id: 1.5}":                                   {"node.id", "whole number"},

@@ -91,6 +91,9 @@ func explainSyntax(err error, content []byte) error {
 	if bytes.Contains(content, []byte("\n\t")) && strings.HasPrefix(message, "yaml") {
 		message += "; YAML is indented with spaces, never tabs"
 	}
+	if before, _, found := bytes.Cut(content, []byte("\u00a0")); found {
+		message += fmt.Sprintf("; line %d has a no-break space, which does not count as a space", 1+bytes.Count(before, []byte("\n")))
+	}
 	return errors.New(message)
 }
 
@@ -104,7 +107,10 @@ func hasSecondDocument(content []byte) bool {
 func checkJSONKeys(content []byte) error {
 	repeats, err := strictjson.UnmarshalStrict(content, new(any), strictjson.DisallowDuplicateFields)
 	for _, repeat := range repeats {
-		err = errors.Join(err, givenTwice(repeat.(strictjson.FieldError).FieldPath()))
+		if field, ok := errors.AsType[strictjson.FieldError](repeat); ok {
+			repeat = givenTwice(field.FieldPath())
+		}
+		err = errors.Join(err, repeat)
 	}
 	return err
 }
