@@ -390,7 +390,7 @@ components:
     Seconds: {type: number, minimum: 0}
     Item:
       type: object
-      description: A value is in value if it is UTF-8, and else in value_base64. An absent key has revision 0.
+      description: A value is in value if it is UTF-8, and else in value_base64. An absent key has revision 0. Only a list gives size, ttl, ttl_left and lock.
       required: [key, revision]
       properties:
         <<: &keyAndValue {key: *name, value: *text, value_base64: {type: string, format: byte}}

@@ -27,6 +27,19 @@ func TestATransactionRunsOneBranch(t *testing.T) {
 	a.do("POST /v1/txn", "\uFEFF{\"if\":[],\"then\":[]}\r\n").is(200, `"succeeded":true`, `"results":[]`)
 }
 
+func TestOnlyAListShowsAKeysTTLAndLock(t *testing.T) {
+	a := oneNode(t)
+	a.do("PUT /v1/kv/timed?ttl=1h", "1")
+	a.do("PUT /v1/kv/tied?ttl=lock&lock=l&token="+a.do("POST /v1/locks/l?ttl=1h").field("token"), "1")
+	for key, fields := range map[string]string{"timed": `"ttl":3600,"ttl_left":`, "tied": `"lock":"l"`} {
+		added := a.do("POST /v1/kv/" + key + "?add=1")
+		item := fmt.Sprintf(`{"key":%q,"value":"2","revision":%s}`, key, added.revision())
+		added.holds(item + "\n")
+		a.do("POST /v1/txn", `{"then":[{"op":"get","key":"`+key+`"}]}`).is(200, item)
+		a.do("GET /v1/kv?limit=1&prefix="+key).is(200, fields)
+	}
+}
+
 func TestARefusedTransactionChangesNothing(t *testing.T) {
 	a := oneNode(t)
 	a.do("PUT /v1/kv/big", strings.Repeat("v", mebibyte))
