@@ -42,6 +42,16 @@ func TestLockLendsTheTerminal(t *testing.T) {
 	p.exits(0)
 }
 
+// The kernel sends these signals to a whole background group, when a pager in it
+// uses the terminal.
+func TestAPagerCannotStopTheWrapper(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	wrapper := sh.command(`exec latchkey lock l -- sh -c 'kill -TTIN $PPID; kill -TTOU $PPID'`)
+	wrapper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // An orphaned group is never stopped.
+	check(t, wrapper.Run())
+}
+
 func TestTerminalOutput(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, testcluster.Start(t, 1).URL(0))

@@ -32,6 +32,11 @@ func startJob(command *exec.Cmd) (*job, error) {
 	// Ctrl-Z would stop either the renewals or the job, and leave the other going.
 	// The job inherits this.
 	signal.Ignore(syscall.SIGTSTP)
+	// A pager later in the pipeline shares this process's group, which goes to the
+	// background. Its use of the terminal must not stop the renewals. The job must not
+	// inherit that, so until it has started the signals are caught, not ignored.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTTIN, syscall.SIGTTOU)
+	defer signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 
 	started := make(chan error)
 	go func() {
@@ -47,9 +52,6 @@ func startJob(command *exec.Cmd) (*job, error) {
 		j.returnTerminal()
 		return nil, err
 	}
-	// A pager later in the pipeline shares this process's group, which is now in the
-	// background. Its use of the terminal must not stop the renewals.
-	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 	return j, nil
 }
 
