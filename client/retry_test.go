@@ -164,3 +164,11 @@ func TestTheContextsCauseIsNotTheOutcome(t *testing.T) {
 	wantError(t, err, client.ErrOutcomeUnknown)
 	equal(t, errors.Is(err, client.ErrNotApplied), false)
 }
+
+func TestARosterChangeRefusedOnItsRepeatMayYetSucceed(t *testing.T) {
+	t.Parallel()
+	ctx, refusing := bounded(t), mock(t, refuse(409, "membership_refused"))
+	wantError(t, errorOf(connect(t, mock(t, hangUp), refusing).AddMember(ctx, 4)), client.ErrOutcomeUnknown)
+	wantError(t, errorOf(connect(t, mock(t, hangUp), refusing).RemoveMember(ctx, 4)), client.ErrOutcomeUnknown)
+	wantError(t, errorOf(connect(t, refusing).AddMember(ctx, 4)), client.ErrMembershipRefused)
+}

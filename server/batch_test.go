@@ -137,6 +137,16 @@ func TestAGrantThatABatchCannotDeliverIsReleased(t *testing.T) {
 	a.with("Idempotency-Key", "key").do(acquire).is(409, "lock_lost") // So it had been granted.
 }
 
+func TestAnUnreadBatchKeepsNoRequestOut(t *testing.T) {
+	a := limitedNode(t, "requests", 1)
+	a.do("PUT /v1/kv/big", strings.Repeat("v", mebibyte))
+	response, err := a.open(t.Context(), "POST /v1/batch", strings.NewReader(strings.Repeat(frame("GET /v1/kv/big", ""), 1024)))
+	must(t, err)
+	defer response.Body.Close()
+	a.do("PUT /v1/kv/a").is(201)
+	equal(t, "batches in flight", a.inUse("batches"), 1)
+}
+
 func TestABatchReadsAValueOnlyWhenItCanBeSent(t *testing.T) {
 	a := oneNode(t)
 	for _, fetch := range []string{frame("GET /v1/kv/big", ""), frame("POST /v1/txn", `{"then":[{"op":"get","key":"big"}]}`)} {

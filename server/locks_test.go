@@ -75,3 +75,14 @@ func TestLocksAreListedInPages(t *testing.T) {
 		t.Fatalf("the pages are %+v and %+v", first, rest)
 	}
 }
+
+func TestALockRequestWithABodyIsRefused(t *testing.T) {
+	a := oneNode(t)
+	token := a.do("POST /v1/locks/held?ttl=1h").is(200).field("token")
+	for _, line := range []string{"POST /v1/locks/free", "PUT /v1/locks/held?token=" + token, "DELETE /v1/locks/held?token=" + token} {
+		a.do(line, "ttl=5m").is(400, "takes no body")
+		a.batch(frame(line, "ttl=5m"))[0].is(400, "takes no body")
+	}
+	a.do("GET /v1/locks/free").is(404)
+	a.do("GET /v1/locks/held").is(200)
+}

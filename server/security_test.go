@@ -108,6 +108,13 @@ func TestAReadOnlyTokenWritesNothing(t *testing.T) {
 	equal(t, "the store's revision", reader.do("GET /v1/kv").revision(), revision)
 }
 
+func TestOnlyAnUnlimitedTokenSeesTheDigest(t *testing.T) {
+	a := oneNode(t, withTokens)
+	for token, sees := range map[string]bool{rootToken: true, appToken: false, readerToken: false} {
+		equal(t, token+" sees the digest", a.as(token).do("GET /v1/status").is(200).field("digest") != "", sees)
+	}
+}
+
 func TestEachPrefixHasItsOwnIdempotencyKeys(t *testing.T) {
 	keyed := oneNode(t, withTokens).with("Idempotency-Key", "shared")
 	keyed.as(webToken).do("POST /v1/kv/web/n?add=1").is(200)

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -29,6 +30,13 @@ func TestEachErrorSaysWhetherTheWriteMayHaveHappened(t *testing.T) {
 		if got := ProblemOf(err).Code; got != want {
 			t.Errorf("%v: got %v; want %v", err, got, want)
 		}
+	}
+}
+
+func TestFullReceiptsAskForARetry(t *testing.T) {
+	op := Operation{Kind: Txn}
+	if got := op.Answer(&command.Answer{Refusal: command.ReceiptsFull}, nil, nil); got.Code != Overloaded || got.Decided {
+		t.Errorf("got %d %s; want an undecided 429", got.Status, got.Body)
 	}
 }
 
