@@ -26,11 +26,11 @@ const watchdog = `window.faults = [];
 
 // A tab is a browser of its own. Its test fails if the page has had a fault.
 type tab struct {
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 }
 
-func open(t *testing.T, url string) *tab {
+func open(t testing.TB, url string) *tab {
 	t.Helper()
 	chromium, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("CI") == "true" {
@@ -167,7 +167,7 @@ func (a api) try(line, body string) (int, string, error) {
 	return response.StatusCode, string(answer), err
 }
 
-func (a api) do(t *testing.T, line, body string) string {
+func (a api) do(t testing.TB, line, body string) string {
 	t.Helper()
 	status, answer, err := a.try(line, body)
 	if err != nil || status >= http.StatusMultipleChoices {
@@ -176,7 +176,7 @@ func (a api) do(t *testing.T, line, body string) string {
 	return answer
 }
 
-func (a api) holds(t *testing.T, escapedKey, want string) {
+func (a api) holds(t testing.TB, escapedKey, want string) {
 	t.Helper()
 	if got := a.do(t, "GET /v1/kv/"+escapedKey, ""); got != want {
 		t.Fatalf("%s holds %.80q; want %.80q", escapedKey, got, want)

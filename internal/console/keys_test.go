@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"context"
 	"fmt"
 	"net/url"
 	"os"
@@ -172,29 +173,32 @@ func putMany(first int) string {
 	return `{"then":[` + strings.Join(puts, ",") + `]}`
 }
 
-func TestAHundredThousandKeysArePagedUnderLoad(t *testing.T) {
-	b, node := openKeys(t)
+func (a api) putAHundredThousand(t testing.TB) {
 	for first := 0; first < 100_000; first += 125 {
-		node.do(t, "POST /v1/txn", putMany(first))
+		a.do(t, "POST /v1/txn", putMany(first))
 	}
+}
+
+// overwrite writes the first 500 keys at full speed, until rest is called or its
+// time is up.
+func (a api) overwrite(limit time.Duration) (rest func()) {
+	ctx, stop := context.WithTimeout(context.Background(), limit)
 	var load sync.WaitGroup
-	stop := make(chan struct{})
-	rest := sync.OnceFunc(func() { close(stop); load.Wait() })
-	defer rest()
 	for writer := range 4 {
 		load.Go(func() {
-			for body, limit := putMany(125*writer), time.After(patience); ; {
-				select {
-				case <-stop:
-					return
-				case <-limit:
-					return
-				default:
-					_, _, _ = node.try("POST /v1/txn", body) // Refusals are part of a full load.
-				}
+			for body := putMany(125 * writer); ctx.Err() == nil; {
+				_, _, _ = a.try("POST /v1/txn", body) // Refusals are part of a full load.
 			}
 		})
 	}
+	return func() { stop(); load.Wait() }
+}
+
+func TestAHundredThousandKeysArePagedUnderLoad(t *testing.T) {
+	b, node := openKeys(t)
+	node.putAHundredThousand(t)
+	rest := node.overwrite(patience)
+	defer rest()
 	b.sees("#feed-state", "Busy")
 	b.click("#keys-view .next")
 	b.sees("#keys tr:first-child", "k/000050")
