@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
+	"testing"
 )
 
 const (
@@ -64,16 +66,28 @@ func (bank) audit(l *load, n *node) (books []account, ok bool) {
 	if !a.decided() {
 		return nil, false
 	}
+	books, err := balancedBooks(a)
+	if err != nil {
+		l.t.Errorf("node %d: %v", n.ID, err)
+	}
+	return books, err == nil
+}
+
+// balancedBooks returns the accounts in a listing, if it has them all and all the money.
+func balancedBooks(listing answer) (books []account, err error) {
 	sum := 0
-	for _, item := range a.json().Items {
-		balance, _ := strconv.Atoi(item.Value) // Nonsense spoils the sum.
+	for _, item := range listing.json().Items {
+		balance, err := strconv.Atoi(item.Value)
+		if err != nil {
+			return nil, fmt.Errorf("%w: %s: %w", errUnbalanced, item.Key, err)
+		}
 		books, sum = append(books, account{item.Key, balance, item.Revision}), sum+balance
 	}
 	if len(books) != accounts || sum != accounts*openingBalance {
-		l.t.Errorf("the accounts on node %d add up to %d, not %d: %v", n.ID, sum, accounts*openingBalance, a)
-		return nil, false
+		return nil, fmt.Errorf("%w: %d accounts hold %d, and %d opened with %d: %v",
+			errUnbalanced, len(books), sum, accounts, accounts*openingBalance, listing)
 	}
-	return books, true
+	return books, nil
 }
 
 func (b bank) check(l *load) {
@@ -81,5 +95,25 @@ func (b bank) check(l *load) {
 		if _, ok := b.audit(l, n); !ok {
 			l.t.Errorf("node %d failed the last audit", n.ID)
 		}
+	}
+}
+
+func TestVerdictOnTransfers(t *testing.T) {
+	for name, test := range map[string]struct {
+		balances string
+		want     error
+	}{
+		"a whole transfer":            {"93 107 100 100 100", nil},
+		"a debit without its credit":  {"93 100 100 100 100", errUnbalanced},
+		"a credit without its debit":  {"100 107 100 100 100", errUnbalanced},
+		"an empty account is missing": {"200 100 100 100", errUnbalanced},
+		"an empty account is garbled": {"200 100 100 100 ?", errUnbalanced},
+	} {
+		var items []string
+		for i, balance := range strings.Fields(test.balances) {
+			items = append(items, fmt.Sprintf(`{"key": "bank/%d", "value": %q}`, i, balance))
+		}
+		_, err := balancedBooks(answer{body: `{"items": [` + strings.Join(items, ",") + `]}`})
+		wantVerdict(t, name, err, test.want)
 	}
 }

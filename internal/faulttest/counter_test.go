@@ -4,11 +4,13 @@ package faulttest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"testing"
 
 	"github.com/latchkey-kv/latchkey/client"
 )
@@ -46,15 +48,38 @@ func (c *counter) start(l *load) {
 }
 
 func (c *counter) check(l *load) {
-	for i, sum := range slices.Sorted(slices.Values(c.sums.entries)) {
-		if sum != int64(i+1) {
-			l.t.Fatalf("increment %d of %d was answered %d", i+1, len(c.sums.entries), sum)
-		}
-	}
 	item, err := l.connect(l.Nodes...).Get(l.t.Context(), "counter")
 	must(l.t, err)
-	if string(item.Value) != strconv.Itoa(len(c.sums.entries)) {
-		l.t.Errorf("the counter is %s after %d increments", item.Value, len(c.sums.entries))
+	must(l.t, checkIncrements(c.sums.entries, string(item.Value)))
+}
+
+// checkIncrements judges a counter by what each acknowledged increment made of
+// it, and by its final value.
+func checkIncrements(sums []int64, final string) error {
+	for i, sum := range slices.Sorted(slices.Values(sums)) {
+		if sum != int64(i+1) {
+			return fmt.Errorf("%w: increment %d of %d gave %d", errMiscounted, i+1, len(sums), sum)
+		}
+	}
+	if final != strconv.Itoa(len(sums)) {
+		return fmt.Errorf("%w: the counter is %q after %d increments", errMiscounted, final, len(sums))
+	}
+	return nil
+}
+
+func TestVerdictOnIncrements(t *testing.T) {
+	for name, test := range map[string]struct {
+		sums  []int64
+		final string
+		want  error
+	}{
+		"answers out of order":           {[]int64{2, 1, 3}, "3", nil},
+		"two increments of one value":    {[]int64{1, 2, 2}, "2", errMiscounted},
+		"one repeated, and another lost": {[]int64{1, 3, 3}, "3", errMiscounted},
+		"the last one lost":              {[]int64{1, 2, 3}, "2", errMiscounted},
+		"a refused one applied":          {[]int64{1, 2}, "3", errMiscounted},
+	} {
+		wantVerdict(t, name, checkIncrements(test.sums, test.final), test.want)
 	}
 }
 
@@ -106,19 +131,49 @@ func (w *watchers) write(l *load, cl *client.Client) bool {
 }
 
 func (w *watchers) check(l *load) {
-	want := slices.SortedFunc(slices.Values(w.applied.entries), func(a, b update) int { return cmp.Compare(a.revision, b.revision) })
-	for i, journal := range w.seen {
+	for i, seen := range w.seen {
 		eventually(l.t, func() error {
-			seen := journal.snapshot()
-			for j, u := range seen {
-				if j >= len(want) || u != want[j] {
-					l.t.Fatalf("watcher %d saw %v as update %d, where the history goes on with %v", i, u, j, want[j:min(j+3, len(want))])
-				}
+			err := checkWatched(seen.snapshot(), w.applied.entries)
+			if err == nil {
+				return nil
 			}
-			if len(seen) < len(want) {
-				return fmt.Errorf("watcher %d has seen %d of %d updates", i, len(seen), len(want))
+			if !errors.Is(err, errBehind) {
+				l.t.Fatalf("watcher %d: %v", i, err)
 			}
-			return nil
+			return fmt.Errorf("watcher %d: %w", i, err)
 		})
+	}
+}
+
+// checkWatched compares what a watcher saw with the acknowledged updates, which
+// may be in any order. Only errBehind can mend with time.
+func checkWatched(seen, applied []update) error {
+	want := slices.SortedFunc(slices.Values(applied), func(a, b update) int { return cmp.Compare(a.revision, b.revision) })
+	for i, u := range seen {
+		if i >= len(want) || u != want[i] {
+			return fmt.Errorf("%w: it saw %v as update %d, in place of %v", errWrongHistory, u, i, want[i:min(i+3, len(want))])
+		}
+	}
+	if len(seen) < len(want) {
+		return fmt.Errorf("%w: it has seen %d of %d updates", errBehind, len(seen), len(want))
+	}
+	return nil
+}
+
+func TestVerdictOnWatchers(t *testing.T) {
+	a, b, c := update{32, "x", "a"}, update{65, "y", "b"}, update{96, "x", "c"}
+	for name, test := range map[string]struct {
+		seen []update
+		want error
+	}{
+		"the applied history":      {[]update{a, b, c}, nil},
+		"all but its end":          {[]update{a, b}, errBehind},
+		"a gap":                    {[]update{a, c}, errWrongHistory},
+		"a repeat":                 {[]update{a, b, b, c}, errWrongHistory},
+		"another order":            {[]update{b, a, c}, errWrongHistory},
+		"another value":            {[]update{a, b, {96, "x", "d"}}, errWrongHistory},
+		"an unacknowledged update": {[]update{a, b, c, {128, "x", "d"}}, errWrongHistory},
+	} {
+		wantVerdict(t, name, checkWatched(test.seen, []update{c, a, b}), test.want)
 	}
 }

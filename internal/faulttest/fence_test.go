@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync/atomic"
+	"testing"
 	"time"
 )
 
@@ -22,10 +23,10 @@ const (
 // fence keeps a counter by plain read and fenced write, under a lock whose holders
 // now and then sleep until it has passed to another.
 type fence struct {
-	grants     journal[grant]
-	granted    atomic.Int64
-	increments atomic.Int64
-	fencedOff  atomic.Int64
+	grants    journal[grant]
+	granted   atomic.Int64
+	sums      journal[int64]
+	fencedOff atomic.Int64
 	// dozing is set while one holder oversleeps, so that another is left to succeed it.
 	dozing atomic.Bool
 }
@@ -57,20 +58,39 @@ func (f *fence) increment(l *load, nodes []*node) bool {
 	superseded := f.granted.Add(1)%oversleepEvery == 0 && f.oversleep(l, g)
 
 	write := request{method: "PUT", path: fmt.Sprint("/v1/kv/fenced?lock=fence&token=", g.token), body: strconv.Itoa(count + 1)}
-	switch a := write.settle(nodes...); {
-	case a.ok() && superseded:
-		l.t.Errorf("token %d wrote after a higher one had been granted", g.token)
-	case a.ok():
-		f.increments.Add(1)
-		return true
-	case a.json().Code != "lock_lost":
+	a := write.settle(nodes...)
+	if !a.ok() && a.json().Code != "lock_lost" {
 		l.unexpected(write, a)
-	case l.now()-g.asked < earliestExpiry:
-		l.t.Errorf("token %d was lost within %v of asking for it, with a TTL of %v", g.token, l.now()-g.asked, shortTTL)
+		return false
+	}
+	switch err := checkFencedWrite(fencedWrite{grant: g, superseded: superseded, accepted: a.ok(), answered: l.now()}); {
+	case err != nil:
+		l.t.Errorf("token %d: %v", g.token, err)
+	case a.ok():
+		f.sums.add(int64(count + 1))
+		return true
 	case superseded:
 		f.fencedOff.Add(1)
 	}
 	return false
+}
+
+// A fencedWrite was either accepted, or refused because its lock was lost.
+type fencedWrite struct {
+	grant
+	// superseded means that a higher token was granted before it was sent.
+	superseded, accepted bool
+	answered             time.Duration
+}
+
+func checkFencedWrite(w fencedWrite) error {
+	switch {
+	case !w.accepted:
+		return checkLifetime(w.asked, w.answered)
+	case w.superseded:
+		return errNotFenced
+	}
+	return nil
 }
 
 func (f *fence) acquire(l *load, n *node) (g grant, ok bool) {
@@ -103,20 +123,61 @@ func (f *fence) oversleep(l *load, g grant) bool {
 }
 
 func (f *fence) check(l *load) {
-	for i, a := range f.grants.entries {
-		for j, b := range f.grants.entries {
-			if i != j && a.token == b.token || a.given < b.asked && a.token > b.token {
-				l.t.Fatalf("tokens did not rise from grant %+v to grant %+v", a, b)
-			}
-		}
-	}
+	must(l.t, checkTokens(f.grants.entries))
 	if f.fencedOff.Load() == 0 {
 		l.t.Error("no holder overslept, so the fence was never tried")
 	}
 	for _, n := range l.targets {
-		l.checkValue(n, "fenced", fmt.Sprint(f.increments.Load()))
+		final := request{method: "GET", path: "/v1/kv/fenced"}.settle(n)
+		if err := checkIncrements(f.sums.entries, final.body); err != nil {
+			l.t.Errorf("the fenced counter on node %d: %v", n.ID, err)
+		}
 	}
-	l.t.Logf("%d fenced increments; %d holders overslept and were refused", f.increments.Load(), f.fencedOff.Load())
+	l.t.Logf("%d fenced increments; %d holders overslept and were refused", len(f.sums.entries), f.fencedOff.Load())
+}
+
+// checkTokens requires tokens to differ, and to rise between grants that do not overlap.
+func checkTokens(grants []grant) error {
+	for i, a := range grants {
+		for j, b := range grants {
+			if i != j && a.token == b.token || a.given < b.asked && a.token > b.token {
+				return fmt.Errorf("%w from grant %+v to grant %+v", errTokenOrder, a, b)
+			}
+		}
+	}
+	return nil
+}
+
+func TestVerdictOnTokens(t *testing.T) {
+	first := grant{token: 64, asked: 1, given: 3}
+	for name, test := range map[string]struct {
+		second grant
+		want   error
+	}{
+		"a higher token later":       {grant{token: 96, asked: 4, given: 5}, nil},
+		"a lower token meanwhile":    {grant{token: 32, asked: 2, given: 5}, nil},
+		"a lower token later":        {grant{token: 32, asked: 4, given: 5}, errTokenOrder},
+		"one token for two requests": {grant{token: 64, asked: 2, given: 5}, errTokenOrder},
+	} {
+		wantVerdict(t, name, checkTokens([]grant{test.second, first}), test.want)
+	}
+}
+
+func TestVerdictOnFencedWrites(t *testing.T) {
+	// The TTL may have begun at any time between asked and given.
+	g := grant{asked: time.Second, given: time.Second + shortTTL/4}
+	early, late := g.asked+shortTTL/2, g.asked+shortTTL
+	for name, test := range map[string]struct {
+		write fencedWrite
+		want  error
+	}{
+		"the holder writes":              {fencedWrite{grant: g, accepted: true, answered: early}, nil},
+		"a superseded holder is refused": {fencedWrite{grant: g, superseded: true, answered: late}, nil},
+		"a superseded holder writes":     {fencedWrite{grant: g, superseded: true, accepted: true, answered: late}, errNotFenced},
+		"a lock is lost within its TTL":  {fencedWrite{grant: g, answered: early}, errEarlyExpiry},
+	} {
+		wantVerdict(t, name, checkFencedWrite(test.write), test.want)
+	}
 }
 
 // expiries puts keys with a TTL, and polls all nodes until each key is gone.
@@ -136,8 +197,8 @@ func (e *expiries) time(l *load, n *node) bool {
 	}
 	for ; l.running.Err() == nil && !l.t.Failed(); time.Sleep(2 * pace) {
 		if (request{method: "GET", path: path, timeout: readTimeout}).send(l.anyNode()).status == http.StatusNotFound {
-			if life := l.now() - began; life < earliestExpiry {
-				l.t.Errorf("%s was gone within %v, with a TTL of %v", path, life, shortTTL)
+			if err := checkLifetime(began, l.now()); err != nil {
+				l.t.Errorf("%s: %v", path, err)
 			}
 			return true
 		}
@@ -153,4 +214,27 @@ func (e *expiries) check(l *load) {
 		}
 		return nil
 	})
+}
+
+// checkLifetime judges a key or a lock by when it was asked for, and when it was
+// known to be gone.
+func checkLifetime(asked, gone time.Duration) error {
+	if life := gone - asked; life < earliestExpiry {
+		return fmt.Errorf("%w: within %v, and not %v", errEarlyExpiry, life, shortTTL)
+	}
+	return nil
+}
+
+func TestVerdictOnLifetimes(t *testing.T) {
+	const asked = time.Second
+	for name, test := range map[string]struct {
+		life time.Duration
+		want error
+	}{
+		"prolonged by an election": {3 * shortTTL, nil},
+		"1% short, through drift":  {shortTTL * 99 / 100, nil},
+		"2% short":                 {shortTTL * 98 / 100, errEarlyExpiry},
+	} {
+		wantVerdict(t, name, checkLifetime(asked, asked+test.life), test.want)
+	}
 }

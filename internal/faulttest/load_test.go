@@ -4,6 +4,7 @@ package faulttest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -130,6 +131,26 @@ func (l *load) from(i int) []*node {
 // unexpected fails the test for an answer that the API does not allow.
 func (l *load) unexpected(r request, a answer) {
 	l.t.Errorf("%s %s %.200s: unexpected answer: %v", r.method, r.path, r.body, a)
+}
+
+// The faults that verdicts name. A verdict is a function of the evidence alone, so
+// that a test can show it a history that the binary never produces.
+var (
+	errUnbalanced   = errors.New("the books do not balance")
+	errMiscounted   = errors.New("an increment was lost or repeated")
+	errTokenOrder   = errors.New("tokens did not rise")
+	errNotFenced    = errors.New("a superseded holder wrote")
+	errEarlyExpiry  = errors.New("a TTL ended early")
+	errWrongHistory = errors.New("a watcher left the applied history")
+	errBehind       = errors.New("a watcher is behind")
+)
+
+// wantVerdict requires a verdict to name a fault or, for nil, to find none.
+func wantVerdict(t *testing.T, history string, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Errorf("%s: the verdict is %v, want %v", history, got, want)
+	}
 }
 
 // A journal collects what workers saw.
