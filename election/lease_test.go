@@ -1,0 +1,62 @@
+package election
+
+import (
+	"testing"
+	"time"
+)
+
+// longLease outlasts the time that it takes to notice a silent node.
+const longLease = 3 * time.Second
+
+// leasedWorld returns a view of three in which node 1 holds a lease.
+func leasedWorld(t *testing.T) *world {
+	w := newWorld(t, 3)
+	for _, h := range w.hosts {
+		h.vote.Lease = longLease
+	}
+	w.start(1, 2, 3)
+	w.until("node 1 to hold a lease", func() bool { return w.host(1).elector.LeaseUntil() > w.now })
+	return w
+}
+
+func TestViewWaitsOutLeaseOfOutsider(t *testing.T) {
+	for name, meanwhile := range map[string]func(*world){
+		"its granters remember it": func(*world) {},
+		"its granters restart": func(w *world) {
+			w.crash(2, 3)
+			w.start(2, 3)
+		},
+		"its granters turn leases off, install that, and restart": func(w *world) {
+			for _, h := range w.hosts[1:] {
+				h.vote.Lease = 0
+				h.elector.SetSettings(h.vote)
+			}
+			w.until("the install", func() bool { return w.host(2).state.View.Lease == 0 && w.host(3).state.View.Lease == 0 })
+			w.crash(2, 3)
+			w.start(2, 3)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := leasedWorld(t)
+			w.cuts = []link{{1, 2}, {1, 3}}
+			// Were node 1 paused now, it would trust its lease until then.
+			leaseEnd := w.host(1).elector.LeaseUntil()
+			meanwhile(w)
+			if w.untilView(2, 3); w.now < leaseEnd {
+				t.Errorf("the view began with %v of node 1's lease left", leaseEnd.Since(w.now))
+			}
+		})
+	}
+}
+
+func TestViewDoesNotWaitForLeaseThatWasGivenUp(t *testing.T) {
+	w := leasedWorld(t)
+	leaseEnd := w.host(1).elector.LeaseUntil()
+	w.host(1).elector.Leave()
+	if until := w.host(1).elector.LeaseUntil(); until > w.now {
+		t.Errorf("node 1 has left, with %v of its lease", until.Since(w.now))
+	}
+	if w.untilView(2, 3); w.now >= leaseEnd {
+		t.Error("the view waited for the lease of a node that had left")
+	}
+}
