@@ -42,21 +42,24 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 	s.checkpoint()
 	for _, space := range spaces {
 		if space != kv.Data {
-			s.take(s.activeKeys(space.Key("")))
+			s.take(s.activeKeys(space.Key(""), 0))
 		}
 	}
 	s.freshBytes = 0
 	return &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing}
 }
 
-// activeKeys lists the active overlay's keys in one space, starting at from.
-func (s *state) activeKeys(from kv.Key) []kv.Key {
+// activeKeys lists the active overlay's keys in one space, starting at from,
+// whose entries have at least the given size.
+func (s *state) activeKeys(from kv.Key, minBytes int) []kv.Key {
 	s.listed = s.listed[:0]
-	s.active.Ascend(from, func(k kv.Key, _ entry) bool {
+	s.active.Ascend(from, func(k kv.Key, e entry) bool {
 		if k.Space() != from.Space() {
 			return false
 		}
-		s.listed = append(s.listed, k)
+		if len(e) >= minBytes {
+			s.listed = append(s.listed, k)
+		}
 		return true
 	})
 	return s.listed

@@ -6,6 +6,10 @@ import "github.com/latchkey-kv/latchkey/internal/kv"
 // longer lap has more keys share each page, and holds more of them in memory.
 const lapFlushes = 16
 
+// pageBytes is the size at which a record has no page to share, and so does not
+// wait for its range.
+const pageBytes = 4 << 10
+
 // A lap moves users' records to the disk, one range of keys in each flush.
 //
 // bbolt writes a whole page for each changed key, and holds all of them in
@@ -27,7 +31,8 @@ func (s *state) takeRange(least int) {
 	if l.left == 0 || least == 0 {
 		*l = lap{began: s.applied, next: kv.Data.Key(""), left: lapFlushes}
 	}
-	ahead := s.activeKeys(l.next)
+	s.take(s.activeKeys(kv.Data.Key(""), pageBytes))
+	ahead := s.activeKeys(l.next, 0)
 	if share := max(len(ahead)/l.left, least); least > 0 && share < len(ahead) {
 		s.take(ahead[:share])
 		l.next, l.left = ahead[share], l.left-1

@@ -19,6 +19,7 @@ type meta struct {
 	// settled is the revision up to which the disk has all users' records. Later
 	// changes to them may be only in the history.
 	settled kv.Revision
+	lap     lap
 	// floor is the lowest revision after which the history is whole.
 	floor kv.Revision
 	// forgotten is the revision up to which receipts have been dropped.
@@ -33,6 +34,9 @@ type meta struct {
 func (m *meta) code(c *codec.Coder) {
 	codec.Uint(c, &m.applied)
 	codec.Uint(c, &m.settled)
+	codec.Uint(c, &m.lap.began)
+	codec.String(c, &m.lap.next)
+	codec.Int(c, &m.lap.left)
 	codec.Uint(c, &m.floor)
 	codec.Uint(c, &m.forgotten)
 	codec.Uint(c, &m.digest)

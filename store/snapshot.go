@@ -45,7 +45,7 @@ func (c *Cut) write(w io.Writer, m meta) error {
 	if _, err := w.Write(snapshotFormat.Encode(snapshotHeader{Revision: m.applied})); err != nil {
 		return err
 	}
-	m.settled = m.applied // The layers are written as one.
+	m.settled, m.lap = m.applied, lap{} // The layers are written as one.
 	sum := xxhash.New()
 	out := bufio.NewWriterSize(io.MultiWriter(w, sum), 256<<10)
 	field := func(b []byte) error {
@@ -132,7 +132,7 @@ func (src Source) skip(e entry, by kv.Revision) (entry, error) {
 		return nil, fmt.Errorf("skipping %d revisions from %d leaves too few below 2^53; skip fewer", by, m.applied)
 	}
 	m.applied += by
-	m.settled, m.floor = m.applied, m.applied
+	m.settled, m.lap, m.floor = m.applied, lap{}, m.applied
 	return m.entry(), nil
 }
 

@@ -31,7 +31,6 @@ type state struct {
 	closed bool
 	// freshBytes is roughly what the active overlay has gained since the last flush began.
 	freshBytes int
-	lap        lap
 
 	history  journal
 	receipts receipts

@@ -146,3 +146,29 @@ func TestALapEndsWhateverIsWritten(t *testing.T) {
 		t.Errorf("two idle laps left %d entries in the overlay", f.active.Len())
 	}
 }
+
+func TestALapGoesOnAfterARestart(t *testing.T) {
+	f := newFixture(t)
+	for i := range 10 * lapFlushes {
+		f.put(fmt.Sprint(i), kv.Record{})
+	}
+	for range lapFlushes {
+		f.flush(Retention{Above: 1})
+		f.reopen()
+	}
+	if !f.Usage().Settled {
+		t.Errorf("the disk's records are at %d of %d", f.settled, f.applied)
+	}
+}
+
+func TestLargeRecordsDoNotWaitForTheirRange(t *testing.T) {
+	f := newFixture(t)
+	for i := range 10 * lapFlushes {
+		f.put(fmt.Sprint(i), kv.Record{})
+	}
+	f.put("large", kv.Record{Value: make([]byte, pageBytes)})
+	f.flush(Retention{Above: 1})
+	if _, waits := f.active.Get(kv.Data.Key("large")); waits || f.active.Len() == 0 {
+		t.Errorf("%d records wait; the large one: %v", f.active.Len(), waits)
+	}
+}
