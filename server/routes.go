@@ -90,7 +90,7 @@ func (s *Server) discardBody(c *gin.Context) {
 	}
 	err := http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(discardTimeout))
 	// If much is left after this, the connection is closed.
-	for read := 0; err == nil && read < maxDiscardBytes && s.limits.discards.AllowN(time.Now(), pieceBytes); read += pieceBytes {
+	for read := 0; err == nil && read < maxDiscardBytes && (read == 0 || s.limits.discards.AllowN(time.Now(), pieceBytes)); read += pieceBytes {
 		_, err = io.CopyN(io.Discard, r.Body, pieceBytes)
 	}
 }

@@ -81,10 +81,8 @@ func (w Write) WithKey(key string) Write {
 // Keyed reports whether w has an idempotency key.
 func (w *Write) Keyed() bool { return w.ID != kv.RequestID{} }
 
-// Bulky reports whether w brings more than a few pages of values.
-func (w *Write) Bulky() bool {
-	const smallBytes = 8 << 10
-	size := 0
+// ValueBytes returns the size of the values that w brings.
+func (w *Write) ValueBytes() (size int) {
 	switch c := w.Command.(type) {
 	case *Single:
 		size = len(c.Value)
@@ -95,7 +93,7 @@ func (w *Write) Bulky() bool {
 			}
 		}
 	}
-	return size > smallBytes
+	return size
 }
 
 // Stripes appends the stripes that w must hold to dst, in ascending order.

@@ -7,14 +7,9 @@ import (
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
-const (
-	// maxUnappliedBytes bounds an origin's pending updates. It is far below what a
-	// link can queue, so that a burst of clients waits and does not end the view.
-	maxUnappliedBytes = 4 << 20
-	// maxBulkBytes is the part of that which bulky writes may fill. So a renewal
-	// never waits behind a queue of them, nor a heartbeat behind many on the link.
-	maxBulkBytes = 1 << 20
-)
+// maxUnappliedBytes bounds an origin's pending updates. It is far below what a
+// link can queue, so that a burst of clients waits and does not end the view.
+const maxUnappliedBytes = 4 << 20
 
 // speculated is what a pending update of this node will leave under a key.
 type speculated struct {
@@ -43,11 +38,11 @@ func (f *foresight) Record(k kv.Key) kv.Record {
 
 // decide decides, in order of readiness, the writes that have nothing to wait for.
 func (r *Replica) decide(s *session) {
-	waiting, backlog := 0, s.order.backlog()
+	waiting, backlogged := 0, s.order.backlogged()
 	for i := 0; i < len(s.deciding); i++ { // An answer may start another write.
 		switch w := s.deciding[i]; {
 		case w.state != deciding:
-		case w.after > r.applied || !s.hasRoom(w, backlog) || r.err != nil:
+		case w.after > r.applied || backlogged || s.unapplied >= maxUnappliedBytes || r.err != nil:
 			s.deciding[waiting] = w
 			waiting++
 		default:
@@ -56,21 +51,6 @@ func (r *Replica) decide(s *session) {
 	}
 	clear(s.deciding[waiting:])
 	s.deciding = s.deciding[:waiting]
-}
-
-func (s *session) hasRoom(w *Write, backlog wire.Backlog) bool {
-	if w.bulky && (backlog >= wire.BacklogHalf || s.bulk >= maxBulkBytes) {
-		return false
-	}
-	return backlog < wire.BacklogFull && s.unapplied < maxUnappliedBytes
-}
-
-// count adds a sent write to the pending bytes, or takes it off.
-func (s *session) count(w *Write, sign int) {
-	size := sign * len(w.update.Encoded())
-	if s.unapplied += size; w.bulky {
-		s.bulk += size
-	}
 }
 
 func (r *Replica) decideOne(s *session, w *Write) {
@@ -92,6 +72,11 @@ func (r *Replica) decideOne(s *session, w *Write) {
 	case d.Update == nil:
 		r.unlock(s, w)
 		r.reply(w, w.answer, nil)
+	// Its receipt holds the values that it read, so it is bulky after all.
+	case w.room == 0 && len(d.Update.Receipt.Answer) > smallBytes:
+		r.unlock(s, w)
+		w.size, w.answer = len(d.Update.Receipt.Answer), command.Answer{}
+		r.restart(w)
 	// An answer that rests on a pending update holds only if that update does.
 	// An empty update finds out.
 	case d.Writes || s.foresight.used:
@@ -124,7 +109,7 @@ func (r *Replica) sendUpdate(s *session, w *Write, u *kv.Update) {
 	u.Seal()
 	w.state, w.update, w.base = sent, u, r.applied
 	r.sent = append(r.sent, w)
-	s.count(w, 1)
+	s.unapplied += len(u.Encoded())
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
 			s.speculation[a.Key] = speculated{a.Record, u.Revision}

@@ -91,8 +91,10 @@ func (r *Replica) logCheckpoint(then func(wal.Seq)) {
 	r.makeRoom()
 	r.logCommit()
 	c := r.log.record(recordCheckpoint, then)
+	before := len(c.Buffer())
 	codec.Uint(c, &r.applied)
 	r.codeDurable(c)
+	r.log.grown += len(c.Buffer()) - before
 }
 
 func (r *Replica) makeRoom() {

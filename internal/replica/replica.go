@@ -214,6 +214,7 @@ func (r *Replica) Settle() {
 			r.keepHouse(s)
 			r.lock(s)
 			r.decide(s)
+			r.admit(s)
 			again = len(s.wanted) > 0 || len(s.effects.Grants) > 0
 		}
 		r.acknowledge(s)

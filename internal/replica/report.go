@@ -6,6 +6,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
 // A Report describes a replica for an operator.
@@ -61,7 +62,7 @@ func (r *Replica) reason() string {
 		return r.elector.Explain()
 	case !s.serves:
 		return "this node is entering or leaving the roster"
-	case s.order.backlogged() || r.diskTrouble() != diskFine:
+	case s.order.backlog() > wire.BacklogNone || r.diskTrouble() != diskFine:
 		return "the disks are not keeping up"
 	default:
 		return fmt.Sprintf("the cluster did not finish the request in %v", RequestTimeout)

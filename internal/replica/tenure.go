@@ -96,7 +96,7 @@ func (r *Replica) exit(s *session, stripe lockmgr.Stripe, t *tenure) {
 	s.spare = append(s.spare, t)
 }
 
-// unlock gives up the stripes that w holds or waits for.
+// unlock gives up the stripes that w holds or waits for, and its room.
 func (r *Replica) unlock(s *session, w *Write) {
 	if w.state == queued {
 		t := s.tenures[w.stripes[w.held]]
@@ -108,7 +108,8 @@ func (r *Replica) unlock(s *session, w *Write) {
 			r.exit(s, stripe, t)
 		}
 	}
-	w.held, w.after = 0, kv.Revision(0)
+	s.bulk.admitted -= w.room
+	w.held, w.room, w.after = 0, 0, kv.Revision(0)
 }
 
 func without[T comparable](list []T, item T) []T {

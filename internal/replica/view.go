@@ -23,15 +23,16 @@ type session struct {
 	// serves is false on a node that is entering or leaving the roster.
 	serves bool
 	order  order
+	bulk   bulk
 	locking
 
 	// deciding holds the writes that have their stripes.
 	deciding []*Write
-	// unapplied is the size of this node's pending updates, bulk that of the bulky
-	// ones, and speculation what they will write.
-	unapplied, bulk int
-	speculation     map[kv.Key]speculated
-	foresight       foresight
+	// unapplied is the size of this node's pending updates, and speculation what
+	// they will write.
+	unapplied   int
+	speculation map[kv.Key]speculated
+	foresight   foresight
 	// confirming holds the writes that turned out to be reads.
 	confirming []*Write
 	// probeAfter is the heartbeat that waiting reads need a successor of, and
@@ -103,6 +104,7 @@ func (r electoralHost) Activate(v *cluster.View) {
 		speculation: make(map[kv.Key]speculated), probeAfter: cluster.LongAgo, probed: cluster.LongAgo,
 	}
 	s.order.init(len(v.Members))
+	s.bulk.admittedAt = r.now.Add(-bulkPause)
 	s.tenures = make(map[lockmgr.Stripe]*tenure)
 	var err error
 	s.strategy, err = r.config.NewStrategy(v.Strategy, lockmgr.Group{

@@ -17,10 +17,12 @@ type Write struct {
 	Done func(command.Answer, error)
 
 	state   writeState
-	bulky   bool
 	arrived cluster.Instant
 	// prev and next link the writes that are not yet answered.
 	prev, next *Write
+
+	// size is that of its values, and room what it has of the bulky writes' share.
+	size, room int
 
 	stripes   []lockmgr.Stripe
 	oneStripe [1]lockmgr.Stripe
@@ -44,6 +46,8 @@ type writeState uint8
 const (
 	// parked writes wait for a view.
 	parked writeState = iota
+	// heldBack writes are bulky, and wait for their turn.
+	heldBack
 	// queued writes wait for a stripe.
 	queued
 	// deciding writes hold their stripes, and wait for earlier updates.
@@ -96,7 +100,7 @@ func (r *Replica) submit(w *Write) {
 		w.Done(command.Answer{}, err)
 		return
 	}
-	w.arrived, w.bulky, w.stripes = r.now, w.Bulky(), w.Stripes(w.oneStripe[:0])
+	w.arrived, w.size, w.stripes = r.now, w.ValueBytes(), w.Stripes(w.oneStripe[:0])
 	r.writes.push(w)
 	r.restart(w)
 }
@@ -118,25 +122,25 @@ func (r *Replica) refusal() error {
 func (r *Replica) restart(w *Write) {
 	w.state, w.update = parked, nil
 	if s := r.serving(); s != nil && !w.answered() {
-		r.advance(s, w)
+		r.begin(s, w)
 	}
 }
 
 // parkWrites takes from every write what it had in the view that has ended.
 func (r *Replica) parkWrites() {
 	for w := range r.writes.all {
-		if w.held, w.after = 0, 0; w.state != sent {
+		if w.held, w.room, w.after = 0, 0, 0; w.state != sent {
 			w.state = parked
 		}
 	}
 	for _, w := range r.sent {
-		w.held = 0
+		w.held, w.room = 0, 0
 	}
 }
 
 func (r *Replica) resumeWrites(s *session) {
 	for w := range r.writes.all {
-		r.advance(s, w)
+		r.begin(s, w)
 	}
 }
 
@@ -180,7 +184,7 @@ func (r *Replica) settleSent(u *kv.Update, outcome kv.Outcome) {
 	copy(r.sent[1:], r.sent[:i])
 	r.sent[0], r.sent = nil, r.sent[1:]
 	if s := r.session; s != nil {
-		s.count(w, -1)
+		s.unapplied -= len(w.update.Encoded())
 		s.unspeculate(u)
 		r.unlock(s, w)
 	}

@@ -31,9 +31,10 @@ type disk struct {
 	flushing  *store.Flush
 
 	full, hung bool
-	// slowBy is added to every request, and stuck holds those of a hung disk.
-	slowBy time.Duration
-	stuck  []func()
+	// slowBy is added to every request, and flushTime to each flush.
+	slowBy, flushTime time.Duration
+	// stuck holds the requests of a hung disk.
+	stuck []func()
 }
 
 func (w *world) newDisk() *disk {
@@ -82,7 +83,7 @@ func (d *disk) holds(u *kv.Update) bool {
 }
 
 // useDisk calls finish when the disk has got round to a request.
-func (p *process) useDisk(cost time.Duration, finish func(err error)) {
+func (p *process) useDisk(takes time.Duration, finish func(err error)) {
 	d := p.disk
 	var complete func()
 	complete = func() {
@@ -96,20 +97,20 @@ func (p *process) useDisk(cost time.Duration, finish func(err error)) {
 			finish(nil)
 		}
 	}
-	p.w.after(p.w.upTo(cost)+d.slowBy, complete)
+	p.w.after(takes+d.slowBy, complete)
 }
 
 func (d *disk) heal(w *world) {
 	for _, complete := range d.stuck {
 		w.after(w.upTo(w.diskLatency), complete)
 	}
-	d.full, d.hung, d.slowBy, d.stuck = false, false, 0, nil
+	d.full, d.hung, d.slowBy, d.flushTime, d.stuck = false, false, 0, 0, nil
 }
 
 func (p *process) Append(batch []byte) {
 	d := p.disk
 	d.appending = bytes.Clone(batch)
-	p.useDisk(p.w.diskLatency, func(err error) {
+	p.useDisk(p.w.upTo(p.w.diskLatency), func(err error) {
 		if err == nil {
 			d.log, d.appending = append(d.log, d.appending), nil
 		}
@@ -127,7 +128,7 @@ func (p *process) Trim(keep wal.Seq) {
 
 func (p *process) Flush(f *store.Flush) {
 	p.disk.flushing = f
-	p.useDisk(10*p.w.diskLatency, func(err error) {
+	p.useDisk(p.w.upTo(10*p.w.diskLatency)+p.disk.flushTime, func(err error) {
 		if p.disk.flushing = nil; err == nil {
 			p.w.must(f.Commit())
 		}
@@ -146,7 +147,7 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 		w.must(cut.WriteSnapshot(&snapshot))
 		cut.Close()
 	}
-	p.useDisk(w.spread(time.Second), func(err error) {
+	p.useDisk(w.upTo(w.spread(time.Second)), func(err error) {
 		if snapshot.Len() == 0 || !w.connectable(p.machine, source.machine) || err != nil {
 			p.input(func() { p.replica.Restored(nil, cmp.Or(err, errSnapshot)) })
 			return

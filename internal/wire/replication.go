@@ -23,9 +23,9 @@ type Backlog uint8
 // The backlogs.
 const (
 	BacklogNone Backlog = iota
-	// BacklogHalf stops the bulky writes.
+	// BacklogHalf slows the bulky writes.
 	BacklogHalf
-	// BacklogFull stops them all.
+	// BacklogFull stops all writes.
 	BacklogFull
 )
 
