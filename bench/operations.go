@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/bench/internal/load"
@@ -144,12 +145,22 @@ func (u *upkeep) measureBackup(ctx context.Context) error {
 		return err
 	}
 	u.settle(ctx)
-	start := time.Now()
-	peak, err := proc.Peak(u.cluster.PIDs()[:1], backUp)
+	// The median counts, since a virtual machine is slow to give the first one its page cache.
+	var times [5]time.Duration
+	peak, err := proc.Peak(u.cluster.PIDs()[:1], func() (err error) {
+		for i := 0; i < len(times) && err == nil; i++ {
+			start := time.Now()
+			err = backUp()
+			times[i] = time.Since(start)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	u.addChore("Backup", time.Since(start), peak)
+	log.Printf("%s: backups took %v", u.Suite, times)
+	slices.Sort(times[:])
+	u.addChore("Backup", times[len(times)/2], peak)
 
 	for range u.rounds {
 		u.measureWrites(ctx, "put-backup", func(context.Context) error {
