@@ -20,6 +20,9 @@ func fill(v reflect.Value, n *int) {
 	case *lockmgr.Message:
 		*p = lockmgr.Message{Kind: lockmgr.KindRequest, Stripe: 3, Time: 4}
 		return
+	case *Backlog:
+		*p = BacklogFull
+		return
 	case *kv.Key:
 		*p = "kkey"
 		return
