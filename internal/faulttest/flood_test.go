@@ -63,5 +63,10 @@ func BenchmarkFlood(b *testing.B) {
 	b.ReportMetric(float64(failed.Load())/seconds, "failed/s")
 	b.ReportMetric(float64(small.Load())/seconds, "small/s")
 	b.ReportMetric(slowest.Seconds()*1000, "small-max-ms")
+	var peak float64
+	for _, n := range c.Nodes {
+		peak = max(peak, c.metric(n, "go_memstats_sys_bytes")) // It counts what was given back too.
+	}
+	b.ReportMetric(peak/(1<<20), "peak-MiB")
 	c.checkIdentical(c.Nodes...)
 }
