@@ -64,7 +64,8 @@ func put(data Dataset, callers int, pick func(caller, node int) int) Workload {
 						return nil
 					}
 					stamp, err := data.read(ctx, target.Conns[(caller+1)%len(target.Conns)], key)
-					if err == nil && !slices.ContainsFunc(last, func(w write) bool { return w.key == key && w.stamp == stamp }) {
+					wrote := func(w write) bool { return w.value != nil && w.key == key && w.stamp == stamp }
+					if err == nil && !slices.ContainsFunc(last, wrote) {
 						return fmt.Errorf("%s lost an acknowledged write", data.Key(key))
 					}
 					return err
