@@ -102,9 +102,9 @@ func (r electoralHost) Activate(v *cluster.View) {
 	s := &session{
 		view: v, began: r.applied, rank: v.Rank(r.config.Self.ID), serves: slices.Contains(v.Roster.Voters, r.config.Self.Voter),
 		speculation: make(map[kv.Key]speculated), probeAfter: cluster.LongAgo, probed: cluster.LongAgo,
+		bulk: bulk{admittedAt: cluster.LongAgo},
 	}
 	s.order.init(len(v.Members))
-	s.bulk.admittedAt = r.now.Add(-bulkPause)
 	s.tenures = make(map[lockmgr.Stripe]*tenure)
 	var err error
 	s.strategy, err = r.config.NewStrategy(v.Strategy, lockmgr.Group{
