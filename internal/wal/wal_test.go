@@ -201,6 +201,8 @@ func TestATornBatchIsDroppedWhicheverSectorsLanded(t *testing.T) {
 func (f *fixture) churn() {
 	for range 300 {
 		f.append(1000)
+		// Wait for the spare, or it is chance whether it finds a trimmed segment to take.
+		f.spare <- <-f.spare
 		must(f.t, f.Trim(Seq(len(f.acked))))
 	}
 }
