@@ -111,6 +111,32 @@ func TestALockIsReleasedOnlyAfterConfirming(t *testing.T) {
 	b.sees(".empty", "No lock is held")
 }
 
+// The browser tells of a dialog's closing a frame late. On a busy machine, the next
+// question is open by then.
+func TestAnAnswerCountsForItsOwnQuestion(t *testing.T) {
+	t.Parallel()
+	node := api(testcluster.Start(t, 1).URL(0))
+	for _, name := range []string{"agreed", "cancelled", "escaped", "last"} {
+		node.do(t, "POST /v1/locks/"+name+"?ttl=1h", "")
+	}
+	b := open(t, string(node)+"/#locks")
+	b.counts("#locks tr", 4)
+	b.eval(`((find) => {
+		window.closings = 0;
+		find("#confirm").addEventListener("close", () => closings++);
+		find("[data-id=agreed] button").click();
+		find("#agree").click();
+		find("[data-id=cancelled] button").click();
+		find("#confirm [value=no]").click();
+		find("[data-id=escaped] button").click();
+		find("#confirm").close();
+		find("[data-id=last] button").click();
+	})((selector) => document.querySelector(selector))`)
+	b.until("closings > 0")
+	b.click("#agree")
+	b.until(`[...document.querySelectorAll("#locks tr")].map((row) => row.dataset.id).join() === "cancelled,escaped"`)
+}
+
 func TestATokenSeesAndDoesOnlyWhatItMay(t *testing.T) {
 	t.Parallel()
 	node := api(testcluster.Start(t, 1, func(c *server.Config) {

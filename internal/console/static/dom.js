@@ -55,7 +55,11 @@ export function confirmed({ question, subject, consequence, verb }) {
   say($("#subject"), subject);
   say($("#consequence"), consequence);
   say($("#agree"), verb);
-  dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  // A button answers at once. The close event comes a frame late, so it may be that
+  // of the question before this one.
+  return new Promise((resolve) => {
+    dialog.onsubmit = ({ submitter }) => resolve(submitter.value === "yes");
+    dialog.onclose = () => dialog.open || resolve(false);
+  });
 }
