@@ -81,15 +81,18 @@ func (w Write) WithKey(key string) Write {
 // Keyed reports whether w has an idempotency key.
 func (w *Write) Keyed() bool { return w.ID != kv.RequestID{} }
 
-// ValueBytes returns the size of the values that w brings.
-func (w *Write) ValueBytes() (size int) {
+// Bytes returns the size of the keys and values that w's update may carry.
+func (w *Write) Bytes() (size int) {
 	switch c := w.Command.(type) {
 	case *Single:
-		size = len(c.Value)
+		size = len(c.Key) + len(c.Value)
 	case *Txn:
+		for i := range c.If {
+			size += len(c.If[i].Key)
+		}
 		for _, branch := range [...][]Op{c.Then, c.Else} {
 			for i := range branch {
-				size += len(branch[i].Value)
+				size += len(branch[i].Key) + len(branch[i].Value)
 			}
 		}
 	}

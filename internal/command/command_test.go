@@ -22,6 +22,13 @@ func (w *world) hold(name string) Fence {
 	return Fence{name, w.do(a).Holder.Token}
 }
 
+func TestAWritesSizeCountsKeysAndValues(t *testing.T) {
+	w := newWorld(t)
+	w.equal((&Write{Command: &Single{Op: put("key", "value")}}).Bytes(), 8)
+	txn := &Txn{If: []Condition{{Key: "if"}}, Then: []Op{put("key", "value")}, Else: []Op{del("else")}}
+	w.equal((&Write{Command: txn}).Bytes(), 14)
+}
+
 func TestPutAndDelete(t *testing.T) {
 	w := newWorld(t)
 	w.equal(w.run(put("a", "1")).Results, []Result{{Revision: 1}})

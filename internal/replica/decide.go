@@ -72,10 +72,10 @@ func (r *Replica) decideOne(s *session, w *Write) {
 	case d.Update == nil:
 		r.unlock(s, w)
 		r.reply(w, w.answer, nil)
-	// Its receipt holds the values that it read, so it is bulky after all.
-	case w.room == 0 && len(d.Update.Receipt.Answer) > smallBytes:
+	// Its receipt holds the values that it read, so it is bulkier than it looked.
+	case len(d.Update.Receipt.Answer) > max(smallBytes, w.room):
 		r.unlock(s, w)
-		w.size, w.answer = len(d.Update.Receipt.Answer), command.Answer{}
+		w.size, w.answer = w.size+len(d.Update.Receipt.Answer), command.Answer{}
 		r.restart(w)
 	// An answer that rests on a pending update holds only if that update does.
 	// An empty update finds out.

@@ -214,7 +214,8 @@ func (r *Replica) Settle() {
 			r.keepHouse(s)
 			r.lock(s)
 			r.decide(s)
-			r.admit(s)
+			r.admit(s, &s.bulk.narrow)
+			r.admit(s, &s.bulk.wide)
 			again = len(s.wanted) > 0 || len(s.effects.Grants) > 0
 		}
 		r.acknowledge(s)

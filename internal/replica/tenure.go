@@ -108,7 +108,7 @@ func (r *Replica) unlock(s *session, w *Write) {
 			r.exit(s, stripe, t)
 		}
 	}
-	s.bulk.admitted -= w.room
+	s.bulk.laneOf(w).admitted -= w.room
 	w.held, w.room, w.after = 0, 0, kv.Revision(0)
 }
 

@@ -102,7 +102,7 @@ func (r electoralHost) Activate(v *cluster.View) {
 	s := &session{
 		view: v, began: r.applied, rank: v.Rank(r.config.Self.ID), serves: slices.Contains(v.Roster.Voters, r.config.Self.Voter),
 		speculation: make(map[kv.Key]speculated), probeAfter: cluster.LongAgo, probed: cluster.LongAgo,
-		bulk: bulk{admittedAt: cluster.LongAgo},
+		bulk: newBulk(),
 	}
 	s.order.init(len(v.Members))
 	s.tenures = make(map[lockmgr.Stripe]*tenure)

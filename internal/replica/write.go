@@ -21,7 +21,7 @@ type Write struct {
 	// prev and next link the writes that are not yet answered.
 	prev, next *Write
 
-	// size is that of its values, and room what it has of the bulky writes' share.
+	// size is that of its keys and values, and room what it has of its lane's share.
 	size, room int
 
 	stripes   []lockmgr.Stripe
@@ -100,7 +100,7 @@ func (r *Replica) submit(w *Write) {
 		w.Done(command.Answer{}, err)
 		return
 	}
-	w.arrived, w.size, w.stripes = r.now, w.ValueBytes(), w.Stripes(w.oneStripe[:0])
+	w.arrived, w.size, w.stripes = r.now, w.Bytes(), w.Stripes(w.oneStripe[:0])
 	r.writes.push(w)
 	r.restart(w)
 }

@@ -60,6 +60,32 @@ func TestAKeyedReadOfALargeValueIsBulky(t *testing.T) {
 	})
 }
 
+func TestABulkyWriteIsChargedForWhatItReadsToo(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.do(1, command.Write{Command: put("large", largestValue)})
+		s.expectToPass(func(i int) command.Write {
+			ops := []command.Op{{Kind: command.Get, Key: "large"}, put(fmt.Sprint("bulk/", i), largestValue[:9<<10]).Op}
+			return command.Write{Command: &command.Txn{Then: ops}}.WithKey(fmt.Sprint(i))
+		}, increment("n"))
+	})
+}
+
+func TestABulkyPutPassesTransactionsThatGatherStripes(t *testing.T) {
+	play(t, 3, "synchronized-clocks", func(s script) {
+		var queue []*reply
+		for i := range 3 {
+			txn := new(command.Txn)
+			for j := range command.MaxTxnItems {
+				txn.Then = append(txn.Then, put(fmt.Sprint(i, "/", j), largestValue[:8<<10]).Op)
+			}
+			queue = append(queue, s.send(1, command.Write{Command: txn}))
+		}
+		s.runFor(10 * time.Millisecond)
+		s.do(1, command.Write{Command: put("other", largestValue[:9<<10])})
+		s.expect("the put has passed the queue", 0, func() bool { return !queue[1].came })
+	})
+}
+
 func TestBulkyWritesSlowDownButGoOnWhileAFlushIsBehind(t *testing.T) {
 	play(t, 3, "central", func(s script) {
 		s.n(3).disk.flushTime = 4 * time.Second
