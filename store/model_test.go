@@ -238,7 +238,9 @@ func (tr *trial) check() {
 		got, _ := tr.Receipt(receiptNumber(n).ID)
 		tr.equal("a receipt", got, m.receipts[receiptNumber(n).ID])
 	}
-	tr.checkTimers()
+	for kind := range kv.TimerKinds {
+		tr.checkTimers(kind)
+	}
 	tr.checkHistory(usage.HistoryFloor)
 }
 
@@ -264,18 +266,19 @@ func (tr *trial) checkRecords(s kv.Scanner, m *model) {
 	}
 }
 
-func (tr *trial) checkTimers() {
+func (tr *trial) checkTimers(kind kv.TimerKind) {
 	const age, limit = 3 * time.Second, 8
 	m := &tr.now
 	timed := slices.SortedFunc(maps.Keys(m.ends), func(a, b kv.Key) int { return cmp.Or(cmp.Compare(m.ends[a], m.ends[b]), cmp.Compare(a, b)) })
+	timed = slices.DeleteFunc(timed, func(k kv.Key) bool { return k.TimerKind() != kind })
 	var want []kv.Timer
 	for _, k := range timed {
 		if m.ends[k].Add(age) <= m.clock && len(want) < limit {
 			want = append(want, kv.Timer{Key: k, TimedAt: m.records[k].TimedAt})
 		}
 	}
-	tr.equal("what has expired", tr.Expired(age, limit), want)
-	if left, ok := tr.NextExpiry(); ok {
+	tr.equal("what has expired", tr.Expired(kind, age, limit), want)
+	if left, ok := tr.NextExpiry(kind); ok {
 		tr.equal("the next expiry", m.clock.Add(left), m.ends[timed[0]])
 	}
 }

@@ -3,8 +3,6 @@ package store
 import (
 	"fmt"
 
-	"github.com/tidwall/btree"
-
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -21,7 +19,7 @@ func Open(disk kv.Disk) (*Store, error) {
 		disk:     disk,
 		history:  journal{space: historySpace},
 		receipts: newReceipts(),
-		timers:   btree.NewBTreeGOptions(timer.before, btree.Options{NoLocks: true}),
+		timers:   newTimers(),
 	}}
 	if err := s.load(); err != nil {
 		if s.image != nil {
@@ -70,9 +68,9 @@ func (s *state) loadRecords() {
 		bound--
 	}
 	for k, e := range s.scan(timerSpace.Key(""), "") {
-		s.timers.Set(s.decodeTimer(kv.Key(k.Name()), e))
+		s.timers.start(s.decodeTimer(kv.Key(k.Name()), e))
 	}
-	if digest != s.digest || bound != 0 || timed != s.timers.Len() {
+	if digest != s.digest || bound != 0 || timed != s.timers.count() {
 		s.damage.report("entries are missing")
 	}
 }

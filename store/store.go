@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/btree"
-
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -34,7 +32,7 @@ type state struct {
 
 	history  journal
 	receipts receipts
-	timers   *btree.BTreeG[timer]
+	timers   timers
 	// keys counts users' keys, and bytes is what the quota counts.
 	keys, bytes int64
 	// These save Apply and BeginFlush their allocations.
@@ -119,7 +117,7 @@ func (s *Store) Usage() Usage {
 	return Usage{
 		Revision: s.applied, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
-		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Timers: s.timers.Len(),
+		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Timers: s.timers.count(),
 		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied,
 	}
 }

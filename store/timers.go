@@ -3,6 +3,8 @@ package store
 import (
 	"time"
 
+	"github.com/tidwall/btree"
+
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -20,6 +22,20 @@ func (t *timer) code(c *codec.Coder) {
 	codec.Uint(c, &t.TimedAt)
 	codec.Int(c, &t.ends)
 }
+
+// timers holds the timers of each kind, in the order in which they end.
+type timers [kv.TimerKinds]*btree.BTreeG[timer]
+
+func newTimers() (ts timers) {
+	for kind := range ts {
+		ts[kind] = btree.NewBTreeGOptions(timer.before, btree.Options{NoLocks: true})
+	}
+	return ts
+}
+
+func (ts timers) start(t timer) { ts[t.Key.TimerKind()].Set(t) }
+
+func (ts timers) count() int { return ts[kv.LockTimer].Len() + ts[kv.KeyTimer].Len() }
 
 func timerKey(k kv.Key) kv.Key { return timerSpace.Key(string(k)) }
 
@@ -44,13 +60,13 @@ func (l *layers) timer(k kv.Key) (timer, bool) {
 func (s *state) retime(k kv.Key, old, r *kv.Record, now kv.ServiceTime) {
 	if old.TTL > 0 {
 		t, _ := s.timer(k)
-		s.timers.Delete(t)
+		s.timers[k.TimerKind()].Delete(t)
 	}
 	index := timerKey(k)
 	var e entry
 	if r.TTL > 0 {
 		t := timer{Timer: kv.Timer{Key: k, TimedAt: r.TimedAt}, ends: now.Add(r.TTL)}
-		s.timers.Set(t)
+		s.timers.start(t)
 		c := codec.Encoder(blankEntry(16))
 		t.code(&c)
 		e = entry(c.Buffer()).seal(index)
@@ -63,20 +79,21 @@ func (l scanner) Ends(k kv.Key) (kv.ServiceTime, bool) {
 	return t.ends, ok
 }
 
-// NextExpiry returns the time until the first running TTL ends, which is
-// negative if it has.
-func (s *Store) NextExpiry() (time.Duration, bool) {
+// NextExpiry returns the time until the first running TTL of a kind ends,
+// which is negative if it has.
+func (s *Store) NextExpiry(kind kv.TimerKind) (time.Duration, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	t, ok := s.timers.Min()
+	t, ok := s.timers[kind].Min()
 	return time.Duration(t.ends - s.Clock()), ok
 }
 
-// Expired returns the first timers, up to limit, that ended at least age ago.
-func (s *Store) Expired(age time.Duration, limit int) (expired []kv.Timer) {
+// Expired returns the first timers of a kind, up to limit, that ended at least
+// age ago.
+func (s *Store) Expired(kind kv.TimerKind, age time.Duration, limit int) (expired []kv.Timer) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	s.timers.Scan(func(t timer) bool {
+	s.timers[kind].Scan(func(t timer) bool {
 		if len(expired) == limit || t.ends.Add(age) > s.Clock() {
 			return false
 		}

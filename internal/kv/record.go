@@ -76,6 +76,24 @@ type Timer struct {
 	TimedAt Revision
 }
 
+// A TimerKind tells the timers of locks and their waiters from those of keys.
+type TimerKind uint8
+
+// The kinds of timer, the more urgent first, and their number.
+const (
+	LockTimer TimerKind = iota
+	KeyTimer
+	TimerKinds
+)
+
+// TimerKind returns the kind of timer that k's record has, if it has a TTL.
+func (k Key) TimerKind() TimerKind {
+	if k.Space() == Data {
+		return KeyTimer
+	}
+	return LockTimer
+}
+
 // ServiceTime is a reading of the clock by which a node times TTLs. It runs
 // only while the cluster can serve, and carries on across restarts.
 type ServiceTime time.Duration

@@ -19,9 +19,12 @@ const (
 	// few, since a coordinator that is only busy would have their work done twice.
 	maxExpiries     = 128 << 10
 	maxLateExpiries = 64
-	// maxExpiring bounds the timers whose writes are under way. A member applies
-	// those in one turn, in which it sends no heartbeat.
+	// maxExpiring bounds the timers of a round whose writes are under way. A member
+	// applies those in one turn, in which it sends no heartbeat.
 	maxExpiring = 2 << 10
+	// expiryPace is how many more may go for each timer that starts meanwhile. So
+	// clients cannot outrun expiry, and a turn grows only in step with their writes.
+	expiryPace = 2
 )
 
 // expiries is a round of writes that end timers.
@@ -29,6 +32,30 @@ type expiries struct {
 	// waiting holds the timers of each write that has yet to start.
 	waiting  [][]kv.Timer
 	underWay int
+	// earned is how many may yet go beyond maxExpiring.
+	earned int
+}
+
+func (e *expiries) mayProceed() bool {
+	return len(e.waiting) > 0 && (e.underWay < maxExpiring || e.earned >= len(e.waiting[0]))
+}
+
+func (e *expiries) next() []kv.Timer {
+	timers := e.waiting[0]
+	if e.underWay >= maxExpiring {
+		e.earned -= len(timers)
+	}
+	e.waiting[0], e.waiting, e.underWay = nil, e.waiting[1:], e.underWay+len(timers)
+	return timers
+}
+
+// paceExpiries credits the rounds with the timers that an applied update has started.
+func (r *Replica) paceExpiries(u *kv.Update) {
+	for i := range u.Accesses {
+		if a := &u.Accesses[i]; a.Effect == kv.Put && a.Record.TTL > 0 {
+			r.upkeep.expiries[a.Key.TimerKind()].earned += expiryPace
+		}
+	}
 }
 
 func (s *session) expiryGrace() time.Duration {
@@ -47,13 +74,13 @@ func (r *Replica) servingUntil() cluster.Instant {
 }
 
 // expiryDeadline returns when expire next has work.
-func (r *Replica) expiryDeadline(s *session) cluster.Instant {
-	switch e := &r.upkeep.expiries; {
+func (r *Replica) expiryDeadline(s *session, kind kv.TimerKind) cluster.Instant {
+	switch e := &r.upkeep.expiries[kind]; {
 	case !s.serves || r.now >= r.servingUntil():
-	case len(e.waiting) > 0 && e.underWay < maxExpiring:
+	case e.mayProceed():
 		return r.now
 	case e.underWay == 0:
-		if left, ok := r.store.NextExpiry(); ok {
+		if left, ok := r.store.NextExpiry(kind); ok {
 			return r.now.Add(left + s.expiryGrace())
 		}
 	}
@@ -61,35 +88,34 @@ func (r *Replica) expiryDeadline(s *session) cluster.Instant {
 }
 
 // expire carries on with the round, or begins the next.
-func (r *Replica) expire(s *session) {
-	if r.expiryDeadline(s) > r.now {
+func (r *Replica) expire(s *session, kind kv.TimerKind) {
+	if r.expiryDeadline(s, kind) > r.now {
 		return
 	}
-	e := &r.upkeep.expiries
+	e := &r.upkeep.expiries[kind]
 	if len(e.waiting) == 0 {
 		limit := maxLateExpiries
 		if s.coordinates() {
 			limit = maxExpiries
 		}
-		e.waiting = groupTimers(r.store.Expired(s.expiryGrace(), limit))
+		e.waiting, e.earned = groupTimers(kind, r.store.Expired(kind, s.expiryGrace(), limit)), 0
 	}
-	for len(e.waiting) > 0 && e.underWay < maxExpiring {
-		timers := e.waiting[0]
-		e.waiting[0], e.waiting, e.underWay = nil, e.waiting[1:], e.underWay+len(timers)
+	for e.mayProceed() {
+		timers := e.next()
 		r.runChore(&command.Expire{Timers: timers}, func(error) { e.underWay -= len(timers) })
 	}
 }
 
-// groupTimers divides timers among writes. A lock's timer has its own, ahead of the
-// rest. Keys of one stripe share one.
-func groupTimers(timers []kv.Timer) (groups [][]kv.Timer) {
+// groupTimers divides timers among writes. A lock's timer has its own. Keys of one
+// stripe share one.
+func groupTimers(kind kv.TimerKind, timers []kv.Timer) (groups [][]kv.Timer) {
+	if kind == kv.LockTimer {
+		return slices.Collect(slices.Chunk(timers, 1))
+	}
 	byStripe := make(map[lockmgr.Stripe][]kv.Timer)
 	for _, t := range timers {
-		if stripe := t.Key.Stripe(); t.Key.Space() == kv.Data {
-			byStripe[stripe] = append(byStripe[stripe], t)
-		} else {
-			groups = append(groups, []kv.Timer{t})
-		}
+		stripe := t.Key.Stripe()
+		byStripe[stripe] = append(byStripe[stripe], t)
 	}
 	for _, stripe := range slices.Sorted(maps.Keys(byStripe)) {
 		groups = slices.AppendSeq(groups, slices.Chunk(byStripe[stripe], command.MaxTxnItems))

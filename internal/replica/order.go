@@ -141,5 +141,6 @@ func (r *Replica) apply(u *kv.Update) {
 	}
 	if outcome.Verdict == kv.Applied && r.serving() != nil {
 		r.wakeClaims(u)
+		r.paceExpiries(u)
 	}
 }

@@ -232,7 +232,8 @@ func (r *Replica) Settle() {
 func (r *Replica) Deadline() cluster.Instant {
 	deadline := r.elector.Deadline()
 	if s := r.session; s != nil {
-		deadline = min(deadline, r.ackDeadline(s), r.strategyDeadline(s), r.expiryDeadline(s), r.claims.deadline())
+		deadline = min(deadline, r.ackDeadline(s), r.strategyDeadline(s), r.claims.deadline(),
+			r.expiryDeadline(s, kv.LockTimer), r.expiryDeadline(s, kv.KeyTimer))
 	}
 	return deadline
 }

@@ -1,10 +1,14 @@
 package replica
 
-import "github.com/latchkey-kv/latchkey/internal/command"
+import (
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
 
 // upkeep tracks the writes that a node makes on its own account.
 type upkeep struct {
-	expiries   expiries
+	// Each kind of timer has its own round, so that no lock waits for keys.
+	expiries   [kv.TimerKinds]expiries
 	forgetting bool
 	// chores are repeated until they succeed.
 	chores []command.Command
@@ -14,7 +18,9 @@ func (r *Replica) keepHouse(s *session) {
 	if !s.serves || r.diskError() != nil {
 		return
 	}
-	r.expire(s)
+	for kind := range kv.TimerKinds {
+		r.expire(s, kind)
+	}
 	if s.coordinates() && !r.upkeep.forgetting {
 		if through := r.store.StaleReceipts(); through != 0 {
 			r.upkeep.forgetting = true

@@ -119,7 +119,8 @@ func (w *world) awaitPeace() {
 
 // timersEnded reports whether all that is left are the places of parked waiters.
 func (w *world) timersEnded() bool {
-	timers := w.coordinator().store.Expired(-command.MaxTTL, 1<<10)
+	s := w.coordinator().store
+	timers := slices.Concat(s.Expired(kv.LockTimer, -command.MaxTTL, 1<<10), s.Expired(kv.KeyTimer, -command.MaxTTL, 1))
 	return !slices.ContainsFunc(timers, func(t kv.Timer) bool { return t.Key.Space() != kv.Waiters })
 }
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -67,5 +68,45 @@ func TestATTLDoesNotRunWhileDisksStopAllRenewals(t *testing.T) {
 		if refusal := s.do(3, command.Write{Command: &command.Renew{Name: "l", Token: token}}).Refusal; refusal != command.Accepted {
 			s.failf("the renewal is refused with %d", refusal)
 		}
+	})
+}
+
+// putShortLived puts many keys with a TTL at once, and waits for the answers.
+func (s script) putShortLived(prefix string, count int, ttl time.Duration) {
+	var replies []*reply
+	for i := range count {
+		write := put(fmt.Sprint(prefix, i), "v")
+		write.TTL = ttl
+		replies = append(replies, s.send(1, command.Write{Command: write}))
+	}
+	for _, r := range replies {
+		s.must(s.await(r).err)
+	}
+}
+
+func TestExpiryKeepsUpWithWritersOfShortLivedKeys(t *testing.T) {
+	t.Parallel()
+	play(t, 1, "central", func(s script) {
+		s.n(1).disk.slowBy = 100 * time.Millisecond
+		const writers, rounds = 4000, 7
+		for round := range rounds {
+			s.putShortLived(fmt.Sprint(round, "/"), writers, command.MinTTL)
+			if timers := s.n(1).process.store.Usage().Timers; timers > 3*writers {
+				s.failf("%d keys have piled up", timers)
+			}
+		}
+	})
+}
+
+func TestALockEndsOnTimeAmidAMassExpiry(t *testing.T) {
+	t.Parallel()
+	play(t, 1, "central", func(s script) {
+		const ttl = time.Second
+		s.putShortLived("k", 14_000, ttl)
+		s.n(1).disk.slowBy = 20 * time.Millisecond
+		s.do(1, command.Write{Command: &command.Acquire{Name: "l", TTL: ttl}})
+		next := s.send(1, command.Write{Command: &command.Acquire{Name: "l", TTL: ttl, Wait: time.Minute}})
+		s.expect("the lock passes on", ttl+100*time.Millisecond, func() bool { return next.came })
+		s.expect("keys are still expiring", 0, func() bool { return s.n(1).process.store.Usage().Keys > 0 })
 	})
 }
