@@ -73,10 +73,18 @@ func (r *Replica) servingUntil() cluster.Instant {
 	return r.elector.ServingUntil()
 }
 
+func (r *Replica) mayExpire(s *session) bool { return s.serves && r.now < r.servingUntil() }
+
 // expiryDeadline returns when expire next has work.
-func (r *Replica) expiryDeadline(s *session, kind kv.TimerKind) cluster.Instant {
+func (r *Replica) expiryDeadline(s *session) cluster.Instant {
+	if !r.mayExpire(s) {
+		return cluster.Never
+	}
+	return min(r.roundDeadline(s, kv.LockTimer), r.roundDeadline(s, kv.KeyTimer))
+}
+
+func (r *Replica) roundDeadline(s *session, kind kv.TimerKind) cluster.Instant {
 	switch e := &r.upkeep.expiries[kind]; {
-	case !s.serves || r.now >= r.servingUntil():
 	case e.mayProceed():
 		return r.now
 	case e.underWay == 0:
@@ -87,9 +95,17 @@ func (r *Replica) expiryDeadline(s *session, kind kv.TimerKind) cluster.Instant 
 	return cluster.Never
 }
 
-// expire carries on with the round, or begins the next.
-func (r *Replica) expire(s *session, kind kv.TimerKind) {
-	if r.expiryDeadline(s, kind) > r.now {
+// expire ends the timers that are due, those of locks first.
+func (r *Replica) expire(s *session) {
+	if r.mayExpire(s) {
+		r.runRound(s, kv.LockTimer)
+		r.runRound(s, kv.KeyTimer)
+	}
+}
+
+// runRound carries on with a kind's round, or begins the next.
+func (r *Replica) runRound(s *session, kind kv.TimerKind) {
+	if r.roundDeadline(s, kind) > r.now {
 		return
 	}
 	e := &r.upkeep.expiries[kind]

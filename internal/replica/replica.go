@@ -232,8 +232,7 @@ func (r *Replica) Settle() {
 func (r *Replica) Deadline() cluster.Instant {
 	deadline := r.elector.Deadline()
 	if s := r.session; s != nil {
-		deadline = min(deadline, r.ackDeadline(s), r.strategyDeadline(s), r.claims.deadline(),
-			r.expiryDeadline(s, kv.LockTimer), r.expiryDeadline(s, kv.KeyTimer))
+		deadline = min(deadline, r.ackDeadline(s), r.strategyDeadline(s), r.expiryDeadline(s), r.claims.deadline())
 	}
 	return deadline
 }

@@ -18,9 +18,7 @@ func (r *Replica) keepHouse(s *session) {
 	if !s.serves || r.diskError() != nil {
 		return
 	}
-	for kind := range kv.TimerKinds {
-		r.expire(s, kind)
-	}
+	r.expire(s)
 	if s.coordinates() && !r.upkeep.forgetting {
 		if through := r.store.StaleReceipts(); through != 0 {
 			r.upkeep.forgetting = true
