@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
 func frame(line, body string, idempotencyKey ...string) string {

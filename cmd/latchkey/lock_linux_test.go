@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
 // onTerminal starts a line in a session of its own, on a new pseudo-terminal.

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
 func TestLockPassesEverythingThrough(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
 const markup = `<img src=x onerror=alert(1)>`

@@ -7,7 +7,7 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
 // misjudged counts the events whose mark contradicts what is known without vector

@@ -50,7 +50,7 @@ func publicPackages(t *testing.T) (packages []*types.Package) {
 	})
 	for _, path := range public {
 		// This keeps go test from answering out of its cache after an edit there.
-		_, err := os.ReadDir("../../" + strings.TrimPrefix(path, module))
+		_, err := os.ReadDir("../../../" + strings.TrimPrefix(path, module))
 		must(t, err)
 		p, err := load.Import(path)
 		must(t, err)

@@ -11,7 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
-//go:generate go run ./simulate -figures ../../docs/images
+//go:generate go run ./simulate -figures ../../../docs/images
 
 // Figures draws the manual's diagrams, and returns them by file name.
 func Figures() (map[string][]byte, error) {

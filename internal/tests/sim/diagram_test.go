@@ -12,8 +12,8 @@ func TestTheManualsFiguresAreFresh(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range figures {
-		if got, err := os.ReadFile("../../docs/images/" + name); err != nil || !bytes.Equal(got, want) {
-			t.Errorf("docs/images/%s is stale or missing; run go generate ./internal/sim, and look at the result", name)
+		if got, err := os.ReadFile("../../../docs/images/" + name); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("docs/images/%s is stale or missing; run go generate ./internal/tests/sim, and look at the result", name)
 		}
 	}
 }

@@ -9,6 +9,6 @@
 // Two benchmarks measure how long each fault pauses writes, and whether load
 // alone ever ends a view:
 //
-//	go test ./internal/faulttest -run '^$' -bench Pause -benchtime 10x
-//	go test ./internal/faulttest -run '^$' -bench Soak -benchtime 1x -soak 10m -timeout 15m
+//	go test ./internal/tests/faulttest -run '^$' -bench Pause -benchtime 10x
+//	go test ./internal/tests/faulttest -run '^$' -bench Soak -benchtime 1x -soak 10m -timeout 15m
 package faulttest

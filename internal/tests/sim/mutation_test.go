@@ -76,7 +76,7 @@ func (m mutation) overlay(t *testing.T) string {
 			t.Fatal(err)
 		}
 	}
-	original, err := filepath.Abs(filepath.Join("../..", m.file))
+	original, err := filepath.Abs(filepath.Join("../../..", m.file))
 	must(err)
 	source, err := os.ReadFile(original)
 	must(err)

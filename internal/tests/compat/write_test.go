@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
 var fixtureName = flag.String("fixture", "", "write testdata/`NAME`.tar.bz2 with this version")

@@ -12,7 +12,7 @@ func TestSeeds(t *testing.T) {
 	paths := make(Paths)
 	Sweep(t.Context(), 1, seeds, func(r Result) {
 		if r.Err != nil {
-			t.Errorf("seed %d fails %v\nreplay it: go run ./internal/sim/simulate -seed %d -diagram end.svg", r.Seed, r.Err, r.Seed)
+			t.Errorf("seed %d fails %v\nreplay it: go run ./internal/tests/sim/simulate -seed %d -diagram end.svg", r.Seed, r.Err, r.Seed)
 		}
 		for path, n := range r.Paths {
 			paths[path] += n

@@ -1,7 +1,7 @@
 // Command simulate runs many seeds of the simulator, or tells the story of one.
 //
-//	go run ./internal/sim/simulate -seeds 100000
-//	go run ./internal/sim/simulate -seed 4711 -diagram end.svg
+//	go run ./internal/tests/sim/simulate -seeds 100000
+//	go run ./internal/tests/sim/simulate -seed 4711 -diagram end.svg
 package main
 
 import (
@@ -16,7 +16,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/sim"
+	"github.com/latchkey-kv/latchkey/internal/tests/sim"
 )
 
 func main() {
@@ -80,7 +80,7 @@ func sweep(first sim.Seed, count, maxFailures int) (clean bool) {
 			fmt.Printf("%d seeds in %v\n", ran, time.Since(began).Round(time.Second))
 		}
 		if r.Err != nil {
-			fmt.Printf("seed %d fails %v\n\treplay it on this commit: go run ./internal/sim/simulate -seed %d -diagram end.svg\n", r.Seed, r.Err, r.Seed)
+			fmt.Printf("seed %d fails %v\n\treplay it on this commit: go run ./internal/tests/sim/simulate -seed %d -diagram end.svg\n", r.Seed, r.Err, r.Seed)
 			if failures++; failures == maxFailures {
 				stop()
 			}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/cli"
-	"github.com/latchkey-kv/latchkey/internal/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 	"github.com/latchkey-kv/latchkey/server"
 	"github.com/latchkey-kv/latchkey/store"
 )
