@@ -3,11 +3,8 @@ package server
 import (
 	"errors"
 	"io"
-	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/time/rate"
 
@@ -15,20 +12,6 @@ import (
 )
 
 const (
-	maxHeaderBytes = 32 << 10
-	headerTimeout  = 10 * time.Second
-	// transferTimeout bounds the reading of a request, and the writing of an
-	// answer or of each piece of a stream.
-	transferTimeout = 30 * time.Second
-	// idleTimeout is above the 90 s of Go's clients, so that they hang up first.
-	idleTimeout = 2 * time.Minute
-	// discardTimeout and maxDiscardBytes bound the reading of a refused body.
-	discardTimeout  = 500 * time.Millisecond
-	maxDiscardBytes = 16 << 20
-	// discardRate bounds it for all requests together, in bytes a second.
-	discardRate = 16 << 20
-	// spareConnections are accepted beyond the limit, in order to be refused.
-	spareConnections = 1024
 	// smallBytes is the size of body or answer that counts against no budget: it
 	// is no more than a connection costs anyway. So however many large transfers
 	// stall, small requests get through.
@@ -74,8 +57,6 @@ type limits struct {
 
 	scans    chan struct{}
 	discards *rate.Limiter
-	// unused has the connections that have brought no request yet.
-	unused sync.Map
 }
 
 func newLimits() *limits {
@@ -97,26 +78,6 @@ func newLimits() *limits {
 
 func (l *limits) budgets() []*budget {
 	return []*budget{&l.connections, &l.requests, &l.batches, &l.bodyBytes, &l.answerBytes, &l.eventBytes, &l.waiters, &l.watchers, &l.spoolBytes, &l.backups}
-}
-
-func (l *limits) track(conn net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		l.connections.used.Add(1)
-		l.unused.Store(conn, nil)
-	case http.StateActive:
-		l.unused.Delete(conn)
-	case http.StateClosed, http.StateHijacked:
-		l.connections.give(1)
-		l.unused.Delete(conn)
-	}
-}
-
-// closeUnused spares a shutdown the wait for connections that clients dialled ahead.
-func (l *limits) closeUnused() {
-	for conn := range l.unused.Range {
-		conn.(net.Conn).Close()
-	}
 }
 
 // admitFetch refuses a transaction with gets while answers are piling up. Once it

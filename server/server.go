@@ -107,13 +107,14 @@ func (s *Server) nodeConfig() node.Config {
 }
 
 func (s *Server) serve(certificate *certificate) {
+	connections := &connections{open: &s.limits.connections}
 	s.http = &http.Server{
-		Handler: s.routes(), ConnState: s.limits.track, MaxHeaderBytes: maxHeaderBytes,
+		Handler: s.routes(), ConnState: connections.track, MaxHeaderBytes: maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, WriteTimeout: transferTimeout, IdleTimeout: idleTimeout,
 		// These are mostly clients' mistakes, such as a failed TLS handshake.
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
-	s.http.RegisterOnShutdown(s.limits.closeUnused)
+	s.http.RegisterOnShutdown(connections.closeUnused)
 	run := s.http.Serve
 	if certificate != nil {
 		s.http.TLSConfig = certificate.config()
