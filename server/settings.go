@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/duration"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
@@ -82,7 +83,7 @@ func (s setting) set(value any) (err error) {
 		*field, err = parseBool(text)
 	case *time.Duration:
 		want = "a duration with its unit, such as 250ms"
-		*field, err = time.ParseDuration(text)
+		*field, err = duration.Parse(text)
 	case *byteSize:
 		want = "a size such as 512MiB or 8GiB"
 		*field, err = parseSize(text)
