@@ -9,6 +9,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -120,7 +121,11 @@ func nodesOf(s *node.Status) []nodeRow {
 		row(id)
 	}
 	for _, a := range s.Addresses {
-		row(a.ID).HTTP = a.HTTPAddr
+		// Of two live runs with one id, the linked one is the node.
+		linked := slices.ContainsFunc(s.Peers, func(p election.PeerReport) bool { return p.Linked && p.Member == a.Member })
+		if r := row(a.ID); r.HTTP == "" || linked || a.Member == s.Self {
+			r.HTTP = a.HTTPAddr
+		}
 	}
 	for _, p := range s.Peers {
 		r := row(p.ID)

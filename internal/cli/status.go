@@ -35,7 +35,7 @@ func newStatusCommand() *cobra.Command {
 	})
 }
 
-// A diagnosis is the status of the best-informed node, with the problems of all.
+// A diagnosis is the status of the cluster's best-informed node, with the problems of all.
 type diagnosis struct {
 	client.Status
 	Healthy bool       `json:"healthy"`
@@ -52,7 +52,7 @@ type nodeLine struct {
 func diagnose(nodes []sighting) diagnosis {
 	var d diagnosis
 	for _, n := range nodes {
-		if s := n.status; n.err == nil && (d.Node == 0 || s.Ready && !d.Ready || s.Ready == d.Ready && s.Epoch > d.Epoch) {
+		if s := n.status; n.err == nil && !n.foreign && (d.Node == 0 || s.Ready && !d.Ready || s.Ready == d.Ready && s.Epoch > d.Epoch) {
 			d.Status = s
 		}
 	}
@@ -90,7 +90,7 @@ func (d *diagnosis) judge(n sighting) (state string) {
 	case n.err != nil:
 		d.complain("Node %d is down: %s. Start it or, if it is gone for good, run 'latchkey member remove %d'.", n.id, reasonOf(n.err), n.id)
 		return "down"
-	case n.status.ClusterID != d.ClusterID && n.status.ClusterID != "" && d.ClusterID != "":
+	case n.foreign:
 		d.complain("Node %d at %s belongs to another cluster, %s. Correct --endpoints, or that node's cluster.join.",
 			n.id, printable(n.endpoint), printable(n.status.ClusterID))
 		return "foreign"

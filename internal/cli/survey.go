@@ -24,10 +24,13 @@ type sighting struct {
 	endpoint string
 	status   client.Status
 	err      error
+	// foreign is set if a node of another cluster answered.
+	foreign bool
 }
 
 // survey asks every endpoint for its status, and then every other node that they
-// know of. The result is in the order of the ids. It fails if nobody answers.
+// know of in their cluster. The result is in the order of the ids. It fails if
+// nobody answers.
 func (r *remote) survey() ([]sighting, error) {
 	var given, more, unheard []sighting
 	for _, endpoint := range r.config().Endpoints {
@@ -46,13 +49,18 @@ func (r *remote) survey() ([]sighting, error) {
 	if len(answered) == 0 {
 		return nil, errors.Join(failures...)
 	}
+	home := homeCluster(answered)
+	markForeign(answered, home)
 	all := slices.Concat(answered, silent)
 	for _, s := range answered {
+		if s.foreign {
+			continue
+		}
 		scheme, _ := splitEndpoint(s.endpoint)
 		for _, n := range s.status.Nodes {
 			failed := slices.IndexFunc(all, func(s sighting) bool { return s.id == 0 && s.host() == n.HTTP })
 			switch {
-			case slices.ContainsFunc(slices.Concat(all, more, unheard), func(s sighting) bool { return s.id == n.ID }):
+			case slices.ContainsFunc(slices.Concat(all, more, unheard), func(s sighting) bool { return s.id == n.ID && !s.foreign }):
 			case failed >= 0:
 				all[failed].id = n.ID
 			case n.HTTP == "" && n.Voter:
@@ -63,9 +71,33 @@ func (r *remote) survey() ([]sighting, error) {
 		}
 	}
 	r.ask(more)
+	markForeign(more, home)
 	all = mergeSightings(all, slices.Concat(more, unheard))
 	slices.SortStableFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
 	return all, r.Context().Err()
+}
+
+// homeCluster returns the cluster that most of the nodes belong to, or of those
+// that tie, the first. It is empty if none has a cluster.
+func homeCluster(nodes []sighting) (home string) {
+	count := map[string]int{}
+	for _, s := range nodes {
+		if id := s.status.ClusterID; id != "" {
+			count[id]++
+		}
+	}
+	for _, s := range nodes {
+		if id := s.status.ClusterID; count[id] > count[home] {
+			home = id
+		}
+	}
+	return home
+}
+
+func markForeign(nodes []sighting, home string) {
+	for i, s := range nodes {
+		nodes[i].foreign = home != "" && s.status.ClusterID != "" && s.status.ClusterID != home
+	}
 }
 
 // mergeSightings joins the given endpoints with the nodes learnt from them, so that
