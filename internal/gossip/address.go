@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,16 +12,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/latchkey-kv/latchkey/internal/link/names"
 )
 
-const (
-	resolveTimeout = 2 * time.Second
-	// bindTries bounds the search for a port that is free for both TCP and UDP.
-	bindTries = 10
-)
+// bindTries bounds the search for a port that is free for both TCP and UDP.
+const bindTries = 10
 
 // An address is a host and port from the config. The host may be a DNS name.
 type address struct {
@@ -69,78 +69,99 @@ func (a address) sameName(b address) bool {
 	return a.port == b.port && strings.EqualFold(strings.TrimSuffix(a.host, "."), strings.TrimSuffix(b.host, "."))
 }
 
-// resolve looks the host up afresh. IPv4 addresses come first, as in net.Listen.
-func (a address) resolve(ctx context.Context) ([]netip.AddrPort, error) {
-	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
-	defer cancel()
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", a.host)
+// resolve returns what the host last led to. IPv4 comes first, as in net.Listen.
+func (a address) resolve(ctx context.Context, book *names.Book) ([]netip.AddrPort, error) {
+	ips, err := book.Lookup(ctx, a.host)
 	addrs := make([]netip.AddrPort, len(ips))
 	for i, ip := range ips {
-		addrs[i] = netip.AddrPortFrom(ip.Unmap(), a.port)
+		addrs[i] = netip.AddrPortFrom(ip, a.port)
 	}
-	slices.SortFunc(addrs, netip.AddrPort.Compare)
 	return addrs, err
 }
 
 // An endpoint is this node's gossip port, under all the names that it has.
 type endpoint struct {
+	transport                 *memberlist.NetTransport
 	listenName, advertiseName address
-	bound, advertised         netip.AddrPort
+	bound                     netip.AddrPort
+	// advertised is nil until advertiseName has resolved, and then never changes.
+	advertised atomic.Pointer[netip.AddrPort]
 }
 
-func (e *endpoint) bind(listen string, logger *log.Logger) (transport *memberlist.NetTransport, err error) {
-	if e.listenName, err = parseAddress(listen); err != nil {
-		return nil, err
+func (e *endpoint) bind(listen string, logger *log.Logger) (err error) {
+	e.listenName, err = parseAddress(listen)
+	if err != nil {
+		return err
 	}
 	ip := netip.IPv4Unspecified() // Go binds this for IPv6 too.
 	if !e.listenName.unspecified() {
-		addrs, err := e.listenName.resolve(context.Background())
+		addr, err := net.ResolveTCPAddr("tcp", e.listenName.String())
 		if err != nil {
-			return nil, err
+			return err
 		}
-		ip = addrs[0].Addr()
+		ip = addr.AddrPort().Addr().Unmap()
 	}
 	config := &memberlist.NetTransportConfig{BindAddrs: []string{ip.String()}, BindPort: int(e.listenName.port), Logger: logger}
 	for range bindTries {
-		if transport, err = memberlist.NewNetTransport(config); err == nil || config.BindPort != 0 {
+		e.transport, err = memberlist.NewNetTransport(config)
+		if err == nil || config.BindPort != 0 {
 			break
 		}
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	e.bound = netip.AddrPortFrom(ip, uint16(transport.GetAutoBindPort()))
-	return transport, nil
+	e.bound = netip.AddrPortFrom(ip, uint16(e.transport.GetAutoBindPort()))
+	return nil
 }
 
-// advertise settles on one IP address, which is all that serf can announce.
-func (e *endpoint) advertise(advertise string, transport *memberlist.NetTransport) (err error) {
+// unbind closes a port that serf has not taken over. The transport waits until
+// whatever it has received is taken, so that is taken here, and dropped.
+func (e *endpoint) unbind() {
+	closed := make(chan error)
+	go func() { closed <- e.transport.Shutdown() }()
+	for {
+		select {
+		case conn := <-e.transport.StreamCh():
+			_ = conn.Close()
+		case <-e.transport.PacketCh():
+		case <-closed:
+			return
+		}
+	}
+}
+
+// advertise takes the setting gossip.advertise. A DNS name is left to resolve.
+func (e *endpoint) advertise(advertise string) (err error) {
 	if advertise != "" {
-		if e.advertiseName, err = parseAddress(advertise); err != nil {
+		e.advertiseName, err = parseAddress(advertise)
+		if err != nil {
 			return err
 		}
 	}
-	if e.advertiseName.port == 0 {
-		e.advertiseName.port = e.bound.Port()
-	}
+	e.advertiseName.port = cmp.Or(e.advertiseName.port, e.bound.Port())
 	if e.advertiseName.unspecified() {
 		// The bound address or, for a wildcard, one of the machine's private ones.
-		found, _, err := transport.FinalAdvertiseAddr("", 0)
-		ip, _ := netip.AddrFromSlice(found)
-		e.advertised = netip.AddrPortFrom(ip.Unmap(), e.advertiseName.port)
+		ip, _, err := e.transport.FinalAdvertiseAddr("", 0)
+		e.advertiseName.host = ip.String()
 		return err
 	}
-	addrs, err := e.advertiseName.resolve(context.Background())
+	return nil
+}
+
+// resolve settles on one IP address to advertise, which is all that serf can announce.
+func (e *endpoint) resolve(ctx context.Context, book *names.Book) error {
+	addrs, err := e.advertiseName.resolve(ctx, book)
 	if err != nil {
 		return err
 	}
-	e.advertised = addrs[max(slices.IndexFunc(addrs, e.isAt), 0)]
+	e.advertised.Store(&addrs[max(slices.IndexFunc(addrs, e.isAt), 0)])
 	return nil
 }
 
 // isAt reports whether addr certainly leads to this node.
 func (e *endpoint) isAt(addr netip.AddrPort) bool {
-	if addr == e.bound || addr == e.advertised {
+	if advertised := e.advertised.Load(); addr == e.bound || advertised != nil && addr == *advertised {
 		return true
 	}
 	if !e.bound.Addr().IsUnspecified() || addr.Port() != e.bound.Port() {

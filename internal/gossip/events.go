@@ -13,6 +13,7 @@ const (
 	nameFormat = "%d-%x-%x" // Node id, directory, boot.
 	peerTag    = "peer"
 	httpTag    = "http"
+	clusterTag = "cluster"
 	// eventBuffer holds the events that serf sends before relay runs.
 	eventBuffer = 64
 )
@@ -34,7 +35,8 @@ const (
 	// Left is a run that has said goodbye.
 	Left
 	// Reaped is a run that failed or left so long ago that it is forgotten.
-	// After a long partition it may still come back.
+	// After a long partition it may still come back. A run that turns out to
+	// belong to another cluster is reaped too.
 	Reaped
 )
 
@@ -81,7 +83,7 @@ func peerOf(m serf.Member) (Peer, bool) {
 
 // relay passes serf's events to Notify until serf shuts down. Serf sends them
 // under its lock, so they are drained even while Notify blocks.
-func (p *Pool) relay(from <-chan serf.Event) {
+func (p *Pool) relay(from <-chan serf.Event, shutdown <-chan struct{}) {
 	to := make(chan Event)
 	defer close(to)
 	p.tasks.Go(func() {
@@ -108,7 +110,7 @@ func (p *Pool) relay(from <-chan serf.Event) {
 				p.changes.Add(1)
 				backlog = p.record(backlog, news)
 			}
-		case <-p.serf.ShutdownCh():
+		case <-shutdown:
 			return
 		}
 	}
@@ -118,7 +120,11 @@ func (p *Pool) record(backlog []Event, news serf.MemberEvent) []Event {
 	for _, m := range news.Members {
 		if peer, ok := peerOf(m); ok && peer.Member != p.config.Self {
 			backlog = slices.DeleteFunc(backlog, func(e Event) bool { return e.Peer.Member == peer.Member })
-			backlog = append(backlog, Event{kinds[news.Type], peer})
+			kind := kinds[news.Type]
+			if p.border.isStranger(m.Name) {
+				kind = Reaped
+			}
+			backlog = append(backlog, Event{kind, peer})
 		}
 	}
 	return backlog

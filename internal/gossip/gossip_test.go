@@ -6,10 +6,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/link/names"
+	"github.com/latchkey-kv/latchkey/internal/tests/fakedns"
 )
 
 func must(t *testing.T, err error) {
@@ -32,7 +35,7 @@ func config(t *testing.T, id cluster.NodeID, boot cluster.BootID, join ...*node)
 	c := Config{
 		Self:   cluster.Member{Voter: cluster.Voter{ID: id, Dir: 1 << 63}, Boot: boot},
 		Listen: "127.0.0.1:0", PeerAddr: fmt.Sprintf("0.0.0.0:%d", boot), HTTPAddr: "node.test:80",
-		Secrets: []string{t.Name()},
+		Secrets: []string{t.Name()}, Cluster: in(0), Names: names.NewBook(t.Context(), new(fakedns.Resolver)),
 	}
 	for _, n := range join {
 		c.Join = append(c.Join, n.Addr())
@@ -40,13 +43,16 @@ func config(t *testing.T, id cluster.NodeID, boot cluster.BootID, join ...*node)
 	return c
 }
 
+func in(id cluster.ID) func() cluster.ID { return func() cluster.ID { return id } }
+
 func start(t *testing.T, c Config) *node {
 	n := &node{t: t}
 	c.Notify = func(e Event) { n.heard.Store(e.Peer.Member, e) }
 	var err error
-	n.Pool, err = Start(c)
+	n.Pool, err = Listen(c)
 	must(t, err)
 	t.Cleanup(func() { must(t, n.Close()) })
+	must(t, n.Start())
 	return n
 }
 
@@ -169,6 +175,118 @@ func TestAJoinThatFindsNobodyIsNamed(t *testing.T) {
 	start(t, c).awaitProblem(c.Join[0] + ", from cluster.join")
 }
 
+// named gives a run a resolver of its own, and returns that.
+func named(t *testing.T, c *Config) *fakedns.Resolver {
+	dns := new(fakedns.Resolver)
+	c.Names = names.NewBook(t.Context(), dns)
+	return dns
+}
+
+func TestAnAdvertisedNameIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	for _, appears := range []bool{true, false} {
+		c := config(t, 1, 1)
+		c.Advertise = "a.test:0"
+		dns := named(t, &c)
+		a := start(t, c)
+		a.awaitProblem("waits for its gossip.advertise a.test")
+
+		// What a caller sends meanwhile must not hold up the start or the end.
+		caller := config(t, 2, 2)
+		caller.Join = []string{a.own.bound.String()}
+		b := start(t, caller)
+		if appears {
+			dns.Point("a.test", "127.0.0.1")
+			b.awaitNews(a, Alive)
+			a.await("the problem's end", func() bool { return len(a.Problems()) == 0 })
+		} else {
+			b.awaitProblem("from cluster.join")
+		}
+		a.Leave()
+		must(t, a.Close())
+	}
+}
+
+func TestAKnownNameIsJoinedWithoutDNS(t *testing.T) {
+	t.Parallel()
+	a := start(t, config(t, 1, 1))
+	c := config(t, 2, 2)
+	c.Join = []string{strings.Replace(a.Addr(), "127.0.0.1", "a.test", 1)}
+	dns := named(t, &c)
+	dns.Point("a.test", "127.0.0.1")
+	b := start(t, c)
+	b.awaitNews(a, Alive)
+	dns.Delay(time.Hour)
+
+	// Node 1 lives on elsewhere, so only cluster.join leads to its old address.
+	b.awaitNews(start(t, config(t, 1, 3, b)), Alive)
+	must(t, a.Close())
+	successor := config(t, 3, 4)
+	successor.Listen = a.Addr()
+	b.awaitNews(start(t, successor), Alive)
+}
+
+// startIn starts a run of a cluster.
+func startIn(t *testing.T, id cluster.ID, c Config) *node {
+	c.Cluster = in(id)
+	return start(t, c)
+}
+
+func (n *node) wantNoNews(of ...*node) {
+	n.t.Helper()
+	for _, other := range of {
+		if e, heard := n.heard.Load(other.config.Self); heard {
+			n.t.Errorf("run %v has heard %v", n.config.Self, e)
+		}
+	}
+}
+
+func TestAStrangerAtADeadNodesAddressIsKeptOut(t *testing.T) {
+	t.Parallel()
+	a1, b1 := startIn(t, 0xa, config(t, 1, 1)), startIn(t, 0xb, config(t, 1, 11))
+	a3 := startIn(t, 0xa, config(t, 3, 3, a1))
+	a1.awaitNews(a3, Alive)
+	must(t, a3.Close())
+
+	c := config(t, 3, 13, b1)
+	c.Listen = a3.Addr()
+	b3 := startIn(t, 0xb, c)
+	b3.awaitNews(b1, Alive)
+	a1.awaitProblem("belongs to cluster 000000000000000b and this node to cluster 000000000000000a")
+	b3.awaitProblem("belongs to cluster 000000000000000a")
+
+	a1.awaitNews(startIn(t, 0xa, config(t, 3, 4, a1)), Alive)
+	if addrs, _ := a1.absentees(); len(addrs) > 0 {
+		t.Errorf("after the repair, node 1 still calls %v", addrs)
+	}
+	a1.wantNoNews(b1, b3)
+	b1.wantNoNews(a1, a3)
+	b3.wantNoNews(a1, a3)
+}
+
+func TestANewNodeGoesWhereItsOwnJoinLeads(t *testing.T) {
+	t.Parallel()
+	var taken atomic.Uint64
+	b1 := startIn(t, 0xb, config(t, 1, 11))
+	c := config(t, 3, 13)
+	c.Join = []string{strings.Replace(b1.Addr(), "127.0.0.1", "b.test", 1)}
+	c.Cluster = func() cluster.ID { return cluster.ID(taken.Load()) }
+	dns := named(t, &c)
+	fresh := start(t, c)
+
+	// The wrong cluster calls first, and cannot yet know that it is wrong.
+	a1 := startIn(t, 0xa, config(t, 1, 1, fresh))
+	a1.awaitNews(fresh, Alive)
+	dns.Point("b.test", "127.0.0.1")
+	fresh.awaitNews(b1, Alive)
+
+	taken.Store(0xb)
+	a1.awaitNews(fresh, Reaped)
+	a1.wantNoNews(b1)
+	b1.wantNoNews(a1)
+	fresh.wantNoNews(a1)
+}
+
 func TestNamesOthers(t *testing.T) {
 	a := start(t, config(t, 1, 1))
 	c := config(t, 2, 2)
@@ -188,7 +306,12 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	} {
 		c := config(t, 1, 1)
 		change(&c)
-		if _, err := Start(c); err == nil || !strings.Contains(err.Error(), setting) {
+		pool, err := Listen(c)
+		if err == nil {
+			err = pool.Start()
+			must(t, pool.Close())
+		}
+		if err == nil || !strings.Contains(err.Error(), setting) {
 			t.Errorf("a bad %s gave %v", setting, err)
 		}
 	}

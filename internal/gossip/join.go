@@ -1,6 +1,7 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,8 @@ func (p *Pool) court(ctx context.Context, seed address) {
 		}
 		changes = p.changes.Load()
 		err := p.joinSeed(ctx, seed)
-		settled = err == nil
+		// Another cluster will not change its mind soon, and is reported by name.
+		settled = err == nil || otherCluster.MatchString(err.Error())
 		switch {
 		case settled || len(p.Peers()) > 1: // One entry that works is enough.
 			lastSuccess = time.Now()
@@ -72,14 +74,23 @@ func (p *Pool) court(ctx context.Context, seed address) {
 }
 
 func (p *Pool) joinSeed(ctx context.Context, seed address) error {
-	addrs, err := seed.resolve(ctx)
+	addrs, err := seed.resolve(ctx, p.config.Names)
 	if err != nil {
 		return err
 	}
-	if addrs = slices.DeleteFunc(addrs, p.own.isAt); len(addrs) == 0 {
+	addrs = slices.DeleteFunc(addrs, p.own.isAt)
+	if len(addrs) == 0 {
 		return errOnlySelf
 	}
-	return p.join(addrs)
+	// A run that is known may have found the cluster since it was last asked.
+	if !p.border.inDoubt() {
+		addrs = p.vacant(addrs)
+	}
+	failures := p.join(addrs)
+	if slices.ContainsFunc(failures, p.border.invite) {
+		failures = p.join(addrs)
+	}
+	return cmp.Or(failures...)
 }
 
 // recall joins the addresses of runs that failed or left, since a node that
@@ -99,7 +110,7 @@ func (p *Pool) recall(ctx context.Context) {
 			p.trouble.Clear("failed")
 		}
 		if len(absent) > 0 {
-			_ = p.join(absent) // Most of them are gone for good.
+			p.join(p.vacant(absent)) // Most of them are gone for good.
 		}
 		if len(failed) > 0 && time.Since(lastNews) > patience {
 			p.trouble.Report("failed", fmt.Sprintf(
@@ -108,19 +119,20 @@ func (p *Pool) recall(ctx context.Context) {
 	})
 }
 
-// absentees returns the addresses of dead runs, and describes the nodes that
-// failed and have no live run.
+// absentees returns the last addresses of the nodes that have no live run, and
+// describes those of them that failed.
 func (p *Pool) absentees() (addrs []netip.AddrPort, failed []string) {
 	live := map[cluster.NodeID]bool{}
 	for _, peer := range p.Peers() {
 		live[peer.ID] = true
 	}
-	for _, m := range p.serf.Members() {
-		if m.Status != serf.StatusFailed && m.Status != serf.StatusLeft {
+	for _, m := range p.members() {
+		peer, ok := peerOf(m)
+		if !ok || live[peer.ID] {
 			continue
 		}
 		addrs = append(addrs, addrOf(m))
-		if peer, ok := peerOf(m); ok && m.Status == serf.StatusFailed && !live[peer.ID] {
+		if m.Status == serf.StatusFailed {
 			failed = append(failed, fmt.Sprintf("node %d at %v", peer.ID, addrOf(m)))
 		}
 	}
@@ -129,36 +141,34 @@ func (p *Pool) absentees() (addrs []netip.AddrPort, failed []string) {
 	return slices.Compact(addrs), slices.Compact(failed)
 }
 
-// join exchanges state with those of addrs at which no live run is known, and
-// returns one of the failures.
-func (p *Pool) join(addrs []netip.AddrPort) error {
-	members := p.serf.Members()
+// vacant returns those of addrs at which no live run is known.
+func (p *Pool) vacant(addrs []netip.AddrPort) []netip.AddrPort {
+	members := p.members()
+	return slices.DeleteFunc(slices.Clone(addrs), func(addr netip.AddrPort) bool {
+		return slices.ContainsFunc(members, func(m serf.Member) bool { return m.Status == serf.StatusAlive && addrOf(m) == addr })
+	})
+}
+
+// join exchanges state with each of addrs, and returns the failures.
+func (p *Pool) join(addrs []netip.AddrPort) []error {
 	errs := make([]error, len(addrs))
 	var joins sync.WaitGroup
 	for i, addr := range addrs {
-		if slices.ContainsFunc(members, func(m serf.Member) bool { return m.Status == serf.StatusAlive && addrOf(m) == addr }) {
-			continue
-		}
 		// Serf's own Join takes turns, so one silent address would hold up the
 		// rest. All it adds is to overrule an earlier leave under the same name.
-		joins.Go(func() { _, errs[i] = p.serf.Memberlist().Join([]string{addr.String()}) })
+		joins.Go(func() {
+			_, err := p.serf.Load().Memberlist().Join([]string{addr.String()})
+			// Memberlist wraps it in a list that takes several lines to print.
+			errs[i] = cmp.Or(errors.Unwrap(err), err)
+		})
 	}
 	joins.Wait()
-	for _, err := range errs {
-		if err != nil {
-			// Memberlist wraps it in a list that takes several lines to print.
-			if only := errors.Unwrap(err); only != nil {
-				return only
-			}
-			return err
-		}
-	}
-	return nil
+	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }
 
 // checkReach says so when the others take this node for failed, and it cannot
 // reach itself either. The second alone proves nothing behind a NAT.
-func (p *Pool) checkReach(ctx context.Context) {
+func (p *Pool) checkReach(ctx context.Context, advertised netip.AddrPort) {
 	var (
 		accusations uint64
 		lastAccused time.Time
@@ -172,23 +182,23 @@ func (p *Pool) checkReach(ctx context.Context) {
 		}
 		// A busy node can miss the deadline of one ping.
 		for range selfPings {
-			if _, err := p.serf.Memberlist().Ping(nameOf(p.config.Self), net.UDPAddrFromAddrPort(p.own.advertised)); err == nil || ctx.Err() != nil {
+			if _, err := p.serf.Load().Memberlist().Ping(nameOf(p.config.Self), net.UDPAddrFromAddrPort(advertised)); err == nil || ctx.Err() != nil {
 				p.trouble.Clear("reach")
 				return
 			}
 		}
 		p.trouble.Report("reach", fmt.Sprintf(
-			"this node does not answer at its gossip.advertise %v; set that to a host:port at which the other nodes reach it, by UDP and TCP", p.own.advertised))
+			"this node does not answer at its gossip.advertise %v; set that to a host:port at which the other nodes reach it, by UDP and TCP", advertised))
 	})
 }
 
 // watchAdvertise says so when gossip.advertise comes to mean another address,
 // because serf cannot move a live member.
-func (p *Pool) watchAdvertise(ctx context.Context) {
+func (p *Pool) watchAdvertise(ctx context.Context, advertised netip.AddrPort) {
 	repeat(ctx, refreshEvery, func() {
-		if addrs, err := p.own.advertiseName.resolve(ctx); err == nil && !slices.Contains(addrs, p.own.advertised) {
+		if addrs, err := p.own.advertiseName.resolve(ctx, p.config.Names); err == nil && !slices.Contains(addrs, advertised) {
 			p.trouble.Report("advertise", fmt.Sprintf("gossip.advertise %v now leads to %v, but this node announces %v; restart it",
-				p.own.advertiseName, addrs[0], p.own.advertised))
+				p.own.advertiseName, addrs[0], advertised))
 		}
 	})
 }

@@ -32,11 +32,21 @@ func (a logAdapter) Write(p []byte) (int, error) {
 	if accused.MatchString(line) {
 		a.accusations.Add(1)
 	}
-	if wrongSecret.MatchString(line) {
-		if host := otherEnd.FindStringSubmatch(line); host != nil {
-			a.trouble.Report("secret "+host[1],
-				"cannot gossip with a node at "+host[1]+": the two nodes' cluster.secrets do not match; each must list the other's first secret")
+	if host := otherEnd.FindStringSubmatch(line); host != nil {
+		if cause := lastingCause(line); cause != "" {
+			a.trouble.Report("refused "+host[1], "cannot gossip with a node at "+host[1]+": "+cause)
 		}
 	}
 	return len(p), nil
+}
+
+// lastingCause words the failure in a line, if only an operator can end it.
+func lastingCause(line string) string {
+	switch {
+	case wrongSecret.MatchString(line):
+		return "the two nodes' cluster.secrets do not match; each must list the other's first secret"
+	case otherCluster.MatchString(line):
+		return otherCluster.FindString(line) + "; check cluster.join and node.data_dir on both"
+	}
+	return ""
 }

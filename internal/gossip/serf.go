@@ -4,12 +4,13 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"fmt"
-	"log"
 	"net/netip"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 	"github.com/hashicorp/serf/serf"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
 )
 
 const (
@@ -19,35 +20,25 @@ const (
 	reapAfter = 30 * time.Second
 )
 
-// create binds the port and starts serf on it.
-func (p *Pool) create(events chan<- serf.Event) error {
+// create starts serf on the port, once the address to advertise is known.
+func (p *Pool) create(events chan<- serf.Event, own cluster.ID) (*serf.Serf, error) {
 	conf := tuned()
-	conf.NodeName = nameOf(p.config.Self)
-	conf.Tags = map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr}
-	conf.EventCh = events
-	conf.LogOutput, conf.Logger = nil, log.New(logAdapter{p.config.Logger, p.trouble, &p.accusations}, "", 0)
-	list := conf.MemberlistConfig
-	list.Logger = conf.Logger
-
-	var err error
-	if list.Keyring, err = newKeyring(p.config.Secrets); err != nil {
-		return fmt.Errorf("cluster.secrets: %w", err)
-	}
-	transport, err := p.own.bind(p.config.Listen, conf.Logger)
+	conf.NodeName, conf.Tags = nameOf(p.config.Self), p.tags(own)
+	conf.EventCh, conf.Merge = events, p.border
+	conf.LogOutput, conf.Logger = nil, p.serfLog
+	list, advertised := conf.MemberlistConfig, p.own.advertised.Load()
+	list.Logger, list.Keyring, list.Transport = p.serfLog, p.keyring, guardedTransport{p.own.transport, p.border}
+	list.AdvertiseAddr, list.AdvertisePort = advertised.Addr().String(), int(advertised.Port())
+	created, err := serf.Create(conf)
 	if err != nil {
-		return fmt.Errorf("gossip.listen %q: %w; choose a free port on an address of this machine", p.config.Listen, err)
+		return nil, fmt.Errorf("gossip cannot announce peer.advertise %q and http.advertise %q: %w", p.config.PeerAddr, p.config.HTTPAddr, err)
 	}
-	if err := p.own.advertise(p.config.Advertise, transport); err != nil {
-		_ = transport.Shutdown()
-		return fmt.Errorf("gossip.advertise %q: %w; set it to a host:port at which the other nodes reach this one", p.config.Advertise, err)
-	}
-	list.Transport = transport
-	list.AdvertiseAddr, list.AdvertisePort = p.own.advertised.Addr().String(), int(p.own.advertised.Port())
-	if p.serf, err = serf.Create(conf); err != nil {
-		_ = transport.Shutdown()
-		return fmt.Errorf("gossip cannot announce peer.advertise %q and http.advertise %q: %w", p.config.PeerAddr, p.config.HTTPAddr, err)
-	}
-	return nil
+	return created, nil
+}
+
+// tags are as long without a cluster as with one, so if they fit once they always do.
+func (p *Pool) tags(own cluster.ID) map[string]string {
+	return map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr, clusterTag: own.String()}
 }
 
 // tuned returns settings for a handful of nodes in one region.

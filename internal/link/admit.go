@@ -19,31 +19,31 @@ const (
 	declined
 	// duplicate says that a running node has a better claim to the other end's id.
 	duplicate
+	// copied is duplicate, where both run on copies of one data directory.
+	copied
 )
 
 func (v *verdict) code(c *codec.Coder) { codec.Uint(c, v) }
 
 // outranks reports whether a has a better claim than b to the id that both use.
 // This node's roster counts first, then their own, and then who started first.
+// Rosters cannot tell two copies of one directory apart.
 func outranks(a, b *hello, roster cluster.Roster) bool {
 	if has := roster.Has(a.Voter); has != roster.Has(b.Voter) {
 		return has
 	}
-	if a.Rostered != b.Rostered {
+	if a.Rostered != b.Rostered && a.Voter != b.Voter {
 		return a.Rostered
 	}
 	return cmp.Or(cmp.Compare(a.Started, b.Started), cmp.Compare(a.Dir, b.Dir), cmp.Compare(a.Boot, b.Boot)) < 0
 }
 
-// displaces reports whether a newcomer takes the place of another run that is
-// linked under its id, dead or alive.
-func displaces(newcomer, linked *hello, roster cluster.Roster) bool {
-	if newcomer.Voter == linked.Voter {
-		// A restart. Should the clock have been set back meanwhile, the old
-		// link is left to fall silent.
-		return newcomer.Started >= linked.Started
+// verdictOn returns the verdict on a run that a living rival outranks.
+func verdictOn(loser, rival cluster.Member) verdict {
+	if loser.Voter == rival.Voter {
+		return copied
 	}
-	return outranks(newcomer, linked, roster)
+	return duplicate
 }
 
 // admit makes a link of s, or closes it. The end with the higher id gives its
@@ -79,7 +79,7 @@ func (m *Mesh) admit(ctx context.Context, s *session) (err error) {
 	switch ours {
 	case declined:
 		return nil
-	case duplicate:
+	case duplicate, copied:
 		return errDuplicate(s.peer.ID)
 	case accepted:
 	}
@@ -98,13 +98,16 @@ func (m *Mesh) judge(s *session) verdict {
 	if rival == nil || rival.Peer() == s.peer.Member {
 		return accepted
 	}
-	if _, roster := m.config.Identity(); displaces(&s.peer, &rival.session.peer, roster) {
+	if _, roster := m.config.Identity(); outranks(&s.peer, &rival.session.peer, roster) {
 		return accepted
 	}
 	// The rival may be the peer's dead predecessor, whose link is half open.
 	switch {
 	case rival.answersPing():
-		return duplicate
+		return verdictOn(s.peer.Member, rival.Peer())
+	case rival.Peer().Voter == s.peer.Voter:
+		rival.abort(errReplaced) // A restart need not wait for the old link to time out.
+		return accepted
 	case rival.live():
 		return declined
 	default:
@@ -118,8 +121,8 @@ func (m *Mesh) hearVerdict(s *session) (bool, error) {
 	if err := s.read(kindVerdict, theirs.code); err != nil {
 		return false, err
 	}
-	if theirs == duplicate {
-		return false, m.yieldID(fmt.Sprintf("node %d is linked to another node with that id", s.peer.ID))
+	if theirs == duplicate || theirs == copied {
+		return false, m.yieldID(theirs, fmt.Sprintf("node %d is linked to another node with that id", s.peer.ID))
 	}
 	return theirs == accepted, nil
 }
@@ -133,15 +136,20 @@ func (m *Mesh) meetNamesake(s *session) error {
 	case outranks(&s.self, &s.peer, cluster.Roster{}):
 		return errDuplicate(s.peer.ID)
 	default:
-		return m.yieldID(fmt.Sprintf("the node at %s has it too", s.peerAddr()))
+		return m.yieldID(verdictOn(s.self.Member, s.peer.Member), fmt.Sprintf("the node at %s has it too", s.peerAddr()))
 	}
 }
 
-// yieldID stops this node for using another's id, unless its roster says that
-// the id is its own: the accuser's roster may be the one that is out of date.
-func (m *Mesh) yieldID(evidence string) error {
-	err := refuse("duplicate node.id %d: %s; give each node its own node.id and node.data_dir", m.config.Self.ID, evidence)
-	if _, roster := m.config.Identity(); !roster.Has(m.config.Self.Voter) {
+// yieldID stops this node for using another's id. A duplicate goes on if its
+// roster says that the id is its own, since the accuser's roster may be the one
+// that is out of date. A copy has no such excuse: its roster is copied too.
+func (m *Mesh) yieldID(v verdict, evidence string) error {
+	cure := "give each node its own node.id and node.data_dir"
+	if v == copied {
+		cure = "one node.data_dir is a copy of the other, and this node started later; never start a node from a copy"
+	}
+	err := refuse("duplicate node.id %d: %s; %s", m.config.Self.ID, evidence, cure)
+	if _, roster := m.config.Identity(); v == copied || !roster.Has(m.config.Self.Voter) {
 		m.fatal.Do(func() { m.config.Handler.Fatal(err) })
 	}
 	return err
@@ -168,7 +176,7 @@ func (m *Mesh) install(s *session, decides bool) (bool, error) {
 	case previous == nil || !previous.live():
 	case previous.Peer() == c.Peer() && decides:
 		outcome = declined
-	case previous.Peer() == c.Peer(), displaces(&s.peer, &previous.session.peer, roster):
+	case previous.Peer() == c.Peer(), outranks(&s.peer, &previous.session.peer, roster):
 		previous.abort(errReplaced)
 	default:
 		outcome = declined

@@ -20,7 +20,6 @@ const (
 	// connectTimeout is short because a new dial beats waiting a second for
 	// TCP to repeat a lost SYN. Peers are nearer than this, or useless.
 	connectTimeout = 250 * time.Millisecond
-	resolveTimeout = 2 * time.Second
 	// patience is how long dials may fail before that is a problem. It covers
 	// a peer that is starting or stopping.
 	patience = time.Second
@@ -42,8 +41,8 @@ type target struct {
 	failingSince time.Time
 }
 
-// Discover dials a peer at once, and again whenever there is no link to it. A
-// DNS name in addr is resolved for each dial. It does not block.
+// Discover dials a peer at once, and again whenever there is no link to it. It
+// does not block.
 func (m *Mesh) Discover(peer cluster.Member, addr string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -76,6 +75,12 @@ func (m *Mesh) Forget(peer cluster.Member) {
 		t.end()
 		delete(m.targets, peer)
 	}
+}
+
+func (m *Mesh) discovered(peer cluster.Member) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.targets[peer] != nil
 }
 
 func (m *Mesh) pursue(t *target) {
@@ -133,14 +138,15 @@ func (m *Mesh) review(t *target, err error) {
 		return
 	}
 	id := t.member.ID
-	if _, lasting := errors.AsType[refusal](err); lasting {
-		m.trouble.Report(t.subject(), fmt.Sprintf("no link with node %d at %s: %v", id, t.addr, err))
-		return
-	}
+	_, lasting := errors.AsType[refusal](err)
 	// That a run is gone is no news once another has taken its place.
 	c := m.linkTo(id)
 	succeeded := id == m.config.Self.ID || c != nil && c.Peer() != t.member
 	switch {
+	case lasting && succeeded && t.answered == cluster.Member{}:
+		m.Forget(t.member) // Its address has passed to a stranger.
+	case lasting:
+		m.trouble.Report(t.subject(), fmt.Sprintf("no link with node %d at %s: %v", id, t.addr, err))
 	case err == nil || succeeded:
 		t.failingSince = time.Time{}
 		m.trouble.Clear(t.subject())
@@ -156,7 +162,7 @@ func (t *target) subject() string { return fmt.Sprint(t.member, t.addr) }
 
 // dial opens a session with the node req.To.
 func (m *Mesh) dial(ctx context.Context, addr string, req request) (*session, error) {
-	tcp, err := connect(ctx, addr)
+	tcp, err := m.connect(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
@@ -168,20 +174,18 @@ func (m *Mesh) dial(ctx context.Context, addr string, req request) (*session, er
 	return s, err
 }
 
-// connect resolves addr on a clock of its own, since DNS may well be slower
-// than connectTimeout.
-func connect(ctx context.Context, addr string) (*net.TCPConn, error) {
+// connect tries the last known addresses of a name, without waiting for DNS.
+func (m *Mesh) connect(ctx context.Context, addr string) (*net.TCPConn, error) {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, err
 	}
-	lookup, cancel := context.WithTimeout(ctx, resolveTimeout)
-	defer cancel()
-	ips, err := net.DefaultResolver.LookupHost(lookup, host)
+	ips, err := m.config.Names.Lookup(ctx, host)
 	dialer := net.Dialer{Timeout: connectTimeout}
 	for _, ip := range ips {
 		var conn net.Conn
-		if conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(ip, port)); err == nil {
+		conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(ip.String(), port))
+		if err == nil {
 			return conn.(*net.TCPConn), nil
 		}
 	}

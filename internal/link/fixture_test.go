@@ -12,6 +12,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/link/names"
+	"github.com/latchkey-kv/latchkey/internal/tests/fakedns"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -38,6 +40,9 @@ type node struct {
 	t *testing.T
 	// silent turns off the heartbeats, which stand for those of the layer above.
 	silent atomic.Bool
+	dns    fakedns.Resolver
+	// stall, while locked, holds up the handler and with it the link's reader.
+	stall sync.Mutex
 
 	mu      sync.Mutex
 	cluster cluster.ID
@@ -58,6 +63,7 @@ func start(t *testing.T, self cluster.Member, secrets ...string) *node {
 	var err error
 	n.Mesh, err = Listen(Config{
 		Self: self, Listen: "127.0.0.1:0", Secrets: secrets, Handler: n, Identity: n.identity,
+		Names: names.NewBook(t.Context(), &n.dns),
 		Serve: func(_ cluster.Member, w io.Writer) error { _, err := w.Write(snapshot); return err },
 	})
 	must(t, err)
@@ -106,6 +112,8 @@ func (n *node) Up(c *Conn) {
 }
 
 func (n *node) Frame(c *Conn, frame []byte) {
+	n.stall.Lock()
+	defer n.stall.Unlock()
 	n.hear(c.Peer().ID, c, func() { n.frames = append(n.frames, string(frame)) })
 }
 

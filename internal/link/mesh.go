@@ -12,6 +12,10 @@
 //  3. Both send a hello, which says who they are and of which cluster.
 //  4. Both give a verdict, which settles simultaneous dials and duplicate ids.
 //
+// Of two running nodes with one id, one is told to stop, even if both run on
+// copies of one directory. A restart differs from a copy in that its predecessor
+// answers no ping, which takes a second at most to find out.
+//
 // A connection that fetches a snapshot or a trace skips the last step.
 package link
 
@@ -27,6 +31,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/link/names"
 	"github.com/latchkey-kv/latchkey/internal/link/trouble"
 )
 
@@ -41,7 +46,9 @@ type Config struct {
 	Listen string
 	// Secrets turn TLS on. The first is used, and all are accepted.
 	Secrets []string
-	Logger  *slog.Logger
+	// Names resolves the peers' addresses.
+	Names  *names.Book
+	Logger *slog.Logger
 	// Identity returns the node's present cluster id, or zero, and its roster.
 	// It is called from any goroutine, and must not block.
 	Identity func() (cluster.ID, cluster.Roster)
@@ -195,6 +202,10 @@ func (m *Mesh) answer(tcp *net.TCPConn) error {
 		return err
 	case s.request.To != s.self.ID:
 		s.close() // The dialler sees that too, and reports it.
+	case s.self.Cluster == 0 && s.peer.Cluster != 0 && !m.discovered(s.peer.Member):
+		// A new node must not fall to whichever cluster calls first. Gossip
+		// knows which one its cluster.join leads to.
+		s.close()
 	case s.request.Snapshot, s.request.Trace > 0:
 		m.tasks.Go(func() { m.serve(s) })
 	default:

@@ -79,13 +79,78 @@ func TestASilentLinkEnds(t *testing.T) {
 }
 
 func TestARestartReplacesItsEarlierRun(t *testing.T) {
+	t.Parallel()
 	a, old := start(t, run(1, 1, 1)), start(t, run(2, 2, 1))
 	old.find(a)
 	old.tell(a, "before")
-	old.Forget(a.config.Self) // Its link stays open, as after a power loss.
+	// The old link stays open and answers nothing, as after a power loss.
+	old.Forget(a.config.Self)
+	old.stall.Lock()
+	defer old.stall.Unlock()
+	a.awaitLink(old).Send([]byte("stall"))
+
 	restarted := start(t, run(2, 2, 2))
 	restarted.find(a)
 	restarted.tell(a, "after")
+	if !a.holds(func() bool { return errors.Is(a.downs[0], errReplaced) }) || restarted.holds(func() bool { return restarted.fatal != nil }) {
+		t.Error("the restart had to wait for the old link to time out, or was refused")
+	}
+}
+
+func TestACopyOfARunningNodeStops(t *testing.T) {
+	for _, met := range []cluster.NodeID{1, 2, 3} { // A lower witness, the original, a higher witness.
+		t.Run(fmt.Sprint("meeting node ", met), func(t *testing.T) {
+			original, copied := start(t, run(2, 2, 1)), start(t, run(2, 2, 2))
+			nodes := []*node{start(t, run(1, 1, 1)), original, start(t, run(3, 3, 3)), copied}
+			for _, n := range nodes {
+				n.join(1, original.config.Self.Voter)
+			}
+			witnesses := []*node{nodes[0], nodes[2]}
+			for _, witness := range witnesses {
+				original.find(witness)
+				original.tell(witness, "before")
+			}
+			copied.find(nodes[met-1])
+			copied.await("a fatal error", func() bool { return strings.Contains(fmt.Sprint(copied.fatal), "is a copy of the other") })
+			copied.wantNoLinkEver()
+			if original.holds(func() bool { return original.fatal != nil || len(original.downs) > 0 }) {
+				t.Error("the original was disturbed")
+			}
+		})
+	}
+}
+
+func TestAKnownNameIsDialledWithoutDNS(t *testing.T) {
+	a, b := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+	a.dns.Point("b.test", "127.0.0.1")
+	a.Discover(b.config.Self, strings.Replace(b.Addr().String(), "127.0.0.1", "b.test", 1))
+	c := a.awaitLink(b)
+	a.dns.Delay(time.Hour)
+	c.Close()
+	a.tell(b, "again")
+}
+
+func TestANewNodeLinksOnlyWithAClusterThatItHasFound(t *testing.T) {
+	t.Parallel()
+	a, fresh := start(t, run(1, 1, 1)), start(t, run(2, 2, 2))
+	a.join(0xa)
+	a.find(fresh)
+	a.awaitProblem("cannot reach node 2")
+	fresh.wantNoLinkEver()
+	fresh.find(a)
+	a.tell(fresh, "welcome")
+}
+
+func TestAStrangerAtAnOldAddressIsLeftAloneOnceTheNodeIsBack(t *testing.T) {
+	a, stranger, moved := start(t, run(1, 1, 1)), start(t, run(2, 9, 9)), start(t, run(2, 2, 2))
+	a.join(0xa)
+	moved.join(0xa)
+	stranger.join(0xb)
+	dead := run(2, 2, 1)
+	a.Discover(dead, stranger.Addr().String())
+	a.awaitProblem("belongs to cluster")
+	a.find(moved)
+	eventually(t, "the dials to end", func() bool { return !a.discovered(dead) && len(a.Problems()) == 0 })
 }
 
 func TestClustersNeverMix(t *testing.T) {

@@ -58,7 +58,8 @@ func (m *Mesh) fetch(ctx context.Context, req request) (io.ReadCloser, error) {
 	err := errors.New("its address is not known")
 	for _, addr := range m.addressesOf(req.To) {
 		var s *session
-		if s, err = m.dial(ctx, addr, req); err == nil {
+		s, err = m.dial(ctx, addr, req)
+		if err == nil {
 			return newDownload(ctx, s, release), nil
 		}
 	}

@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"errors"
+	stdnet "net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/gossip"
 	"github.com/latchkey-kv/latchkey/internal/link"
+	"github.com/latchkey-kv/latchkey/internal/link/names"
 	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
@@ -43,8 +45,9 @@ type outlet struct {
 
 func openNetwork(n *Node) (_ *network, err error) {
 	config, net := n.config, &network{node: n}
+	book := names.NewBook(n.life, stdnet.DefaultResolver)
 	net.mesh, err = link.Listen(link.Config{
-		Self: n.self, Listen: config.PeerListen, Secrets: config.Secrets, Logger: n.log, Handler: net,
+		Self: n.self, Listen: config.PeerListen, Secrets: config.Secrets, Names: book, Logger: n.log, Handler: net,
 		Serve: n.serveSnapshot, ServeTrace: n.serveTrace,
 		Identity: func() (cluster.ID, cluster.Roster) {
 			id := net.identity.Load()
@@ -54,10 +57,11 @@ func openNetwork(n *Node) (_ *network, err error) {
 	if err != nil {
 		return nil, err
 	}
-	net.pool, err = gossip.Start(gossip.Config{
+	net.pool, err = gossip.Listen(gossip.Config{
 		Self: n.self, Listen: config.GossipListen, Advertise: config.GossipAdvertise,
 		PeerAddr: cmp.Or(config.PeerAdvertise, net.mesh.Addr().String()), HTTPAddr: config.HTTPAddr,
-		Join: config.Join, Secrets: config.Secrets, Logger: n.log, Notify: net.onGossip,
+		Join: config.Join, Secrets: config.Secrets, Names: book, Logger: n.log, Notify: net.onGossip,
+		Cluster: func() cluster.ID { return net.identity.Load().cluster },
 	})
 	if err != nil {
 		return nil, errors.Join(err, net.mesh.Close())
@@ -67,7 +71,7 @@ func openNetwork(n *Node) (_ *network, err error) {
 
 func (net *network) close() error { return errors.Join(net.mesh.Close(), net.pool.Close()) }
 
-// publish tells the links which cluster this node belongs to.
+// publish tells gossip and the links which cluster this node belongs to.
 func (net *network) publish(id cluster.ID, view *cluster.View) {
 	if last := net.identity.Load(); last == nil || *last != (identity{id, view}) {
 		net.identity.Store(&identity{id, view})

@@ -71,6 +71,7 @@ type Node struct {
 	loop         loop
 	replica      *replica.Replica
 	elections    elections
+	rosterLog    rosterLog
 	tap          trace.Tap
 	leaving      bool
 	warnedOfVoid time.Time
@@ -87,19 +88,25 @@ type Node struct {
 
 // Start opens the data directory, binds the ports and starts the node. It does
 // not wait for a view.
-func Start(config Config) (*Node, error) {
+func Start(config Config) (_ *Node, err error) {
 	n := &Node{config: config, log: config.Logger, started: time.Now(), stopped: make(chan struct{})}
 	n.inbox.init()
 	n.life, n.endLife = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
+	defer func() {
+		if err != nil {
+			n.endLife()
+		}
+	}()
 
 	var recovery *replica.Recovery
-	var err error
-	if n.disk, recovery, err = openDisk(config); err != nil {
+	n.disk, recovery, err = openDisk(config)
+	if err != nil {
 		return nil, err
 	}
 	n.self = cluster.Member{Voter: cluster.Voter{ID: config.ID, Dir: n.disk.dir.ID()}, Boot: cluster.BootID(rand.Uint64())}
-	if n.network, err = openNetwork(n); err != nil {
+	n.network, err = openNetwork(n)
+	if err != nil {
 		return nil, errors.Join(err, n.disk.close())
 	}
 	now := n.now()
@@ -114,10 +121,16 @@ func Start(config Config) (*Node, error) {
 		FlushBytes: flushBytes, FlushRecords: flushRecords,
 	}, host{n}, recovery, now)
 	n.gate = n.replica.Gate()
-	n.network.publish(n.replica.Identity())
+	id, view := n.replica.Identity()
+	n.rosterLog = rosterLog{log: n.log, voters: view.Roster.Voters}
+	n.network.publish(id, view)
+	if err := n.network.pool.Start(); err != nil {
+		return nil, errors.Join(err, n.network.close(), n.disk.close())
+	}
 	n.metrics.register(n)
 
 	n.tasks.Go(n.writeLog)
+	n.tasks.Go(n.watchMajority)
 	go n.run()
 	n.network.mesh.Start()
 	return n, nil
