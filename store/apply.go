@@ -7,7 +7,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// Apply applies the next update. It fails only on a damaged or closed store.
+// Apply applies the next update. It fails only once [Store.Err] is set.
 func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

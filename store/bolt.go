@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"os"
 	"syscall"
 	"time"
@@ -15,10 +14,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// fillPercent is how full bbolt leaves a page that it splits. It lies between
-// what suits random keys and what suits ascending ones.
-const fillPercent = 0.75
-
 // boltDisk is a kv.Disk in one bbolt file, with a bucket for each space.
 type boltDisk struct {
 	db   *bolt.DB
@@ -26,6 +21,10 @@ type boltDisk struct {
 	// wreck is set once bbolt has panicked. It may then hold its own locks for
 	// ever, so it is not called again, not even to close.
 	wreck *damage
+	// doubt is set once a commit has ended in errInDoubt. No other may follow.
+	doubt error
+	// transact is db.Update. Tests replace it, to stand for a failing disk.
+	transact func(func(*bolt.Tx) error) error
 }
 
 // OpenBolt opens or creates the bbolt file at path, with room for about
@@ -39,6 +38,11 @@ func OpenBolt(path, name string, roomBytes int64) (kv.Disk, error) {
 	}
 	if err := wreck.err(); err != nil {
 		return nil, err
+	}
+	if size > 0 {
+		if err := rewriteHeaders(path); err != nil {
+			return nil, fmt.Errorf("open %s: %w", name, err)
+		}
 	}
 	// A store always has a read transaction open, and a remap would wait for it
 	// for ever. So the mapping is made at once, larger than the file may grow.
@@ -54,7 +58,7 @@ func OpenBolt(path, name string, roomBytes int64) (kv.Disk, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
-	return &boltDisk{db: db, name: name, wreck: wreck}, nil
+	return &boltDisk{db: db, name: name, wreck: wreck, transact: db.Update}, nil
 }
 
 // checkFile returns the size of the file at path, and reports any damage to its pages.
@@ -93,35 +97,6 @@ func (d *boltDisk) call(f func() error) (err error) {
 func (d *boltDisk) Name() string { return d.name }
 
 func (d *boltDisk) Close() error { return d.call(d.db.Close) }
-
-func (d *boltDisk) Commit(writes iter.Seq2[kv.Key, []byte]) error {
-	return d.call(func() error { return d.update(writes) })
-}
-
-func (d *boltDisk) update(writes iter.Seq2[kv.Key, []byte]) error {
-	return d.db.Update(func(tx *bolt.Tx) (err error) {
-		var space kv.Space
-		var bucket *bolt.Bucket
-		for k, value := range writes {
-			if k.Space() != space {
-				space = k.Space()
-				if bucket, err = tx.CreateBucketIfNotExists([]byte{byte(space)}); err != nil {
-					return err
-				}
-				bucket.FillPercent = fillPercent
-			}
-			if value == nil {
-				err = bucket.Delete(keyBytes(k))
-			} else {
-				err = bucket.Put(keyBytes(k), value)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
 
 // keyBytes lends k's bytes to bbolt, which does not change them.
 func keyBytes(k kv.Key) []byte { return unsafe.Slice(unsafe.StringData(string(k)), len(k)) }

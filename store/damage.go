@@ -9,7 +9,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/datadir"
 )
 
-// damage remembers the first thing found wrong with a disk.
+// damage remembers the first reason why a disk must not be used any more.
 type damage struct {
 	disk  string
 	first atomic.Pointer[error]
@@ -19,10 +19,15 @@ func (d *damage) report(format string, args ...any) {
 	d.note(datadir.Damaged(d.disk, fmt.Sprintf(format, args...)))
 }
 
-// note remembers err if it tells of damage, as opposed to a failure that may pass.
+// note remembers err if it tells of damage or of a commit in doubt. Any other
+// failure may pass.
 func (d *damage) note(err error) {
-	if errors.Is(err, datadir.ErrDamaged) {
+	switch {
+	case errors.Is(err, datadir.ErrDamaged):
 		d.first.CompareAndSwap(nil, &err)
+	case errors.Is(err, errInDoubt):
+		advice := fmt.Errorf("%s must be opened again, because %w; nothing is lost, so check the disk and start the node again", d.disk, err)
+		d.first.CompareAndSwap(nil, &advice)
 	}
 }
 

@@ -24,4 +24,10 @@
 // the structure of every page, [Open] checks every entry, and each later read
 // checks the entries that it reads. After the first mismatch [Store.Err] reports
 // it, and nothing more is served or flushed.
+//
+// # Failed commits
+//
+// A flush that fails, as on a full disk, is tried again. The exception is one
+// that fails at its very last sync, after which bbolt cannot safely go on.
+// [Store.Err] reports that too, but the file is sound and can be opened again.
 package store

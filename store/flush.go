@@ -74,7 +74,7 @@ func (s *state) take(keys []kv.Key) {
 }
 
 // Commit writes to the disk, from any goroutine, while the store carries on.
-// After a failure it may be called again.
+// After a failure it may be called again, unless [Store.Err] is set.
 func (f *Flush) Commit() error {
 	s := f.store
 	if err := s.Err(); err != nil {

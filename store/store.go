@@ -63,7 +63,8 @@ func (s *Store) Replace(other *Store) {
 	s.clock.Store(other.clock.Load())
 }
 
-// Err reports the damage that the store has found, if any.
+// Err reports why the store serves no more, if it does not: it is closed, it has
+// found damage, or a commit is in doubt.
 func (s *Store) Err() error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

@@ -8,7 +8,8 @@ type Disk interface {
 	// Name is what errors call the disk.
 	Name() string
 	// Commit makes all the writes durable, or none. They come in key order, and
-	// a nil value deletes.
+	// a nil value deletes. After an error either may be the case. If it would be
+	// unsafe to try again, the disk refuses every later commit.
 	Commit(writes iter.Seq2[Key, []byte]) error
 	// Image returns the map as the last commit left it.
 	Image() (Image, error)

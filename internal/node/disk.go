@@ -33,7 +33,8 @@ type disk struct {
 
 func openDisk(config Config) (_ *disk, _ *replica.Recovery, err error) {
 	d := &disk{roomBytes: config.QuotaBytes + 4*int64(config.HistoryBytes), batches: make(chan []byte, 1)}
-	if d.dir, err = datadir.Open(config.DataDir); err != nil {
+	d.dir, err = datadir.Open(config.DataDir)
+	if err != nil {
 		return nil, nil, err
 	}
 	defer func() {
@@ -49,6 +50,10 @@ func openDisk(config Config) (_ *disk, _ *replica.Recovery, err error) {
 			return nil, nil, err
 		}
 	}
+	// The last process may have replaced the store and failed to sync its name.
+	if err := d.dir.Sync(); err != nil {
+		return nil, nil, err
+	}
 	path := d.dir.Path(storeFile)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, datadir.Damaged(path, "it is missing")
@@ -57,7 +62,8 @@ func openDisk(config Config) (_ *disk, _ *replica.Recovery, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if d.store, err = store.Open(bolt); err != nil {
+	d.store, err = store.Open(bolt)
+	if err != nil {
 		return nil, nil, err
 	}
 	recovery := replica.NewRecovery(d.store, path)
@@ -107,7 +113,8 @@ func (d *disk) buildStore(fill func(kv.Disk) error, accept func(*store.Store) er
 	if err != nil {
 		return nil, err
 	}
-	if err = accept(s); err == nil {
+	err = accept(s)
+	if err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
 	if err != nil {
