@@ -33,12 +33,17 @@ func (l *layers) record(k kv.Key) (r stored, borrowed bool) {
 // scanner is the kv.Scanner of some layers.
 type scanner struct{ *layers }
 
-func (l scanner) Record(k kv.Key) kv.Record {
+func (l scanner) Borrow(k kv.Key) (kv.Record, bool) {
 	r, borrowed := l.record(k)
+	return r.Record, borrowed
+}
+
+func (l scanner) Record(k kv.Key) kv.Record {
+	r, borrowed := l.Borrow(k)
 	if borrowed {
 		r.Value = bytes.Clone(r.Value)
 	}
-	return r.Record
+	return r
 }
 
 func (l scanner) Scan(prefix, after kv.Key, visit func(kv.Key, kv.Record) bool) {

@@ -33,6 +33,8 @@ const (
 	QueueFull
 	// ReceiptsFull refuses a large answer under an idempotency key, for now.
 	ReceiptsFull
+	// NoMemory refuses an answer that the write's Memory cannot hold, for now.
+	NoMemory
 )
 
 // An Answer is what a write tells its client.

@@ -55,6 +55,24 @@ type Write struct {
 	// ID and Fingerprint are set by WithKey.
 	ID          kv.RequestID
 	Fingerprint kv.Fingerprint
+	// Memory, if set, is asked for room for the values in the answer, before the
+	// answer is kept or has any effect.
+	Memory Memory
+}
+
+// Memory is where a client's answer waits until it is sent.
+type Memory interface {
+	// Hold makes room for so many bytes in all, and reports whether it could.
+	Hold(bytes int) bool
+}
+
+// holdAnswer asks w's Memory for room for a, and reports whether it got it.
+func (w *Write) holdAnswer(a *Answer) bool {
+	size := 0
+	for i := range a.Results {
+		size += len(a.Results[i].Value)
+	}
+	return w.Memory == nil || w.Memory.Hold(size)
 }
 
 // A Fence lets a write through only while Token holds Lock. The zero Fence lets
@@ -152,12 +170,16 @@ func (w *Write) Decide(env Env) Decision {
 	} else {
 		answer = w.Command.decide(d)
 	}
+	d.dropFound()
 	answer.Revision = env.Revision
 	if d.metered && d.growthBytes > max(env.RoomBytes, 0) {
 		answer = Answer{Refusal: NoSpace}
 	}
 	if answer.Refusal == NoSpace || answer.Refusal == QueueFull {
 		return Decision{Answer: answer}
+	}
+	if !w.holdAnswer(&answer) {
+		return Decision{Answer: Answer{Refusal: NoMemory}}
 	}
 	if w.Keyed() {
 		d.update.Receipt = kv.Receipt{ID: w.ID, Fingerprint: w.Fingerprint, Answer: answer.encode()}
@@ -177,6 +199,9 @@ func (w *Write) Replay(receipt kv.Receipt, revision kv.Revision, swept int) (Ans
 	answer := Answer{Revision: revision, Swept: swept}
 	c := codec.Decoder(receipt.Answer)
 	answer.code(&c)
+	if !w.holdAnswer(&answer) {
+		return Answer{Refusal: NoMemory}, nil
+	}
 	return answer, c.End()
 }
 

@@ -75,6 +75,13 @@ func (d *draft) rollBack() {
 	d.writes, d.growthBytes = false, 0
 }
 
+// dropFound lets go of the old records once the command has decided. The update
+// points into the draft, and would keep their values in memory while it waits.
+func (d *draft) dropFound() {
+	clear(d.found)
+	clear(d.oneFound[:])
+}
+
 func (d *draft) current(i int) kv.Record {
 	if a := &d.update.Accesses[i]; a.Effect != kv.Keep {
 		return a.Record

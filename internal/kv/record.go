@@ -58,6 +58,9 @@ type Reader interface {
 // that it returns, but not change them.
 type Scanner interface {
 	Reader
+	// Borrow is Record without the copy. If borrowed is set, the value is valid
+	// only while the Scanner is.
+	Borrow(Key) (r Record, borrowed bool)
 	// Scan visits, in key order, the records that begin with prefix and lie above
 	// after, until visit returns false.
 	Scan(prefix, after Key, visit func(Key, Record) bool)
