@@ -3,6 +3,7 @@
 package faulttest
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"net/http"
@@ -20,7 +21,12 @@ import (
 func failCalls(c *cluster, victim *node, file, call, manner string) (heal func()) {
 	tracer := exec.CommandContext(c.t.Context(), "strace", "--follow-forks", "--output=/dev/null", "--trace="+call,
 		"--trace-path="+filepath.Join(victim.DataDir, file), "--inject="+call+":"+manner, "--attach="+strconv.Itoa(victim.PID()))
+	remarks, err := tracer.StderrPipe()
+	must(c.t, err)
 	must(c.t, tracer.Start())
+	if line, _ := bufio.NewReader(remarks).ReadString('\n'); !strings.Contains(line, "attached") {
+		c.t.Fatalf("strace did not attach: %s", line)
+	}
 	return func() {
 		_ = tracer.Process.Kill() // It ends by itself if the victim does.
 		_ = tracer.Wait()         // It reports that signal.
@@ -107,6 +113,18 @@ func TestFailedSyncOfTheStoresHeaderStopsTheNode(t *testing.T) {
 	if strings.Contains(l.node.Log(), "damaged") {
 		t.Error("the node calls a sound file damaged")
 	}
+
+	// That header may be only in the page cache, so no start may go on without
+	// making it durable.
+	for _, call := range []string{"pwrite64", "fsync"} {
+		l.node.Prefix = []string{
+			"strace", "--daemonize", "--follow-forks", "--output=/dev/null", "--trace=" + call,
+			"--trace-path=" + filepath.Join(l.node.DataDir, storeFile), "--inject=" + call + ":error=EIO",
+		}
+		l.start(l.node)
+		l.checkRefusal(l.node, "open ", storeFile, "input/output error")
+	}
+	l.node.Prefix = nil
 	l.checkAfterRestart()
 }
 
@@ -125,8 +143,8 @@ func TestOtherDiskErrorsHealUnaided(t *testing.T) {
 		t.Run(fault.name, func(t *testing.T) {
 			t.Parallel()
 			l := startLedger(t)
-			stop := l.work()
 			heal := failCalls(l.cluster, l.node, fault.file, fault.call, "error="+fault.errno)
+			stop := l.work()
 			for i := range fault.largeValues {
 				request{method: "PUT", path: fmt.Sprint("/v1/kv/large/", i), body: strings.Repeat("x", 1<<20), timeout: time.Second}.send(l.node)
 			}
@@ -137,9 +155,13 @@ func TestOtherDiskErrorsHealUnaided(t *testing.T) {
 				return nil
 			}, l.node)
 			heal()
-			l.waitView(l.node)
+			eventually(t, func() error {
+				if a := (request{method: "PUT", path: "/v1/kv/healed", body: ledgerValue("healed")}).send(l.node); !a.ok() {
+					return fmt.Errorf("a write still gets %v", a)
+				}
+				return nil
+			}, l.node)
 			stop()
-			l.put(l.node, "healed", ledgerValue("healed"))
 			l.written = append(l.written, "healed")
 			l.checkAfterRestart()
 		})
