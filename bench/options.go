@@ -107,7 +107,8 @@ func parse(args []string) (options, error) {
 		if err := flags.Parse(args); err != nil {
 			return o, err
 		}
-		if args = flags.Args(); len(args) > 0 {
+		args = flags.Args()
+		if len(args) > 0 {
 			names, args = append(names, args[0]), args[1:]
 		}
 	}

@@ -87,7 +87,8 @@ func (c comparison) count(ctx context.Context, name string, s subject, workload 
 		return err
 	}
 	recorded := len(c.Samples)
-	if c.measure(ctx, name, s, workload, plan); len(c.Samples) == recorded {
+	c.measure(ctx, name, s, workload, plan)
+	if len(c.Samples) == recorded {
 		return nil
 	}
 	after, err := trafficOf(ctx, s.cluster)
@@ -103,7 +104,8 @@ func (c comparison) count(ctx context.Context, name string, s subject, workload 
 }
 
 func trafficOf(ctx context.Context, cluster *system.Latchkey) (t traffic, err error) {
-	if t.messages, err = cluster.Counter(ctx, "latchkey_lock_messages_total"); err == nil {
+	t.messages, err = cluster.Counter(ctx, "latchkey_lock_messages_total")
+	if err == nil {
 		t.voided, err = cluster.Counter(ctx, "latchkey_updates_voided_total")
 	}
 	return t, err

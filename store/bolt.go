@@ -118,7 +118,8 @@ func (d *boltDisk) Image() (kv.Image, error) {
 }
 
 func (i *boltImage) begin() (err error) {
-	if i.tx, err = i.disk.db.Begin(false); err != nil {
+	i.tx, err = i.disk.db.Begin(false)
+	if err != nil {
 		return err
 	}
 	for _, space := range spaces {

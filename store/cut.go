@@ -22,7 +22,8 @@ func (s *Store) Cut() (*Cut, error) {
 		return nil, err
 	}
 	// If a flush has just committed, this image is newer than the store's own.
-	// The flushing overlay hides exactly the difference.
+	// They differ only in that flush's keys, which the cut finds in the flushing
+	// overlay first, so either image gives the same answers.
 	image, err := s.disk.Image()
 	if err != nil {
 		s.damage.note(err)

@@ -41,7 +41,8 @@ func judgeFile(t *testing.T, path string, content, wantSnapshot []byte) (refused
 	must(t, os.WriteFile(path, content, 0o600))
 	f := &fixture{t: t, path: path}
 	var err error
-	if f.disk, err = openDisk(path); err == nil {
+	f.disk, err = openDisk(path)
+	if err == nil {
 		f.Store, err = Open(f.disk)
 	}
 	if err != nil {

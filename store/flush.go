@@ -36,7 +36,7 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 	if s.flushing.Len() > 0 {
 		panic(fmt.Sprintf("store: a flush at %d begins before the last has ended", s.applied))
 	}
-	s.flushing = new(overlay) // A cut may share the empty one.
+	s.flushing = new(overlay) // The old one is empty, but a cut may still read it.
 	s.takeRange(keep.Above)
 	s.trimHistory(keep)
 	s.checkpoint()

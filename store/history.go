@@ -54,7 +54,8 @@ func (s *Store) History(after kv.Revision, maxBytes int) (list []Applied, more b
 	list = make([]Applied, len(encoded))
 	for i, item := range encoded {
 		var ok bool
-		if list[i], ok = decodeApplied(item); !ok {
+		list[i], ok = decodeApplied(item)
+		if !ok {
 			s.mu.RLock()
 			defer s.mu.RUnlock()
 			s.damage.report("an update after %d in the history is malformed", after)
@@ -79,6 +80,8 @@ func (s *Store) encodedHistory(after kv.Revision, maxBytes int) (encoded [][]byt
 	return encoded, false, s.err()
 }
 
+// trimHistory drops the oldest chunks. One stays if it is within keep.Bytes of the
+// end, if it has the only durable copy of a record, or if a peer needs it.
 func (s *state) trimHistory(keep Retention) {
 	for len(s.history.chunks) > 1 {
 		first := &s.history.chunks[0]

@@ -69,7 +69,8 @@ func (j *journal) save(s *state) {
 // close has the next item begin a new chunk.
 func (j *journal) close(s *state) {
 	j.save(s)
-	if j.open = j.open[:0]; cap(j.open) > 4*chunkBytes {
+	j.open = j.open[:0]
+	if cap(j.open) > 4*chunkBytes {
 		j.open = nil
 	}
 }
@@ -77,7 +78,8 @@ func (j *journal) close(s *state) {
 func (j *journal) dropFirst(s *state) {
 	s.set(j.key(&j.chunks[0]), nil)
 	j.bytes -= j.chunks[0].bytes
-	if j.chunks = j.chunks[1:]; len(j.chunks) == 0 {
+	j.chunks = j.chunks[1:]
+	if len(j.chunks) == 0 {
 		j.open, j.unsaved = j.open[:0], 0
 	}
 }
@@ -122,7 +124,8 @@ func items(content []byte) iter.Seq2[kv.Revision, []byte] {
 			var r kv.Revision
 			var item []byte
 			codec.Uint(&c, &r)
-			if codec.Bytes(&c, &item); c.Err() != nil || !yield(r, item) {
+			codec.Bytes(&c, &item)
+			if c.Err() != nil || !yield(r, item) {
 				return
 			}
 		}
@@ -135,7 +138,8 @@ func (j *journal) load(s *state, wantChunks int, visit func(kv.Revision, []byte)
 		ended, content := splitChunk(e)
 		c := chunk{bytes: len(content), ended: ended}
 		for r, item := range items(content) {
-			if c.items++; c.items == 1 {
+			c.items++
+			if c.items == 1 {
 				c.first = r
 			}
 			c.last = r

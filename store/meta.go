@@ -19,14 +19,15 @@ type meta struct {
 	// settled is the revision up to which the disk has all users' records. Later
 	// changes to them may be only in the history.
 	settled kv.Revision
-	lap     lap
+	tour    tour
 	// floor is the lowest revision after which the history is whole.
 	floor kv.Revision
 	// forgotten is the revision up to which receipts have been dropped.
 	forgotten kv.Revision
 	// digest is the sum of the checksums of all records.
 	digest kv.Digest
-	// The rest is current only in a saved copy. The counts reveal a lost chunk.
+	// The rest is brought up to date only by checkpoint. Open compares the counts
+	// with the chunks that it finds, and so notices a lost one.
 	savedClock                   kv.ServiceTime
 	historyChunks, receiptChunks int
 }
@@ -34,9 +35,9 @@ type meta struct {
 func (m *meta) code(c *codec.Coder) {
 	codec.Uint(c, &m.applied)
 	codec.Uint(c, &m.settled)
-	codec.Uint(c, &m.lap.began)
-	codec.String(c, &m.lap.next)
-	codec.Int(c, &m.lap.left)
+	codec.Uint(c, &m.tour.began)
+	codec.String(c, &m.tour.next)
+	codec.Int(c, &m.tour.left)
 	codec.Uint(c, &m.floor)
 	codec.Uint(c, &m.forgotten)
 	codec.Uint(c, &m.digest)
@@ -59,11 +60,13 @@ func decodeMeta(source string, e entry) (m meta, err error) {
 	}
 	c := codec.Decoder(e.payload())
 	var version uint32
-	if codec.Uint(&c, &version); version > formatVersion {
+	codec.Uint(&c, &version)
+	if version > formatVersion {
 		return m, fmt.Errorf("%s was %w (data format %d, and this one reads up to %d); run that release or a later one",
 			source, datadir.ErrNewer, version, formatVersion)
 	}
-	if m.code(&c); c.End() != nil {
+	m.code(&c)
+	if c.End() != nil {
 		return m, datadir.Damaged(source, "its state is malformed")
 	}
 	return m, nil

@@ -44,7 +44,8 @@ func (m *model) apply(u *kv.Update) (outcome kv.Outcome) {
 		case kv.Delete:
 			delete(m.records, a.Key)
 		case kv.Put:
-			if m.records[a.Key] = a.Record; a.Record.TimedAt == u.Revision {
+			m.records[a.Key] = a.Record
+			if a.Record.TimedAt == u.Revision {
 				m.ends[a.Key] = m.clock.Add(a.Record.TTL)
 			}
 		}
@@ -153,7 +154,8 @@ func (tr *trial) work() {
 func (tr *trial) slowFlush() {
 	flush, flushed := tr.BeginFlush(Retention{Bytes: tr.rand.IntN(2) << 16, Needed: tr.now.revision, Above: tr.rand.IntN(8)}), tr.now.clone()
 	tr.work()
-	if tr.disk.full = tr.chance(3); tr.disk.full {
+	tr.disk.full = tr.chance(3)
+	if tr.disk.full {
 		wantError(tr.t, flush.Commit(), syscall.ENOSPC)
 		tr.holdCut()
 	}
@@ -165,7 +167,7 @@ func (tr *trial) slowFlush() {
 
 // flushOften goes round the keys, and trims the history as far as it may.
 func (tr *trial) flushOften() {
-	for range tr.rand.IntN(2 * lapFlushes) {
+	for range tr.rand.IntN(2 * tourFlushes) {
 		tr.work()
 		tr.flush(Retention{Needed: tr.now.revision, Above: 1})
 		tr.durable = tr.now.clone()
@@ -182,7 +184,8 @@ func (tr *trial) holdCut() {
 	must(tr.t, err)
 	defer cut.Close()
 	then := tr.now.clone()
-	if tr.work(); tr.flushing.Len() == 0 {
+	tr.work()
+	if tr.flushing.Len() == 0 {
 		tr.flush(keepAll)
 		tr.durable = tr.now.clone()
 	}
@@ -227,7 +230,8 @@ func (tr *trial) check() {
 
 	var keys, size int64
 	for k, r := range m.records {
-		if size += r.Size(k); k.Space() == kv.Data {
+		size += r.Size(k)
+		if k.Space() == kv.Data {
 			keys++
 		}
 	}

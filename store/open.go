@@ -33,10 +33,12 @@ func Open(disk kv.Disk) (*Store, error) {
 }
 
 func (s *state) load() (err error) {
-	if s.image, err = s.disk.Image(); err != nil {
+	s.image, err = s.disk.Image()
+	if err != nil {
 		return fmt.Errorf("read %s: %w", s.disk.Name(), err)
 	}
-	if s.meta, err = decodeMeta(s.disk.Name(), s.image.Get(metaKey)); err != nil {
+	s.meta, err = decodeMeta(s.disk.Name(), s.image.Get(metaKey))
+	if err != nil {
 		return err
 	}
 	s.history.load(s, s.historyChunks, func(kv.Revision, []byte) {})

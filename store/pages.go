@@ -70,8 +70,8 @@ func checkPages(file []byte) error {
 	if want := int(m.Pages) * int(m.PageBytes); len(file) < want {
 		return fmt.Errorf("it is cut short at %d of %d bytes", len(file), want)
 	}
-	w := &pageWalk{file: file, pageBytes: int(m.PageBytes), claimed: make([]bool, m.Pages)}
-	if err := w.claim(0, 2); err != nil {
+	w := &pageWalk{file: file, pageBytes: int(m.PageBytes), visited: make([]bool, m.Pages)}
+	if err := w.visit(0, 2); err != nil {
 		return err
 	}
 	if err := w.freelist(m.Freelist); err != nil {
@@ -80,7 +80,7 @@ func checkPages(file []byte) error {
 	if _, err := w.tree(m.Root, true); err != nil {
 		return err
 	}
-	if lost := slices.Index(w.claimed, false); lost >= 0 {
+	if lost := slices.Index(w.visited, false); lost >= 0 {
 		return fmt.Errorf("page %d is neither used nor free", lost)
 	}
 	return nil
@@ -89,19 +89,20 @@ func checkPages(file []byte) error {
 type pageWalk struct {
 	file      []byte
 	pageBytes int
-	claimed   []bool
+	visited   []bool
 }
 
-// claim is what ends the walk: no page can be reached twice.
-func (w *pageWalk) claim(first, count pageID) error {
-	if pages := pageID(len(w.claimed)); first >= pages || count > pages-first {
+// visit marks a run of pages as seen. It refuses one that was seen before, so a
+// cycle in a damaged file cannot make the walk go on for ever.
+func (w *pageWalk) visit(first, count pageID) error {
+	if pages := pageID(len(w.visited)); first >= pages || count > pages-first {
 		return fmt.Errorf("page %d reaches beyond the end", first)
 	}
 	for id := first; id < first+count; id++ {
-		if w.claimed[id] {
+		if w.visited[id] {
 			return fmt.Errorf("page %d is used twice", id)
 		}
-		w.claimed[id] = true
+		w.visited[id] = true
 	}
 	return nil
 }
@@ -113,7 +114,7 @@ func (p page) kind() uint16 { return native.Uint16(p[8:]) }
 func (p page) count() int   { return int(native.Uint16(p[10:])) }
 
 func (w *pageWalk) page(id pageID) (page, error) {
-	if err := w.claim(id, 1); err != nil {
+	if err := w.visit(id, 1); err != nil {
 		return nil, err
 	}
 	p := w.file[int(id)*w.pageBytes:]
@@ -122,7 +123,7 @@ func (w *pageWalk) page(id pageID) (page, error) {
 	}
 	further := int(native.Uint32(p[12:]))
 	if further > 0 {
-		if err := w.claim(id+1, pageID(further)); err != nil {
+		if err := w.visit(id+1, pageID(further)); err != nil {
 			return nil, err
 		}
 	}
@@ -142,7 +143,7 @@ func (w *pageWalk) freelist(id pageID) error {
 		return errors.New("its list of free pages is malformed")
 	}
 	for i := range count {
-		if err := w.claim(pageID(native.Uint64(ids[8*i:])), 1); err != nil {
+		if err := w.visit(pageID(native.Uint64(ids[8*i:])), 1); err != nil {
 			return err
 		}
 	}

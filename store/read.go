@@ -18,7 +18,8 @@ func (l *layers) decode(k kv.Key, e entry) (r stored) {
 		return r
 	}
 	c := codec.Decoder(e.payload())
-	if r.Code(&c); c.End() != nil {
+	r.Code(&c)
+	if c.End() != nil {
 		l.damage.report("the record %.64q is malformed", k)
 	}
 	r.sum = kv.Digest(e.sum())
@@ -49,7 +50,8 @@ func (l scanner) Record(k kv.Key) kv.Record {
 func (l scanner) Scan(prefix, after kv.Key, visit func(kv.Key, kv.Record) bool) {
 	for k, e := range l.scan(prefix, after+"\x00") {
 		r := l.decode(k, e).Record
-		if r.Value = bytes.Clone(r.Value); !visit(k, r) {
+		r.Value = bytes.Clone(r.Value)
+		if !visit(k, r) {
 			return
 		}
 	}

@@ -26,8 +26,9 @@ const (
 // receipts is a journal with an index in memory.
 type receipts struct {
 	journal
-	// index finds a receipt's revision by the first half of its id. Of two that
-	// share a half, every node finds only the later.
+	// index finds a receipt's revision by the first half of its id, which saves
+	// memory. If two ids share that half, the later hides the earlier, and does so
+	// on every node alike.
 	index map[halfID]kv.Revision
 }
 
@@ -102,8 +103,9 @@ func (s *state) indexReceipt(at kv.Revision, item []byte) {
 	}
 }
 
-// forget drops the receipts up to a revision. Chunks end at different places on
-// different nodes, so it goes by the item.
+// forget drops the receipts up to a revision. Every node must forget the same ones,
+// but their chunks end at different places. So receipts leave the index one by
+// one, and a chunk goes only when all of its receipts have.
 func (s *state) forget(through kv.Revision) {
 	if through <= s.forgotten {
 		return

@@ -45,7 +45,8 @@ func (c *Cut) write(w io.Writer, m meta) error {
 	if _, err := w.Write(snapshotFormat.Encode(snapshotHeader{Revision: m.applied})); err != nil {
 		return err
 	}
-	m.settled, m.lap = m.applied, lap{} // The layers are written as one.
+	// The snapshot has the overlay's records too, so none waits for a tour.
+	m.settled, m.tour = m.applied, tour{}
 	sum := xxhash.New()
 	out := bufio.NewWriterSize(io.MultiWriter(w, sum), 256<<10)
 	field := func(b []byte) error {
@@ -62,7 +63,7 @@ func (c *Cut) write(w io.Writer, m meta) error {
 				e = m.entry()
 			}
 			if err := errors.Join(field([]byte(k)), field(e)); err != nil {
-				return out.Flush() // The same error, once.
+				return out.Flush() // Both fields may bear the writer's error; this returns it once.
 			}
 		}
 	}
@@ -106,12 +107,14 @@ func (src Source) Load(disk kv.Disk, skip kv.Revision) (kv.Revision, error) {
 	}
 	revision, err := src.read(func(k kv.Key, e entry) (err error) {
 		if k == metaKey && skip > 0 {
-			if e, err = src.skip(e, skip); err != nil {
+			e, err = src.skip(e, skip)
+			if err != nil {
 				return err
 			}
 		}
 		keys, entries = append(keys, k), append(entries, e)
-		if size += len(k) + len(e); size >= loadBatchBytes {
+		size += len(k) + len(e)
+		if size >= loadBatchBytes {
 			return commit()
 		}
 		return nil
@@ -132,7 +135,7 @@ func (src Source) skip(e entry, by kv.Revision) (entry, error) {
 		return nil, fmt.Errorf("skipping %d revisions from %d leaves too few below 2^53; skip fewer", by, m.applied)
 	}
 	m.applied += by
-	m.settled, m.lap, m.floor = m.applied, lap{}, m.applied
+	m.settled, m.tour, m.floor = m.applied, tour{}, m.applied
 	return m.entry(), nil
 }
 

@@ -35,7 +35,7 @@ type state struct {
 	timers   timers
 	// keys counts users' keys, and bytes is what the quota counts.
 	keys, bytes int64
-	// These save Apply and BeginFlush their allocations.
+	// These are buffers that Apply and BeginFlush reuse, so as not to allocate.
 	found   []stored
 	listed  []kv.Key
 	scratch []byte

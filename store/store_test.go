@@ -58,7 +58,8 @@ func TestReceiptsGoStaleOnlyAfterTheirLifetime(t *testing.T) {
 	f.flush(keepAll)
 	f.reopen()
 	for want, wait := range []time.Duration{receiptLifetime - time.Minute - 1, 1, time.Minute} {
-		if f.Advance(wait); f.StaleReceipts() != kv.Revision(want) {
+		f.Advance(wait)
+		if f.StaleReceipts() != kv.Revision(want) {
 			t.Errorf("at %v receipts are stale through %d, want %d", time.Duration(f.Clock()), f.StaleReceipts(), want)
 		}
 	}
@@ -124,35 +125,36 @@ func TestAClosedStoreRefuses(t *testing.T) {
 	}
 }
 
-// Keys that only ever grow stay ahead of a lap, which must end all the same.
-func TestALapEndsWhateverIsWritten(t *testing.T) {
+// Keys that only ever grow stay ahead of a tour, which must end all the same.
+func TestATourEndsWhateverIsWritten(t *testing.T) {
 	f := newFixture(t)
 	const perFlush = 20
-	for i := range 4 * lapFlushes * perFlush {
-		if f.put(fmt.Sprintf("%06d", i), kv.Record{}); i%perFlush == 0 {
+	for i := range 4 * tourFlushes * perFlush {
+		f.put(fmt.Sprintf("%06d", i), kv.Record{})
+		if i%perFlush == 0 {
 			f.flush(Retention{Above: 1})
 		}
-		if behind := f.applied - f.settled; behind > 2*lapFlushes*perFlush {
+		if behind := f.applied - f.settled; behind > 2*tourFlushes*perFlush {
 			t.Fatalf("after %d keys, the disk's records are %d updates behind", i, behind)
 		}
 	}
 	if f.Usage().Settled {
 		t.Fatal("no record was left for a later flush")
 	}
-	for range 2 * lapFlushes {
+	for range 2 * tourFlushes {
 		f.flush(Retention{Above: 1})
 	}
 	if !f.Usage().Settled || f.active.Len() > 0 {
-		t.Errorf("two idle laps left %d entries in the overlay", f.active.Len())
+		t.Errorf("two idle tours left %d entries in the overlay", f.active.Len())
 	}
 }
 
-func TestALapGoesOnAfterARestart(t *testing.T) {
+func TestATourGoesOnAfterARestart(t *testing.T) {
 	f := newFixture(t)
-	for i := range 10 * lapFlushes {
+	for i := range 10 * tourFlushes {
 		f.put(fmt.Sprint(i), kv.Record{})
 	}
-	for range lapFlushes {
+	for range tourFlushes {
 		f.flush(Retention{Above: 1})
 		f.reopen()
 	}
@@ -163,7 +165,7 @@ func TestALapGoesOnAfterARestart(t *testing.T) {
 
 func TestLargeRecordsDoNotWaitForTheirRange(t *testing.T) {
 	f := newFixture(t)
-	for i := range 10 * lapFlushes {
+	for i := range 10 * tourFlushes {
 		f.put(fmt.Sprint(i), kv.Record{})
 	}
 	f.put("large", kv.Record{Value: make([]byte, pageBytes)})

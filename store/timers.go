@@ -42,7 +42,8 @@ func timerKey(k kv.Key) kv.Key { return timerSpace.Key(string(k)) }
 func (l *layers) decodeTimer(k kv.Key, e entry) timer {
 	t := timer{Timer: kv.Timer{Key: k}}
 	c := codec.Decoder(e.payload())
-	if t.code(&c); c.End() != nil {
+	t.code(&c)
+	if c.End() != nil {
 		l.damage.report("the timer of %.64q is malformed", k)
 	}
 	return t

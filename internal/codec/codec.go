@@ -14,9 +14,9 @@ import (
 // ErrMalformed reports input that no encoder of this version produced.
 var ErrMalformed = errors.New("malformed encoding")
 
-// MaxClaimBytes bounds the memory that one decoder gives to lists, strings and
-// nested values, so that a few forged bytes cannot claim a huge allocation.
-const MaxClaimBytes = 16 << 20
+// MaxChargeBytes bounds the memory that one decoder gives to lists, strings and
+// nested values, so that a few forged bytes cannot cause a huge allocation.
+const MaxChargeBytes = 16 << 20
 
 // A Coder walks the fields of a value, writing or reading each.
 type Coder struct {
@@ -24,7 +24,7 @@ type Coder struct {
 	decoding bool
 	trusting bool
 	failed   bool
-	claimed  int
+	charged  int
 }
 
 // Encoder returns a Coder that appends to dst.
@@ -34,7 +34,7 @@ func Encoder(dst []byte) Coder { return Coder{buf: dst} }
 func Decoder(src []byte) Coder { return Coder{buf: src, decoding: true} }
 
 // TrustingDecoder is like Decoder, for input that this process has checksummed.
-// It may claim any amount of memory.
+// It may take any amount of memory.
 func TrustingDecoder(src []byte) Coder { return Coder{buf: src, decoding: true, trusting: true} }
 
 // Decoding reports whether c fills fields in.
@@ -62,17 +62,24 @@ func (c *Coder) End() error {
 	return c.Err()
 }
 
-// Claim counts memory that decoding takes, and reports whether it may be taken.
+// Charge counts memory that decoding takes, and reports whether it may be taken.
 // An encoder counts too, and is never refused.
-func (c *Coder) Claim(bytes int) bool {
-	if c.claimed += bytes; c.claimed > MaxClaimBytes && c.decoding && !c.trusting {
+func (c *Coder) Charge(bytes int) bool {
+	c.charged += bytes
+	if c.charged > MaxChargeBytes && c.decoding && !c.trusting {
 		c.Fail()
 	}
 	return !c.failed
 }
 
-// Claimed returns the sum of the claims so far.
-func (c *Coder) Claimed() int { return c.claimed }
+// Charged returns the sum of the charges so far.
+func (c *Coder) Charged() int { return c.charged }
+
+// Claimed is Charged.
+func (c *Coder) Claimed() int { return c.charged }
+
+// MaxClaimBytes is MaxChargeBytes.
+const MaxClaimBytes = MaxChargeBytes
 
 // Nested returns a decoder of bytes that c has read, which shares c's budget.
 // Pass it to EndNested afterwards.
@@ -82,9 +89,10 @@ func (c *Coder) Nested(src []byte) Coder {
 	return inner
 }
 
-// EndNested takes over the claims of a nested decoder, and any failure.
+// EndNested takes over the charges of a nested decoder, and any failure.
 func (c *Coder) EndNested(inner *Coder) {
-	if c.claimed = inner.claimed; inner.End() != nil {
+	c.charged = inner.charged
+	if inner.End() != nil {
 		c.Fail()
 	}
 }
@@ -140,9 +148,12 @@ func String[T ~string](c *Coder, v *T) {
 	n := uint64(len(*v))
 	Uint(c, &n)
 	if !c.decoding {
-		c.Claim(len(*v))
+		c.Charge(len(*v))
 		c.buf = append(c.buf, *v...)
-	} else if text := c.take(n); c.Claim(len(text)) {
+		return
+	}
+	text := c.take(n)
+	if c.Charge(len(text)) {
 		*v = T(text)
 	}
 }
@@ -164,13 +175,14 @@ func Len[S ~[]T, T any](c *Coder, list *S) int {
 	var element T
 	elementBytes := int(unsafe.Sizeof(element))
 	if !c.decoding {
-		c.Claim(len(*list) * elementBytes)
+		c.Charge(len(*list) * elementBytes)
 		return len(*list)
 	}
-	if *list = nil; n > uint64(len(c.buf)) { // Each element takes a byte or more.
+	*list = nil
+	if n > uint64(len(c.buf)) { // Each element takes a byte or more.
 		c.Fail()
 	}
-	if c.failed || n == 0 || !c.Claim(int(n)*elementBytes) {
+	if c.failed || n == 0 || !c.Charge(int(n)*elementBytes) {
 		return 0
 	}
 	*list = make(S, n)

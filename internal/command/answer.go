@@ -73,7 +73,8 @@ type Holder struct {
 }
 
 func (h *Holder) code(c *codec.Coder) {
-	if codec.Uint(c, &h.Token); h.Token != 0 {
+	codec.Uint(c, &h.Token)
+	if h.Token != 0 {
 		codec.String(c, &h.Owner)
 		codec.Int(c, &h.TTL)
 	}

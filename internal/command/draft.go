@@ -35,7 +35,8 @@ func newDraft(env Env, fence Fence) *draft {
 // get returns k's record, and makes the update depend on its revision.
 func (d *draft) get(k kv.Key) kv.Record { return d.current(d.access(k)) }
 
-// peek returns k's record, for a caller whose other reads already cover it.
+// peek returns k's record without making the update depend on it. That is safe
+// only if whatever changes k also changes a record that the caller got with get.
 func (d *draft) peek(k kv.Key) kv.Record {
 	if i, ok := d.find(k); ok {
 		return d.current(i)
@@ -55,7 +56,8 @@ func (d *draft) set(k kv.Key, r kv.Record) {
 	old, a := d.current(i), &d.update.Accesses[i]
 	d.writes = d.writes || old.Exists() || r.Exists()
 	d.growthBytes += r.Size(k) - old.Size(k)
-	switch a.Record = r; {
+	a.Record = r
+	switch {
 	case r.Exists():
 		a.Effect = kv.Put
 	case d.found[i].Exists():

@@ -54,7 +54,8 @@ func (t *Txn) decide(d *draft) Answer {
 	answerBytes := 0
 	for _, op := range t.Branch(answer.Succeeded) {
 		result, refusal := op.run(d)
-		if answerBytes += len(result.Value); answerBytes > MaxTxnBytes {
+		answerBytes += len(result.Value)
+		if answerBytes > MaxTxnBytes {
 			refusal = AnswerTooLarge
 		}
 		answer.Results = append(answer.Results, result)

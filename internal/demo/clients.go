@@ -87,7 +87,8 @@ func (cs *clients) waitAcknowledged(ctx context.Context, after time.Time) error 
 	err := localcluster.Poll(ctx, nil, func() error {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
-		if failure = cs.err; failure == nil && !cs.last.After(after) {
+		failure = cs.err
+		if failure == nil && !cs.last.After(after) {
 			return errors.New("waiting for an increment")
 		}
 		return nil

@@ -78,7 +78,8 @@ func perform(ctx context.Context, options Options, out io.Writer, script func(*s
 		return Story{}, err
 	}
 	s.epoch, s.story = view.Epoch, Story{Nodes: view.Members, Strategy: view.Strategy, Began: time.Now()}
-	if s.clients, err = startClients(ctx, cluster.Endpoints()); err != nil {
+	s.clients, err = startClients(ctx, cluster.Endpoints())
+	if err != nil {
 		return Story{}, err
 	}
 	defer s.clients.close()
@@ -87,7 +88,8 @@ func perform(ctx context.Context, options Options, out io.Writer, script func(*s
 	if err := script(s, ctx); err != nil {
 		return s.story, err
 	}
-	if s.story.Verdict, err = s.judge(ctx); err != nil {
+	s.story.Verdict, err = s.judge(ctx)
+	if err != nil {
 		return s.story, err
 	}
 	s.narrator.verdict(s.story.Verdict)

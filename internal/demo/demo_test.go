@@ -44,7 +44,8 @@ func TestDemo(t *testing.T) {
 				t.Errorf("the diagram lacks %q", event)
 			}
 		}
-		if story.Diagram = nil; story.Strategy != options.Strategy || len(story.Verdict.Replicas) != options.Nodes || story.Verdict.Acknowledged == 0 {
+		story.Diagram = nil
+		if story.Strategy != options.Strategy || len(story.Verdict.Replicas) != options.Nodes || story.Verdict.Acknowledged == 0 {
 			t.Errorf("the story is %+v", story)
 		}
 	})

@@ -49,7 +49,8 @@ func startFilm(ctx context.Context, node *localcluster.Node) *film {
 // develop waits for the end of the recording, and draws the election between the
 // story's first two acts with a few writes on either side.
 func (f *film) develop(ctx context.Context, story Story) ([]byte, error) {
-	if <-f.done; f.err != nil {
+	<-f.done
+	if f.err != nil {
 		return nil, f.err
 	}
 	resumed := story.Acts[Resume].At.Sub(f.began)

@@ -38,7 +38,8 @@ func (v Verdict) Err() error {
 }
 
 func (s *stage) judge(ctx context.Context) (v Verdict, err error) {
-	if v.Acknowledged, err = s.clients.finish(); err != nil {
+	v.Acknowledged, err = s.clients.finish()
+	if err != nil {
 		return v, err
 	}
 	for _, n := range s.cluster.Nodes {

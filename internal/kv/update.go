@@ -26,8 +26,8 @@ type Update struct {
 	Forget Revision
 
 	encoded []byte
-	// claim is the memory that a decoder takes for the update.
-	claim int
+	// charge is the memory that a decoder takes for the update.
+	charge int
 }
 
 // An Access is what an update saw of one key, and what it does to it.
@@ -108,7 +108,7 @@ func (u *Update) Seal() {
 	}
 	c := codec.Encoder(make([]byte, 0, size))
 	u.codeFields(&c)
-	u.encoded, u.claim = c.Buffer(), c.Claimed()
+	u.encoded, u.charge = c.Buffer(), c.Charged()
 }
 
 // Encoded returns the bytes of a sealed or decoded update.
@@ -122,16 +122,16 @@ func DecodeUpdate(encoded []byte) (*Update, error) {
 }
 
 func decodeUpdate(c *codec.Coder) *Update {
-	u, before := &Update{encoded: c.Buffer()}, c.Claimed()
+	u, before := &Update{encoded: c.Buffer()}, c.Charged()
 	u.codeFields(c)
-	u.claim = c.Claimed() - before
+	u.charge = c.Charged() - before
 	return u
 }
 
 // CodeUpdate lays a sealed update out for package codec.
 func CodeUpdate(c *codec.Coder, u **Update) {
 	if !c.Decoding() {
-		c.Claim((*u).claim)
+		c.Charge((*u).charge)
 		codec.Bytes(c, &(*u).encoded)
 		return
 	}
@@ -145,14 +145,15 @@ func CodeUpdate(c *codec.Coder, u **Update) {
 // CodeUpdates lays a list of sealed updates out for package codec.
 func CodeUpdates(c *codec.Coder, list *[]*Update) {
 	for i := range codec.Len(c, list) {
-		if CodeUpdate(c, &(*list)[i]); c.Err() != nil {
+		CodeUpdate(c, &(*list)[i])
+		if c.Err() != nil {
 			return
 		}
 	}
 }
 
 func (u *Update) codeFields(c *codec.Coder) {
-	c.Claim(int(unsafe.Sizeof(*u)))
+	c.Charge(int(unsafe.Sizeof(*u)))
 	codec.Uint(c, &u.Epoch)
 	codec.Uint(c, &u.Revision)
 	for i := range codec.Len(c, &u.Accesses) {

@@ -59,7 +59,8 @@ func New(config Config) (*Cluster, error) {
 		}
 	}
 	var err error
-	if c.guard, err = startGuard(); err != nil {
+	c.guard, err = startGuard()
+	if err != nil {
 		return nil, err
 	}
 	return c, nil

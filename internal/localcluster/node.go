@@ -70,7 +70,8 @@ func (n *Node) Start() error {
 	}
 	defer log.Close()
 	r := &run{exited: make(chan struct{})}
-	if r.logStart, err = log.Seek(0, io.SeekEnd); err != nil {
+	r.logStart, err = log.Seek(0, io.SeekEnd)
+	if err != nil {
 		return err
 	}
 	cmd.Stdout, cmd.Stderr = log, log

@@ -41,7 +41,8 @@ func FreeAddrs() (Addrs, error) {
 	for range freePortTries {
 		a := FixedAddrs(loopback, lowestFreePort+rand.N(highestFreePort-lowestFreePort))
 		if draw(a.HTTP) && draw(a.Peer) && draw(a.Gossip) {
-			if err = a.checkFree(); err == nil {
+			err = a.checkFree()
+			if err == nil {
 				return a, nil
 			}
 		}

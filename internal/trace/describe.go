@@ -31,7 +31,8 @@ func describeMessage(body wire.Body) record {
 	case *wire.Lock:
 		return describeLock(&m.Message)
 	case *wire.Answer:
-		if e.Label = "decline"; m.OK {
+		e.Label = "decline"
+		if m.OK {
 			e.Label = "ok"
 		}
 	case *wire.End:

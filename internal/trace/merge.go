@@ -45,7 +45,7 @@ type message struct {
 }
 
 // A section is a critical section. If an end was not recorded, the node's first
-// or last event stands in: to claim more would show overlaps that never were.
+// or last event stands in: a longer one could show overlaps that never were.
 type section struct {
 	lane          int
 	stripe        lockmgr.Stripe

@@ -68,7 +68,8 @@ func (r *Recorder) Part() Part { return r.part }
 
 func (r *Recorder) add(e record) {
 	if p := &r.part; len(p.Records) == maxRecords {
-		if p.Truncated = true; !r.keepsLast {
+		p.Truncated = true
+		if !r.keepsLast {
 			return
 		}
 		p.Records = p.Records[1:]

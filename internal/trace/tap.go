@@ -82,7 +82,8 @@ func (t *Tap) Down(peer cluster.NodeID) {
 // Sent reports a message. Without a link it goes nowhere, and is left out.
 func (t *Tap) Sent(to cluster.NodeID, m wire.Message) {
 	if l := t.linkTo(to); l != nil {
-		if l.sent++; t.on() {
+		l.sent++
+		if t.on() {
 			t.addMessage(send, l, l.sent, m)
 		}
 	}
@@ -91,7 +92,8 @@ func (t *Tap) Sent(to cluster.NodeID, m wire.Message) {
 // Received reports a message that is about to be handled.
 func (t *Tap) Received(from cluster.NodeID, m wire.Message) {
 	if l := t.linkTo(from); l != nil {
-		if l.received++; t.on() {
+		l.received++
+		if t.on() {
 			t.addMessage(receive, l, l.received, m)
 		}
 	}

@@ -99,8 +99,9 @@ func (l *Log) makeRoom(bytes int64) error {
 func (l *Log) rotate() error {
 	next := <-l.spare
 	if next.err != nil {
-		// That failure may be long past.
-		if next.file, next.err = l.chain.prepare(l.id + 1); next.err != nil {
+		// The spare was prepared long ago, perhaps on a disk that has room again.
+		next.file, next.err = l.chain.prepare(l.id + 1)
+		if next.err != nil {
 			l.spare <- next
 			return next.err
 		}

@@ -53,7 +53,8 @@ func (r *reader) read(id segmentID, m mark, src io.Reader, size int64) error {
 		}
 		r.end = here
 		length := recordBytes(h.length)
-		if offset += length; offset > size {
+		offset += length
+		if offset > size {
 			break
 		}
 		record := make([]byte, length)

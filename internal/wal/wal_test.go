@@ -63,7 +63,8 @@ func (f *fixture) open() (first, last Seq, err error) {
 		if first == 0 {
 			first, last = seq, seq-1
 		}
-		if last++; seq != last || int(seq) > len(f.acked) || !bytes.Equal(batch, f.acked[seq-1]) {
+		last++
+		if seq != last || int(seq) > len(f.acked) || !bytes.Equal(batch, f.acked[seq-1]) {
 			f.t.Fatalf("replayed a wrong batch %d, in the place of %d", seq, last)
 		}
 		return nil
@@ -93,7 +94,8 @@ func (f *fixture) append(sizes ...int) {
 	for _, size := range sizes {
 		batch := bytes.Repeat([]byte{byte(len(f.acked) | 1)}, size)
 		seq, err := f.Append(batch)
-		if f.acked = append(f.acked, batch); err != nil || int(seq) != len(f.acked) {
+		f.acked = append(f.acked, batch)
+		if err != nil || int(seq) != len(f.acked) {
 			f.t.Fatalf("batch %d was appended as %d, %v", len(f.acked), seq, err)
 		}
 	}
@@ -158,6 +160,33 @@ func TestBatchesSurviveTrimsCrashesAndAFullDisk(t *testing.T) {
 			}
 		})
 	}
+}
+
+// When a sync fails, the kernel may drop the pages, and report success next time.
+func TestARetryDoesNotCountOnPagesWhoseSyncFailed(t *testing.T) {
+	f := newFixture(t)
+	f.crash() // So that the log can be opened on another kind of disk.
+	var dropNext atomic.Bool
+	var durable []byte
+	first := f.dir.segmentPath(1)
+	f.dir.datasync = func(file *os.File) error {
+		if file.Name() != first || !dropNext.Swap(false) {
+			return nil
+		}
+		return errors.Join(syscall.EIO, os.WriteFile(first, durable, 0o600))
+	}
+	f.reopen(1)
+	f.append(100, 100)
+	durable, err := os.ReadFile(first)
+	must(t, err)
+
+	dropNext.Store(true)
+	if _, err := f.Append(bytes.Repeat([]byte{3}, sectorBytes)); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("the append ended with %v", err)
+	}
+	f.append(sectorBytes) // The same batch again.
+	f.crash()
+	f.reopen(1)
 }
 
 func TestATornBatchIsDroppedWhicheverSectorsLanded(t *testing.T) {
@@ -299,7 +328,8 @@ func FuzzReader(f *testing.F) {
 	f.Add(slices.Concat(two, one), uint32(0))
 	f.Add(slices.Concat(one, two[:sectorBytes]), uint32(MaxBatchBytes))
 	f.Fuzz(func(t *testing.T, data []byte, forgedLength uint32) {
-		if data = slices.Clone(data); forgedLength > 0 && len(data) >= headerBytes {
+		data = slices.Clone(data)
+		if forgedLength > 0 && len(data) >= headerBytes {
 			// A fuzzer would never hit on a header's checksum by itself.
 			binary.LittleEndian.PutUint32(data[16:], forgedLength)
 			binary.LittleEndian.PutUint32(data[24:], checksum(data[:24]))

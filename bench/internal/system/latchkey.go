@@ -58,10 +58,12 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 			l.Close()
 		}
 	}()
-	if l.binary, err = w.latchkeyBinary(ctx, setup.Slow); err != nil {
+	l.binary, err = w.latchkeyBinary(ctx, setup.Slow)
+	if err != nil {
 		return nil, err
 	}
-	if l.dir, err = os.MkdirTemp(w.dir, "cluster-"); err != nil {
+	l.dir, err = os.MkdirTemp(w.dir, "cluster-")
+	if err != nil {
 		return nil, err
 	}
 	l.undo = append(l.undo, func() { _ = os.RemoveAll(l.dir) })
@@ -72,7 +74,8 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 	}
 	var access credentials
 	if setup.Secure {
-		if access, err = secure(l.dir, settings); err != nil {
+		access, err = secure(l.dir, settings)
+		if err != nil {
 			return nil, err
 		}
 	}

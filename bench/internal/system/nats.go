@@ -110,7 +110,8 @@ func (c natsConn) Increment(ctx context.Context, key string) error {
 		if err != nil {
 			return err
 		}
-		if _, err = c.bucket.Update(ctx, key, []byte(next), entry.Revision()); !lostRace(err) {
+		_, err = c.bucket.Update(ctx, key, []byte(next), entry.Revision())
+		if !lostRace(err) {
 			return err
 		}
 	}

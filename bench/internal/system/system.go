@@ -72,7 +72,8 @@ func (p *Peer) runConfigured(dir, binary, config string) error {
 
 func freeAddrs() (nodes [peerNodes]localcluster.Addrs, err error) {
 	for i := range nodes {
-		if nodes[i], err = localcluster.FreeAddrs(); err != nil {
+		nodes[i], err = localcluster.FreeAddrs()
+		if err != nil {
 			break
 		}
 	}

@@ -26,7 +26,8 @@ func NewWorkshop(ctx context.Context, parent string) (*Workshop, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find Latchkey's source (%w); run `go -C bench run .` in a checkout", err)
 	}
-	if parent, err = filepath.Abs(parent); err != nil {
+	parent, err = filepath.Abs(parent)
+	if err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp(parent, "latchkey-bench-")

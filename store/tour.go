@@ -2,45 +2,46 @@ package store
 
 import "github.com/latchkey-kv/latchkey/internal/kv"
 
-// lapFlushes is how many flushes it takes to go once round the users' keys. A
-// longer lap has more keys share each page, and holds more of them in memory.
-const lapFlushes = 16
+// tourFlushes is how many flushes it takes to go once round the users' keys. A
+// longer tour has more keys share each page, and holds more of them in memory.
+const tourFlushes = 16
 
-// pageBytes is the size at which a record has no page to share, and so does not
-// wait for its range.
+// A record of pageBytes or more fills a page alone. It would gain nothing by
+// waiting for its neighbours, so it goes with the very next flush.
 const pageBytes = 4 << 10
 
-// A lap moves users' records to the disk, one range of keys in each flush.
+// A tour moves users' records to the disk, one range of keys in each flush.
 //
 // bbolt writes a whole page for each changed key, and holds all of them in
 // memory until it commits. Keys that wait for their range to come round share
 // pages with their neighbours, and no commit is large. Meanwhile they are
 // durable in the history, which goes with every flush.
-type lap struct {
+type tour struct {
 	// began is the revision at which the first range was taken.
 	began kv.Revision
-	// next is where the next range starts, and left how many there are.
+	// next is where the next range starts, and left is how many ranges remain.
 	next kv.Key
 	left int
 }
 
-// takeRange moves the lap's next range from the active overlay to the flushing
-// one. It takes at least so many records, or all of them if that is zero.
+// takeRange moves the tour's next range from the active overlay to the flushing
+// one. The range has an even share of the records that the tour has yet to pass,
+// but no fewer than least. If least is zero, it has every record in the overlay.
 func (s *state) takeRange(least int) {
-	l := &s.lap
-	if l.left == 0 || least == 0 {
-		*l = lap{began: s.applied, next: kv.Data.Key(""), left: lapFlushes}
+	t := &s.tour
+	if t.left == 0 || least == 0 {
+		*t = tour{began: s.applied, next: kv.Data.Key(""), left: tourFlushes}
 	}
 	s.take(s.activeKeys(kv.Data.Key(""), pageBytes))
-	ahead := s.activeKeys(l.next, 0)
-	if share := max(len(ahead)/l.left, least); least > 0 && share < len(ahead) {
+	ahead := s.activeKeys(t.next, 0)
+	if share := max(len(ahead)/t.left, least); least > 0 && share < len(ahead) {
 		s.take(ahead[:share])
-		l.next, l.left = ahead[share], l.left-1
+		t.next, t.left = ahead[share], t.left-1
 		return
 	}
 	s.take(ahead)
-	// Whatever was waiting when the lap began has now been taken.
-	s.settled, l.left = l.began, 0
+	// Whatever was waiting when the tour began has now been taken.
+	s.settled, t.left = t.began, 0
 }
 
 // redo puts back in the overlay the records that the disk has only in its history.
