@@ -100,6 +100,10 @@ const (
 
 // settle derives node.id, and names every setting that is wrong.
 func (c *Config) settle() error {
+	// The other checks would mislead, as by calling ${TOKEN} too short.
+	if err := c.checkPlaceholders(); err != nil {
+		return err
+	}
 	errs := []error{
 		c.deriveID(),
 		within("node.id", c.Node.ID, 1, 65535),

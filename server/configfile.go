@@ -54,13 +54,14 @@ func parseFile(v *viper.Viper, path string, content []byte, settings []setting) 
 	if err := decoder.Decode(content, tree); err != nil {
 		return explainSyntax(err, content)
 	}
-	if format[0] == 'y' && hasSecondDocument(content) {
-		return errors.New("a second YAML document follows the first, and would be ignored; remove the line --- between them")
+	switch format {
+	case "yaml", "yml":
+		err = checkYAML(content)
+	case "json":
+		err = checkJSONKeys(content)
 	}
-	if format == "json" {
-		if err := checkJSONKeys(content); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	values := make(map[string]any)
 	if err := collect(values, "", tree, settings); err != nil {
@@ -97,10 +98,42 @@ func explainSyntax(err error, content []byte) error {
 	return errors.New(message)
 }
 
-func hasSecondDocument(content []byte) bool {
+// checkYAML refuses what the parser accepts, but would not read as it was meant.
+func checkYAML(content []byte) error {
 	documents := yaml.NewDecoder(bytes.NewReader(content))
-	var first, second any
-	return documents.Decode(&first) == nil && documents.Decode(&second) == nil && second != nil
+	var first yaml.Node
+	var second any
+	_ = documents.Decode(&first) // It has been parsed before, so at worst it is empty.
+	err := documents.Decode(&second)
+	if second != nil || err != nil && !errors.Is(err, io.EOF) {
+		return errors.New("a second YAML document follows the first, and would be ignored; remove the line --- between them")
+	}
+	return checkYAMLNode("", &first)
+}
+
+// octal matches the numbers that YAML reads in base 8, and a flag in base 10,
+// with different results.
+var octal = regexp.MustCompile(`^[-+]?0[0_]*[1-7]_*[0-7][0-7_]*$`)
+
+// checkYAMLNode names a line and its key, but not the value, which may be a secret.
+func checkYAMLNode(key string, n *yaml.Node) error {
+	switch {
+	case n.Tag == "!!int" && octal.MatchString(n.Value):
+		return fmt.Errorf("line %d: %s has a leading zero, which is ambiguous, since YAML reads 010 as 8; "+
+			"drop the zero, or put the value in quotes if it is text", n.Line, hideLong(key))
+	case n.Tag != "" && !strings.HasPrefix(n.Tag, "!!"):
+		return fmt.Errorf("line %d: a tag such as !env would be ignored, and the text after it taken as the value; "+
+			"write the value itself, in quotes if it begins with !", n.Line)
+	}
+	var errs []error
+	for i, inner := range n.Content {
+		innerKey := key
+		if n.Kind == yaml.MappingNode { // Its content is keys and values in turn.
+			innerKey = strings.TrimPrefix(key+"."+n.Content[i-i%2].Value, ".")
+		}
+		errs = append(errs, checkYAMLNode(innerKey, inner))
+	}
+	return errors.Join(errs...)
 }
 
 // checkJSONKeys refuses a repeated key, of which encoding/json keeps the last.
@@ -118,8 +151,10 @@ func checkJSONKeys(content []byte) error {
 // longName matches a part of a key's path that may be a secret in the wrong place.
 var longName = regexp.MustCompile(fmt.Sprintf(`[^.]{%d,}`, minSecretBytes))
 
+func hideLong(key string) string { return longName.ReplaceAllString(key, "(hidden)") }
+
 func givenTwice(key string) error {
-	return fmt.Errorf("%s is given twice; keep one", longName.ReplaceAllString(key, "(hidden)"))
+	return fmt.Errorf("%s is given twice; keep one", hideLong(key))
 }
 
 // collect puts the settings of one section into values, under their full keys.
@@ -157,7 +192,8 @@ func checkSpellings(key string, value any) error {
 		fields, _ := entry.(map[string]any)
 		given := make(map[string]bool)
 		for name := range fields {
-			if name = strings.ToLower(name); given[name] {
+			name = strings.ToLower(name)
+			if given[name] {
 				return givenTwice(fmt.Sprintf("%s[%d].%s", key, i, name))
 			}
 			given[name] = true

@@ -20,6 +20,8 @@ func AddFlags(flags *pflag.FlagSet) {
 			flags.Bool(s.key, *field, s.usage)
 		case *[]string:
 			flags.StringSlice(s.key, *field, s.usage)
+			flag := flags.Lookup(s.key)
+			flag.Value = listFlag{flag.Value.(sliceValue)}
 		default: // As text, so that a value is judged alike wherever it is given.
 			var text string
 			if !s.isList() {
@@ -28,6 +30,24 @@ func AddFlags(flags *pflag.FlagSet) {
 			flags.String(s.key, text, s.usage)
 		}
 	}
+}
+
+type sliceValue interface {
+	pflag.Value
+	pflag.SliceValue
+}
+
+// A listFlag takes any text. pflag reads a list as CSV, and where a quotation mark
+// breaks that, it prints the whole value, which may be a secret.
+type listFlag struct{ sliceValue }
+
+func (f listFlag) Set(text string) error {
+	err := f.sliceValue.Set(text)
+	if err == nil {
+		return nil
+	}
+	// As one quoted field it is valid CSV, and entries splits that at its commas.
+	return f.sliceValue.Set(`"` + strings.ReplaceAll(text, `"`, `""`) + `"`)
 }
 
 func (s setting) value() any { return reflect.ValueOf(s.field).Elem().Interface() }
@@ -41,7 +61,8 @@ func LoadConfig(path string, flags *pflag.FlagSet) (Config, error) {
 	var content []byte
 	if path != "" {
 		var err error
-		if content, err = readConfig(path); err != nil {
+		content, err = readConfig(path)
+		if err != nil {
 			return Config{}, err
 		}
 	}
@@ -60,7 +81,7 @@ func parseConfig(path string, content []byte, flags *pflag.FlagSet) (Config, *vi
 	}
 	var errs []error
 	for _, s := range settings {
-		errs = append(errs, sources.BindEnv(s.key, "LATCHKEY_"+strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))))
+		errs = append(errs, sources.BindEnv(s.key, s.variable()))
 		if flags != nil && flags.Changed(s.key) {
 			errs = append(errs, sources.BindPFlag(s.key, flags.Lookup(s.key)))
 		}

@@ -66,8 +66,9 @@ func (s *Server) WatchConfig(path string, flags *pflag.FlagSet) {
 		if handled {
 			return
 		}
-		if handled = true; err == nil {
-			err = s.reloadFile(path, content, flags)
+		handled = true
+		if err == nil {
+			err = s.reloadContent(path, content, flags)
 		}
 		if err != nil {
 			s.refuseConfig(err)
@@ -75,7 +76,19 @@ func (s *Server) WatchConfig(path string, flags *pflag.FlagSet) {
 	})
 }
 
-func (s *Server) reloadFile(path string, content []byte, flags *pflag.FlagSet) error {
+// ReloadFile reads the file at path at once, and treats it as WatchConfig treats
+// one that was saved.
+func (s *Server) ReloadFile(path string, flags *pflag.FlagSet) {
+	content, err := readConfig(path)
+	if err == nil {
+		err = s.reloadContent(path, content, flags)
+	}
+	if err != nil {
+		s.refuseConfig(err)
+	}
+}
+
+func (s *Server) reloadContent(path string, content []byte, flags *pflag.FlagSet) error {
 	config, sources, err := parseConfig(path, content, flags)
 	if err != nil {
 		return err

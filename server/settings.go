@@ -24,6 +24,10 @@ type setting struct {
 	usage string
 }
 
+func (s setting) variable() string {
+	return "LATCHKEY_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
+}
+
 func (c *Config) settings() []setting {
 	return []setting{
 		{"node.id", &c.Node.ID, "this node's `number`, from 1 to 65535; the highest coordinates"},
@@ -70,7 +74,8 @@ func (s setting) set(value any) (err error) {
 	case *[]auth.Token:
 		*field, err = parseTokens(value)
 	case *string:
-		if *field = text; !isText(value) {
+		*field = text
+		if !isText(value) {
 			err, want = strconv.ErrSyntax, "text, in quotes if it looks like a number"
 		}
 	case *choice:
@@ -112,7 +117,8 @@ func isText(value any) bool {
 }
 
 func parseBool(text string) (bool, error) {
-	switch text = strings.ToLower(text); text {
+	text = strings.ToLower(text)
+	switch text {
 	case "yes", "on":
 		return true, nil
 	case "no", "off":
@@ -130,7 +136,8 @@ func entries(value any) (list []any, err error) {
 		return entries(strings.Join(value, ","))
 	case string:
 		for entry := range strings.SplitSeq(value, ",") {
-			if entry = strings.TrimSpace(entry); entry != "" {
+			entry = strings.TrimSpace(entry)
+			if entry != "" {
 				list = append(list, entry)
 			}
 		}
@@ -154,8 +161,11 @@ func parseList(value any) (texts []string, err error) {
 // parseTokens reads a list whose entries are {token, prefix, read_only}, or bare
 // tokens without limits. A flag or a variable may give that list as JSON.
 func parseTokens(value any) (tokens []auth.Token, err error) {
-	if text, _ := value.(string); strings.ContainsAny(text, "[{") {
-		if json.Unmarshal([]byte(text), &value) != nil {
+	// The braces of a placeholder are no sign of JSON. It is refused by name later.
+	text, _ := value.(string)
+	if strings.ContainsAny(placeholder.ReplaceAllString(text, ""), "[{") {
+		err := json.Unmarshal([]byte(text), &value)
+		if err != nil {
 			return nil, errors.New(`this is not valid JSON; write [{"token":"...","prefix":"...","read_only":true}]`)
 		}
 		if err := cmp.Or(checkJSONKeys([]byte(text)), checkSpellings("", value)); err != nil {
@@ -180,14 +190,16 @@ func parseTokens(value any) (tokens []auth.Token, err error) {
 func parseToken(fields map[string]any) (t auth.Token, err error) {
 	for name, value := range fields {
 		var ok bool
-		switch name = strings.ToLower(name); name {
+		name = strings.ToLower(name)
+		switch name {
 		case "token":
 			t.Token, ok = value.(string)
 			t.Token = strings.TrimSpace(t.Token)
 		case "prefix":
 			t.Prefix, ok = value.(string)
 		case "read_only":
-			if t.ReadOnly, err = parseBool(fmt.Sprint(value)); err != nil {
+			t.ReadOnly, err = parseBool(fmt.Sprint(value))
+			if err != nil {
 				return t, errors.New("read_only must be true or false")
 			}
 			continue
