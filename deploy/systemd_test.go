@@ -15,6 +15,7 @@ func TestSystemdConfig(t *testing.T) {
 		Replace(read(t, "systemd/latchkey.yaml"))
 	config := load(t, strings.Fields(after(t, unit, "ExecStart="))[1:], map[string]string{"/etc/latchkey/latchkey.yaml": filled}, nil)
 
+	expect(t, "the restart policy", after(t, unit, "Restart="), "always")
 	expect(t, "node.id", config.Node.ID, 2)
 	expect(t, "the writable directory", "/var/lib/"+after(t, unit, "StateDirectory="), dataDir)
 	expect(t, "cluster.size", config.Cluster.Size, len(config.Cluster.Join))

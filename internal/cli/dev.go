@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -46,14 +47,31 @@ for the next run. A node that you kill is started again.
 
 All three read one config file, but dev sets their ids, directories and addresses.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer survive(syscall.SIGPIPE)()
+			ctx, stop := untilHangup(cmd.Context())
+			defer stop()
+			o.configFile = configPath(o.configFile)
+			warnOfUnknownVariables(newLogger(cmd.ErrOrStderr(), server.DefaultConfig()))
+			return o.run(ctx, cmd.OutOrStdout())
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.dir, "dir", filepath.Join("data", "dev"), "keep data and logs in this `directory`")
-	flags.StringVar(&o.configFile, "config", "", "one config `file` for all nodes (default latchkey.yaml in --dir)")
+	flags.StringVar(&o.configFile, "config", "", "one config `file` for all nodes (default $"+configVariable+", or latchkey.yaml in --dir)")
 	flags.IntVar(&o.port, "port", 7001, "HTTP `port` of node 1; the others follow, and links and gossip are 100 and 200 higher")
 	addStrategyFlag(cmd, &o.strategy)
 	return cmd
+}
+
+// untilHangup makes SIGHUP stop the cluster in good order, unless nohup has turned
+// it off. To dev it means that its terminal is gone, and with it the way to stop the
+// nodes. They reread their config unasked.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 // A strategyName is a flag that takes only the name of a lock strategy.
@@ -96,9 +114,11 @@ func (o devOptions) run(ctx context.Context, out io.Writer) error {
 
 	starting, cancel := context.WithTimeoutCause(ctx, devStartTimeout, fmt.Errorf("no cluster after %v", devStartTimeout))
 	defer cancel()
-	if err := cluster.Start(starting); ctx.Err() != nil {
+	err = cluster.Start(starting)
+	if ctx.Err() != nil {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	o.greet(out, cluster, config)
@@ -117,7 +137,8 @@ func (o devOptions) layOut() (layout localcluster.Config, err error) {
 		return layout, fmt.Errorf("--port is %d; choose one from 1 to %d", o.port, highest)
 	}
 	layout = localcluster.Config{Dir: o.dir, Size: devNodes, FirstPort: o.port, ConfigFile: o.configFile}
-	if layout.Binary, err = os.Executable(); err != nil {
+	layout.Binary, err = os.Executable()
+	if err != nil {
 		return layout, err
 	}
 	if layout.ConfigFile == "" {

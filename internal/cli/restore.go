@@ -7,20 +7,17 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
-	"github.com/latchkey-kv/latchkey/lockmgr"
 	"github.com/latchkey-kv/latchkey/server"
 	"github.com/latchkey-kv/latchkey/store"
 )
-
-// minSkipTicks is more than a cluster's clock can have run since its backup: a
-// million ticks a second for twelve days.
-const minSkipTicks = 1 << 40
 
 func newRestoreCommand() *cobra.Command {
 	var configFile, dataDir string
@@ -32,24 +29,19 @@ func newRestoreCommand() *cobra.Command {
 		Long: `Fill an empty data directory from a backup, to found a new cluster. No node need run.
 
 Revisions move far ahead, so that no fencing token is issued twice, and watchers of
-the old cluster are told to start again.`,
+the old cluster are told to start again. How far is taken from this machine's clock,
+which must be right. Stop the old cluster first.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			const maxSkipTicks = uint64(kv.MaxRevision) / 2 / lockmgr.MaxSize
-			if ticks < minSkipTicks || ticks > maxSkipTicks {
-				return usageError("--skip-ticks is %d; give from %d (2^40) to %d", ticks, uint64(minSkipTicks), maxSkipTicks)
+			if cmd.Flags().Changed("skip-ticks") && (ticks < minSkipTicks || ticks > maxRestoredTime) {
+				return usageError("--skip-ticks is %d; give from %d (2^40) to %d", ticks, uint64(minSkipTicks), maxRestoredTime)
 			}
-			if configFile == "" && dataDir == "" {
-				return usageError("name the directory to fill, with --data-dir or with the node's --config")
+			config, err := restoreConfig(cmd, configPath(configFile), dataDir)
+			if err != nil {
+				return err
 			}
-			config, err := server.DefaultConfig(), error(nil)
-			if configFile != "" {
-				if config, err = server.LoadConfig(configFile, nil); err != nil {
-					return err
-				}
-			}
-			dir := cmp.Or(dataDir, config.Node.DataDir)
-			revision, err := restore(cmd, args[0], dir, kv.Revision(ticks*lockmgr.MaxSize), config.Storage.Quota)
+			dir := config.Node.DataDir
+			revision, err := restore(cmd, args[0], config, clock.Time(ticks))
 			if err != nil {
 				return err
 			}
@@ -67,15 +59,30 @@ the old cluster are told to start again.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&configFile, "config", "", "the node's config file, which names its data directory")
+	cmd.Flags().StringVar(&configFile, "config", "", "the node's config file, which names its data directory (default $"+configVariable+")")
 	cmd.Flags().StringVar(&dataDir, "data-dir", "", "the data directory, in place of the config's")
-	cmd.Flags().Uint64Var(&ticks, "skip-ticks", minSkipTicks, "how many Lamport ticks to move on; double it to restore the same backup again")
+	cmd.Flags().Uint64Var(&ticks, "skip-ticks", 0, "move on by at least this many Lamport ticks, even if the clock gives fewer")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
 	return cmd
 }
 
-func restore(cmd *cobra.Command, path, dataDir string, skip kv.Revision, quotaBytes int64) (kv.Revision, error) {
+// restoreConfig returns the settings of the node whose directory is to be filled.
+func restoreConfig(cmd *cobra.Command, path, dataDir string) (config server.Config, err error) {
+	switch {
+	case path != "":
+		warnOfUnknownVariables(newLogger(cmd.ErrOrStderr(), server.DefaultConfig()))
+		config, err = server.LoadConfig(path, nil)
+	case dataDir != "":
+		config = server.DefaultConfig()
+	default:
+		err = usageError("name the directory to fill, with --data-dir or with the node's --config")
+	}
+	config.Node.DataDir = cmp.Or(dataDir, config.Node.DataDir)
+	return config, err
+}
+
+func restore(cmd *cobra.Command, path string, config server.Config, skip clock.Time) (kv.Revision, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return 0, err
@@ -88,9 +95,10 @@ func restore(cmd *cobra.Command, path, dataDir string, skip kv.Revision, quotaBy
 	bar := newProgress(cmd, "restoring", info.Size(), progressbar.OptionShowBytes(true))
 	defer bar.Close()
 	source := store.Source{Name: path, Reader: progressReader{cmd.Context(), file, bar}}
-	revision, err := node.Restore(dataDir, source, skip, quotaBytes)
+	moveOn := func(backup kv.Revision) (kv.Revision, error) { return restoredRevision(backup, time.Now(), skip) }
+	revision, err := node.Restore(config.Node.DataDir, source, moveOn, config.Storage.Quota)
 	if err != nil && cmd.Context().Err() != nil {
-		return 0, errors.New("interrupted; nothing was restored")
+		return 0, errors.New("interrupted; nothing was restored, and no node starts on the directory until a restore finishes")
 	}
 	return revision, err
 }

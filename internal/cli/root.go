@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/latchkey-kv/latchkey/internal/version"
 )
@@ -44,6 +45,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(hideFlagValue)
 	root.AddCommand(
 		newServeCommand(),
 		newDevCommand(),
@@ -86,13 +88,33 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	exit := exitError{exitFailed, err}
-	if !errors.As(err, &exit) && !begun {
+	if own, ok := errors.AsType[exitError](err); ok {
+		exit = own
+	} else if !begun {
 		exit = exitError{exitUsage, fmt.Errorf("%w\nSee '%s --help'", err, command.CommandPath())}
 	}
 	if exit.cause != nil {
-		fmt.Fprintln(stderr, "latchkey:", printableLines(strings.TrimPrefix(exit.cause.Error(), "latchkey: ")))
+		printError(stderr, exit.cause)
 	}
 	return exit.status
+}
+
+func printError(stderr io.Writer, err error) {
+	fmt.Fprintln(stderr, "latchkey:", printableLines(strings.TrimPrefix(err.Error(), "latchkey: ")))
+}
+
+// hideFlagValue rewords the error for -name=value, in which pflag repeats the
+// value. That may be a secret.
+func hideFlagValue(_ *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	name, _, hasValue := strings.Cut(unknown.GetSpecifiedShortnames(), "=")
+	if !hasValue {
+		return err
+	}
+	return fmt.Errorf("unknown flag: -%s; a flag's full name takes two dashes", name)
 }
 
 func newVersionCommand() *cobra.Command {

@@ -2,12 +2,17 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/latchkey-kv/latchkey/internal/logqueue"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -20,22 +25,42 @@ func newServeCommand() *cobra.Command {
 
 With no settings it is a cluster of one, on loopback. A flag such as
 --lock.strategy beats the variable LATCHKEY_LOCK_STRATEGY, which beats the file.
-Save another lock.strategy in the file, and the running node takes it up.`,
+Save another lock.strategy in the file, and the running node takes it up.
+SIGHUP makes it read the file at once.`,
 		Example: "  latchkey serve --config configs/node1.yaml",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return serve(cmd, path) },
+		Args:    onlyFlags,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer survive(syscall.SIGPIPE)()
+			return reportBriefly(cmd.ErrOrStderr(), serve(cmd, configPath(path)))
+		},
 	}
-	cmd.Flags().StringVar(&path, "config", "", "read settings from this YAML, TOML or JSON `file`")
+	cmd.Flags().StringVar(&path, "config", "", "read settings from this YAML, TOML or JSON `file` (default $"+configVariable+")")
 	server.AddFlags(cmd.Flags())
 	return cmd
 }
 
-func serve(cmd *cobra.Command, path string) error {
-	config, err := server.LoadConfig(path, cmd.Flags())
-	if err != nil {
-		return err
+// onlyFlags is cobra.NoArgs without the argument in its error: that may be a second
+// secret, behind a space where a comma belongs.
+func onlyFlags(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return errors.New("serve takes only flags; name a file with --config, put commas and no spaces between a list's entries, " +
+			"and write --insecure=false with its =")
 	}
-	log, err := newLogger(cmd.ErrOrStderr(), config)
+	return nil
+}
+
+func serve(cmd *cobra.Command, path string) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	// A misspelt variable may be why the config is refused, so the warning comes
+	// first. A refused config is empty, and gives the default log.
+	config, err := server.LoadConfig(path, cmd.Flags())
+	queue := logqueue.New(newLogger(cmd.ErrOrStderr(), config).Handler())
+	defer queue.Flush()
+	log := slog.New(queue)
+	warnOfUnknownVariables(log)
 	if err != nil {
 		return err
 	}
@@ -43,25 +68,57 @@ func serve(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	if path != "" {
-		node.WatchConfig(path, cmd.Flags())
+	node.WatchConfig(path, cmd.Flags())
+	for {
+		select {
+		case <-hangups:
+			if path == "" {
+				log.Info("SIGHUP changes nothing, since this node has no config file")
+				continue
+			}
+			log.Info("rereading the config after SIGHUP", "file", path)
+			node.ReloadFile(path, cmd.Flags())
+		case <-cmd.Context().Done():
+			log.Info("leaving the cluster", "cause", context.Cause(cmd.Context()))
+			return node.Close()
+		case <-node.Done():
+			return node.Close()
+		}
 	}
-	select {
-	case <-cmd.Context().Done():
-		log.Info("leaving the cluster", "cause", context.Cause(cmd.Context()))
-	case <-node.Done():
-	}
-	return node.Close()
 }
 
-func newLogger(w io.Writer, config server.Config) (*slog.Logger, error) {
-	var level slog.Level
-	if err := level.UnmarshalText([]byte(config.Log.Level)); err != nil {
-		return nil, fmt.Errorf("log.level: %w", err)
+// survive keeps a signal from ending the process until the result is called. Unlike
+// signal.Ignore, it is not passed on to children.
+func survive(s os.Signal) (undo func()) {
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, s)
+	return func() { signal.Stop(caught) }
+}
+
+// reportBriefly prints why a node has stopped, but gives up on a reader that
+// does not take it. Until the process exits, nothing starts the node again.
+func reportBriefly(stderr io.Writer, err error) error {
+	if err == nil {
+		return nil
 	}
-	options := &slog.HandlerOptions{Level: level}
+	printed := make(chan struct{})
+	go func() {
+		defer close(printed)
+		printError(stderr, err)
+	}()
+	select {
+	case <-printed:
+	case <-time.After(logqueue.FlushTimeout):
+	}
+	return exitError{status: exitFailed}
+}
+
+var logLevels = map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+
+func newLogger(w io.Writer, config server.Config) *slog.Logger {
+	options := &slog.HandlerOptions{Level: logLevels[config.Log.Level]}
 	if config.Log.Format == "json" {
-		return slog.New(slog.NewJSONHandler(w, options)), nil
+		return slog.New(slog.NewJSONHandler(w, options))
 	}
-	return slog.New(slog.NewTextHandler(w, options)), nil
+	return slog.New(slog.NewTextHandler(w, options))
 }

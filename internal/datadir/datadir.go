@@ -24,6 +24,9 @@ const (
 	identityName = "identity"
 	draftSuffix  = ".new"
 	tempName     = "tmp"
+	// restoringName is an empty file that marks a restore as begun. It means
+	// nothing once the directory is initialized.
+	restoringName = "restoring"
 )
 
 var identityFormat = Format{Magic: "latchkey identity\n", Version: 1}
@@ -131,16 +134,30 @@ func (d *Dir) ID() cluster.DirID {
 
 // Claim records that the directory belongs to a node, and refuses any other
 // node from then on: the promises stored here bind only the one that made them.
+// It refuses every node while a restore is unfinished.
 func (d *Dir) Claim(node cluster.NodeID) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	next := d.identity
+	if _, err := os.Stat(d.Path(restoringName)); err == nil && !next.Initialized {
+		return fmt.Errorf("data directory %s is half restored: a restore into it did not finish; "+
+			"run latchkey restore again, or remove the directory to start without that backup", d.path)
+	}
 	if next.Node != 0 && next.Node != node {
 		return fmt.Errorf("data directory %s belongs to node %d, not node %d; set node.id to %[2]d, or give node %[3]d its own node.data_dir",
 			d.path, next.Node, node)
 	}
 	next.Node = node
 	return d.save(next)
+}
+
+// BeginRestore keeps nodes out until MarkInitialized. One would take the directory
+// for a new one, and found an empty cluster that issues old fencing tokens again.
+func (d *Dir) BeginRestore() error {
+	if !d.Fresh() {
+		return fmt.Errorf("%s already holds a node's data; move it aside, or name an empty directory", d.path)
+	}
+	return replaceFile(d.Path(restoringName), nil)
 }
 
 // Fresh reports whether MarkInitialized has never succeeded here. A node
@@ -161,7 +178,11 @@ func (d *Dir) MarkInitialized() error {
 	}
 	next := d.identity
 	next.Initialized = true
-	return d.save(next)
+	if err := d.save(next); err != nil {
+		return err
+	}
+	_ = os.Remove(d.Path(restoringName)) // If it stays, it is ignored.
+	return nil
 }
 
 // Path returns the path of a file in the directory.

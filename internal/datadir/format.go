@@ -62,7 +62,8 @@ func (f Format) Decode(path string, data []byte, body any) error {
 		return fmt.Errorf("%s was %w: it has format %d and this release reads format %d; run the newer release",
 			path, ErrNewer, version, f.Version)
 	}
-	if n, err := binary.Decode(data, binary.LittleEndian, body); err != nil || n != len(data) {
+	n, err := binary.Decode(data, binary.LittleEndian, body)
+	if err != nil || n != len(data) {
 		return Damaged(path, fmt.Sprintf("its length does not fit format %d", version))
 	}
 	return nil

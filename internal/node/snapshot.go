@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -30,10 +29,12 @@ func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err err
 	}
 	defer cut.Close()
 	s := &Spool{Revision: cut.Revision()}
-	if s.File, err = n.disk.dir.TempFile("spool-*"); err != nil {
+	s.File, err = n.disk.dir.TempFile("spool-*")
+	if err != nil {
 		return nil, err
 	}
-	if err = os.Remove(s.Name()); err == nil {
+	err = os.Remove(s.Name())
+	if err == nil {
 		err = write(cut, s.File)
 	}
 	if err == nil {
@@ -71,7 +72,8 @@ func (n *Node) catchUp(from cluster.NodeID, above kv.Revision) {
 		defer loaded.Close() // By then it holds the old content.
 	}
 	n.call(func() {
-		if n.replica.Restored(loaded, err); err == nil {
+		n.replica.Restored(loaded, err)
+		if err == nil {
 			n.hub.Skip(n.disk.store.Revision())
 		} else if errors.Is(err, errStoreAdrift) {
 			n.abort(err)
@@ -95,22 +97,4 @@ func (n *Node) fetchSnapshot(from cluster.NodeID, above kv.Revision) (*store.Sto
 		}
 		return nil
 	})
-}
-
-// Restore fills a new data directory from a backup, moving its revision on by
-// skip, and returns the revision. A cluster founded on it has a new id.
-func Restore(dataDir string, backup store.Source, skip kv.Revision, quotaBytes int64) (revision kv.Revision, err error) {
-	d := &disk{roomBytes: quotaBytes}
-	if d.dir, err = datadir.Open(dataDir); err != nil {
-		return 0, err
-	}
-	defer func() { err = errors.Join(err, d.close()) }()
-	if !d.dir.Fresh() {
-		return 0, fmt.Errorf("%s already holds a node's data; move it aside, or name an empty directory", dataDir)
-	}
-	err = d.initialize(func(disk kv.Disk) (err error) {
-		revision, err = backup.Load(disk, skip)
-		return err
-	})
-	return revision, err
 }
