@@ -118,8 +118,11 @@ func (e *endpoint) bind(listen string, logger *log.Logger) (err error) {
 // unbind closes a port that serf has not taken over. The transport waits until
 // whatever it has received is taken, so that is taken here, and dropped.
 func (e *endpoint) unbind() {
-	closed := make(chan error)
-	go func() { closed <- e.transport.Shutdown() }()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		_ = e.transport.Shutdown() // It never fails.
+	}()
 	for {
 		select {
 		case conn := <-e.transport.StreamCh():
