@@ -49,7 +49,8 @@ func eachWorld(t *testing.T, test func(t *testing.T, w *world)) {
 		for range 2 + seed%6 {
 			w.join(noon.Add(w.upTo(time.Second)))
 		}
-		if test(t, w); t.Failed() {
+		test(t, w)
+		if t.Failed() {
 			t.Fatalf("seed %d, at %v", seed, w.now)
 		}
 	}

@@ -174,7 +174,8 @@ func (n *network) enter(m *member, s Stripe) {
 		return
 	}
 	delete(m.onGrant, s)
-	if n.holders[s]++; n.holders[s] > 1 {
+	n.holders[s]++
+	if n.holders[s] > 1 {
 		n.overlaps++
 		if !n.allowOverlap {
 			n.fail(errOverlap, m, s)
@@ -288,7 +289,8 @@ func (c *caller) finish(stripes []Stripe) {
 		c.release(c.member, s)
 		delete(c.inUse, s)
 	}
-	if c.done++; c.done == c.turns {
+	c.done++
+	if c.done == c.turns {
 		*c.unfinished--
 	}
 	switch {

@@ -17,13 +17,13 @@ var rules = map[string]struct{ order, cost func(*network) error }{
 	"synchronized-clocks": {stampOrder, costPerPeer(2)},
 }
 
-// A claim is one member's interest in one stripe.
-type claim struct {
+// An interest is what one member has in one stripe.
+type interest struct {
 	who    Rank
 	stripe Stripe
 }
 
-func (e event) claim() claim { return claim{e.who, e.Stripe} }
+func (e event) interest() interest { return interest{e.who, e.Stripe} }
 
 func (e event) is(a action, k Kind) bool { return e.action == a && e.Kind == k }
 
@@ -51,13 +51,13 @@ func arrivalOrder(n *network) error {
 
 // stampOrder serves both clocks, since a request sets either Time or At.
 func stampOrder(n *network) error {
-	requests, last := map[claim][]int64{}, map[Stripe][]int64{}
+	requests, last := map[interest][]int64{}, map[Stripe][]int64{}
 	for _, e := range n.history {
 		switch {
 		case e.is(sent, KindRequest):
-			requests[e.claim()] = []int64{int64(e.Time), int64(e.At), int64(e.who)}
+			requests[e.interest()] = []int64{int64(e.Time), int64(e.At), int64(e.who)}
 		case e.action == entered && len(n.members) > 1:
-			request := requests[e.claim()]
+			request := requests[e.interest()]
 			if slices.Compare(request, last[e.Stripe]) <= 0 {
 				return outOfOrder(e, fmt.Sprint("entered with stamp ", request, " after ", last[e.Stripe]))
 			}
@@ -70,18 +70,18 @@ func stampOrder(n *network) error {
 // ringOrder checks that a token passes nobody who was waiting at its release.
 func ringOrder(n *network) error {
 	size := len(n.members)
-	waitingSince, lastExit := map[claim]time.Duration{}, map[Stripe]event{}
+	waitingSince, lastExit := map[interest]time.Duration{}, map[Stripe]event{}
 	for _, e := range n.history {
 		switch e.action {
 		case asked:
-			waitingSince[e.claim()] = e.at
+			waitingSince[e.interest()] = e.at
 		case left:
 			lastExit[e.Stripe] = e
 		case entered:
-			delete(waitingSince, e.claim())
+			delete(waitingSince, e.interest())
 			exit, ok := lastExit[e.Stripe]
 			for r := (int(exit.who) + 1) % size; ok && r != int(e.who); r = (r + 1) % size {
-				if since, waiting := waitingSince[claim{Rank(r), e.Stripe}]; waiting && since < exit.at {
+				if since, waiting := waitingSince[interest{Rank(r), e.Stripe}]; waiting && since < exit.at {
 					return outOfOrder(e, fmt.Sprint("entered, but the token skipped member ", r))
 				}
 			}
@@ -94,25 +94,25 @@ func ringOrder(n *network) error {
 // tokenQueueOrder checks that a token follows its queue, which grows only at
 // the end and takes in every waiting member that its holder has heard from.
 func tokenQueueOrder(n *network) error {
-	queues, heardBy := map[Stripe][]Rank{}, map[claim][]Rank{}
-	requests, waiting := map[claim]uint64{}, map[claim]bool{}
+	queues, heardBy := map[Stripe][]Rank{}, map[interest][]Rank{}
+	requests, waiting := map[interest]uint64{}, map[interest]bool{}
 	for _, e := range n.history {
-		theirs := claim{e.peer, e.Stripe}
+		theirs := interest{e.peer, e.Stripe}
 		switch {
 		case e.is(sent, KindRequest):
-			requests[e.claim()], waiting[e.claim()] = e.Number, true
+			requests[e.interest()], waiting[e.interest()] = e.Number, true
 		case e.is(received, KindRequest) && waiting[theirs] && requests[theirs] == e.Number:
 			heardBy[theirs] = append(heardBy[theirs], e.who)
 		case e.action == entered:
-			delete(waiting, e.claim())
-			delete(heardBy, e.claim())
+			delete(waiting, e.interest())
+			delete(heardBy, e.interest())
 		case e.is(sent, KindToken):
 			before, after := queues[e.Stripe], append([]Rank{e.peer}, e.Token.Queue...)
 			if len(after) < len(before) || !slices.Equal(after[:len(before)], before) {
 				return outOfOrder(e, fmt.Sprintf("turned the queue %d into %d", before, after))
 			}
 			for r := range Rank(len(n.members)) {
-				if slices.Contains(heardBy[claim{r, e.Stripe}], e.who) && !slices.Contains(after, r) {
+				if slices.Contains(heardBy[interest{r, e.Stripe}], e.who) && !slices.Contains(after, r) {
 					return outOfOrder(e, fmt.Sprint("did not queue member ", r))
 				}
 			}
@@ -163,23 +163,24 @@ func suzukiKasamiCost(n *network) error {
 // visits of the convoy.
 func ringCost(n *network) error {
 	size, inFlight := len(n.members), 0
-	hops, called := map[claim]int{}, map[Rank]bool{}
+	hops, called := map[interest]int{}, map[Rank]bool{}
 	for _, e := range n.history {
 		switch {
 		case e.action == asked:
-			hops[e.claim()] = 0
+			hops[e.interest()] = 0
 		case e.action == entered:
-			if hops[e.claim()] > size {
-				return outOfOrder(e, fmt.Sprint("entered after ", hops[e.claim()], " hops"))
+			if hops[e.interest()] > size {
+				return outOfOrder(e, fmt.Sprint("entered after ", hops[e.interest()], " hops"))
 			}
-			delete(hops, e.claim())
+			delete(hops, e.interest())
 		case e.is(sent, KindWant):
 			if called[e.who] {
 				return outOfOrder(e, "sent a second WANT")
 			}
 			called[e.who] = true
 		case e.is(sent, KindConvoy):
-			if inFlight++; inFlight > 1 || int(e.peer) != (int(e.who)+1)%size {
+			inFlight++
+			if inFlight > 1 || int(e.peer) != (int(e.who)+1)%size {
 				return outOfOrder(e, "sent a second convoy, or sent it off the ring")
 			}
 		case e.is(received, KindConvoy):

@@ -125,13 +125,15 @@ func Decode(dst []Message, frame []byte) ([]Message, error) {
 	for count := 1; len(c.Buffer()) > 0; count++ {
 		var kind Kind
 		var m Message
-		if codec.Uint(&c, &kind); kind >= Kinds || count > MaxFrameMessages {
+		codec.Uint(&c, &kind)
+		if kind >= Kinds || count > MaxFrameMessages {
 			return dst, fmt.Errorf("message %d, of kind %d: %w", count, kind, codec.ErrMalformed)
 		}
 		codec.Uint(&c, &m.Epoch)
 		codec.Uint(&c, &m.Time)
 		m.Body = kinds[kind].make()
-		if m.Body.code(&c); c.Err() != nil {
+		m.Body.code(&c)
+		if c.Err() != nil {
 			return dst, fmt.Errorf("%s message: %w", kind, c.Err())
 		}
 		dst = append(dst, m)
