@@ -1,111 +1,135 @@
 package election
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/wire"
+	"github.com/latchkey-kv/latchkey/internal/health"
 )
 
 const (
-	// answerTimeout is how long a node waits for higher ids to answer, and
-	// coordinatorTimeout how long for the proposal of one that has.
+	// answerTimeout is the textbook's T, the wait for an ANSWER, and
+	// coordinatorTimeout its T′, the wait for a COORDINATOR.
 	answerTimeout      = 100 * time.Millisecond
 	coordinatorTimeout = 200 * time.Millisecond
 	// retryDelay parts rivals whose proposals have blocked each other.
 	retryDelay = 10 * time.Millisecond
-	// compromiseDelay gives a majority of trouble-free nodes the first chance.
-	compromiseDelay = 150 * time.Millisecond
 )
 
-// bully is the state of one round of the bully algorithm.
+// bully is Garcia-Molina's algorithm of 1982. A node that lacks a coordinator
+// sends ELECTION to the higher ids. If none sends an ANSWER, it sends COORDINATOR
+// to the lower ones. If one does, it awaits that one's COORDINATOR, or starts again.
+//
+// Unlike the textbook's, a node that cannot coordinate answers no, which spares
+// the candidate its wait. Two may win at once; the promises then stop one.
 type bully struct {
-	// challenging is set from sending ELECTION until this node stands or defers.
-	challenging bool
-	// unanswered lists the higher ids that have yet to answer.
+	node contender
+	rand *rand.Rand
+	role role
+	// unanswered lists the higher ids that a candidate has yet to hear from.
 	unanswered []cluster.NodeID
-	// deferredTo is the higher id that has taken over.
-	deferredTo cluster.NodeID
-	// until ends the present wait, of which checked saw the latest moment.
-	until, checked cluster.Instant
-	// compromiseAt is when a flawed plan becomes good enough.
-	compromiseAt cluster.Instant
+	// awaited is the higher id that a follower has left the election to, if any.
+	awaited cluster.NodeID
+	// until ends the wait of a candidate or a follower.
+	until cluster.Instant
 }
 
-// forget stops waiting for a node.
-func (b *bully) forget(id cluster.NodeID) {
-	b.unanswered = slices.DeleteFunc(b.unanswered, func(other cluster.NodeID) bool { return other == id })
-	if b.deferredTo == id {
-		b.deferredTo, b.until = 0, 0
-	}
+type role uint8
+
+const (
+	leaderless role = iota // Calls an election as soon as one could succeed.
+	candidate              // Has sent ELECTION, and awaits ANSWER.
+	follower               // Awaits COORDINATOR.
+	decided                // Has sent or accepted COORDINATOR.
+)
+
+// A contender is the node that a bully runs on.
+type contender interface {
+	// rivals lists the higher ids, unless no election could succeed.
+	rivals() (higher []cluster.NodeID, ok bool)
+	sendElection(to cluster.NodeID)
+	// sendAnswer says whether this node takes the election over.
+	sendAnswer(to cluster.NodeID)
+	// sendCoordinator proposes a view and calls onCoordinator, if it can.
+	sendCoordinator()
 }
 
-func (e *Elector) runBully() {
-	b := &e.bully
-	b.checked = e.now
-	if e.phase != idle {
-		return
+func (b *bully) step(now cluster.Instant) {
+	if b.role == follower && now >= b.deadline() {
+		b.becomeLeaderless()
 	}
-	if !b.challenging && e.now >= b.until {
-		e.challenge()
-	}
-	if b.challenging && (len(b.unanswered) == 0 || e.now >= b.until) {
-		b.challenging, b.until = false, e.jitter(heartbeatInterval)
-		if plan := e.usable(e.plan(lowerIDs)); plan != nil {
-			e.propose(plan)
+	if b.role == leaderless {
+		if higher, ok := b.node.rivals(); ok {
+			b.becomeCandidate(higher, now)
 		}
 	}
+	if b.role == candidate && now >= b.deadline() {
+		b.becomeCoordinator(now)
+	}
 }
 
-// challenge sends ELECTION to the higher ids, if a view is possible at all.
-func (e *Elector) challenge() {
-	b := &e.bully
-	plan := e.plan(allIDs)
+// deadline returns when the present wait is over.
+func (b *bully) deadline() cluster.Instant {
 	switch {
-	case plan == nil:
-		b.compromiseAt = cluster.Never
-		return
-	case b.compromiseAt == cluster.Never:
-		b.compromiseAt = e.now.Add(compromiseDelay)
+	case b.role == leaderless, b.role == decided:
+		return cluster.Never
+	case b.role == candidate && len(b.unanswered) == 0:
+		return cluster.LongAgo
 	}
-	if e.usable(plan) == nil {
-		return
-	}
-	b.challenging, b.deferredTo, b.unanswered, b.until = true, 0, nil, e.now.Add(answerTimeout)
-	for n := range e.Linked() {
-		if n.ID > e.Self.ID && (plan.flawed || e.now >= e.peer(n.ID).shunnedTill) {
-			b.unanswered = append(b.unanswered, n.ID)
-			e.send(n.ID, &wire.Election{After: e.last})
-		}
+	return b.until
+}
+
+func (b *bully) becomeLeaderless() { b.role = leaderless }
+
+func (b *bully) becomeCandidate(higher []cluster.NodeID, now cluster.Instant) {
+	b.role, b.unanswered, b.until = candidate, higher, now.Add(answerTimeout)
+	for _, id := range higher {
+		b.node.sendElection(id)
 	}
 }
 
-// usable returns a plan unless it is too early to settle for it.
-func (e *Elector) usable(p *plan) *plan {
-	if p == nil || p.flawed && e.now < e.bully.compromiseAt {
-		return nil
-	}
-	return p
+func (b *bully) becomeFollower(of cluster.NodeID, wait time.Duration, now cluster.Instant) {
+	b.role, b.awaited, b.until = follower, of, now.Add(jitter(b.rand, wait))
 }
 
-func (e *Elector) onElection(from cluster.NodeID, m *wire.Election) {
-	e.onEnd(&m.After)
-	takesOver := e.proposal != nil && e.view.Rank(from) >= 0
-	if e.phase == idle {
-		takesOver = e.usable(e.plan(lowerIDs)) != nil
-		e.changed = true
-	}
-	e.send(from, &wire.Answer{OK: takesOver})
+func (b *bully) becomeCoordinator(now cluster.Instant) {
+	// A winner that finds no view to propose gives the others a turn.
+	b.becomeFollower(0, health.HeartbeatInterval, now)
+	b.node.sendCoordinator()
 }
 
-func (e *Elector) onAnswer(from cluster.NodeID, m *wire.Answer) {
-	b := &e.bully
-	if !b.challenging || !slices.Contains(b.unanswered, from) {
-		return
+// onElection starts no election: a node without a coordinator holds its own anyway.
+func (b *bully) onElection(from cluster.NodeID) { b.node.sendAnswer(from) }
+
+func (b *bully) onAnswer(from cluster.NodeID, takesOver bool, now cluster.Instant) {
+	if b.role == candidate && takesOver && slices.Contains(b.unanswered, from) {
+		b.becomeFollower(from, coordinatorTimeout, now)
 	}
-	b.forget(from)
-	if e.changed = true; m.OK {
-		b.challenging, b.deferredTo, b.until = false, from, e.jitter(coordinatorTimeout)
+	b.unanswered = slices.DeleteFunc(b.unanswered, func(id cluster.NodeID) bool { return id == from })
+}
+
+func (b *bully) onCoordinator() { b.role = decided }
+
+// onCrash stops waiting for a node. It is as good as an answer of no.
+func (b *bully) onCrash(id cluster.NodeID, now cluster.Instant) {
+	b.onAnswer(id, false, now)
+	if b.role == follower && b.awaited == id {
+		b.becomeLeaderless()
 	}
+}
+
+// onViewEnded starts again: at once, unless a rival may be what stopped the view.
+func (b *bully) onViewEnded(wasActive bool, now cluster.Instant) {
+	if wasActive {
+		b.becomeLeaderless()
+	} else {
+		b.becomeFollower(0, retryDelay, now)
+	}
+}
+
+// jitter returns between d and twice d.
+func jitter(r *rand.Rand, d time.Duration) time.Duration {
+	return d + time.Duration(r.Int64N(int64(d)))
 }

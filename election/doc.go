@@ -31,5 +31,6 @@
 // the new roster alone.
 //
 // An [Elector] is a pure state machine. It starts no goroutine, reads no clock,
-// and acts only through its [Host].
+// and acts only through its [Host]. It leaves the judging of peers to package
+// health, and the arithmetic of leases to package lease.
 package election

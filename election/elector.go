@@ -2,11 +2,12 @@ package election
 
 import (
 	"math/rand/v2"
-	"time"
 
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/health"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/lease"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
@@ -58,6 +59,12 @@ type Condition struct {
 	DiskSlow, DiskStalled bool
 }
 
+// A Node is one run of a node, and what it last said of itself.
+type Node struct {
+	cluster.Member
+	*wire.Status
+}
+
 // An Event is a step of an election, for logs and metrics.
 type Event struct {
 	Step  Step
@@ -80,128 +87,145 @@ const (
 	Activated
 )
 
-// phase is how far a node has come in the view that it has promised.
-type phase uint8
-
-const (
-	idle phase = iota
-	promising
-	promised
-	installing
-	installed
-	active
-)
-
 // An Elector is one node's part in agreeing on views. Its caller sets the time
-// with Advance, gives it any number of inputs, and then calls Settle.
+// with Advance, gives it any number of inputs, and then calls Settle. The Elector
+// passes messages between its parts, each of which owns its state.
 type Elector struct {
 	Config
 	host Host
 	now  cluster.Instant
 
-	peers     []*peer // In id order.
-	heartbeat heartbeat
-
-	phase phase
-	// view is nil in phase idle.
-	view *cluster.View
-	// since is when view was promised, and giveUpAt when it must be active.
-	since, giveUpAt cluster.Instant
-	// stretches counts the proposals since the last view that ran out of time.
-	stretches int
-	// last is the latest view known to be over, and why the election began.
-	last wire.End
-	// over has the latest few such views. Rivals can share an epoch, so the
-	// highest does not stand for them all.
-	over []cluster.Ballot
-	// served is the last view in which this run was active.
-	served *cluster.View
-
-	bully    bully
+	health  *health.Monitor
+	granted *lease.Ledger
+	lease   lease.Holder
+	bully   bully
+	steward steward
+	seat    seat
+	// proposal is set while this node coordinates a forming view.
 	proposal *proposal
-	leases   leases
-	steward  steward
-	wish     cluster.Change
-	leaving  bool
+
+	// nextBeat is when a heartbeat is due, and lastPing the SentAt of the latest.
+	nextBeat, lastPing cluster.Instant
+	// tails gathers the updates that come before a peer's Promise or Install.
+	tails   map[cluster.NodeID][]*kv.Update
+	wish    cluster.Change
+	leaving bool
 	// changed is set when something that a plan depends on may have changed.
 	changed bool
 }
 
 // New returns the Elector of a node that has just started, and so has no view.
 func New(config Config, host Host, now cluster.Instant) *Elector {
-	e := &Elector{Config: config, host: host, now: now, served: new(cluster.View), changed: true}
-	e.last.Cause = cluster.Cause{Reason: cluster.Startup, Node: config.Self.ID}
-	e.heartbeat.next = now
-	e.bully.compromiseAt = cluster.Never
-	e.assumeGrants(host.Condition().View)
+	e := &Elector{
+		Config: config, host: host, now: now, nextBeat: now, tails: make(map[cluster.NodeID][]*kv.Update),
+		health:  health.NewMonitor(config.Self.ID, func() bool { return host.Condition().DiskSlow }, now),
+		granted: lease.NewLedger(host.Condition().View, now), lease: lease.None(),
+		steward: steward{compromiseAt: cluster.Never},
+		seat:    seat{served: new(cluster.View), last: wire.End{Cause: cluster.Cause{Reason: cluster.Startup, Node: config.Self.ID}}},
+	}
+	e.bully = bully{node: e, rand: config.Rand}
 	return e
 }
 
 // Advance sets the time at which the next inputs are handled.
 func (e *Elector) Advance(now cluster.Instant) {
-	// After a pause of its own, a node cannot tell who else was silent.
-	if now.Since(e.now) > 4*heartbeatInterval {
-		e.heartbeat.blameAfter = now.Add(linkTimeout)
-	}
 	e.now = now
+	e.health.Advance(now)
 }
 
-// Settle acts on the inputs so far, and on the time.
+// Settle acts on the inputs so far, and on the time. The steps that may end a view
+// come first, so that the election begins, and the peers hear of it, in this call.
 func (e *Elector) Settle() {
-	if e.now >= e.heartbeat.next {
-		e.heartbeat.due, e.changed = true, true
+	if !e.changed && e.now < e.Deadline() {
+		return
 	}
-	if e.changed || e.now >= e.Deadline() {
-		e.changed = false
+	e.changed = false
+	if e.seat.view != nil {
 		e.watchView()
-		e.tryActivate()
-		e.improveView()
-		e.runBully()
 	}
-	if e.heartbeat.due {
+	if e.now >= e.proposal.startsAt(e.granted) {
+		e.activate()
+		e.sendOthers(new(wire.Activate))
+	}
+	if v := e.seat.view; e.seat.phase == active && v.Coordinator == e.Self.ID {
+		cause, better := e.steward.improve(v, e.survey(), e.now)
+		if better {
+			e.End(cause)
+		}
+	}
+	e.bully.step(e.now)
+	if e.now >= e.nextBeat {
 		e.beat()
 	}
 }
 
 // Deadline returns when Settle is next due.
 func (e *Elector) Deadline() cluster.Instant {
-	if e.heartbeat.due {
-		return e.now
+	return min(e.nextBeat, e.bully.deadline(), e.proposal.startsAt(e.granted))
+}
+
+// Connect reports a new connection. The last one to that id has been reported
+// broken.
+func (e *Elector) Connect(m cluster.Member) {
+	e.health.Connect(m)
+	e.announce()
+}
+
+// Disconnect reports a broken connection. Messages may have been lost with it,
+// so a view that needs it is over.
+func (e *Elector) Disconnect(id cluster.NodeID) {
+	e.health.Disconnect(id)
+	delete(e.tails, id)
+	if e.seat.with(id) {
+		e.End(cluster.Cause{Reason: cluster.LinkBroken, Node: id})
 	}
-	deadline := e.heartbeat.next
-	if e.phase == idle && e.bully.until > e.bully.checked {
-		deadline = min(deadline, e.bully.until)
+	e.bully.onCrash(id, e.now)
+	e.announce()
+}
+
+// Suspect reports a serf failure event. It is a hint, which a live link overrules.
+func (e *Elector) Suspect(m cluster.Member) {
+	if e.health.Peer(m.ID).Member == m {
+		e.health.Suspect(m.ID)
+		e.changed = true
 	}
-	if e.proposal != nil && e.proposal.allInstalled() {
-		deadline = min(deadline, e.leasesEnd())
+}
+
+// Departed reports a serf leave event. Only the node itself causes one, after it
+// has dropped its lease.
+func (e *Elector) Departed(m cluster.Member) {
+	if e.seat.served.Has(m) {
+		e.granted.Surrender(m.Voter, e.seat.served.Epoch)
+		e.changed = true
 	}
-	return deadline
+	if e.seat.view != nil && e.seat.view.Has(m) {
+		e.End(cluster.Cause{Reason: cluster.Left, Node: m.ID})
+	}
 }
 
 // Witness takes note of the epoch on a peer's message, before the message is
 // handled. A member is active only once all have installed and no outsider
 // holds a lease, so its word is as good as the coordinator's.
 func (e *Elector) Witness(from cluster.NodeID, epoch cluster.Epoch) {
-	if e.phase == installed && epoch == e.view.Epoch && e.view.Rank(from) >= 0 {
+	if e.seat.phase == installed && epoch == e.seat.view.Epoch && e.seat.with(from) {
 		e.activate()
 	}
 }
 
 // Receive handles a heartbeat or an election message.
 func (e *Elector) Receive(from cluster.NodeID, m wire.Message) {
-	p := e.peer(from)
 	switch body := m.Body.(type) {
 	case *wire.Ping:
-		e.onPing(p, m.Epoch, body)
+		e.onPing(e.health.Peer(from).Member, m.Epoch, body)
 	case *wire.Pong:
-		e.onPong(p, body)
+		e.onPong(e.health.Peer(from).Member, body)
 	case *wire.Logged:
-		p.tail = append(p.tail, body.Update)
+		e.tails[from] = append(e.tails[from], body.Update)
 	default:
-		tail := p.tail
-		if p.tail = nil; e.Trusts(from) {
-			e.handle(from, body, tail)
+		if e.Trusts(from) {
+			e.handle(from, body, e.tails[from])
 		}
+		delete(e.tails, from)
 	}
 }
 
@@ -210,9 +234,10 @@ func (e *Elector) handle(from cluster.NodeID, body wire.Body, tail []*kv.Update)
 	case *wire.End:
 		e.onEnd(m)
 	case *wire.Election:
-		e.onElection(from, m)
+		e.onEnd(&m.After)
+		e.bully.onElection(from)
 	case *wire.Answer:
-		e.onAnswer(from, m)
+		e.bully.onAnswer(from, m.OK, e.now)
 	case *wire.Propose:
 		e.onPropose(from, m)
 	case *wire.Refuse:
@@ -222,7 +247,10 @@ func (e *Elector) handle(from cluster.NodeID, body wire.Body, tail []*kv.Update)
 	case *wire.Install:
 		e.onInstall(m, tail)
 	case *wire.Installed:
-		e.onInstalled(from, m)
+		if e.proposal.expects(from, m.Ballot) {
+			e.proposal.onInstalled(from)
+			e.changed = true
+		}
 	}
 }
 
@@ -240,7 +268,7 @@ func (e *Elector) send(to cluster.NodeID, body wire.Body, tail ...*kv.Update) {
 
 // sendOthers sends to the other members of the view.
 func (e *Elector) sendOthers(body wire.Body, tail ...*kv.Update) {
-	for _, m := range e.view.Members {
+	for _, m := range e.seat.view.Members {
 		if m != e.Self {
 			e.send(m.ID, body, tail...)
 		}
@@ -261,9 +289,4 @@ func (e *Elector) Leave() {
 }
 
 // Forming reports whether this node has promised a view that is not yet active.
-func (e *Elector) Forming() bool { return e.phase != idle && e.phase != active }
-
-// jitter returns a time between d and twice d from now.
-func (e *Elector) jitter(d time.Duration) cluster.Instant {
-	return e.now.Add(d + time.Duration(e.Rand.Int64N(int64(d))))
-}
+func (e *Elector) Forming() bool { return e.seat.phase != idle && e.seat.phase != active }

@@ -3,25 +3,42 @@ package election
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 )
 
+// A PeerReport describes a peer for an operator.
+type PeerReport struct {
+	Node
+	Linked, Shunned bool
+	RoundTrip       time.Duration
+}
+
+// Peers describes the peers that have been heard from, in id order.
+func (e *Elector) Peers() (reports []PeerReport) {
+	for p := range e.health.Peers {
+		if p.Status != nil {
+			reports = append(reports, PeerReport{Node{p.Member, p.Status}, e.health.Linked(p.ID), e.health.Shuns(p.ID), p.RoundTrip})
+		}
+	}
+	return reports
+}
+
 // Explain says why this node is in no active view, and what would help.
 func (e *Elector) Explain() string {
-	c, self, latest := e.host.Condition(), e.self(), e.latestView()
-	linked := append(slices.Collect(e.Linked()), self)
+	c, s, latest := e.host.Condition(), e.survey(), e.latestView()
+	self, linked := s.self, append(s.peers, s.self)
 	holder, held := latest.Roster.Holder(self.ID)
-	stranger := slices.IndexFunc(e.peers, func(p *peer) bool { return e.linked(p) && foreign(self, p.Node) })
 	switch {
 	case e.leaving:
 		return "this node is shutting down"
 	case e.Forming():
-		return fmt.Sprintf("view %d is forming, because %s", e.view.Epoch, e.last.Cause)
+		return fmt.Sprintf("view %d is forming, because %s", e.seat.view.Epoch, e.seat.last.Cause)
 	case c.DiskStalled:
 		return "this node's disk is failing or stalled"
-	case self.Cluster == 0 && stranger >= 0:
-		p := e.peers[stranger]
+	case self.Cluster == 0 && len(s.strangers) > 0:
+		p := s.strangers[0]
 		return fmt.Sprintf("this node holds a restored backup, but node %d belongs to cluster %s; "+
 			"stop the old cluster's nodes, or empty this node's directory to join them", p.ID, p.Cluster)
 	case e.Removed():
@@ -30,8 +47,8 @@ func (e *Elector) Explain() string {
 		return "this node is copying a snapshot from another node"
 	case !c.CaughtUp:
 		return "this node is catching up"
-	case e.founding(self):
-		return e.explainFounding(linked)
+	case s.founding():
+		return explainFounding(self, linked)
 	case !held:
 		return fmt.Sprintf("this node is not on the roster %v; admit it with `latchkey member add %d`", latest.Roster.IDs(), self.ID)
 	case !latest.Roster.Majority(among(linked)):
@@ -40,25 +57,25 @@ func (e *Elector) Explain() string {
 		return "this node has lost its data directory, and has no vote until the others have put it back on the roster"
 	}
 	for _, m := range latest.Members {
-		if m.ID != self.ID && !e.linked(e.peer(m.ID)) {
+		if m.ID != self.ID && !e.health.Linked(m.ID) {
 			return fmt.Sprintf("this node has no working link to node %d; check that node and the network between them", m.ID)
 		}
 	}
-	return fmt.Sprintf("an election is due, because %s", e.last.Cause)
+	return fmt.Sprintf("an election is due, because %s", e.seat.last.Cause)
 }
 
-func (e *Elector) explainFounding(linked []Node) string {
-	if e.Size == 1 && e.NamesOthers {
+func explainFounding(self Node, linked []Node) string {
+	if self.Size == 1 && self.NamesOthers {
 		return "cluster.join names other nodes, and none that has a cluster answers; " +
 			"start them, or to found a cluster set cluster.size to the number of its nodes"
 	}
 	for _, n := range linked {
-		if n.Size != e.Size {
-			return fmt.Sprintf("cluster.size is %d here and %d on node %d; make them equal", e.Size, n.Size, n.ID)
+		if n.Size != self.Size {
+			return fmt.Sprintf("cluster.size is %d here and %d on node %d; make them equal", self.Size, n.Size, n.ID)
 		}
 	}
 	return fmt.Sprintf("founding the cluster takes all %d nodes of cluster.size, fully linked, and this node reaches %d; "+
-		"start the others, and check cluster.join", e.Size, len(linked))
+		"start the others, and check cluster.join", self.Size, len(linked))
 }
 
 func explainMinority(roster cluster.Roster, linked []Node) string {

@@ -1,57 +1,41 @@
 package election
 
 import (
+	"iter"
 	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/health"
+	"github.com/latchkey-kv/latchkey/internal/lease"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
-const (
-	heartbeatInterval = 50 * time.Millisecond
-	// linkTimeout is how long a link counts after a heartbeat has crossed it.
-	linkTimeout = 300 * time.Millisecond
-	// progressTimeout ends a view with a silent member that serf does not report.
-	// Lowering it shortens that pause, and lets a busy machine pass for a dead one.
-	progressTimeout = 750 * time.Millisecond
-)
-
-type heartbeat struct {
-	next cluster.Instant
-	// due is set when the peers should hear of a change before next.
-	due bool
-	// sent is the SentAt of the latest heartbeat.
-	sent cluster.Instant
-	// blameAfter is the earliest time at which silence counts against a peer.
-	blameAfter cluster.Instant
-	// disksLag is set if the members whose disks keep up are no majority.
-	disksLag bool
-}
-
 // announce tells the peers of a change, at the next Settle.
-func (e *Elector) announce() { e.heartbeat.due, e.changed = true, true }
+func (e *Elector) announce() { e.nextBeat, e.changed = min(e.nextBeat, e.now), true }
 
 func (e *Elector) beat() {
-	e.heartbeat.due, e.heartbeat.next = false, e.now.Add(heartbeatInterval)
+	e.nextBeat = e.now.Add(health.HeartbeatInterval)
+	e.health.CheckDisks(e.seat.view)
 	ping := e.newPing(e.self().Status)
-	e.heartbeat.disksLag = e.view != nil && !e.view.Majority(func(rank int) bool {
-		if m := e.view.Members[rank]; m != e.Self {
-			return !e.peer(m.ID).SlowDisk
-		}
-		return !ping.Status.SlowDisk
-	})
-	for _, p := range e.peers {
-		if p.connected {
+	for p := range e.health.Peers {
+		if p.Connected {
 			e.host.Send(p.ID, ping)
 		}
 	}
 }
 
 func (e *Elector) newPing(status *wire.Status) *wire.Ping {
-	e.heartbeat.sent = max(e.now, e.heartbeat.sent+1)
-	return &wire.Ping{SentAt: e.heartbeat.sent, Status: status}
+	e.lastPing = max(e.now, e.lastPing+1)
+	return &wire.Ping{SentAt: e.lastPing, Status: status}
 }
+
+// Probe sends the members of the active view an extra heartbeat.
+func (e *Elector) Probe() { e.sendOthers(e.newPing(nil)) }
+
+// LastProbe returns the time on the latest heartbeat. Once Vouched exceeds it,
+// a majority has answered one that was sent after this call.
+func (e *Elector) LastProbe() cluster.Instant { return e.lastPing }
 
 // self describes this node as its peers see it.
 func (e *Elector) self() Node {
@@ -60,94 +44,118 @@ func (e *Elector) self() Node {
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
 		Fit:      c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving,
 		SlowDisk: c.DiskSlow, Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
-		Links: make([]cluster.Member, 0, len(e.peers)),
+		Links: make([]cluster.Member, 0, cluster.MaxVoters),
 	}
-	if e.view != nil {
-		s.Ballot = e.view.Ballot
+	if e.seat.view != nil {
+		s.Ballot = e.seat.view.Ballot
 	}
-	for _, p := range e.peers {
-		if e.linked(p) {
+	for p := range e.health.Peers {
+		if e.health.Linked(p.ID) {
 			s.Links = append(s.Links, p.Member)
 		}
-		if e.now < p.shunnedTill {
+		if e.health.Shuns(p.ID) {
 			s.Shuns = append(s.Shuns, p.ID)
 		}
 	}
 	return Node{e.Self, s}
 }
 
-func (e *Elector) onPing(p *peer, epoch cluster.Epoch, ping *wire.Ping) {
+func (e *Elector) onPing(from cluster.Member, epoch cluster.Epoch, ping *wire.Ping) {
 	if ping.Status != nil {
-		p.Status = ping.Status
-		p.surrender.noteStatus(p.Node)
+		e.health.Heard(from.ID, ping.Status)
+		e.granted.Heard(from.Voter, ping.Status)
 		// A healthy view can wait for its next heartbeat to look at the news.
-		e.changed = e.changed || e.phase != active
+		e.changed = e.changed || e.seat.phase != active
 	}
 	pong := &wire.Pong{SentAt: ping.SentAt, Clock: e.Clock.Read(time.Duration(e.now))}
-	if e.phase == active && epoch == e.view.Epoch && e.view.Has(p.Member) {
+	if v := e.seat.view; e.seat.phase == active && epoch == v.Epoch && v.Has(from) {
 		pong.Vouches = epoch
-		e.grant(p.Voter, epoch, e.view.Lease)
+		e.granted.Grant(lease.Grant{Holder: from.Voter, Epoch: epoch, Until: e.now.Add(v.Lease)}, e.now)
 	}
-	e.host.Send(p.ID, pong)
+	e.host.Send(from.ID, pong)
 }
 
-func (e *Elector) onPong(p *peer, pong *wire.Pong) {
-	wasLinked := e.linked(p)
-	p.answered, p.roundTrip, p.suspected = pong.SentAt, e.now.Since(pong.SentAt), false
-	if !wasLinked && e.linked(p) {
+func (e *Elector) onPong(from cluster.Member, pong *wire.Pong) {
+	wasLinked := e.health.Linked(from.ID)
+	e.health.Answered(from.ID, pong.SentAt)
+	if !wasLinked && e.health.Linked(from.ID) {
 		e.announce()
 	}
-	e.Clock.Observe(uint16(p.ID), time.Duration(pong.SentAt), time.Duration(e.now), pong.Clock)
-	if e.phase == active && pong.Vouches == e.view.Epoch && e.view.Has(p.Member) {
-		e.vouch(e.view.Rank(p.ID), pong.SentAt)
-	}
+	e.Clock.Observe(uint16(from.ID), time.Duration(pong.SentAt), time.Duration(e.now), pong.Clock)
+	e.lease.Vouch(from, pong.Vouches, pong.SentAt)
 }
 
-// watchView ends a view, formed or not, that cannot make progress.
-func (e *Elector) watchView() {
-	if e.view == nil || e.now < e.heartbeat.blameAfter {
-		return
-	}
-	for _, m := range e.view.Members {
-		if m == e.Self {
-			continue
-		}
-		switch p := e.peer(m.ID); {
-		case p.suspected && e.now.Since(p.answered) > e.stretch(linkTimeout):
-			e.End(cluster.Cause{Reason: cluster.GossipFailure, Node: m.ID})
-			return
-		case e.now.Since(max(p.answered, e.since)) > e.stretch(progressTimeout):
-			e.End(cluster.Cause{Reason: cluster.NoProgress, Node: m.ID})
-			return
-		case p.SlowDisk && !p.Fit && e.betterDisks():
-			e.End(cluster.Cause{Reason: cluster.DiskTrouble, Node: m.ID})
-			return
-		}
-	}
-	if e.phase != active && e.now >= e.giveUpAt {
-		e.End(cluster.Cause{Reason: cluster.Timeout, Node: e.laggard()})
-	}
-}
+// Vouched returns the latest time at which this node is known to have been a
+// member of the current view: when it sent a heartbeat that a majority answered.
+func (e *Elector) Vouched() cluster.Instant { return e.lease.ByMajority() }
 
-// betterDisks reports whether nodes whose disks keep up could form a view. If
-// not, dropping a member for its disk would only stop the reads as well.
-func (e *Elector) betterDisks() bool {
-	p := e.plan(allIDs)
-	return p != nil && p.roster.Majority(among(slices.DeleteFunc(p.nodes, func(n Node) bool { return n.SlowDisk })))
-}
-
-// Dispensable reports whether the linked nodes whose disks keep up are a majority
-// without this one.
-func (e *Elector) Dispensable() bool {
-	return e.view.Roster.Majority(among(slices.DeleteFunc(slices.Collect(e.Linked()), func(n Node) bool { return n.SlowDisk })))
-}
+// LeaseUntil returns a time before which no view without this node can serve.
+func (e *Elector) LeaseUntil() cluster.Instant { return e.lease.Until() }
 
 // ServingUntil returns how long the active view may be taken to work. TTLs do
 // not run past it, since a silent member, or a majority of slow disks, holds up
 // every renewal.
-func (e *Elector) ServingUntil() cluster.Instant {
-	if e.phase != active || e.heartbeat.disksLag {
-		return cluster.LongAgo
+func (e *Elector) ServingUntil() cluster.Instant { return e.health.ServingUntil(e.lease.ByAll()) }
+
+// Dispensable reports whether the linked nodes whose disks keep up are a majority
+// without this one.
+func (e *Elector) Dispensable() bool {
+	return e.health.DisksKeepUp(e.seat.view.Roster, among(slices.Collect(e.Linked())))
+}
+
+// watchView ends a view, formed or not, that cannot make progress.
+func (e *Elector) watchView() {
+	for _, m := range e.seat.view.Members {
+		if m == e.Self {
+			continue
+		}
+		reason, failed := e.health.Judge(m.ID, e.seat.since)
+		// Unless better disks can form a view, dropping this one only stops reads too.
+		if failed && reason == cluster.DiskTrouble {
+			p := e.survey().plan(allIDs)
+			failed = p != nil && e.health.DisksKeepUp(p.roster, among(p.nodes))
+		}
+		if failed {
+			e.End(cluster.Cause{Reason: reason, Node: m.ID})
+			return
+		}
 	}
-	return e.leases.allVouched.Add(linkTimeout)
+	if e.Forming() && e.now >= e.seat.giveUpAt && !e.health.JustWoke() {
+		late := e.seat.view.Coordinator
+		if e.proposal != nil && e.seat.phase != promising {
+			late = e.proposal.holdout()
+		}
+		e.End(cluster.Cause{Reason: cluster.Timeout, Node: late})
+	}
+}
+
+// Trusts reports whether a connected peer may share data and views with this node.
+func (e *Elector) Trusts(id cluster.NodeID) bool {
+	p, c := e.health.Peer(id), e.host.Condition()
+	self := Node{e.Self, &wire.Status{Cluster: c.Cluster, View: c.View, Applied: c.Applied}}
+	return p.Connected && p.Status != nil && !foreign(self, Node{p.Member, p.Status})
+}
+
+// foreign reports whether two nodes hold data of different clusters. Data with
+// no cluster comes from a backup. It belongs only to a cluster that was founded
+// on it, and so has its holder on the roster.
+func foreign(a, b Node) bool {
+	if a.Cluster == 0 {
+		a, b = b, a
+	}
+	if b.Cluster != 0 {
+		return a.Cluster != b.Cluster
+	}
+	return a.Cluster != 0 && b.Applied > 0 && !a.View.Roster.Has(b.Voter)
+}
+
+// Linked yields the linked peers that this node trusts, in id order.
+func (e *Elector) Linked() iter.Seq[Node] {
+	return func(yield func(Node) bool) {
+		for p := range e.health.Peers {
+			if e.health.Linked(p.ID) && e.Trusts(p.ID) && !yield(Node{p.Member, p.Status}) {
+				return
+			}
+		}
+	}
 }

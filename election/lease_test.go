@@ -42,7 +42,8 @@ func TestViewWaitsOutLeaseOfOutsider(t *testing.T) {
 			// Were node 1 paused now, it would trust its lease until then.
 			leaseEnd := w.host(1).elector.LeaseUntil()
 			meanwhile(w)
-			if w.untilView(2, 3); w.now < leaseEnd {
+			w.untilView(2, 3)
+			if w.now < leaseEnd {
 				t.Errorf("the view began with %v of node 1's lease left", leaseEnd.Since(w.now))
 			}
 		})
@@ -56,7 +57,8 @@ func TestViewDoesNotWaitForLeaseThatWasGivenUp(t *testing.T) {
 	if until := w.host(1).elector.LeaseUntil(); until > w.now {
 		t.Errorf("node 1 has left, with %v of its lease", until.Since(w.now))
 	}
-	if w.untilView(2, 3); w.now >= leaseEnd {
+	w.untilView(2, 3)
+	if w.now >= leaseEnd {
 		t.Error("the view waited for the lease of a node that had left")
 	}
 }

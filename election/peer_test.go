@@ -3,10 +3,12 @@ package election
 import (
 	"testing"
 	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/health"
 )
 
 // An election takes a few hops, and may wait for a heartbeat or two.
-const electionTime = 3 * heartbeatInterval
+const electionTime = 3 * health.HeartbeatInterval
 
 func TestNodeThatKeepsFailingWaitsLongerEachTime(t *testing.T) {
 	const ms = time.Millisecond

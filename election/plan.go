@@ -3,11 +3,41 @@ package election
 import (
 	"cmp"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 )
+
+// A survey is what the heartbeats tell at one moment. Plans are worked out from
+// it alone, and change nothing.
+type survey struct {
+	self Node
+	// peers are the linked nodes that this one trusts, and strangers the rest.
+	peers, strangers []Node
+	// served is the last view that was active in this run, and over has some that ended.
+	served cluster.Ballot
+	over   []cluster.Ballot
+}
+
+func (e *Elector) survey() *survey {
+	s := &survey{self: e.self(), served: e.seat.served.Ballot, over: e.seat.over}
+	for _, m := range s.self.Links {
+		if n := (Node{m, e.health.Peer(m.ID).Status}); foreign(s.self, n) {
+			s.strangers = append(s.strangers, n)
+		} else {
+			s.peers = append(s.peers, n)
+		}
+	}
+	return s
+}
+
+// free reports whether a node is in no view, or in one that it is about to hear
+// the end of.
+func (s *survey) free(n Node) bool {
+	return n.Ballot == cluster.Ballot{} || slices.Contains(s.over, n.Ballot)
+}
 
 // A plan is a view that this node could be a member of, as far as the
 // heartbeats tell. The promises have the last word.
@@ -35,15 +65,14 @@ const (
 const maxCandidates = cluster.MaxVoters + 3
 
 // plan returns the best fully linked set of free nodes that includes this one.
-func (e *Elector) plan(r reach) *plan {
-	self := e.self()
-	if !self.Fit {
+func (s *survey) plan(r reach) *plan {
+	if !s.self.Fit {
 		return nil
 	}
-	if e.founding(self) {
-		return e.planFounding(self, r)
+	if s.founding() {
+		return s.planFounding(r)
 	}
-	candidates := e.candidates(self, r)
+	candidates := s.candidates(r)
 	links := make([]uint, len(candidates))
 	for i, a := range candidates {
 		for j, b := range candidates {
@@ -53,7 +82,7 @@ func (e *Elector) plan(r reach) *plan {
 		}
 	}
 	var best *plan
-	own, nodes := uint(1)<<slices.Index(candidates, self), make([]Node, 0, len(candidates))
+	own, nodes := uint(1)<<slices.Index(candidates, s.self), make([]Node, 0, len(candidates))
 	// Counting down favours higher ids on a tie, and meets the whole set first.
 	for set := uint(1)<<len(candidates) - 1; set > 0; set-- {
 		if set&own == 0 || best != nil && !best.flawed && bits.OnesCount(set) <= best.voters {
@@ -68,7 +97,7 @@ func (e *Elector) plan(r reach) *plan {
 		if len(nodes) < bits.OnesCount(set) {
 			continue
 		}
-		if p, ok := e.draft(nodes); ok && p.beats(best) {
+		if p, ok := s.draft(nodes); ok && p.beats(best) {
 			p.nodes = slices.Clone(nodes)
 			best = &p
 		}
@@ -90,13 +119,14 @@ func mutual(a, b Node) bool {
 func byID(a, b Node) int { return cmp.Compare(a.ID, b.ID) }
 
 // candidates lists, in id order, this node and the peers that are free to join it.
-func (e *Elector) candidates(self Node, r reach) []Node {
-	nodes := []Node{self}
-	for n := range e.Linked() {
-		if n.Fit && (e.free(n) || n.Ballot == self.Ballot) && (r == allIDs || n.ID < self.ID) {
+func (s *survey) candidates(r reach) []Node {
+	self, nodes := s.self, []Node{s.self}
+	for _, n := range s.peers {
+		if n.Fit && (s.free(n) || n.Ballot == self.Ballot) && (r == allIDs || n.ID < self.ID) {
 			nodes = append(nodes, n)
 		}
 	}
+	// A node that no roster, view or wish names cannot be in the next view.
 	known := slices.Clone(nodes)
 	nodes = slices.DeleteFunc(nodes, func(n Node) bool {
 		return n != self && !slices.ContainsFunc(known, func(other Node) bool {
@@ -110,18 +140,18 @@ func (e *Elector) candidates(self Node, r reach) []Node {
 }
 
 // draft makes a plan of fully linked nodes, if they are enough for a view.
-func (e *Elector) draft(nodes []Node) (p plan, ok bool) {
+func (s *survey) draft(nodes []Node) (p plan, ok bool) {
 	p.basis = slices.MaxFunc(nodes, func(a, b Node) int { return cmp.Compare(a.View.Epoch, b.View.Epoch) }).View
 	if !p.basis.Roster.Majority(among(nodes)) {
 		return p, false
 	}
-	p.roster = e.nextRoster(p.basis, nodes)
+	p.roster = s.nextRoster(p.basis, nodes)
 	for _, n := range nodes {
 		switch {
 		case p.roster.Has(n.Voter):
 			p.voters++
 		// A node that a change removes may be needed to finish that change.
-		case p.basis.Roster.Has(n.Voter), slices.ContainsFunc(p.basis.Members, func(m cluster.Member) bool { return m.Voter == n.Voter }):
+		case p.basis.Roster.Has(n.Voter), cluster.InView(p.basis)(n.Voter):
 			p.flawed = true
 		default:
 			return p, false
@@ -140,31 +170,44 @@ func among(nodes []Node) func(cluster.Voter) bool {
 }
 
 // founding reports whether no node in reach knows of a cluster.
-func (e *Elector) founding(self Node) bool {
-	return self.Cluster == 0 && !slices.ContainsFunc(e.peers, func(p *peer) bool { return e.linked(p) && p.Cluster != 0 })
+func (s *survey) founding() bool {
+	return s.self.Cluster == 0 && len(s.strangers) == 0 && !slices.ContainsFunc(s.peers, func(n Node) bool { return n.Cluster != 0 })
 }
 
 // planFounding returns the first view, which needs all of the founders. If more
 // nodes than that have started, the founders are those with the lowest ids.
-func (e *Elector) planFounding(self Node, r reach) *plan {
-	nodes := append(slices.Collect(e.Linked()), self)
-	// A node that expects company may have lost the directory that knew of it.
-	if len(nodes) < e.Size || e.Size == 1 && e.NamesOthers {
+func (s *survey) planFounding(r reach) *plan {
+	self, nodes := s.self, append(slices.Clone(s.peers), s.self)
+	// A lone node whose join list names others may be a member with a wiped disk.
+	if len(nodes) < self.Size || self.Size == 1 && self.NamesOthers {
 		return nil
 	}
 	slices.SortFunc(nodes, byID)
-	nodes = nodes[:e.Size]
-	if !slices.Contains(nodes, self) || r == lowerIDs && nodes[e.Size-1] != self {
+	nodes = nodes[:self.Size]
+	if !slices.Contains(nodes, self) || r == lowerIDs && nodes[self.Size-1] != self {
 		return nil
 	}
-	p := &plan{nodes: nodes, basis: self.View, voters: e.Size}
+	p := &plan{nodes: nodes, basis: self.View, voters: self.Size}
 	for i, n := range nodes {
-		if !n.Fit || !e.free(n) || n.Size != e.Size || slices.ContainsFunc(nodes[:i], func(other Node) bool { return !mutual(n, other) }) {
+		if !n.Fit || !s.free(n) || n.Size != self.Size || slices.ContainsFunc(nodes[:i], func(other Node) bool { return !mutual(n, other) }) {
 			return nil
 		}
 		p.roster.Voters = append(p.roster.Voters, n.Voter)
 	}
 	return p
+}
+
+// view returns the view to propose. Its epoch is above all that its members have
+// promised, and the last of them coordinates. The first view draws the cluster's id.
+func (p *plan) view(r *rand.Rand) *cluster.View {
+	v := &cluster.View{Cluster: p.basis.Cluster, Roster: p.roster, Settings: p.settings()}
+	for v.Cluster == 0 {
+		v.Cluster = cluster.ID(r.Uint64())
+	}
+	for _, n := range p.nodes {
+		v.Members, v.Epoch, v.Coordinator = append(v.Members, n.Member), max(v.Epoch, n.Promised+1), n.ID
+	}
+	return v
 }
 
 // settings returns, field by field, what most of the nodes' configs name.

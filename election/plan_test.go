@@ -45,7 +45,7 @@ func TestLowerIDStandsWhenHigherFallsSilent(t *testing.T) {
 	w := newWorld(t, 3)
 	w.host(3).promiseHangs = true
 	w.start(1, 2, 3)
-	w.until("node 2 to defer to node 3", func() bool { return w.host(2).elector.bully.deferredTo == 3 })
+	w.until("node 2 to defer to node 3", func() bool { return w.host(2).elector.bully.awaited == 3 })
 	w.cuts = []link{{3, 1}, {3, 2}}
 	w.untilView(1, 2)
 }

@@ -11,11 +11,12 @@ import (
 
 // nextRoster returns the roster to propose for nodes that are a majority of the
 // basis. They are a majority of the result too.
-func (e *Elector) nextRoster(basis *cluster.View, nodes []Node) cluster.Roster {
+func (s *survey) nextRoster(basis *cluster.View, nodes []Node) cluster.Roster {
 	roster := basis.Roster
 	if roster.Joint() {
-		// Only a view that was active is on enough disks to rule out the old roster.
-		if e.served.Ballot == basis.Ballot {
+		// A joint view that was active is on the disks of a majority of the old roster,
+		// which can then no longer elect a view alone. Until then both rosters count.
+		if s.served == basis.Ballot {
 			return cluster.Roster{Voters: roster.Next}
 		}
 		return roster
@@ -87,7 +88,7 @@ func (e *Elector) Vet(c cluster.Change) error {
 	nodes := []Node{e.self()}
 	var newcomer []Node
 	for n := range e.Linked() {
-		if e.view.Has(n.Member) {
+		if e.seat.view.Has(n.Member) {
 			nodes = append(nodes, n)
 		} else if n.ID == c.ID && n.Fit {
 			newcomer = []Node{n}
@@ -96,7 +97,7 @@ func (e *Elector) Vet(c cluster.Change) error {
 	if len(newcomer) > 0 && !slices.ContainsFunc(nodes, func(n Node) bool { return !mutual(n, newcomer[0]) }) {
 		nodes = append(nodes, newcomer...)
 	}
-	_, err := change(e.view.Roster, c, nodes)
+	_, err := change(e.seat.view.Roster, c, nodes)
 	return err
 }
 

@@ -68,6 +68,13 @@ func (v *View) Rank(id NodeID) int {
 // Has reports whether this very run of a node is a member.
 func (v *View) Has(m Member) bool { return slices.Contains(v.Members, m) }
 
+// InView returns a test of whether some run of a voter is a member.
+func InView(v *View) func(Voter) bool {
+	return func(voter Voter) bool {
+		return slices.ContainsFunc(v.Members, func(m Member) bool { return m.Voter == voter })
+	}
+}
+
 // Majority reports whether the members that agree, given by rank, are a
 // majority of the roster.
 func (v *View) Majority(agrees func(rank int) bool) bool {

@@ -1,0 +1,64 @@
+package lease
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+)
+
+var a, b, c = cluster.Member{Voter: cluster.Voter{ID: 1}}, cluster.Member{Voter: cluster.Voter{ID: 2}}, cluster.Member{Voter: cluster.Voter{ID: 3}}
+
+var view = &cluster.View{
+	Ballot: cluster.Ballot{Epoch: 5}, Members: []cluster.Member{a, b, c},
+	Roster:   cluster.Roster{Voters: []cluster.Voter{a.Voter, b.Voter, c.Voter}},
+	Settings: cluster.Settings{Lease: 100}, Grace: 300,
+}
+
+func TestLedgerAssumesGrantsAfterRestartAndNeverShortensOne(t *testing.T) {
+	l := NewLedger(view, 1000)
+	l.Grant(Grant{a.Voter, 6, 1100}, 1000)
+	l.Grant(Grant{b.Voter, 6, 1400}, 1000)
+	want := []wire.Lease{{Holder: a.Voter, Epoch: 6, Left: 1}, {Holder: b.Voter, Epoch: 6, Left: 101}, {Holder: c.Voter, Epoch: 5, Left: 1}}
+	if got := l.Running(1299); !slices.Equal(got, want) {
+		t.Errorf("the leases are %v, want %v", got, want)
+	}
+	if got := l.Running(1400); got != nil {
+		t.Errorf("the leases %v outlast their time", got)
+	}
+}
+
+func TestOnlyItsHolderGivesUpALease(t *testing.T) {
+	for name, test := range map[string]struct {
+		from cluster.Voter
+		in   cluster.Epoch
+		want cluster.Instant
+	}{
+		"the holder is still in the view": {a.Voter, 5, 700},
+		"the holder is in no view":        {a.Voter, 0, cluster.LongAgo},
+		"the holder has promised another": {a.Voter, 6, cluster.LongAgo},
+		"another directory has its id":    {cluster.Voter{ID: 1, Dir: 9}, 0, 700},
+	} {
+		l := NewLedger(view, 0)
+		l.Heard(test.from, &wire.Status{View: view, Ballot: cluster.Ballot{Epoch: test.in}})
+		if got := l.Over([]Grant{{a.Voter, 5, 700}}); got != test.want {
+			t.Errorf("%s: the lease is over at %d, want %d", name, got, test.want)
+		}
+	}
+}
+
+func TestHolderNeedsMajorityOfItsView(t *testing.T) {
+	h, restarted := NewHolder(view, a), b
+	restarted.Boot++
+	h.Vouch(b, 4, 1000)
+	h.Vouch(restarted, 5, 1000)
+	if h.Until() > 0 {
+		t.Fatalf("strangers to the view gave a lease until %d", h.Until())
+	}
+	h.Vouch(b, 5, 1000)
+	h.Vouch(c, 5, 900)
+	if h.ByMajority() != 1000 || h.ByAll() != 900 || h.Until() != 1090 {
+		t.Errorf("vouched for at %d and by all at %d, with a lease until %d; want 1000, 900 and 1090", h.ByMajority(), h.ByAll(), h.Until())
+	}
+}
