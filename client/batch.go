@@ -91,7 +91,8 @@ func (b *batcher) send(ctx context.Context, m message, l limits) (response, erro
 	}
 	c := calls.Get().(*call)
 	c.frame = m.appendFrame(c.frame[:0])
-	if b.queue = append(b.queue, c); len(b.queue) == 1 {
+	b.queue = append(b.queue, c)
+	if len(b.queue) == 1 {
 		b.stall.Reset(stallAfter)
 	}
 	b.mu.Unlock()
@@ -131,7 +132,8 @@ func (b *batcher) next(era uint64, weight int) []*call {
 	if era != b.era {
 		return nil
 	}
-	if b.flights -= weight; len(b.queue) == 0 || b.flights >= maxFlights {
+	b.flights -= weight
+	if len(b.queue) == 0 || b.flights >= maxFlights {
 		return nil
 	}
 	return b.take()
@@ -145,7 +147,8 @@ func (b *batcher) overtake() {
 		return
 	}
 	b.era++
-	for b.flights = 0; len(b.queue) > 0; {
+	b.flights = 0
+	for len(b.queue) > 0 {
 		go b.fly(b.take(), b.era)
 	}
 }
@@ -160,7 +163,8 @@ func (b *batcher) take() []*call {
 	waiting.Add(count)
 	b.flights += maxFlights
 	batch := b.queue[:count:count]
-	if b.queue = b.queue[count:]; len(b.queue) == 0 {
+	b.queue = b.queue[count:]
+	if len(b.queue) == 0 {
 		b.queue = make([]*call, 0, count)
 		b.stall.Stop()
 	}
@@ -246,7 +250,8 @@ func readResult(r *bufio.Reader) (index uint64, res response, err error) {
 	for i := range fields {
 		var field []byte
 		field, line, _ = bytes.Cut(line, []byte{' '})
-		if fields[i], err = strconv.ParseUint(string(field), 10, 63); err != nil {
+		fields[i], err = strconv.ParseUint(string(field), 10, 63)
+		if err != nil {
 			return 0, res, errBadBatch
 		}
 	}

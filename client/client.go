@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,7 +39,8 @@ const (
 // 127.0.0.1:7001.
 type Config struct {
 	// Endpoints are the nodes, as host:port or as http or https URLs, in the order
-	// in which they are tried. With CAFile set, host:port means https.
+	// in which they are tried. With CAFile set, host:port means https. A URL may
+	// have a path, under which a reverse proxy serves the node.
 	Endpoints []string
 	// Token is one of the cluster's auth.tokens.
 	Token string
@@ -115,7 +117,7 @@ func New(cfg Config) (*Client, error) {
 
 func parseEndpoint(endpoint string, secure bool) (*url.URL, error) {
 	if strings.Contains(endpoint, "@") {
-		return nil, errors.New("latchkey: an endpoint contains credentials; give the token as a setting of its own")
+		return nil, errors.New("latchkey: an endpoint contains credentials; remove them, and give the token separately")
 	}
 	text, bare := endpoint, !strings.Contains(endpoint, "://")
 	if bare && secure {
@@ -127,11 +129,17 @@ func parseEndpoint(endpoint string, secure bool) (*url.URL, error) {
 	if err == nil && bare {
 		_, _, err = net.SplitHostPort(u.Host)
 	}
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||
-		strings.Contains(u.Host, ",") || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" {
-		return nil, fmt.Errorf("latchkey: %q is not an endpoint; write host:port, http://host:port or https://host:port", endpoint)
+	if err == nil && u.Port() != "" {
+		_, err = strconv.ParseUint(u.Port(), 10, 16)
 	}
-	return &url.URL{Scheme: u.Scheme, Host: u.Host}, nil
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(text, ",?#") {
+		return nil, fmt.Errorf("latchkey: %q is not an endpoint; write host:port, or a URL such as https://host:port or http://host/path", endpoint)
+	}
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
+	if u.Path == "/v1" {
+		return nil, fmt.Errorf("latchkey: %q is not an endpoint; leave out /v1, which the client adds", endpoint)
+	}
+	return u, nil
 }
 
 // Close ends the client's watches, lock waits and lock contexts, and refuses

@@ -45,8 +45,10 @@ type head struct {
 // A conn is an HTTP/1.1 connection, which one request uses at a time.
 type conn struct {
 	net.Conn
-	socket    *net.TCPConn
-	to        *url.URL
+	socket *net.TCPConn
+	to     *url.URL
+	// basePath is the endpoint's escaped path, which goes before every target.
+	basePath  string
 	transport *transport
 	in        *bufio.Reader
 	out       []byte
@@ -105,7 +107,8 @@ func (c *conn) roundTrip(m message) (*http.Response, error) {
 	}
 	c.arm()
 	_, err := c.Write(request)
-	if err = c.explain(err); errors.Is(err, errSilent) {
+	err = c.explain(err)
+	if errors.Is(err, errSilent) {
 		return nil, err
 	}
 	// A node may refuse a request before it has all of it.
@@ -131,7 +134,7 @@ func (c *conn) appendRequest(to []byte, m message) []byte {
 		}
 		to = append(to, "\r\n"...)
 	}
-	line(m.method, " ", m.target, " HTTP/1.1")
+	line(m.method, " ", c.basePath, m.target, " HTTP/1.1")
 	line("Host: ", c.to.Host)
 	if token := c.transport.token; token != "" {
 		line("Authorization: Bearer ", token)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 )
 
 // The errors that callers branch on, with errors.Is.
@@ -70,8 +71,8 @@ var errorOfCode = map[string]error{
 type Error struct {
 	// Status is the HTTP status.
 	Status int
-	// Code is stable, such as "condition_failed". It is empty if the answer did
-	// not come from Latchkey.
+	// Code is stable, such as "condition_failed". It is empty if the request did
+	// not reach Latchkey's API.
 	Code string
 	// Detail gives the cause and the cure.
 	Detail string
@@ -95,9 +96,14 @@ func (r *response) refusal() *Error {
 		Holder   holderJSON `json:"holder"`
 	}
 	if json.Unmarshal(r.body, &problem) != nil || problem.Code == "" {
-		detail := fmt.Sprintf("the answer %d %s (%.80q) is not Latchkey's; check the endpoint's port and scheme",
+		detail := fmt.Sprintf("the answer %d %s (%.80q) is not Latchkey's; check the endpoint's scheme, port and path",
 			r.status, http.StatusText(r.status), r.body)
 		return &Error{Status: r.status, Detail: detail}
+	}
+	if route, unknown := strings.CutPrefix(problem.Detail, "there is no route "); unknown {
+		// Its code is not_found, which callers would take for an absent key.
+		route, _, _ = strings.Cut(route, "; ")
+		return &Error{Status: r.status, Detail: "the node has no route " + route + "; check the endpoint's path, which a proxy must remove"}
 	}
 	return &Error{r.status, problem.Code, problem.Detail, problem.Revision, problem.Holder.holder()}
 }

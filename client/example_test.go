@@ -5,33 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/server"
 )
-
-// startNode runs a one-node cluster for an example, and returns a client of it. A
-// program would just call client.New with its nodes' addresses.
-func startNode() (c *client.Client, stop func()) {
-	config := server.DefaultConfig()
-	dir, err := os.MkdirTemp("", "latchkey-example")
-	if err != nil {
-		log.Fatal(err)
-	}
-	config.Node.DataDir = dir
-	config.HTTP.Listen, config.Peer.Listen, config.Gossip.Listen = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
-	node, err := server.Start(config, nil)
-	if err != nil {
-		log.Fatal(err)
-	}
-	c, err = client.New(client.Config{Endpoints: []string{node.Addr()}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	return c, func() { c.Close(); node.Close(); os.RemoveAll(dir) }
-}
 
 func Example() {
 	c, stop := startNode()

@@ -115,7 +115,8 @@ func pages[J, T any](ctx context.Context, c *Client, target string, convert func
 			}
 			var name string
 			for _, entry := range page.Items {
-				if item, name = convert(entry, page.Revision); !yield(item, nil) {
+				item, name = convert(entry, page.Revision)
+				if !yield(item, nil) {
 					return
 				}
 			}
@@ -143,7 +144,7 @@ func keyPath(key string) string { return "/v1/kv/" + escapePath(key) }
 // acknowledgement.
 func (r *response) checkKeyRevision() error {
 	if r.keyRevision == 0 {
-		return fmt.Errorf("latchkey: the answer of %s has no revision; check that the endpoint is Latchkey's", r.from.address.Host)
+		return fmt.Errorf("latchkey: the answer of %s has no revision; check that the endpoint is Latchkey's", r.from.name())
 	}
 	return nil
 }

@@ -121,7 +121,8 @@ func (l *Lock) hold(sent time.Time) {
 	defer l.mu.Unlock()
 	l.renewal = time.AfterFunc(time.Hour, l.renew)
 	l.alarm = time.AfterFunc(time.Hour, func() { l.stop(l.overdue()) })
-	if l.extend(sent); time.Until(l.expiry) <= l.terms.grace {
+	l.extend(sent)
+	if time.Until(l.expiry) <= l.terms.grace {
 		l.end(l.overdue()) // The caller must not get ahead of the alarm.
 	}
 }

@@ -43,6 +43,9 @@ func newNode(address *url.URL, t *transport, patience time.Duration) *node {
 	return n
 }
 
+// name is the endpoint as messages give it.
+func (n *node) name() string { return n.address.Host + n.address.EscapedPath() }
+
 // A response is a node's answer to one message.
 type response struct {
 	head
@@ -101,7 +104,8 @@ func (n *node) open(ctx context.Context, m message, l limits) (response, error) 
 	}
 	s.answer, err = c.roundTrip(m) //nolint:bodyclose // Closing the body would drain it; s.Close ends the connection instead.
 	stopWatching()
-	if c.limits.probe = false; err != nil {
+	c.limits.probe = false
+	if err != nil {
 		s.Close()
 		return response{}, err
 	}
@@ -120,7 +124,10 @@ func (r response) whole() (_ response, err error) {
 	if r.length >= 0 && r.length <= maxAnswerBytes {
 		r.body = make([]byte, r.length)
 		_, err = io.ReadFull(s, r.body)
-	} else if r.body, err = io.ReadAll(io.LimitReader(s, maxAnswerBytes+1)); len(r.body) > maxAnswerBytes {
+		return r, err
+	}
+	r.body, err = io.ReadAll(io.LimitReader(s, maxAnswerBytes+1))
+	if len(r.body) > maxAnswerBytes {
 		err = fmt.Errorf("the answer is over %d bytes", maxAnswerBytes)
 	}
 	return r, err

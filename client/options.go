@@ -59,6 +59,8 @@ func Fence(lock string, token Revision) WriteOption {
 // token's hold on its lock.
 func UntilUnlocked() WriteOption { return WriteOption{"ttl=lock"} }
 
+func (o WriteOption) isTTL() bool { return strings.HasPrefix(o.query, "ttl=") }
+
 // withOptions appends options to an escaped path, which may have a query already.
 func withOptions[O ReadOption | WriteOption](target string, options []O) string {
 	for _, o := range options {

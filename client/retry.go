@@ -27,7 +27,7 @@ const (
 	// idempotency key.
 	repeatWindow = 4 * time.Minute
 
-	// lastCall is the least time to spare with which a write begins another lap.
+	// lastCall is the least time to spare with which a write tries the nodes again.
 	lastCall = 100 * time.Millisecond
 
 	firstPause = 10 * time.Millisecond
@@ -137,7 +137,7 @@ func doJSON[T any](ctx context.Context, c *Client, req request) (answer T, err e
 
 func (r *response) decode(into any) error {
 	if err := json.Unmarshal(r.body, into); err != nil {
-		return fmt.Errorf("latchkey: the answer of %s is not Latchkey's; check the endpoint: %w", r.from.address.Host, err)
+		return fmt.Errorf("latchkey: the answer of %s is not Latchkey's; check the endpoint: %w", r.from.name(), err)
 	}
 	return nil
 }
@@ -155,7 +155,8 @@ func (c *Client) attempt(ctx context.Context, n *node, run *course, now time.Tim
 		return n.batcher.send(ctx, m, l)
 	}
 	l.patience += time.Duration(len(m.body)) * patiencePerByte
-	if l.probe = run.manner == slow; l.probe {
+	l.probe = run.manner == slow
+	if l.probe {
 		l.deadline = time.Time{}
 	}
 	if run.streamed {
@@ -227,8 +228,8 @@ func (c *Client) moveOn(from *node) (next int32) {
 // to be none. The last one failed after took.
 func (c *Client) pauseForAnother(ctx context.Context, run *course, took time.Duration) bool {
 	var pause time.Duration
-	lapDone := run.failures%len(c.nodes) == 0
-	if lapDone {
+	triedAll := run.failures%len(c.nodes) == 0
+	if triedAll {
 		pause = min(firstPause<<min(run.failures/len(c.nodes), 6), maxPause)
 		pause -= rand.N(pause / 2)
 	}
@@ -239,11 +240,11 @@ func (c *Client) pauseForAnother(ctx context.Context, run *course, took time.Dur
 	switch age := time.Since(run.began); {
 	case !bounded && time.Until(deadline) <= pause:
 		return false
-	case !bounded && lapDone && age > strangerTimeout && !run.connected && !c.reached.Load():
+	case !bounded && triedAll && age > strangerTimeout && !run.connected && !c.reached.Load():
 		return false
 	case run.uncertain && run.queueUntil.IsZero() && age > repeatWindow:
 		return false
-	case lapDone && run.certainlyUnwritten() && time.Until(deadline) < pause+min(took, solePatience)+lastCall:
+	case triedAll && run.certainlyUnwritten() && time.Until(deadline) < pause+min(took, solePatience)+lastCall:
 		// To cut the next attempt short would turn a certain outcome into an unknown one.
 		if bounded {
 			<-ctx.Done()
@@ -262,7 +263,8 @@ func (c *Client) giveUp(ctx context.Context, run *course) error {
 	}
 	switch {
 	case ctx.Err() != nil:
-		if f.causes = []error{ctx.Err()}; errors.Is(context.Cause(ctx), ErrClosed) {
+		f.causes = []error{ctx.Err()}
+		if errors.Is(context.Cause(ctx), ErrClosed) {
 			f.causes = append(f.causes, ErrClosed)
 		}
 		f.text += ": " + strings.TrimPrefix(context.Cause(ctx).Error(), "latchkey: ")
@@ -279,7 +281,10 @@ func (c *Client) giveUp(ctx context.Context, run *course) error {
 	}
 	for _, n := range c.nodes {
 		if err := run.troubles[n]; err != nil {
-			f.text += fmt.Sprintf(" (%s: %s)", n.address.Host, strings.TrimPrefix(err.Error(), "latchkey: "))
+			f.text += fmt.Sprintf(" (%s: %s)", n.name(), strings.TrimPrefix(err.Error(), "latchkey: "))
+			if isTLSMismatch(err) {
+				f.causes = append(f.causes, err)
+			}
 		}
 	}
 	return f

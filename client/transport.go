@@ -23,6 +23,8 @@ const (
 	// idleTimeout for how long.
 	maxIdleConns = 256
 	idleTimeout  = 30 * time.Second
+	// dialGrace is how long closing waits for connections that are being made.
+	dialGrace = 500 * time.Millisecond
 )
 
 // An unsentError is a failure before any of the request left this process.
@@ -30,12 +32,25 @@ type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
 
+// isTLSMismatch reports whether a node's certificate was refused, or the node does
+// not speak TLS. Only a change of settings mends either.
+func isTLSMismatch(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, plain := errors.AsType[tls.RecordHeaderError](err)
+	return untrusted || plain
+}
+
 // A transport keeps a client's connections. It stands in for http.Transport,
 // which passes each request through two more goroutines, and may repeat one
 // without saying so.
 type transport struct {
 	tls   *tls.Config
 	token string
+
+	// dials counts the connections being made, and stopDials cuts them short.
+	dials     sync.WaitGroup
+	dialing   context.Context
+	stopDials context.CancelFunc
 
 	mu sync.Mutex
 	// idle has each node's connections, the most recently used last.
@@ -58,6 +73,7 @@ func newTransport(cfg Config) (*transport, error) {
 			return nil, fmt.Errorf("latchkey: the CA file %s holds no certificate; it must be in PEM form", cfg.CAFile)
 		}
 	}
+	t.dialing, t.stopDials = context.WithCancel(context.Background())
 	return t, nil
 }
 
@@ -69,16 +85,55 @@ func (t *transport) take(ctx context.Context, to *url.URL, patience time.Duratio
 		}
 		c.abort(net.ErrClosed)
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
-	defer cancel()
-	c, err := t.dial(ctx, to)
+	c, err := t.connect(ctx, to, patience)
 	if err != nil {
-		if errors.Is(context.Cause(ctx), errSilent) || errors.Is(err, os.ErrDeadlineExceeded) {
-			err = errSilent
-		}
 		return nil, unsentError{err}
 	}
 	return c, nil
+}
+
+// connect makes a connection. If ctx ends first, it is still completed, and kept
+// for the next call: a node logs a warning for each TLS handshake that breaks off.
+func (t *transport) connect(ctx context.Context, to *url.URL, patience time.Duration) (*conn, error) {
+	type result struct {
+		conn *conn
+		err  error
+	}
+	made := make(chan result)
+	started := t.startDial(func() {
+		limited, cancel := context.WithTimeoutCause(t.dialing, patience, errSilent)
+		defer cancel()
+		c, err := t.dial(limited, to)
+		if err != nil && (errors.Is(context.Cause(limited), errSilent) || errors.Is(err, os.ErrDeadlineExceeded)) {
+			err = errSilent
+		}
+		select {
+		case made <- result{c, err}:
+		case <-ctx.Done():
+			if err == nil {
+				t.keep(c)
+			}
+		}
+	})
+	if !started {
+		return nil, ErrClosed
+	}
+	select {
+	case r := <-made:
+		return r.conn, r.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// startDial runs dial in the background, unless the transport is closed.
+func (t *transport) startDial(dial func()) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed {
+		t.dials.Go(dial)
+	}
+	return !t.closed
 }
 
 func (t *transport) dial(ctx context.Context, to *url.URL) (*conn, error) {
@@ -90,7 +145,7 @@ func (t *transport) dial(ctx context.Context, to *url.URL) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, socket: socket.(*net.TCPConn), to: to, transport: t}
+	c := &conn{Conn: socket, socket: socket.(*net.TCPConn), to: to, basePath: to.EscapedPath(), transport: t}
 	if to.Scheme == "https" {
 		config := t.tls.Clone()
 		config.ServerName = to.Hostname()
@@ -129,6 +184,15 @@ func (t *transport) keep(c *conn) {
 }
 
 func (t *transport) close() {
+	t.closeIdle()
+	impatient := time.AfterFunc(dialGrace, t.stopDials)
+	t.dials.Wait()
+	impatient.Stop()
+	t.stopDials()
+}
+
+// closeIdle closes the idle connections, and any that become idle later.
+func (t *transport) closeIdle() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, idle := range t.idle {

@@ -45,8 +45,21 @@ type opJSON struct {
 	Op  string `json:"op"`
 	Key string `json:"key"`
 	valueJSON
-	TTL *float64 `json:"ttl,omitempty"`
+	TTL *ttlJSON `json:"ttl,omitempty"`
 	By  *int64   `json:"by,omitempty"`
+}
+
+// A ttlJSON is how long a key lasts: for a time, or until the fence's lock ends.
+type ttlJSON struct {
+	time          time.Duration
+	untilUnlocked bool
+}
+
+func (t ttlJSON) MarshalJSON() ([]byte, error) {
+	if t.untilUnlocked {
+		return json.Marshal("lock")
+	}
+	return json.Marshal(t.time.Seconds())
 }
 
 // OpGet reads a key.
@@ -60,7 +73,7 @@ func OpPut(key string, value []byte) Op {
 // OpPutTTL sets a key that is deleted after ttl.
 func OpPutTTL(key string, value []byte, ttl time.Duration) Op {
 	op := OpPut(key, value)
-	op.json.TTL = new(ttl.Seconds())
+	op.json.TTL = &ttlJSON{time: ttl}
 	return op
 }
 

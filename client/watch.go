@@ -109,7 +109,8 @@ func (w *watcher) run(ctx context.Context) error {
 			return err
 		default:
 			gone = 0
-			if err = w.follow(res.stream); errors.Is(err, errLoopEnded) {
+			err = w.follow(res.stream)
+			if errors.Is(err, errLoopEnded) {
 				return nil
 			}
 		}
@@ -120,7 +121,7 @@ func (w *watcher) run(ctx context.Context) error {
 		if w.failingSince.IsZero() {
 			w.failingSince = time.Now()
 		} else if time.Since(w.failingSince) > c.timeout {
-			return &failure{outcome: ErrNotApplied, text: fmt.Sprintf("not served: the watch keeps breaking (%s: %v)", res.from.address.Host, err)}
+			return &failure{outcome: ErrNotApplied, text: fmt.Sprintf("not served: the watch keeps breaking (%s: %v)", res.from.name(), err)}
 		}
 	}
 }
@@ -152,7 +153,8 @@ func (w *watcher) follow(s *stream) error {
 		if err != nil {
 			return err
 		}
-		if changes = append(changes, f.changes...); !f.hasID {
+		changes = append(changes, f.changes...)
+		if !f.hasID {
 			continue
 		}
 		event := Event{f.id, changes, w.initial}
@@ -180,7 +182,8 @@ func readFrame(lines *bufio.Scanner) (f frame, err error) {
 			return f, nil
 		}
 		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
-		switch value = bytes.TrimPrefix(value, []byte(" ")); string(field) {
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(field) {
 		case "event":
 			failed = string(value) == "error"
 		case "id":

@@ -1,4 +1,4 @@
-package client_test
+package clienttest
 
 import (
 	"context"
@@ -247,7 +247,8 @@ func TestWaiterRidesOutAnOutageAfterItsGrant(t *testing.T) {
 	const ttl = 300 * time.Millisecond
 	var first atomic.Pointer[time.Time]
 	c, releases := lateGrant(t, ttl, func(w http.ResponseWriter, r *http.Request) {
-		if first.CompareAndSwap(nil, new(time.Now())); time.Since(*first.Load()) < 2*lateGrantTimeout {
+		first.CompareAndSwap(nil, new(time.Now()))
+		if time.Since(*first.Load()) < 2*lateGrantTimeout {
 			refuse(503, "not_applied")(w, r)
 		}
 	})
@@ -319,4 +320,33 @@ func TestElection(t *testing.T) {
 	second := <-elected
 	c.Close()
 	wantError(t, context.Cause(second.Context()), client.ErrClosed)
+}
+
+func TestTheElectionsKeyEndsWithTheTerm(t *testing.T) {
+	t.Parallel()
+	ctx, c := bounded(t), connect(t, testcluster.Start(t, 1).URL(0))
+	two := []byte("2")
+	puts := []client.Op{client.OpPut("e", two), client.OpPut("other", two)}
+	for name, write := range map[string]func(*client.Term) error{
+		"proclaim": func(term *client.Term) error { return term.Proclaim(ctx, two) },
+		"put":      func(term *client.Term) error { return errorOf(term.Put(ctx, "e", two)) },
+		"tied put": func(term *client.Term) error { return errorOf(term.Put(ctx, "e", two, client.UntilUnlocked())) },
+		"add":      func(term *client.Term) error { return errorOf(term.Add(ctx, "e", 1)) },
+		"then":     func(term *client.Term) error { return errorOf(term.Txn(ctx, client.Txn{Then: puts})) },
+		"else": func(term *client.Term) error {
+			return errorOf(term.Txn(ctx, client.Txn{If: []client.Condition{client.Absent("e")}, Else: puts}))
+		},
+	} {
+		term := must(c.Campaign(ctx, "e", []byte("1")))
+		check(t, write(term))
+		equal(t, string(must(c.Get(ctx, "e")).Value), "2")
+		wantError(t, errorOf(term.Put(ctx, "e", two, client.TTL(time.Hour))), client.ErrBadRequest)
+		wantError(t, errorOf(term.Txn(ctx, client.Txn{Then: []client.Op{client.OpPutTTL("e", two, time.Hour)}})), client.ErrBadRequest)
+		check(t, term.Resign(ctx))
+		if leader := must(pull(t, c.Observe(ctx, "e"))()); leader.Elected {
+			t.Errorf("after %s, %q still leads", name, leader.Value)
+		}
+		wantError(t, term.Proclaim(ctx, two), client.ErrLockLost)
+	}
+	must(c.Get(ctx, "other"))
 }

@@ -1,4 +1,4 @@
-package client_test
+package clienttest
 
 import (
 	"bytes"
@@ -25,7 +25,7 @@ import (
 )
 
 func TestImportsOnlyTheStandardLibrary(t *testing.T) {
-	for _, path := range must(build.ImportDir(".", 0)).Imports {
+	for _, path := range must(build.ImportDir("../../../client", 0)).Imports {
 		if strings.Contains(path, ".") {
 			t.Errorf("the client imports %s", path)
 		}
@@ -127,7 +127,8 @@ func TestTxn(t *testing.T) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 	got = must(c.Txn(ctx, txn))
-	if want = []client.OpResult{{Key: "a"}, want[2]}; got.Succeeded || !reflect.DeepEqual(got.Results, want) {
+	want = []client.OpResult{{Key: "a"}, want[2]}
+	if got.Succeeded || !reflect.DeepEqual(got.Results, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 	equal(t, must(pull(t, c.List(ctx, "b"))()).TTL, time.Hour)
@@ -184,10 +185,12 @@ func TestBadConfig(t *testing.T) {
 		`"a:1,b:2" is not an endpoint`:   {Endpoints: []string{"a:1,b:2"}},
 		`"ftp://a:1" is not an endpoint`: {Endpoints: []string{"ftp://a:1"}},
 		`/v1" is not an endpoint`:        {Endpoints: []string{"http://a:1/v1"}},
+		`?a=b" is not an endpoint`:       {Endpoints: []string{"http://a:1/p?a=b"}},
+		`99999" is not an endpoint`:      {Endpoints: []string{"a:99999"}},
 		"contains credentials":           {Endpoints: []string{"http://me:secret@a:1"}},
 		"control character":              {Token: "secret\nX: y"},
 		"cannot read the CA file":        {CAFile: "absent.pem"},
-		"holds no certificate":           {CAFile: "client.go"},
+		"holds no certificate":           {CAFile: "doc.go"},
 		"is negative":                    {Timeout: -1},
 	} {
 		if _, err := client.New(cfg); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

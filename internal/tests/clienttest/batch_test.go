@@ -1,4 +1,4 @@
-package client_test
+package clienttest
 
 import (
 	"bufio"
@@ -62,7 +62,8 @@ func stallingNode(stuck *atomic.Int64) http.HandlerFunc {
 		stalls := false
 		if r.URL.Path != "/v1/batch" {
 			status, body := answer(r.URL.Path)
-			if stalls = status == 0; !stalls {
+			stalls = status == 0
+			if !stalls {
 				w.Header().Set("ETag", `"1"`)
 				w.WriteHeader(status)
 				fmt.Fprint(w, body)
@@ -71,7 +72,8 @@ func stallingNode(stuck *atomic.Int64) http.HandlerFunc {
 		lines := bufio.NewScanner(strings.NewReader(string(must(io.ReadAll(r.Body)))))
 		for i := 0; lines.Scan(); i++ {
 			status, body := answer(strings.Fields(lines.Text())[1])
-			if lines.Scan(); status != 0 {
+			lines.Scan()
+			if status != 0 {
 				fmt.Fprintf(w, "%d %d %d 1 1\n%s\n", i, status, len(body), body)
 				w.(http.Flusher).Flush()
 			}
