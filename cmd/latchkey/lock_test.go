@@ -2,6 +2,8 @@ package main
 
 import (
 	"net/http"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -63,4 +65,44 @@ func TestLostLockStopsTheGroupFirst(t *testing.T) {
 	sh.says(`latchkey lock l --wait 20s --endpoints `+node+` -- sh -c 'echo new >>log'`, 0)
 	holder.exits(76, "got TERM", "lock lost")
 	sh.prints(`uniq log`, "old\nnew\n")
+}
+
+func TestLockRunsWhatAShellWould(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.script("plain", `echo "$LATCHKEY_LOCK_NAME $1"`)
+	sh.prints(`latchkey lock l --ttl 7d --wait 2d -- ./plain 'a b'`, "l a b\n")
+	sh.prints(`PATH=.:$PATH latchkey lock l -- plain c`, "l c\n")
+	sh.script("windows", "#!/bin/sh\r\ntrue\r\n")
+	sh.says(`latchkey lock l -- ./windows`, 127, "CRLF")
+	sh.says(`latchkey lock l -- /`, 126)
+	// What an undisturbed command leaves in the background lives on.
+	sh.says(`mkfifo go back; latchkey lock l -- sh -c '(read line <go; echo lived >back) >/dev/null 2>&1 &'`, 0)
+	sh.prints(`latchkey lock l -- sh -c 'echo >go; cat back'`, "lived\n")
+}
+
+func TestTheWholeGroupIsGoneBeforeTheRelease(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.write("stubborn", `trap "" HUP INT TERM; echo ready; for i in $(seq 300); do echo old >>$1; sleep 0.05; done; echo outlived >>$1`)
+	// The cases run side by side, since each takes five seconds.
+	var ends []func()
+	for name, s := range map[string]syscall.Signal{"term": syscall.SIGTERM, "int": syscall.SIGINT, "hup": syscall.SIGHUP, "leader": syscall.SIGKILL} {
+		holder := sh.start(`latchkey lock ` + name + ` --ttl 3s -- sh -c 'echo $$; sh stubborn ` + name + ` & wait'`)
+		holder.awaitOutput("ready")
+		next := sh.start(`latchkey lock ` + name + ` --wait 20s -- sh -c 'echo new >>` + name + `; sleep 0.2'`)
+		if name == "leader" {
+			check(t, syscall.Kill(must(strconv.Atoi(strings.Fields(holder.out.String())[0])), s))
+		} else {
+			holder.signal(s)
+		}
+		ends = append(ends, func() {
+			next.exits(0)
+			holder.exits(128 + int(s))
+			sh.prints(`uniq `+name, "old\nnew\n")
+		})
+	}
+	for _, end := range ends {
+		end()
+	}
 }

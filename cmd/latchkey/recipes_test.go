@@ -14,21 +14,25 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
-// install takes the code block of that name from the recipes, and makes it a
-// program in the shell's directory.
-func (s *shell) install(name string) {
+// recipe returns the code block of that name.
+func (s *shell) recipe(name string) string {
 	page := must(os.ReadFile("../../docs/recipes.md"))
 	block := regexp.MustCompile("(?s)```\\w+ " + regexp.QuoteMeta(name) + "\n(.*?)```").FindSubmatch(page)
 	if block == nil {
 		s.Fatalf("docs/recipes.md has no %s", name)
 	}
+	return string(block[1])
+}
+
+// install makes a recipe a program in the shell's directory.
+func (s *shell) install(name string) {
 	if program, isGo := strings.CutSuffix(name, ".go"); isGo {
-		s.write(name, string(block[1]))
+		s.write(name, s.recipe(name))
 		if said, err := exec.Command("go", "build", "-o", filepath.Join(s.dir, program), filepath.Join(s.dir, name)).CombinedOutput(); err != nil {
 			s.Fatalf("%s: %v\n%s", name, err, said)
 		}
 	} else {
-		s.script(name, string(block[1]))
+		s.script(name, s.recipe(name))
 	}
 }
 
@@ -52,6 +56,27 @@ func TestRecipeCronJob(t *testing.T) {
 	first.exits(0)
 	sh.prints(`./once-a-day.sh job echo late`, "")
 	sh.prints(`latchkey put cron/job 2001-01-01 >/dev/null; ./once-a-day.sh job echo next day`, "next day\n")
+}
+
+// Cron runs a line with /bin/sh, in an environment that has only its own few
+// variables and those of the crontab. The shell's directory stands for /usr/local/bin.
+func TestRecipeCrontab(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	sh := newShell(t, node)
+	sh.install("once-a-day.sh")
+	sh.script("backup.sh", "echo backed up")
+	sh.says(`ln -s "$(command -v latchkey)" .`, 0)
+
+	crontab := strings.ReplaceAll(sh.recipe("crontab"), "/usr/local/bin", sh.dir)
+	crontab = regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllString(crontab, node)
+	lines := strings.Split(strings.TrimSpace(crontab), "\n")
+	variables, entry := lines[:len(lines)-1], lines[len(lines)-1]
+	cron := "env -i HOME=/ LOGNAME=root SHELL=/bin/sh PATH=/usr/bin:/bin " + strings.Join(variables, " ") +
+		" /bin/sh -c '" + strings.SplitN(entry, " ", 6)[5] + "' </dev/null"
+	sh.prints(cron, "backed up\n")
+	sh.prints(cron, "")
+	must(sh.client.Get(t.Context(), "cron/backup"))
 }
 
 func TestRecipeLeaderElection(t *testing.T) {

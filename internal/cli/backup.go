@@ -27,7 +27,8 @@ func newBackupCommand() *cobra.Command {
 		}
 		var backup *client.Backup
 		err := replaceFile(path, func(file io.Writer) (err error) {
-			if backup, err = c.Backup(r.Context()); err != nil {
+			backup, err = c.Backup(r.Context())
+			if err != nil {
 				return err
 			}
 			defer backup.Close()
@@ -61,7 +62,8 @@ func replaceFile(path string, fill func(io.Writer) error) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	if err = fill(file); err == nil {
+	err = fill(file)
+	if err == nil {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close()); err != nil {

@@ -12,15 +12,20 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/duration"
 )
 
 const (
 	maxBenchCallers = 10_000
-	benchLine       = "%-8s  %10v  %12v  %10v  %10v\n"
+	// maxBenchPrefixBytes leaves room in a key for the random name and a number.
+	maxBenchPrefixBytes = command.MaxKeyBytes - 26
+	benchLine           = "%-8s  %10v  %12v  %10v  %10v\n"
 )
 
 var benchWorkloads = []string{"put", "get", "add", "lock"}
@@ -58,10 +63,10 @@ at the end, and on Ctrl-C.`,
 		return b.run()
 	})
 	cmd.Flags().StringSliceVar(&b.workloads, "workloads", benchWorkloads, "which to run, in order")
-	cmd.Flags().DurationVar(&b.duration, "duration", 3*time.Second, "how long to run each")
-	cmd.Flags().IntVar(&b.callers, "callers", 64, "how many calls to keep in flight")
-	cmd.Flags().IntVar(&b.keys, "keys", 10_000, "how many keys put and get use")
-	cmd.Flags().IntVar(&b.valueSize, "value-size", 256, "bytes in each value")
+	duration.Var(cmd.Flags(), &b.duration, "duration", 3*time.Second, "how long to run each")
+	numberVar(cmd, &b.callers, "callers", 64, "how many calls to keep in flight")
+	numberVar(cmd, &b.keys, "keys", 10_000, "how many keys put and get use")
+	numberVar(cmd, &b.valueSize, "value-size", 256, "bytes in each value")
 	cmd.Flags().StringVar(&b.prefix, "prefix", "latchkey-bench/", "what the random prefix begins with")
 	return cmd
 }
@@ -73,6 +78,10 @@ func (b *bench) check() error {
 		}
 	}
 	switch {
+	case len(b.workloads) == 0:
+		return usageError("--workloads is empty; choose from %s", strings.Join(benchWorkloads, ", "))
+	case len(b.prefix) > maxBenchPrefixBytes || !utf8.ValidString(b.prefix):
+		return usageError("--prefix is %.64q; give at most %d bytes of UTF-8", b.prefix, maxBenchPrefixBytes)
 	case b.callers < 1 || b.callers > maxBenchCallers:
 		return usageError("--callers is %d; give from 1 to %d", b.callers, maxBenchCallers)
 	case b.keys < 1:
@@ -171,14 +180,16 @@ func (b *bench) operate(ctx context.Context, workload string, n uint64) (err err
 		_, err = b.client.Put(ctx, b.key(n%uint64(b.keys)), b.value)
 	case "get":
 		var item client.Item
-		if item, err = b.client.Get(ctx, b.key(n%b.written)); err == nil && !bytes.Equal(item.Value, b.value) {
+		item, err = b.client.Get(ctx, b.key(n%b.written))
+		if err == nil && !bytes.Equal(item.Value, b.value) {
 			err = fmt.Errorf("%q does not hold what was written to it", item.Key)
 		}
 	case "add":
 		_, err = b.client.Add(ctx, b.prefix+"counter", 1)
 	case "lock":
 		var lock *client.Lock
-		if lock, err = b.client.Lock(ctx, b.prefix+"lock", client.MaxWait(time.Minute)); err == nil {
+		lock, err = b.client.Lock(ctx, b.prefix+"lock", client.MaxWait(time.Minute))
+		if err == nil {
 			err = lock.Unlock(ctx)
 		}
 	}

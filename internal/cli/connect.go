@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/duration"
 )
 
 // A remote is a command that talks to a cluster, with the flags that all such
@@ -31,12 +31,13 @@ type remote struct {
 // newRemote makes cmd connect and then call run.
 func newRemote(cmd *cobra.Command, run func(r *remote, c *client.Client, args []string) error) *cobra.Command {
 	r := &remote{Command: cmd}
+	cmd.Args = withUsage(cmd.Args)
 	flags := cmd.Flags()
 	// The environment is not given as defaults, or --help would print the token.
 	flags.StringVar(&r.endpoints, "endpoints", "", "the nodes, as host:port or URLs with commas between ($LATCHKEY_ENDPOINTS, or 127.0.0.1:7001)")
 	flags.StringVar(&r.token, "token", "", "an API token ($LATCHKEY_TOKEN, which other users cannot see in ps)")
 	flags.StringVar(&r.caFile, "ca-file", "", "a PEM file of authorities to trust; makes host:port mean https ($LATCHKEY_CA_FILE)")
-	flags.DurationVar(&r.timeout, "timeout", 10*time.Second, "how long to keep trying a call")
+	duration.Var(flags, &r.timeout, "timeout", 10*time.Second, "how long to keep trying a call")
 	flags.BoolVar(&r.json, "json", false, "print JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if r.timeout <= 0 {
@@ -47,10 +48,10 @@ func newRemote(cmd *cobra.Command, run func(r *remote, c *client.Client, args []
 		}
 		c, err := client.New(r.config())
 		if err != nil {
-			return exitError{exitUsage, err}
+			return exitError{exitUsage, r.blameSetting(err)}
 		}
 		defer c.Close()
-		return withExitStatus(run(r, c, args))
+		return r.explain(run(r, c, args))
 	}
 	return cmd
 }
@@ -70,24 +71,6 @@ func splitList(list string) []string {
 
 func usageError(format string, args ...any) error {
 	return exitError{exitUsage, fmt.Errorf(format, args...)}
-}
-
-// withExitStatus gives the failures that scripts branch on statuses of their own.
-func withExitStatus(err error) error {
-	_, has := errors.AsType[exitError](err)
-	switch {
-	case has:
-		return err
-	case errors.Is(err, client.ErrOutcomeUnknown):
-		return exitError{exitUnknown, err}
-	case errors.Is(err, client.ErrNotFound):
-		return exitError{exitNotFound, err}
-	case errors.Is(err, client.ErrConditionFailed), errors.Is(err, client.ErrLockLost):
-		return exitError{exitRefused, err}
-	case errors.Is(err, client.ErrUnauthorized):
-		return fmt.Errorf("%w\nSet LATCHKEY_TOKEN, or pass --token", err)
-	}
-	return err
 }
 
 // print writes one result: as a line of JSON with --json, and else as text.

@@ -30,10 +30,12 @@ increments, and the replicas are identical.`,
 				return usageError("--nodes is %d; give from %d to %d, so that a majority is left when one fails",
 					options.Nodes, demo.MinNodes, demo.MaxNodes)
 			}
-			if options.Binary, err = os.Executable(); err != nil {
+			options.Binary, err = os.Executable()
+			if err != nil {
 				return err
 			}
-			if options.Draw = diagram != ""; options.Draw {
+			options.Draw = diagram != ""
+			if options.Draw {
 				if folder, err := os.Stat(filepath.Dir(diagram)); err != nil || !folder.IsDir() {
 					return usageError("--diagram is %q; name a file in a directory that exists", diagram)
 				}
@@ -52,7 +54,7 @@ increments, and the replicas are identical.`,
 			return err
 		},
 	}
-	cmd.Flags().IntVar(&options.Nodes, "nodes", demo.MinNodes, fmt.Sprintf("the `number` of nodes, from %d to %d", demo.MinNodes, demo.MaxNodes))
+	numberVar(cmd, &options.Nodes, "nodes", demo.MinNodes, fmt.Sprintf("the `number` of nodes, from %d to %d", demo.MinNodes, demo.MaxNodes))
 	cmd.Flags().StringVar(&diagram, "diagram", "", "draw the first failover as a space-time diagram in this SVG `file`")
 	addStrategyFlag(cmd, &options.Strategy)
 	return cmd

@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/duration"
 )
 
 const maxValueBytes = 1 << 20
@@ -31,10 +32,17 @@ func itemOf(item client.Item) itemJSON {
 	return itemJSON{item.Key, valueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock}
 }
 
+var consistencies = []string{string(client.Lease), string(client.Quorum), string(client.Stale)}
+
 func addConsistencyFlag(cmd *cobra.Command, to *string) {
 	cmd.Flags().StringVar(to, "consistency", string(client.Lease), "lease, quorum or stale")
-	choices := []string{string(client.Lease), string(client.Quorum), string(client.Stale)}
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("consistency", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("consistency", cobra.FixedCompletions(consistencies, cobra.ShellCompDirectiveNoFileComp)))
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if !slices.Contains(consistencies, *to) {
+			return fmt.Errorf("--consistency is %.64q; give lease, quorum or stale", *to)
+		}
+		return nil
+	}
 }
 
 func newGetCommand() *cobra.Command {
@@ -64,23 +72,23 @@ func newGetCommand() *cobra.Command {
 
 // conditions are the flags that put and delete share.
 type conditions struct {
-	revision uint64
+	revision client.Revision
 	fenced   bool
 }
 
 func (c *conditions) addFlags(cmd *cobra.Command) {
-	cmd.Flags().Uint64Var(&c.revision, "if-revision", 0, "only if the key is at this revision, where 0 is absent; else exit 4")
+	numberVar(cmd, &c.revision, "if-revision", 0, "only if the key is at this revision, where 0 is absent; else exit 4")
 	cmd.Flags().BoolVar(&c.fenced, "fenced", false, "only while the enclosing 'latchkey lock' holds its lock; else exit 4")
 }
 
 func (c *conditions) options(cmd *cobra.Command) (options []client.WriteOption, _ error) {
 	if cmd.Flags().Changed("if-revision") {
-		options = append(options, client.IfRevision(client.Revision(c.revision)))
+		options = append(options, client.IfRevision(c.revision))
 	}
 	if c.fenced {
 		name := os.Getenv(lockNameVariable)
 		token, err := strconv.ParseUint(os.Getenv(lockTokenVariable), 10, 64)
-		if name == "" || err != nil {
+		if name == "" || err != nil || token > maxNumber {
 			return nil, usageError("--fenced needs %s and %s; run this under 'latchkey lock NAME --'", lockNameVariable, lockTokenVariable)
 		}
 		options = append(options, client.Fence(name, client.Revision(token)))
@@ -104,9 +112,12 @@ func newPutCommand() *cobra.Command {
 		if ttl == "lock" && when.fenced {
 			options = append(options, client.UntilUnlocked())
 		} else if r.Flags().Changed("ttl") {
-			d, err := time.ParseDuration(ttl)
+			d, err := duration.Parse(ttl)
 			if err != nil {
-				return usageError("--ttl is %q; give a duration with its unit, such as 30s, or 'lock' with --fenced", ttl)
+				return usageError("--ttl is %q; give a duration with its unit, such as 30s or 7d, or 'lock' with --fenced", ttl)
+			}
+			if err := checkTTL(d); err != nil {
+				return err
 			}
 			options = append(options, client.TTL(d))
 		}
@@ -165,6 +176,12 @@ func newDeleteCommand() *cobra.Command {
 		}
 		remove := c.Delete
 		if prefix {
+			if args[0] == "" {
+				return errors.New("--prefix with an empty KEY would delete every key; give the text that the keys begin with")
+			}
+			if r.Flags().Changed("if-revision") {
+				return errors.New("--if-revision tests one key, and --prefix deletes many; give one of them")
+			}
 			remove = c.DeletePrefix
 		}
 		deletion, err := remove(r.Context(), args[0], options...)

@@ -10,12 +10,17 @@ import (
 	"os/exec"
 	"os/signal"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/duration"
+	"github.com/latchkey-kv/latchkey/internal/job"
 )
 
 const (
@@ -25,13 +30,12 @@ const (
 	maxGrace = 5 * time.Second
 )
 
-// The lock command's own exit statuses. The last three are the shell's.
+// The lock command's own exit statuses. The last two are the shell's.
 const (
 	exitBusy      = 75
 	exitLost      = 76
 	exitCannotRun = 126
 	exitNoCommand = 127
-	exitSignalled = 128
 )
 
 // A guard runs one command under one lock.
@@ -40,6 +44,8 @@ type guard struct {
 	name, owner string
 	ttl, wait   time.Duration
 	signals     chan os.Signal
+	// outcome is how the command ended, or the wait if a signal ended that.
+	outcome job.Outcome
 }
 
 func newLockCommand() *cobra.Command {
@@ -51,7 +57,8 @@ func newLockCommand() *cobra.Command {
 
 The exit status is the command's; 75 if the lock is busy; or 76 if it was lost.
 If it cannot be renewed, the command's process group gets TERM, and then KILL,
-before the lock can pass to anyone else.`,
+before the lock can pass to anyone else. After a signal that asks the command to
+stop, the lock is kept until the whole group is gone.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 				return errors.New("give the lock's name, then --, then the command: latchkey lock nightly -- ./job.sh")
@@ -61,17 +68,34 @@ before the lock can pass to anyone else.`,
 	}, func(r *remote, c *client.Client, args []string) error {
 		host, _ := os.Hostname() // It is only for a label.
 		g.remote, g.name, g.owner = r, args[0], cmp.Or(g.owner, host+":"+strconv.Itoa(os.Getpid()))
-		return g.run(c, args[1:])
+		if err := g.check(); err != nil {
+			return err
+		}
+		err := g.run(c, args[1:])
+		c.Close() // It waits until an abandoned place in the queue is given up.
+		g.outcome.PassOnInterrupt()
+		return err
 	})
-	cmd.Flags().DurationVar(&g.ttl, "ttl", 15*time.Second, "how long the lock outlives this process if it dies")
-	cmd.Flags().DurationVar(&g.wait, "wait", 0, "how long to wait for a busy lock (default: not at all)")
+	duration.Var(cmd.Flags(), &g.ttl, "ttl", 15*time.Second, "how long the lock outlives this process if it dies")
+	duration.Var(cmd.Flags(), &g.wait, "wait", 0, "how long to wait for a busy lock (default: not at all)")
 	cmd.Flags().StringVar(&g.owner, "owner", "", "a label that others see (default: HOST:PID)")
 	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // The output is the command's.
 	return cmd
 }
 
+func (g *guard) check() error {
+	switch {
+	case g.wait < 0:
+		return fmt.Errorf("--wait is %v; give a positive duration, or leave it out not to wait", g.wait)
+	case len(g.owner) > command.MaxOwnerBytes || !utf8.ValidString(g.owner):
+		return fmt.Errorf("--owner is %.64q; give at most %d bytes of UTF-8", g.owner, command.MaxOwnerBytes)
+	}
+	return checkTTL(g.ttl)
+}
+
 func (g *guard) run(c *client.Client, argv []string) error {
-	if _, err := exec.LookPath(argv[0]); err != nil {
+	program, err := job.Find(argv)
+	if err != nil {
 		return cannotRun(err)
 	}
 	g.signals = make(chan os.Signal, 8)
@@ -86,10 +110,8 @@ func (g *guard) run(c *client.Client, argv []string) error {
 	if err != nil {
 		return err
 	}
-	command := exec.Command(argv[0], argv[1:]...)
-	command.Stdin, command.Stdout, command.Stderr = g.InOrStdin(), g.OutOrStdout(), g.ErrOrStderr()
-	command.Env = append(os.Environ(), lockNameVariable+"="+g.name, fmt.Sprintf("%s=%d", lockTokenVariable, lock.Token()))
-	err = g.supervise(command, lock)
+	program.Env = []string{lockNameVariable + "=" + g.name, fmt.Sprintf("%s=%d", lockTokenVariable, lock.Token())}
+	err = g.supervise(program, lock)
 
 	// If the cluster is out of reach, the TTL will do what the release cannot.
 	ctx, cancel := context.WithTimeout(context.Background(), min(g.timeout, max(time.Until(lock.Expiry()), time.Second)))
@@ -97,12 +119,12 @@ func (g *guard) run(c *client.Client, argv []string) error {
 	if lost := lock.Unlock(ctx); errors.Is(lost, client.ErrLockLost) {
 		return exitError{exitLost, lost}
 	} else if lost != nil {
-		fmt.Fprintf(g.ErrOrStderr(), "%s\nlatchkey: the lock may stay taken for up to %v\n", printableLines(lost.Error()), g.ttl)
+		g.warn(fmt.Sprintf("%s\nThe lock may stay taken for up to %v", strings.TrimPrefix(lost.Error(), "latchkey: "), g.ttl))
 	}
 	return err
 }
 
-func (g *guard) grace() time.Duration { return min(max(g.ttl, 0)/4, maxGrace) }
+func (g *guard) grace() time.Duration { return min(g.ttl/4, maxGrace) }
 
 // acquire waits for the lock. After a signal it fails, even if the lock came too.
 func (g *guard) acquire(c *client.Client) (*client.Lock, error) {
@@ -131,7 +153,9 @@ func (g *guard) acquire(c *client.Client) (*client.Lock, error) {
 		if err == nil {
 			_ = lock.Unlock(ctx) // If this fails, the lock expires.
 		}
-		return nil, exitError{exitSignalled + int(interrupt.(syscall.Signal)), errors.New("interrupted; the command was not started")}
+		g.outcome = job.Signalled(interrupt.(syscall.Signal))
+		g.warn("interrupted; the command was not started")
+		return nil, exitError{status: g.outcome.Status}
 	}
 	if refusal, refused := errors.AsType[*client.Error](err); refused && errors.Is(refusal, client.ErrLockHeld) {
 		return nil, exitError{exitBusy, fmt.Errorf("the lock %q is held by %q; try later, or queue for longer with --wait", g.name, refusal.Holder.Owner)}
@@ -142,30 +166,23 @@ func (g *guard) acquire(c *client.Client) (*client.Lock, error) {
 }
 
 // supervise runs the command to its end, or to the lock's.
-func (g *guard) supervise(command *exec.Cmd, lock *client.Lock) error {
+func (g *guard) supervise(program job.Command, lock *client.Lock) (err error) {
 	if err := context.Cause(lock.Context()); err != nil {
 		return exitError{exitLost, err}
 	}
-	job, err := startJob(command)
+	g.outcome, err = job.Job{
+		Command: program,
+		Signals: g.signals,
+		Grace:   func() time.Duration { return min(g.grace(), time.Until(lock.Expiry())) },
+		Warn:    g.warn,
+	}.Run(lock.Context())
 	if err != nil {
 		return cannotRun(err)
 	}
-	defer job.returnTerminal()
-	for {
-		select {
-		case s := <-g.signals:
-			job.signal(s.(syscall.Signal))
-		case <-lock.Context().Done():
-			job.stop(min(g.grace(), time.Until(lock.Expiry())))
-			return exitError{exitLost, context.Cause(lock.Context())}
-		case <-job.exited:
-			if lock.Context().Err() != nil {
-				job.stop(0) // It may have left children.
-			}
-			return exitError{status: job.status()}
-		}
-	}
+	return exitError{status: g.outcome.Status} // If the lock was lost, Unlock says so.
 }
+
+func (g *guard) warn(text string) { fmt.Fprintln(g.ErrOrStderr(), "latchkey:", printableLines(text)) }
 
 func cannotRun(err error) error {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {

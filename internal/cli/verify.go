@@ -70,7 +70,8 @@ func (r *remote) digests(nodes []sighting, at client.Revision) []replicaDigest {
 			if n.err == nil && digest.Revision != at {
 				n.err = errors.New("the first write came meanwhile; verify again")
 			}
-			if replicas[i] = (replicaDigest{Node: n.id, Digest: digest.Digest}); n.err != nil {
+			replicas[i] = (replicaDigest{Node: n.id, Digest: digest.Digest})
+			if n.err != nil {
 				replicas[i] = replicaDigest{Node: n.id, Error: reasonOf(n.err)}
 			}
 		})

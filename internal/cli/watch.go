@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -11,19 +12,22 @@ import (
 
 func newWatchCommand() *cobra.Command {
 	var prefix, initial bool
-	var after uint64
+	var after client.Revision
 	cmd := newRemote(&cobra.Command{
 		Use:               "watch KEY",
 		Short:             "Print the changes to a key, or to all with a prefix, until interrupted",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
+		if args[0] == "" && !prefix {
+			return errors.New("the key is empty; name one, or add --prefix to watch every key")
+		}
 		var options []client.WatchOption
 		if r.Flags().Changed("after") {
 			if initial {
 				return usageError("--initial and --after both say where to begin; give one of them")
 			}
-			options = append(options, client.After(client.Revision(after)))
+			options = append(options, client.After(after))
 		}
 		if initial {
 			options = append(options, client.Initial())
@@ -36,6 +40,9 @@ func newWatchCommand() *cobra.Command {
 			if err == nil {
 				err = printEvent(r, event)
 			}
+			if errors.Is(err, client.ErrHistoryGone) {
+				return errors.New("the cluster's history does not hold the revision that this watch has to follow; start again with --initial, and without --after")
+			}
 			if err != nil && r.Context().Err() == nil {
 				return err
 			}
@@ -44,7 +51,7 @@ func newWatchCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "watch all keys that begin with KEY")
 	cmd.Flags().BoolVar(&initial, "initial", false, "begin with the present keys, as puts")
-	cmd.Flags().Uint64Var(&after, "after", 0, "begin after this revision, and not now")
+	numberVar(cmd, &after, "after", 0, "begin after this revision, and not now")
 	return cmd
 }
 
