@@ -105,6 +105,7 @@ func TestFilesWorkAsPeopleSaveThem(t *testing.T) {
 func TestABadConfigIsNamedWithItsCure(t *testing.T) {
 	for content, parts := range map[string][]string{
 		"lock: {stratgy: central}":                          {"c.yaml", `"lock.stratgy" is unknown`, "lock.strategy, lock.max_delay"},
+		"```yaml\nnode: {id: 1}\n```":                       {"Markdown fence"},
 		"nodes:":                                            {`"nodes" is unknown`, "node.id"},
 		"lock: lamport":                                     {"lock is a section", "lock.strategy"},
 		"lock:\n  strategy:":                                {"lock.strategy has no value"},

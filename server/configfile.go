@@ -92,6 +92,9 @@ func explainSyntax(err error, content []byte) error {
 	if bytes.Contains(content, []byte("\n\t")) && strings.HasPrefix(message, "yaml") {
 		message += "; YAML is indented with spaces, never tabs"
 	}
+	if bytes.Contains(content, []byte("```")) {
+		message += "; remove the Markdown fence, ```, around the settings"
+	}
 	if before, _, found := bytes.Cut(content, []byte("\u00a0")); found {
 		message += fmt.Sprintf("; line %d has a no-break space, which does not count as a space", 1+bytes.Count(before, []byte("\n")))
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -85,6 +86,13 @@ type Source struct {
 	io.Reader
 }
 
+// Peek returns the revision that src is at, and a Source that still holds all of src.
+func (src Source) Peek() (kv.Revision, Source, error) {
+	var head bytes.Buffer
+	header, err := src.readHeader(io.TeeReader(src, &head))
+	return header.Revision, Source{src.Name, io.MultiReader(&head, src)}, err
+}
+
 // Verify reads src to its end, and returns its revision if it is whole.
 func (src Source) Verify() (kv.Revision, error) {
 	return src.read(func(kv.Key, entry) error { return nil })
@@ -141,15 +149,8 @@ func (src Source) skip(e entry, by kv.Revision) (entry, error) {
 
 func (src Source) read(visit func(kv.Key, entry) error) (kv.Revision, error) {
 	in := bufio.NewReaderSize(src, 256<<10)
-	var header snapshotHeader
-	head := make([]byte, len(snapshotFormat.Encode(header)))
-	if _, err := io.ReadFull(in, head); err != nil {
-		return 0, src.broken(err)
-	}
-	if err := snapshotFormat.Decode(src.Name, head, &header); err != nil {
-		if errors.Is(err, datadir.ErrDamaged) {
-			err = src.damaged("it does not begin as a Latchkey backup does")
-		}
+	header, err := src.readHeader(in)
+	if err != nil {
 		return 0, err
 	}
 	sum := xxhash.New()
@@ -178,6 +179,18 @@ func (src Source) read(visit func(kv.Key, entry) error) (kv.Revision, error) {
 			return 0, err
 		}
 	}
+}
+
+func (src Source) readHeader(in io.Reader) (header snapshotHeader, err error) {
+	head := make([]byte, len(snapshotFormat.Encode(header)))
+	if _, err := io.ReadFull(in, head); err != nil {
+		return header, src.broken(err)
+	}
+	err = snapshotFormat.Decode(src.Name, head, &header)
+	if errors.Is(err, datadir.ErrDamaged) {
+		err = src.damaged("it does not begin as a Latchkey backup does")
+	}
+	return header, err
 }
 
 var errFieldLength = errors.New("a length is out of range")

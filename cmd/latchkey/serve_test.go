@@ -77,6 +77,12 @@ func TestSIGHUPRereadsTheConfig(t *testing.T) {
 	node.exits(0, "after SIGHUP", "leaving the cluster")
 }
 
+func TestAnEmptyConfigFileIsPointedOut(t *testing.T) {
+	sh, serve := serveShell(t)
+	sh.write("node.yaml", "")
+	sh.start(serve + " --config node.yaml 2>&1").awaitOutput("the config file is empty")
+}
+
 func TestAnyGinModeIsHarmlessAndPassedOn(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, testcluster.Start(t, 1).URL(0))

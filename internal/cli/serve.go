@@ -64,6 +64,9 @@ func serve(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
+	if file, err := os.Stat(path); err == nil && file.Mode().IsRegular() && file.Size() == 0 {
+		log.Warn("the config file is empty, so only flags, variables and defaults apply", "file", path)
+	}
 	node, err := server.Start(config, log)
 	if err != nil {
 		return err
