@@ -53,6 +53,8 @@ type Answer struct {
 	Holder Holder
 	// Queued means that an acquire now waits. Clients never see such an answer.
 	Queued bool
+	// Replayed is set if the answer comes from a receipt, which does not store it.
+	Replayed bool
 }
 
 // A Result is the outcome of one operation.

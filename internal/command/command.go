@@ -39,6 +39,7 @@ const (
 type Command interface {
 	// names calls visit with the name of each key or lock that it may access.
 	names(visit func(string))
+	cost() Cost
 	decide(*draft) Answer
 }
 
@@ -98,24 +99,6 @@ func (w Write) WithKey(key string) Write {
 
 // Keyed reports whether w has an idempotency key.
 func (w *Write) Keyed() bool { return w.ID != kv.RequestID{} }
-
-// Bytes returns the size of the keys and values that w's update may carry.
-func (w *Write) Bytes() (size int) {
-	switch c := w.Command.(type) {
-	case *Single:
-		size = len(c.Key) + len(c.Value)
-	case *Txn:
-		for i := range c.If {
-			size += len(c.If[i].Key)
-		}
-		for _, branch := range [...][]Op{c.Then, c.Else} {
-			for i := range branch {
-				size += len(branch[i].Key) + len(branch[i].Value)
-			}
-		}
-	}
-	return size
-}
 
 // Stripes appends the stripes that w must hold to dst, in ascending order.
 func (w *Write) Stripes(dst []lockmgr.Stripe) []lockmgr.Stripe {
@@ -196,7 +179,7 @@ func (w *Write) Replay(receipt kv.Receipt, revision kv.Revision, swept int) (Ans
 	if receipt.Fingerprint != w.Fingerprint {
 		return Answer{Refusal: Mismatch}, nil
 	}
-	answer := Answer{Revision: revision, Swept: swept}
+	answer := Answer{Revision: revision, Swept: swept, Replayed: true}
 	c := codec.Decoder(receipt.Answer)
 	answer.code(&c)
 	if !w.holdAnswer(&answer) {

@@ -22,11 +22,14 @@ func (w *world) hold(name string) Fence {
 	return Fence{name, w.do(a).Holder.Token}
 }
 
-func TestAWritesSizeCountsKeysAndValues(t *testing.T) {
+func TestAWritesCostCountsWhatItsUpdateMayCarry(t *testing.T) {
 	w := newWorld(t)
-	w.equal((&Write{Command: &Single{Op: put("key", "value")}}).Bytes(), 8)
-	txn := &Txn{If: []Condition{{Key: "if"}}, Then: []Op{put("key", "value")}, Else: []Op{del("else")}}
-	w.equal((&Write{Command: txn}).Bytes(), 14)
+	w.run(put("old", "12345"))
+	cost := func(write Write) Cost { return write.Cost(w) }
+	w.equal(cost(Write{Command: &Single{Op: Op{Kind: Put, Key: "key", Value: []byte("value"), TTL: time.Second}}}), Cost{Bytes: 8, Records: 1, Timers: 1})
+	txn := Write{Command: &Txn{If: []Condition{{Key: "if"}}, Then: []Op{put("key", "value")}, Else: []Op{get("old")}}}
+	w.equal(cost(txn), Cost{Bytes: 13, Records: 3})
+	w.equal(cost(txn.WithKey("k")), Cost{Bytes: 18, Records: 3})
 }
 
 func TestPutAndDelete(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/wal"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -31,7 +31,7 @@ type disk struct {
 	batches chan []byte
 }
 
-func openDisk(config Config) (_ *disk, _ *replica.Recovery, err error) {
+func openDisk(config Config) (_ *disk, _ *durable.Recovery, err error) {
 	d := &disk{roomBytes: config.QuotaBytes + 4*int64(config.HistoryBytes), batches: make(chan []byte, 1)}
 	d.dir, err = datadir.Open(config.DataDir)
 	if err != nil {
@@ -66,7 +66,7 @@ func openDisk(config Config) (_ *disk, _ *replica.Recovery, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	recovery := replica.NewRecovery(d.store, path)
+	recovery := durable.NewRecovery(d.store, path)
 	d.log, err = wal.Open(d.dir.Path(logDir), false, func(_ wal.Seq, batch []byte) error { return recovery.Replay(batch) })
 	return d, recovery, err
 }

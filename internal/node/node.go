@@ -18,6 +18,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/watch"
 	"github.com/latchkey-kv/latchkey/lockmgr"
@@ -99,7 +100,7 @@ func Start(config Config) (_ *Node, err error) {
 		}
 	}()
 
-	var recovery *replica.Recovery
+	var recovery *durable.Recovery
 	n.disk, recovery, err = openDisk(config)
 	if err != nil {
 		return nil, err
@@ -117,8 +118,8 @@ func Start(config Config) (_ *Node, err error) {
 			Clock: clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
 			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
-		QuotaBytes: config.QuotaBytes, HistoryBytes: config.HistoryBytes, NewStrategy: lockmgr.New,
-		FlushBytes: flushBytes, FlushRecords: flushRecords,
+		Limits:     durable.Limits{HistoryBytes: config.HistoryBytes, FlushBytes: flushBytes, FlushRecords: flushRecords},
+		QuotaBytes: config.QuotaBytes, NewStrategy: lockmgr.New,
 	}, host{n}, recovery, now)
 	n.gate = n.replica.Gate()
 	id, view := n.replica.Identity()

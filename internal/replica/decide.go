@@ -1,130 +1,160 @@
 package replica
 
 import (
+	"slices"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
-// maxUnappliedBytes bounds an origin's pending updates. It is far below what a
-// link can queue, so that a burst of clients waits and does not end the view.
+// maxUnappliedBytes bounds an origin's pending updates, whatever their writes were
+// charged. It is far below what a link can queue, so that no burst ends the view.
 const maxUnappliedBytes = 4 << 20
 
-// speculated is what a pending update of this node will leave under a key.
-type speculated struct {
+// A decider turns the writes that hold their stripes into updates or answers. It
+// reads the store as it will be after this node's pending updates, so the writes
+// of one tenure build on each other without waiting.
+type decider struct {
+	s *session
+	r inside
+	// ready holds the writes that have their stripes, and confirming those that
+	// turned out to be reads.
+	ready      []readyWrite
+	confirming []unconfirmed
+	// pending is what this node's pending updates will write, and unapplied their size.
+	pending   map[kv.Key]foreseen
+	unapplied int
+	// foresaw is set once the present decision has read from pending.
+	foresaw bool
+	// upset is the last update that changed keys without holding their stripes, or
+	// that others were decided on top of and that did not take effect. A write that
+	// was decided before it was applied can be void although every lock held.
+	upset kv.Revision
+}
+
+type readyWrite struct {
+	*Write
+	after kv.Revision
+}
+
+type unconfirmed struct {
+	*Write
+	result command.Answer
+	probe  cluster.Instant
+}
+
+type foreseen struct {
 	record kv.Record
 	by     kv.Revision
 }
 
-// foresight reads the store as it will be after this node's pending updates.
-type foresight struct {
-	r *Replica
-	// used is set once a read has depended on such an update.
-	used bool
+// Record implements kv.Reader.
+func (d *decider) Record(k kv.Key) kv.Record {
+	if f, ok := d.pending[k]; ok {
+		d.foresaw = true
+		return f.record
+	}
+	return d.r.Record(k)
 }
 
-func (f *foresight) Record(k kv.Key) kv.Record {
-	if s, ok := f.r.session.speculation[k]; ok {
-		f.used = true
-		return s.record
-	}
-	record, _, err := f.r.store.Get(k)
-	if err != nil {
-		f.r.fail(err)
-	}
-	return record
-}
+func (d *decider) add(w *Write, after kv.Revision) { d.ready = append(d.ready, readyWrite{w, after}) }
 
-// decide decides, in order of readiness, the writes that have nothing to wait for.
-func (r *Replica) decide(s *session) {
-	waiting, backlogged := 0, s.order.backlogged()
-	for i := 0; i < len(s.deciding); i++ { // An answer may start another write.
-		switch w := s.deciding[i]; {
-		case w.state != deciding:
-		case w.after > r.applied || backlogged || s.unapplied >= maxUnappliedBytes || r.err != nil:
-			s.deciding[waiting] = w
-			waiting++
-		default:
-			r.decideOne(s, w)
+// settle decides, in order of readiness, the writes that have nothing to wait for.
+func (d *decider) settle() {
+	r, backlogged := d.r, d.s.order.Backlog() == wire.BacklogFull
+	d.ready = slices.DeleteFunc(d.ready, func(w readyWrite) bool {
+		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil
+		if due && !w.answered {
+			d.decide(w.Write)
 		}
-	}
-	clear(s.deciding[waiting:])
-	s.deciding = s.deciding[:waiting]
+		return due || w.answered
+	})
+	vouched := r.elector.Vouched()
+	d.confirming = slices.DeleteFunc(d.confirming, func(w unconfirmed) bool {
+		if vouched > w.probe && r.err == nil {
+			r.writes.reply(w.Write, w.result, nil)
+		}
+		return w.answered
+	})
 }
 
-func (r *Replica) decideOne(s *session, w *Write) {
-	if w.Keyed() && r.replay(s, w) {
+func (d *decider) decide(w *Write) {
+	r := d.r
+	if w.Keyed() && d.replay(w) {
 		return
 	}
-	s.foresight = foresight{r: r}
 	usage := r.store.Usage()
-	d := w.Decide(command.Env{
-		Records:      &s.foresight,
-		Revision:     kv.Stamp(r.lamport.Tick(), lockmgr.Rank(s.rank)),
-		View:         s.view,
-		RoomBytes:    r.config.QuotaBytes - usage.Bytes,
-		ReceiptBytes: usage.ReceiptBytes,
+	d.foresaw = false
+	decision := w.Decide(command.Env{
+		Records: d, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), View: d.s.view,
+		RoomBytes: r.config.QuotaBytes - usage.Bytes, ReceiptBytes: usage.ReceiptBytes,
 	})
-	w.answer = d.Answer
 	switch {
 	case r.err != nil:
-	case d.Update == nil:
-		r.unlock(s, w)
-		r.reply(w, w.answer, nil)
-	// Its receipt holds the values that it read, so it is bulkier than it looked.
-	case len(d.Update.Receipt.Answer) > max(smallBytes, w.room):
-		r.unlock(s, w)
-		w.size, w.answer = w.size+len(d.Update.Receipt.Answer), command.Answer{}
-		r.restart(w)
+	case decision.Update == nil:
+		d.s.release(w)
+		r.writes.reply(w, decision.Answer, nil)
 	// An answer that rests on a pending update holds only if that update does.
 	// An empty update finds out.
-	case d.Writes || s.foresight.used:
-		r.sendUpdate(s, w, d.Update)
+	case decision.Writes || d.foresaw:
+		d.send(w, decision.Update, decision.Answer)
 	default:
-		r.unlock(s, w)
-		w.answer.Revision = r.applied
-		r.confirmWrite(s, w)
+		d.s.release(w)
+		decision.Answer.Revision = r.disk.Applied()
+		d.confirming = append(d.confirming, unconfirmed{w, decision.Answer, d.s.prober.need(r.now, false)})
 	}
 }
 
 // replay answers w from its receipt, if it has one.
-func (r *Replica) replay(s *session, w *Write) bool {
-	receipt, ok := r.store.Receipt(w.ID)
+func (d *decider) replay(w *Write) bool {
+	receipt, ok := d.r.store.Receipt(w.ID)
 	if !ok {
 		return false
 	}
-	answer, err := w.Replay(receipt.Receipt, receipt.Revision, receipt.Swept)
-	if err != nil {
-		r.fail(err)
-		return true
+	if answer, err := w.Replay(receipt.Receipt, receipt.Revision, receipt.Swept); err != nil {
+		d.r.Fail(err)
+	} else {
+		d.s.release(w)
+		d.r.writes.reply(w, answer, nil)
 	}
-	r.unlock(s, w)
-	w.replayed = true
-	r.reply(w, answer, nil)
 	return true
 }
 
-func (r *Replica) sendUpdate(s *session, w *Write, u *kv.Update) {
+func (d *decider) send(w *Write, u *kv.Update, answer command.Answer) {
 	u.Seal()
-	w.state, w.update, w.base = sent, u, r.applied
-	r.sent = append(r.sent, w)
-	s.unapplied += len(u.Encoded())
+	d.r.writes.noteSent(w, u, answer, d.r.disk.Applied())
+	d.unapplied += len(u.Encoded())
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
-			s.speculation[a.Key] = speculated{a.Record, u.Revision}
+			d.pending[a.Key] = foreseen{a.Record, u.Revision}
 		}
 	}
-	// The others take the update itself for this node's acknowledgement, so this
-	// node's readers must be waiting for it before it leaves.
-	r.accept(s, u)
-	r.broadcast(s, &wire.Update{Update: u})
+	d.s.accept(u)
+	d.s.broadcast(&wire.Update{Update: u})
 }
 
-func (s *session) unspeculate(u *kv.Update) {
+// applied hears of every update. For one of this node, w is its write.
+func (d *decider) applied(u *kv.Update, outcome kv.Outcome, w *Write) {
+	if len(outcome.Swept) > 0 {
+		d.upset = u.Revision
+	}
+	if w == nil {
+		return
+	}
+	d.unapplied -= len(u.Encoded())
 	for i := range u.Accesses {
-		if k := u.Accesses[i].Key; s.speculation[k].by == u.Revision {
-			delete(s.speculation, k)
+		if k := u.Accesses[i].Key; d.pending[k].by == u.Revision {
+			delete(d.pending, k)
 		}
+	}
+	switch {
+	case outcome.Verdict == kv.Applied:
+	case outcome.Verdict == kv.Duplicate, d.upset > w.base:
+		d.upset = u.Revision
+	default:
+		d.r.host.Voided(u)
 	}
 }

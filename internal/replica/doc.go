@@ -1,17 +1,16 @@
 // Package replica is one node's whole protocol, as a pure state machine.
 // Messages, requests and disk completions go in; messages, disk requests and
 // answers come out through a [Host]. A node's event loop and the simulator
-// drive the same code.
+// drive the same code. docs/protocol.md gives the rules and their reasons.
 //
 // # A write
 //
-//  1. It locks its stripes, in ascending order (tenure.go).
+//  1. It waits for room (package admit), and locks its stripes (tenure.go).
 //  2. Once the updates that it could conflict with are applied, it is decided,
-//     stamped with the Lamport clock and sent to every member (write.go).
-//  3. Each member logs it (log.go) and tells all the others (order.go).
-//  4. Each applies it once it has the lowest stamp, all have received it and a
-//     majority has it on disk (order.go).
-//  5. Its origin answers, and releases the stripes (write.go).
+//     stamped with the Lamport clock and sent to every member (session.go).
+//  3. Each member logs it (package durable), and applies it once it has the
+//     lowest stamp and is stable (package order).
+//  4. Its origin answers, and releases the stripes (write.go).
 //
 // An update names the revisions that it read, and is void everywhere if they no
 // longer hold. So a lock strategy that fails costs a retry, and never data.
@@ -25,5 +24,5 @@
 // # A failure
 //
 // Nothing above handles one. Package election ends the view and forms another,
-// and the requests in flight start again in that (view.go).
+// and the requests in flight start again in that (inside.go).
 package replica

@@ -104,11 +104,14 @@ func (g *Gate) close(now cluster.Instant) {
 	g.serving.Store(false)
 }
 
-func (r *Replica) publishLease(s *session) {
-	if vouched := r.elector.Vouched(); s.serves && r.err == nil && vouched != cluster.LongAgo {
-		if until := int64(r.elector.LeaseUntil()); until != r.gate.leaseUntil.Load() {
-			r.gate.leaseUntil.Store(until)
-			r.gate.vouched.Store(int64(vouched))
-		}
+func (g *Gate) open() { g.serving.Store(true) }
+
+func (g *Gate) reach(applied kv.Revision) { g.applied.Store(uint64(applied)) }
+
+// vouch publishes when a majority last answered, and the lease that this gave.
+func (g *Gate) vouch(at, leaseUntil cluster.Instant) {
+	if at != cluster.LongAgo && int64(leaseUntil) != g.leaseUntil.Load() {
+		g.leaseUntil.Store(int64(leaseUntil))
+		g.vouched.Store(int64(at))
 	}
 }

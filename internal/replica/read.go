@@ -3,6 +3,7 @@ package replica
 import (
 	"slices"
 
+	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -23,84 +24,61 @@ type Read struct {
 	probe cluster.Instant
 }
 
-// vouchedAlready is a probe that any vouch is later than.
-const vouchedAlready = cluster.LongAgo - 1
-
-// Read starts a read.
-func (r *Replica) Read(read *Read) {
-	if r.leaving || r.session == nil && r.elector.Removed() {
-		read.Done(r.unavailable(ErrNotApplied))
-		return
-	}
-	read.arrived = r.now
-	r.reads = append(r.reads, read)
-	if s := r.serving(); s != nil {
-		r.beginRead(s, read)
-	}
+func (read *Read) await(after kv.Revision, probe cluster.Instant) {
+	read.after, read.probe = after, probe
 }
 
-func (r *Replica) beginRead(s *session, read *Read) {
-	read.after, read.probe = r.gate.awaited(read.Scope), r.needVouch(s, read.Quorum)
-}
+// reads holds those that have no answer yet, oldest first. They outlast views.
+type reads struct{ waiting []*Read }
 
-func (r *Replica) resumeReads(s *session) {
-	for _, read := range r.reads {
-		r.beginRead(s, read)
-	}
-}
-
-// needVouch returns the heartbeat after which a majority must answer another, to
-// show that this node is a member now.
-func (r *Replica) needVouch(s *session, quorum bool) cluster.Instant {
-	if !quorum && r.now < r.elector.LeaseUntil() {
-		return vouchedAlready
-	}
-	s.probeAfter = r.elector.LastProbe()
-	return s.probeAfter
-}
-
-// probe sends one heartbeat for all who wait for one, when the last is answered.
-func (r *Replica) probe(s *session) {
-	if s.probeAfter == r.elector.LastProbe() && r.elector.Vouched() >= s.probed {
-		r.elector.Probe()
-		s.probed = r.elector.LastProbe()
-	}
-}
-
-// confirmWrite treats a write without effects as the read that it was.
-func (r *Replica) confirmWrite(s *session, w *Write) {
-	if w.probe = r.needVouch(s, false); r.elector.Vouched() > w.probe {
-		r.reply(w, w.answer, nil)
-		return
-	}
-	w.state, s.confirming = confirming, append(s.confirming, w)
+func (rs *reads) add(read *Read, now cluster.Instant) {
+	read.arrived = now
+	rs.waiting = append(rs.waiting, read)
 }
 
 // confirm answers the reads that have waited enough.
-func (r *Replica) confirm(s *session) {
-	if !s.serves || r.err != nil {
-		return
-	}
-	vouched := r.elector.Vouched()
-	r.reads = slices.DeleteFunc(r.reads, func(read *Read) bool {
-		ready := read.after <= r.applied && vouched > read.probe
+func (rs *reads) confirm(applied kv.Revision, vouched cluster.Instant) {
+	rs.waiting = slices.DeleteFunc(rs.waiting, func(read *Read) bool {
+		ready := read.after <= applied && vouched > read.probe
 		if ready {
 			read.Done(nil)
 		}
 		return ready
 	})
-	s.confirming = slices.DeleteFunc(s.confirming, func(w *Write) bool {
-		if vouched > w.probe {
-			r.reply(w, w.answer, nil)
-		}
-		return w.answered()
-	})
 }
 
-func (r *Replica) expireReads(before cluster.Instant) {
-	for len(r.reads) > 0 && r.reads[0].arrived <= before {
-		read := r.reads[0]
-		r.reads[0], r.reads = nil, r.reads[1:]
-		read.Done(r.unavailable(ErrNotApplied))
+func (rs *reads) expire(before cluster.Instant, reason func() error) {
+	for len(rs.waiting) > 0 && rs.waiting[0].arrived <= before {
+		read := rs.waiting[0]
+		rs.waiting[0], rs.waiting = nil, rs.waiting[1:]
+		read.Done(reason())
+	}
+}
+
+// A prober shows that this node is still a member, with one heartbeat at a time
+// for all the reads that wait.
+type prober struct {
+	elector *election.Elector
+	// after is the heartbeat that waiting reads need a successor of, and sent the
+	// last that went out for their sake.
+	after, sent cluster.Instant
+}
+
+// vouchedAlready is a probe that any vouch is later than.
+const vouchedAlready = cluster.LongAgo - 1
+
+// need returns the heartbeat after which a majority must answer another.
+func (p *prober) need(now cluster.Instant, quorum bool) cluster.Instant {
+	if !quorum && now < p.elector.LeaseUntil() {
+		return vouchedAlready
+	}
+	p.after = p.elector.LastProbe()
+	return p.after
+}
+
+func (p *prober) settle() {
+	if p.after == p.elector.LastProbe() && p.elector.Vouched() >= p.sent {
+		p.elector.Probe()
+		p.sent = p.elector.LastProbe()
 	}
 }

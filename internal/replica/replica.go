@@ -2,12 +2,18 @@ package replica
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica/catchup"
+	"github.com/latchkey-kv/latchkey/internal/replica/durable"
+	"github.com/latchkey-kv/latchkey/internal/replica/upkeep"
+	"github.com/latchkey-kv/latchkey/internal/replica/waiters"
 	"github.com/latchkey-kv/latchkey/internal/wal"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/lockmgr"
@@ -27,35 +33,22 @@ var (
 // Config describes one run of a node.
 type Config struct {
 	election.Config
+	durable.Limits
 	// QuotaBytes bounds the data that this node's writes may grow to.
 	QuotaBytes int64
-	// HistoryBytes is how much history is kept.
-	HistoryBytes int
-	// FlushBytes of applied updates start a flush ahead of its time. It takes at
-	// least FlushRecords of the users' records.
-	FlushBytes, FlushRecords int
 	// NewStrategy is lockmgr.New, unless a test wants a faulty strategy.
 	NewStrategy func(name string, g lockmgr.Group) (lockmgr.Strategy, error)
 }
 
-// A Host does a Replica's I/O. None of its methods blocks or calls the Replica;
-// each result comes back as an input of its own.
+// A Host does a Replica's I/O, and hears what it does. None of its methods blocks
+// or calls the Replica; each result comes back as an input of its own.
 type Host interface {
+	durable.Disk
 	Send(to cluster.NodeID, m wire.Message)
-	// Append makes a batch durable, for Logged. One is under way at a time.
-	Append(batch []byte)
-	// Trim lets the batches before keep go.
-	Trim(keep wal.Seq)
-	// Flush commits f, for Flushed. One is under way at a time.
-	Flush(f *store.Flush)
 	// Restore fetches a peer's snapshot, for Restored. If its revision lies above
 	// the given one, it becomes the node's durable data.
 	Restore(from cluster.NodeID, above kv.Revision)
-	Observer
-}
 
-// An Observer hears what a Replica does.
-type Observer interface {
 	Elected(election.Event)
 	Applied(*kv.Update, kv.Outcome)
 	// Voided reports an own update that was void because the lock failed.
@@ -65,37 +58,27 @@ type Observer interface {
 	Exited(s lockmgr.Stripe)
 }
 
-// A Replica is not safe for concurrent use, except for its Gate. Its caller sets
-// the time with Advance, gives it any number of inputs, and then calls Settle.
+// A Replica hands each input to the part that it concerns. It is not safe for
+// concurrent use, except for its Gate. Its caller sets the time with Advance,
+// gives it any number of inputs, and then calls Settle.
 type Replica struct {
 	config  Config
 	host    Host
 	store   *store.Store
-	elector *election.Elector
-	lamport clock.Lamport
-	gate    *Gate
 	now     cluster.Instant
+	lamport clock.Lamport
 
-	durable
-	applied kv.Revision
-	log     log
-	flush   flush
-	catchUp catchUp
-
+	elector *election.Elector
+	disk    *durable.State
+	learner *catchup.Learner
+	waiters *waiters.Room
+	keeper  *upkeep.Keeper
+	gate    *Gate
+	writes  writes
+	reads   reads
+	change  rosterChange
 	// session is nil unless a view is active.
 	session *session
-	// unservedSince is when this node last stopped serving.
-	unservedSince cluster.Instant
-
-	writes writeList
-	// sent holds the own updates whose fate is open, in revision order.
-	sent []*Write
-	// excused is the latest update that may void a write though every lock held.
-	excused kv.Revision
-	reads   []*Read
-	claims  claims
-	upkeep  upkeep
-	change  *rosterChange
 
 	leaving bool
 	// err is damage in the store. Nothing happens after it.
@@ -103,19 +86,15 @@ type Replica struct {
 }
 
 // New returns the replica of a node that has just replayed its log.
-func New(config Config, host Host, from *Recovery, now cluster.Instant) *Replica {
-	r := &Replica{
-		config: config, host: host, store: from.store, gate: newGate(), now: now, unservedSince: now,
-		durable: from.durable, applied: from.store.Revision(), claims: newClaims(),
-	}
-	r.dropTailThrough(r.applied)
-	r.gate.applied.Store(uint64(r.applied))
-	r.log.committed = r.applied
-	r.flush = flush{began: now, revision: from.flushed, clock: r.store.Clock()}
-	r.catchUp.levelAt = cluster.LongAgo
-	r.writes.init()
-	r.elector = election.New(config.Config, electoralHost{r}, now)
-	r.logCheckpoint(nil)
+func New(config Config, host Host, from *durable.Recovery, now cluster.Instant) *Replica {
+	r := &Replica{config: config, host: host, store: from.Store(), now: now, gate: newGate()}
+	in := inside{r}
+	r.disk = from.Resume(config.Limits, host, in, now)
+	r.elector = election.New(config.Config, in, now)
+	r.learner = catchup.New(in, r.elector, r.disk)
+	r.waiters = waiters.New(in, config.Self)
+	r.keeper = upkeep.New(r.store, in.runChore)
+	r.gate.reach(r.disk.Applied())
 	return r
 }
 
@@ -124,11 +103,6 @@ func (r *Replica) Gate() *Gate { return r.gate }
 
 // Err reports damage in the store, after which the node must stop.
 func (r *Replica) Err() error { return r.err }
-
-func (r *Replica) fail(err error) {
-	r.err = err
-	r.gate.close(r.now)
-}
 
 // Advance sets the time. It must have been read after the next inputs arrived.
 func (r *Replica) Advance(now cluster.Instant) {
@@ -139,15 +113,21 @@ func (r *Replica) Advance(now cluster.Instant) {
 	r.elector.Advance(now)
 }
 
+// servingUntil returns how long TTLs may run: while a renewal could get through.
+func (r *Replica) servingUntil() cluster.Instant {
+	if s := r.session; s == nil || s.order.Backlog() == wire.BacklogFull || r.disk.Err() != nil {
+		return cluster.LongAgo
+	}
+	return r.elector.ServingUntil()
+}
+
 // Connect reports a new connection to a peer.
 func (r *Replica) Connect(m cluster.Member) { r.elector.Connect(m) }
 
 // Disconnect reports that the connection to a peer has ended.
 func (r *Replica) Disconnect(id cluster.NodeID) {
 	r.elector.Disconnect(id)
-	if r.catchUp.asked == id {
-		r.catchUp.asked = 0
-	}
+	r.learner.Disconnect(id)
 }
 
 // Suspect reports a serf failure event.
@@ -167,34 +147,104 @@ func (r *Replica) Receive(from cluster.NodeID, m wire.Message) {
 	r.elector.Witness(from, m.Epoch)
 	switch body := m.Body.(type) {
 	case *wire.Update, *wire.Ack, *wire.Lock:
-		if s := r.session; s != nil && m.Epoch == s.view.Epoch {
-			r.receiveInView(s, from, m)
+		if r.session != nil {
+			r.session.receive(from, m)
 		}
 	case *wire.Fetch:
-		r.onFetch(from, body)
+		if !r.elector.Trusts(from) {
+			return
+		}
+		if reply, err := catchup.Serve(r.store, body); err != nil {
+			inside{r}.Fail(err)
+		} else {
+			inside{r}.Send(from, reply)
+		}
 	case *wire.History:
-		r.onHistory(from, body)
+		if r.learns() && r.elector.Trusts(from) && r.learner.OnHistory(from, body) {
+			r.elector.End(cluster.Cause{Reason: cluster.TooFarBehind, Node: r.config.Self.ID})
+		}
 	default:
 		r.elector.Receive(from, m)
 	}
 }
 
-func (r *Replica) receiveInView(s *session, from cluster.NodeID, m wire.Message) {
-	rank := s.view.Rank(from)
-	if rank < 0 {
-		return
-	}
-	r.lamport.Witness(m.Time)
-	switch body := m.Body.(type) {
-	case *wire.Update:
-		r.accept(s, body.Update)
-	case *wire.Ack:
-		s.order.onAck(rank, body)
-	case *wire.Lock:
-		s.strategy.Receive(lockmgr.Rank(rank), body.Message, &s.effects)
-		r.sendLockMessages(s)
+func (r *Replica) learns() bool { return r.session == nil && !r.leaving && r.err == nil }
+
+// Logged reports how the last Append ended.
+func (r *Replica) Logged(seq wal.Seq, err error) {
+	stored := r.disk.Logged(seq, err)
+	if r.session != nil {
+		r.session.order.Stored(stored, r.now)
 	}
 }
+
+// Flushed reports how the last Flush ended.
+func (r *Replica) Flushed(err error) { r.disk.Flushed(err) }
+
+// Restored reports how the last Restore ended. On success, loaded is the store
+// that is now durable, and is left with the old content for the host to close.
+func (r *Replica) Restored(loaded *store.Store, err error) {
+	r.learner.Restored(r.now, err)
+	if err == nil {
+		r.disk.Replace(loaded)
+		r.gate.reach(r.disk.Applied())
+		r.writes.loseTrack(fmt.Errorf("%w: this node fell behind and caught up from a snapshot", ErrOutcomeUnknown))
+	}
+}
+
+// Submit starts a write.
+func (r *Replica) Submit(w *Write) {
+	if acquire, ok := w.Command.(*command.Acquire); ok {
+		w.waitAs(r.waiters.Start(w.Write, acquire, w.Done))
+	} else {
+		r.submit(w)
+	}
+}
+
+func (r *Replica) submit(w *Write) {
+	switch err := r.disk.Err(); {
+	case err != nil && !r.leaving && r.session != nil && !r.elector.Dispensable(): // No other node could take it either.
+		w.Done(command.Answer{}, fmt.Errorf("%w: %w", ErrNotApplied, err))
+	case err != nil, r.retired():
+		w.Done(command.Answer{}, r.unavailable(ErrNotApplied))
+	default:
+		r.writes.add(w, r.now)
+		r.begin(w)
+	}
+}
+
+// begin takes a write's first step, unless it must wait for a view.
+func (r *Replica) begin(w *Write) {
+	if r.serving() {
+		r.session.begin(w)
+	}
+}
+
+// Cancel reports that the client of an acquire has hung up without an answer,
+// even if Done has been called. Other writes run their course.
+func (r *Replica) Cancel(w *Write) {
+	if w.waiter != nil {
+		r.waiters.Cancel(w.waiter, fmt.Errorf("%w: the client hung up", ErrOutcomeUnknown))
+	}
+}
+
+// Read starts a read.
+func (r *Replica) Read(read *Read) {
+	if r.retired() {
+		read.Done(r.unavailable(ErrNotApplied))
+		return
+	}
+	r.reads.add(read, r.now)
+	if r.serving() {
+		r.session.beginRead(read)
+	}
+}
+
+// serving reports whether this node takes requests in an active view.
+func (r *Replica) serving() bool { return r.session != nil && r.session.serves }
+
+// retired reports whether this node will never serve again.
+func (r *Replica) retired() bool { return r.leaving || r.session == nil && r.elector.Removed() }
 
 // Settle does all that the inputs so far and the time allow. Putting that off
 // until a burst of inputs is over lets them share tenures, frames and fsyncs.
@@ -202,37 +252,31 @@ func (r *Replica) Settle() {
 	if r.err != nil {
 		return
 	}
-	r.assess()
-	r.pursueChange()
-	r.elector.Settle()
-	r.expireRequests()
-	if s := r.session; s != nil {
-		r.wakeStrategy(s)
-		for again := true; again && r.err == nil; {
-			r.commit(s)
-			r.confirm(s)
-			r.keepHouse(s)
-			r.lock(s)
-			r.decide(s)
-			r.admit(s, &s.bulk.narrow)
-			r.admit(s, &s.bulk.wide)
-			again = len(s.wanted) > 0 || len(s.effects.Grants) > 0
-		}
-		r.acknowledge(s)
-		r.probe(s)
-		r.publishLease(s)
+	// First what the heartbeat will tell of, and then the elector, which sends it
+	// and may end or activate a view.
+	if r.session == nil {
+		r.learner.Assess()
 	}
-	r.fetch()
-	r.startFlush()
-	r.startAppend()
+	r.change.pursue(r)
+	r.elector.Settle()
+	// A request that is overdue must not be started.
+	r.expireRequests(r.now.Add(-RequestTimeout))
+	if r.session != nil {
+		r.session.settle()
+	} else if r.learns() {
+		r.learner.Settle(r.now)
+	}
+	// The disk comes last, so that one batch takes the records of all the above.
+	snapshotWanted, _ := r.learner.Snapshot()
+	r.disk.Settle(r.now, r.err == nil && !snapshotWanted)
 }
 
 // Deadline returns when Settle is next due, if no input comes first. Coarse
 // timeouts ride on the heartbeat.
 func (r *Replica) Deadline() cluster.Instant {
-	deadline := r.elector.Deadline()
-	if s := r.session; s != nil {
-		deadline = min(deadline, r.ackDeadline(s), r.strategyDeadline(s), r.expiryDeadline(s), r.claims.deadline())
+	deadline := min(r.elector.Deadline(), r.waiters.Deadline())
+	if r.session != nil {
+		deadline = min(deadline, r.session.deadline())
 	}
 	return deadline
 }
@@ -241,33 +285,25 @@ func (r *Replica) Deadline() cluster.Instant {
 func (r *Replica) Leave() {
 	r.leaving = true
 	r.elector.Leave()
-	r.expireRequests()
+	r.disk.Hurry()
+	r.expireRequests(cluster.Never)
 }
 
-// expireRequests answers the requests that have waited long enough.
-func (r *Replica) expireRequests() {
-	overdue := r.now.Add(-RequestTimeout)
-	if r.leaving {
-		overdue = cluster.Never
-	}
-	r.expireWrites(overdue)
-	r.expireReads(overdue)
-	r.expireClaims(overdue)
-	r.expireChange(overdue)
-}
+// Quiet reports whether the disk has done all that it can, after Leave.
+func (r *Replica) Quiet() bool { return r.disk.Quiet() }
 
-func (r *Replica) send(to cluster.NodeID, body wire.Body) {
-	m := wire.Message{Body: body}
-	if r.session != nil {
-		m.Epoch, m.Time = r.session.view.Epoch, r.lamport.Now()
-	}
-	r.host.Send(to, m)
-}
-
-func (r *Replica) broadcast(s *session, body wire.Body) {
-	for rank, m := range s.view.Members {
-		if rank != s.rank {
-			r.send(m.ID, body)
+// expireRequests answers the requests that arrived before a time.
+func (r *Replica) expireRequests(before cluster.Instant) {
+	for w := r.writes.oldest; w != nil && w.arrived <= before; w = r.writes.oldest {
+		verdict := ErrNotApplied
+		if w.update != nil {
+			verdict = ErrOutcomeUnknown
+		} else if r.serving() {
+			r.session.release(w)
 		}
+		r.writes.reply(w, command.Answer{}, r.unavailable(verdict))
 	}
+	r.reads.expire(before, func() error { return r.unavailable(ErrNotApplied) })
+	r.waiters.Expire(before)
+	r.change.expire(r, before)
 }

@@ -34,9 +34,9 @@ type Report struct {
 // Report describes the replica as it is now.
 func (r *Replica) Report() Report {
 	report := Report{
-		Cluster: r.cluster, View: r.view, Active: r.session != nil, Serving: r.serving() != nil,
-		Removed: r.elector.Removed(), Settings: r.elector.Settings, Peers: r.elector.Peers(), DiskErr: r.diskError(),
-		Pending: len(r.tail), Waiters: r.claims.byEnd.Len(),
+		Cluster: r.disk.Cluster(), View: r.disk.View(), Active: r.session != nil, Serving: r.serving(),
+		Removed: r.elector.Removed(), Settings: r.elector.Settings, Peers: r.elector.Peers(), DiskErr: r.disk.Err(),
+		Pending: len(r.disk.Tail()), Waiters: r.waiters.Len(),
 	}
 	if !report.Serving {
 		report.Reason = r.reason()
@@ -46,23 +46,25 @@ func (r *Replica) Report() Report {
 }
 
 // InFlight tells roughly how many writes this node is busy with.
-func (r *Replica) InFlight() int { return max(len(r.tail), r.writes.count) }
+func (r *Replica) InFlight() int { return max(len(r.disk.Tail()), r.writes.count) }
 
 // Identity returns the node's cluster and the roster that it last installed.
-func (r *Replica) Identity() (cluster.ID, *cluster.View) { return r.cluster, r.view }
+func (r *Replica) Identity() (cluster.ID, *cluster.View) { return r.disk.Cluster(), r.disk.View() }
 
 // reason says why a request is not being served.
 func (r *Replica) reason() string {
+	_, snapshotErr := r.learner.Snapshot()
+	slow, _ := r.disk.Trouble(r.now)
 	switch s := r.session; {
-	case r.diskError() != nil:
-		return fmt.Sprintf("this node's disk is failing (%v); free space on it, or replace it", r.diskError())
-	case s == nil && r.catchUp.snapshotErr != nil && !r.catchUp.level(r.now):
-		return fmt.Sprintf("this node is behind, and its last try at copying a snapshot failed (%v)", r.catchUp.snapshotErr)
+	case r.disk.Err() != nil:
+		return fmt.Sprintf("this node's disk is failing (%v); free space on it, or replace it", r.disk.Err())
+	case s == nil && snapshotErr != nil && !r.learner.CaughtUp(r.now):
+		return fmt.Sprintf("this node is behind, and its last try at copying a snapshot failed (%v)", snapshotErr)
 	case s == nil:
 		return r.elector.Explain()
 	case !s.serves:
 		return "this node is entering or leaving the roster"
-	case s.order.backlog() > wire.BacklogNone || r.diskTrouble() != diskFine:
+	case s.order.Backlog() > wire.BacklogNone || slow:
 		return "the disks are not keeping up"
 	default:
 		return fmt.Sprintf("the cluster did not finish the request in %v", RequestTimeout)

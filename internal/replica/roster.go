@@ -11,7 +11,7 @@ import (
 // ErrChangeRefused answers a change of roster that is unsafe or impossible.
 var ErrChangeRefused = errors.New("the roster was not changed")
 
-// A rosterChange is an operator's request.
+// A rosterChange is an operator's request, if done is set. One is under way at a time.
 type rosterChange struct {
 	cluster.Change
 	done    func(error)
@@ -25,44 +25,44 @@ type rosterChange struct {
 // ChangeRoster starts a change. It calls done once, on the replica's goroutine,
 // with an error that wraps ErrChangeRefused, ErrNotApplied or ErrOutcomeUnknown.
 func (r *Replica) ChangeRoster(c cluster.Change, done func(error)) {
-	if r.change != nil {
+	if r.change.done != nil {
 		done(fmt.Errorf("%w: the change for node %d is still under way; wait for it", ErrChangeRefused, r.change.ID))
 		return
 	}
-	r.change = &rosterChange{Change: c, done: done, arrived: r.now}
+	r.change = rosterChange{Change: c, done: done, arrived: r.now}
 }
 
-func (r *Replica) pursueChange() {
-	c, s := r.change, r.session
-	switch {
-	case c == nil:
+func (c *rosterChange) pursue(r *Replica) {
+	switch s := r.session; {
+	case c.done == nil:
 	case s != nil && election.Fulfils(s.view.Roster, c.Change), c.Remove && c.ID == r.config.Self.ID && r.elector.Removed():
-		r.endChange(nil)
-	case s != nil && s.serves && !s.view.Roster.Joint():
-		if c.obstacle = r.elector.Vet(c.Change); c.obstacle == nil {
+		c.end(r, nil)
+	case r.serving() && !s.view.Roster.Joint():
+		c.obstacle = r.elector.Vet(c.Change)
+		if c.obstacle == nil {
 			c.wished = true
 			r.elector.Wish(c.Change)
 		} else if !c.wished && !errors.Is(c.obstacle, election.ErrAbsent) {
-			r.endChange(fmt.Errorf("%w: %w", ErrChangeRefused, c.obstacle))
+			c.end(r, fmt.Errorf("%w: %w", ErrChangeRefused, c.obstacle))
 		}
 	}
 }
 
-func (r *Replica) expireChange(before cluster.Instant) {
-	switch c := r.change; {
-	case c == nil || c.arrived > before:
+func (c *rosterChange) expire(r *Replica, before cluster.Instant) {
+	switch {
+	case c.done == nil || c.arrived > before:
 	case c.wished:
-		r.endChange(r.unavailable(ErrOutcomeUnknown))
+		c.end(r, r.unavailable(ErrOutcomeUnknown))
 	case c.obstacle != nil:
-		r.endChange(fmt.Errorf("%w: %w", ErrChangeRefused, c.obstacle))
+		c.end(r, fmt.Errorf("%w: %w", ErrChangeRefused, c.obstacle))
 	default:
-		r.endChange(r.unavailable(ErrNotApplied))
+		c.end(r, r.unavailable(ErrNotApplied))
 	}
 }
 
-func (r *Replica) endChange(err error) {
-	done := r.change.done
-	r.change = nil
+func (c *rosterChange) end(r *Replica, err error) {
+	done := c.done
+	*c = rosterChange{}
 	r.elector.Wish(cluster.Change{})
 	done(err)
 }

@@ -2,22 +2,35 @@ package replica
 
 import (
 	"slices"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
-// locking shares the stripes that the strategy grants among this node's writes.
-type locking struct {
+// tenures shares the stripes that the strategy grants among this node's writes.
+// Each write takes its stripes in ascending order, so there is no deadlock.
+type tenures struct {
+	owner    tenant
 	strategy lockmgr.Strategy
 	effects  lockmgr.Effects
-	// tenures has the stripes that are held or waited for.
-	tenures map[lockmgr.Stripe]*tenure
+	// byStripe has the stripes that are held or waited for.
+	byStripe map[lockmgr.Stripe]*tenure
 	// wanted lists the stripes that the strategy has yet to be asked for.
 	wanted []lockmgr.Stripe
 	spare  []*tenure
+}
+
+// A tenant is the session around tenures.
+type tenant interface {
+	sendLock(lockmgr.Send)
+	// entered returns the last update that the stripe's earlier holders made.
+	entered(s lockmgr.Stripe, waited time.Duration) kv.Revision
+	exited(lockmgr.Stripe)
+	// locked takes a write that holds all its stripes, and may be decided once a
+	// revision is applied.
+	locked(w *Write, after kv.Revision)
 }
 
 // A tenure is one hold of a stripe. It serves the writes that wait when it
@@ -30,114 +43,122 @@ type tenure struct {
 	askedAt cluster.Instant
 }
 
+// A hold is what tenures knows of one write.
+type hold struct {
+	stripes []lockmgr.Stripe
+	one     [1]lockmgr.Stripe
+	// held counts the stripes that it has, and queued is set if it waits for the next.
+	held   int
+	queued bool
+	after  kv.Revision
+}
+
+// prepare forgets what w had in an earlier view, and counts the stripes that it needs.
+func (ts *tenures) prepare(w *Write) int {
+	w.hold = hold{}
+	w.hold.stripes = w.Stripes(w.hold.one[:0])
+	return len(w.hold.stripes)
+}
+
 // advance has w wait for its next stripe or, holding all, for its decision.
-// Stripes are taken in ascending order, so there is no deadlock.
-func (r *Replica) advance(s *session, w *Write) {
-	if w.held == len(w.stripes) {
-		w.state, w.after = deciding, max(w.after, r.gate.lastSweep())
-		s.deciding = append(s.deciding, w)
+func (ts *tenures) advance(w *Write) {
+	h := &w.hold
+	h.queued = h.held < len(h.stripes)
+	if !h.queued {
+		ts.owner.locked(w, h.after)
 		return
 	}
-	stripe := w.stripes[w.held]
-	t := s.tenures[stripe]
+	stripe := h.stripes[h.held]
+	t := ts.byStripe[stripe]
 	if t == nil {
-		if n := len(s.spare); n > 0 {
-			t, s.spare = s.spare[n-1], s.spare[:n-1]
+		if n := len(ts.spare); n > 0 {
+			t, ts.spare = ts.spare[n-1], ts.spare[:n-1]
 		} else {
 			t = new(tenure)
 		}
-		s.tenures[stripe], s.wanted = t, append(s.wanted, stripe)
+		ts.byStripe[stripe], ts.wanted = t, append(ts.wanted, stripe)
 	}
-	w.state, t.waiting = queued, append(t.waiting, w)
+	t.waiting = append(t.waiting, w)
 }
 
-// lock asks the strategy for the wanted stripes, and begins the granted tenures.
-func (r *Replica) lock(s *session) {
-	for len(s.wanted) > 0 || len(s.effects.Grants) > 0 {
-		for _, stripe := range s.wanted {
-			s.tenures[stripe].askedAt = r.now
-			s.strategy.Acquire(stripe, &s.effects)
+// busy reports whether settle has work.
+func (ts *tenures) busy() bool { return len(ts.wanted) > 0 || len(ts.effects.Grants) > 0 }
+
+// settle asks the strategy for the wanted stripes, and begins the granted tenures.
+func (ts *tenures) settle(now cluster.Instant) {
+	for ts.busy() {
+		for _, stripe := range ts.wanted {
+			ts.byStripe[stripe].askedAt = now
+			ts.strategy.Acquire(stripe, &ts.effects)
 		}
-		s.wanted = s.wanted[:0]
-		r.sendLockMessages(s)
+		ts.wanted = ts.wanted[:0]
+		ts.send()
 		// A tenure that ends at once may add grants.
-		for i := 0; i < len(s.effects.Grants); i++ {
-			r.enter(s, s.effects.Grants[i])
+		for i := 0; i < len(ts.effects.Grants); i++ {
+			ts.enter(ts.effects.Grants[i], now)
 		}
-		s.effects.Grants = s.effects.Grants[:0]
+		ts.effects.Grants = ts.effects.Grants[:0]
 	}
 }
 
-func (r *Replica) enter(s *session, stripe lockmgr.Stripe) {
-	t := s.tenures[stripe]
-	r.host.Entered(stripe, r.now.Since(t.askedAt))
-	// The last holder applied its updates before it let go, so they have arrived.
-	after := r.gate.lastTouch(stripe)
+func (ts *tenures) enter(stripe lockmgr.Stripe, now cluster.Instant) {
+	t := ts.byStripe[stripe]
+	after := ts.owner.entered(stripe, now.Since(t.askedAt))
 	t.users = len(t.waiting)
 	for _, w := range t.waiting {
-		w.held, w.after = w.held+1, max(w.after, after)
-		r.advance(s, w)
+		w.hold.held, w.hold.after = w.hold.held+1, max(w.hold.after, after)
+		ts.advance(w)
 	}
 	clear(t.waiting)
-	if t.waiting = t.waiting[:0]; t.users == 0 {
-		r.exit(s, stripe, t)
+	t.waiting = t.waiting[:0]
+	if t.users == 0 {
+		ts.exit(stripe, t)
 	}
 }
 
-func (r *Replica) exit(s *session, stripe lockmgr.Stripe, t *tenure) {
-	r.host.Exited(stripe)
-	s.strategy.Release(stripe, &s.effects)
-	r.sendLockMessages(s)
+func (ts *tenures) exit(stripe lockmgr.Stripe, t *tenure) {
+	ts.owner.exited(stripe)
+	ts.strategy.Release(stripe, &ts.effects)
+	ts.send()
 	if len(t.waiting) > 0 {
-		s.wanted = append(s.wanted, stripe)
+		ts.wanted = append(ts.wanted, stripe)
 		return
 	}
-	delete(s.tenures, stripe)
-	s.spare = append(s.spare, t)
+	delete(ts.byStripe, stripe)
+	ts.spare = append(ts.spare, t)
 }
 
-// unlock gives up the stripes that w holds or waits for, and its room.
-func (r *Replica) unlock(s *session, w *Write) {
-	if w.state == queued {
-		t := s.tenures[w.stripes[w.held]]
-		t.waiting = without(t.waiting, w)
+// release gives up the stripes that w holds or waits for.
+func (ts *tenures) release(w *Write) {
+	h := &w.hold
+	if h.queued {
+		t := ts.byStripe[h.stripes[h.held]]
+		i := slices.Index(t.waiting, w)
+		t.waiting = slices.Delete(t.waiting, i, i+1)
 	}
-	for _, stripe := range w.stripes[:w.held] {
-		t := s.tenures[stripe]
-		if t.users--; t.users == 0 {
-			r.exit(s, stripe, t)
+	for _, stripe := range h.stripes[:h.held] {
+		t := ts.byStripe[stripe]
+		t.users--
+		if t.users == 0 {
+			ts.exit(stripe, t)
 		}
 	}
-	s.bulk.laneOf(w).admitted -= w.room
-	w.held, w.room, w.after = 0, 0, kv.Revision(0)
+	*h = hold{}
 }
 
-func without[T comparable](list []T, item T) []T {
-	if i := slices.Index(list, item); i >= 0 {
-		return slices.Delete(list, i, i+1)
-	}
-	return list
+func (ts *tenures) receive(from lockmgr.Rank, m lockmgr.Message) {
+	ts.strategy.Receive(from, m, &ts.effects)
+	ts.send()
 }
 
-func (r *Replica) sendLockMessages(s *session) {
-	for _, send := range s.effects.Sends {
-		r.send(s.view.Members[send.To].ID, &wire.Lock{Message: send.Message})
-	}
-	s.effects.Sends = s.effects.Sends[:0]
+func (ts *tenures) wake() {
+	ts.strategy.(lockmgr.Timed).Wake(&ts.effects)
+	ts.send()
 }
 
-func (r *Replica) strategyDeadline(s *session) cluster.Instant {
-	if timed, ok := s.strategy.(lockmgr.Timed); ok {
-		if at, due := timed.Deadline(); due {
-			return r.now.Add(at.Sub(r.synchronizedTime()))
-		}
+func (ts *tenures) send() {
+	for _, send := range ts.effects.Sends {
+		ts.owner.sendLock(send)
 	}
-	return cluster.Never
-}
-
-func (r *Replica) wakeStrategy(s *session) {
-	if r.strategyDeadline(s) <= r.now {
-		s.strategy.(lockmgr.Timed).Wake(&s.effects)
-		r.sendLockMessages(s)
-	}
+	ts.effects.Sends = ts.effects.Sends[:0]
 }

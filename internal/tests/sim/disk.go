@@ -4,16 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"iter"
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/tidwall/btree"
-
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/replica/durable"
+	"github.com/latchkey-kv/latchkey/internal/tests/memdisk"
 	"github.com/latchkey-kv/latchkey/internal/wal"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -22,7 +20,7 @@ import (
 // packages wal and bbolt turn torn writes into that.
 type disk struct {
 	id   cluster.DirID
-	data *memoryMap
+	data *memdisk.Disk
 	// log holds the durable batches, of which trimmed have gone before.
 	log     [][]byte
 	trimmed wal.Seq
@@ -38,7 +36,7 @@ type disk struct {
 }
 
 func (w *world) newDisk() *disk {
-	d := &disk{id: cluster.DirID(w.rand.Uint64()), data: new(memoryMap)}
+	d := &disk{id: cluster.DirID(w.rand.Uint64()), data: new(memdisk.Disk)}
 	w.must(store.Create(d.data))
 	return d
 }
@@ -49,10 +47,10 @@ func (w *world) must(err error) {
 	}
 }
 
-func (d *disk) recover(w *world) (*store.Store, *replica.Recovery) {
+func (d *disk) recover(w *world) (*store.Store, *durable.Recovery) {
 	s, err := store.Open(d.data)
 	w.must(err)
-	recovery := replica.NewRecovery(s, d.data.Name())
+	recovery := durable.NewRecovery(s, d.data.Name())
 	for _, batch := range d.log {
 		w.must(recovery.Replay(batch))
 	}
@@ -152,7 +150,7 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 			p.input(func() { p.replica.Restored(nil, cmp.Or(err, errSnapshot)) })
 			return
 		}
-		p.disk.data = new(memoryMap)
+		p.disk.data = new(memdisk.Disk)
 		_, err = store.Source{Name: "snapshot", Reader: &snapshot}.Load(p.disk.data, 0)
 		w.must(err)
 		loaded, err := store.Open(p.disk.data)
@@ -166,46 +164,4 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 			w.oracle.resume(p)
 		})
 	})
-}
-
-// memoryMap is a kv.Disk.
-type memoryMap struct{ entries btree.Map[kv.Key, []byte] }
-
-func (*memoryMap) Name() string { return "the simulated disk" }
-
-func (*memoryMap) Close() error { return nil }
-
-func (m *memoryMap) Commit(writes iter.Seq2[kv.Key, []byte]) error {
-	for k, value := range writes {
-		if value == nil {
-			m.entries.Delete(k)
-		} else {
-			m.entries.Set(k, value)
-		}
-	}
-	return nil
-}
-
-func (m *memoryMap) Image() (kv.Image, error) { return memoryImage{m.entries.Copy()}, nil }
-
-type memoryImage struct{ entries *btree.Map[kv.Key, []byte] }
-
-func (memoryImage) Close() {}
-
-func (i memoryImage) Get(k kv.Key) []byte {
-	value, _ := i.entries.Get(k)
-	return value
-}
-
-func (i memoryImage) Seek(from kv.Key) kv.Cursor {
-	space := from.Space()
-	return func() (next kv.Key, value []byte) {
-		i.entries.Ascend(from, func(k kv.Key, v []byte) bool {
-			if k.Space() == space {
-				next, value, from = k, v, k+"\x00"
-			}
-			return false
-		})
-		return next, value
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/watch"
 	"github.com/latchkey-kv/latchkey/lockmgr"
@@ -80,7 +81,7 @@ func (m *machine) start() {
 	if m.recorder != nil {
 		p.tap.Attach(m.recorder)
 	}
-	var recovery *replica.Recovery
+	var recovery *durable.Recovery
 	p.store, recovery = m.disk.recover(w)
 	p.hub = watch.NewHub(p.store)
 	w.oracle.resume(p)
@@ -94,8 +95,8 @@ func (m *machine) start() {
 			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, Settings: m.settings,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
-		QuotaBytes: 1 << 30, HistoryBytes: 1 << 30, FlushBytes: 1 << 20, NewStrategy: w.newStrategy,
-		FlushRecords: w.rand.IntN(4),
+		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
+		QuotaBytes: 1 << 30, NewStrategy: w.newStrategy,
 	}
 	// Where the roster may change, only the first start can found a cluster.
 	if int(m.id) > w.founders || w.operator && w.oracle.latest != nil {

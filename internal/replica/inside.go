@@ -1,0 +1,136 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/latchkey-kv/latchkey/election"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica/waiters"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+)
+
+// inside is a Replica as its parts see it: the host of each, through which what
+// one does reaches the others.
+type inside struct{ *Replica }
+
+func (r inside) Now() cluster.Instant                           { return r.now }
+func (r inside) Notify(event election.Event)                    { r.host.Elected(event) }
+func (r inside) Restore(from cluster.NodeID, above kv.Revision) { r.host.Restore(from, above) }
+func (r inside) Tail() []*kv.Update                             { return slices.Clone(r.disk.Tail()) }
+func (r inside) Install(m *wire.Install, tail []*kv.Update)     { r.learner.Install(m, tail) }
+func (r inside) Chore(c command.Command)                        { r.keeper.Add(c) }
+func (r inside) Uncertain() error                               { return r.unavailable(ErrOutcomeUnknown) }
+
+func (r inside) Send(to cluster.NodeID, body wire.Body) {
+	m := wire.Message{Body: body}
+	if r.session != nil {
+		m.Epoch, m.Time = r.session.view.Epoch, r.lamport.Now()
+	}
+	r.host.Send(to, m)
+}
+
+func (r inside) Fail(err error) {
+	r.err = err
+	r.gate.close(r.now)
+}
+
+func (r inside) Record(k kv.Key) kv.Record {
+	record, _, err := r.store.Get(k)
+	if err != nil {
+		r.Fail(err)
+	}
+	return record
+}
+
+func (r inside) Write(step command.Write, done func(waiters.Result)) {
+	w := &Write{Write: step}
+	w.Done = func(answer command.Answer, err error) {
+		done(waiters.Result{Answer: answer, Err: err, Uncertain: errors.Is(err, ErrOutcomeUnknown)})
+	}
+	r.submit(w)
+}
+
+func (r inside) runChore(c command.Command, done func(error)) {
+	r.submit(&Write{Write: command.Write{Command: c}, Done: func(_ command.Answer, err error) { done(err) }})
+}
+
+func (r inside) Hindmost() kv.Revision {
+	needed := r.disk.Applied()
+	for n := range r.elector.Linked() {
+		needed = min(needed, n.Applied)
+	}
+	return needed
+}
+
+func (r inside) Condition() election.Condition {
+	c := election.Condition{Cluster: r.disk.Cluster(), View: r.disk.View(), Promised: r.disk.Promised(), Applied: r.disk.Applied()}
+	c.DiskSlow, c.DiskStalled = r.disk.Trouble(r.now)
+	if r.learner != nil { // The elector asks once before there is one.
+		c.CaughtUp = r.learner.CaughtUp(r.now)
+		c.Restoring, _ = r.learner.Snapshot()
+	}
+	return c
+}
+
+func (r inside) Promise(b cluster.Ballot) { r.disk.Promise(b.Epoch, func() { r.elector.Promised(b) }) }
+
+// Activate applies the view's starting history, and starts every request again.
+func (r inside) Activate(v *cluster.View) {
+	r.disk.ApplyWhile(func(kv.Revision) bool { return true })
+	r.lamport.Witness(r.disk.Applied().Time())
+	r.writes.dropSent()
+	r.gate.reset()
+	r.learner.Rest()
+	s, err := newSession(r, v)
+	if err != nil {
+		r.Fail(fmt.Errorf("view %d: %w; upgrade this node", v.Epoch, err))
+	}
+	if r.err != nil {
+		return
+	}
+	r.session = s
+	if !s.serves {
+		return
+	}
+	r.gate.open()
+	for w := r.writes.oldest; w != nil; w = w.newer {
+		s.begin(w)
+	}
+	for _, read := range r.reads.waiting {
+		s.beginRead(read)
+	}
+	r.waiters.Resume(r.disk.Applied())
+}
+
+// End drops all that lasted for one view: stripes, queues and acknowledgements.
+func (r inside) End() {
+	r.gate.close(r.now)
+	r.session = nil
+	r.learner.CallOff()
+	r.waiters.Suspend()
+}
+
+func (r inside) Applied(u *kv.Update, outcome kv.Outcome) {
+	r.gate.reach(u.Revision)
+	r.host.Applied(u, outcome)
+	w := r.writes.takeSent(u)
+	if r.session != nil {
+		r.session.applied(u, outcome, w)
+	}
+	switch {
+	case w == nil:
+	case outcome.Verdict == kv.Applied:
+		answer := w.answer
+		answer.Swept = len(outcome.Swept)
+		r.writes.reply(w, answer, nil)
+	case !w.answered:
+		r.begin(w)
+	}
+	if outcome.Verdict == kv.Applied {
+		r.waiters.Applied(u)
+	}
+}

@@ -1,0 +1,176 @@
+package replica
+
+import (
+	"slices"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/clock"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica/admit"
+	"github.com/latchkey-kv/latchkey/internal/replica/order"
+	"github.com/latchkey-kv/latchkey/internal/replica/upkeep"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+)
+
+// A session is a node's part in one active view. It moves requests from each of
+// its parts to the next, and is dropped whole when the view ends.
+type session struct {
+	r    inside
+	view *cluster.View
+	rank int
+	// serves is false on a node that is entering or leaving the roster.
+	serves bool
+	duty   upkeep.Duty
+
+	scheduler *admit.Scheduler[*Write]
+	tenures   tenures
+	decider   decider
+	order     *order.Tracker
+	prober    prober
+}
+
+func newSession(r inside, v *cluster.View) (*session, error) {
+	self, size := r.config.Self, len(v.Members)
+	s := &session{r: r, view: v, rank: v.Rank(self.ID), serves: slices.Contains(v.Roster.Voters, self.Voter), duty: upkeep.Member}
+	if s.rank == size-1 {
+		s.duty = upkeep.Coordinator
+	}
+	strategy, err := r.config.NewStrategy(v.Strategy, lockmgr.Group{
+		Self: lockmgr.Rank(s.rank), Size: size, Clock: &r.lamport, Now: s.synchronizedTime, MaxDelay: v.MaxDelay,
+	})
+	s.scheduler, s.order = admit.New[*Write](size), order.New(v, s.rank)
+	s.tenures = tenures{owner: s, strategy: strategy, byStripe: make(map[lockmgr.Stripe]*tenure)}
+	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen)}
+	s.prober = prober{elector: r.elector, after: cluster.LongAgo, sent: cluster.LongAgo}
+	return s, err
+}
+
+func (s *session) synchronizedTime() clock.Reading {
+	return s.r.config.Clock.Read(time.Duration(s.r.now))
+}
+
+func (s *session) receive(from cluster.NodeID, m wire.Message) {
+	rank := s.view.Rank(from)
+	if m.Epoch != s.view.Epoch || rank < 0 {
+		return
+	}
+	s.r.lamport.Witness(m.Time)
+	switch body := m.Body.(type) {
+	case *wire.Update:
+		s.accept(body.Update)
+	case *wire.Ack:
+		s.order.OnAck(rank, body)
+	case *wire.Lock:
+		s.tenures.receive(lockmgr.Rank(rank), body.Message)
+	}
+}
+
+// accept takes in a new update, this node's own included. Readers wait for it
+// before any other node can hear that this one has it.
+func (s *session) accept(u *kv.Update) {
+	s.r.gate.touch(u)
+	s.r.disk.Accept(u)
+	s.order.Received(u.Revision, s.r.now)
+}
+
+func (s *session) broadcast(body wire.Body) {
+	for rank, m := range s.view.Members {
+		if rank != s.rank {
+			s.r.Send(m.ID, body)
+		}
+	}
+}
+
+func (s *session) begin(w *Write) {
+	s.scheduler.Enqueue(&w.ticket, w, w.Cost(s.r), s.tenures.prepare(w))
+}
+
+// release takes back the room and the stripes that w has or waits for.
+func (s *session) release(w *Write) {
+	s.tenures.release(w)
+	s.scheduler.Release(&w.ticket)
+}
+
+func (s *session) beginRead(read *Read) {
+	read.await(s.r.gate.awaited(read.Scope), s.prober.need(s.r.now, read.Quorum))
+}
+
+func (s *session) sendLock(m lockmgr.Send) {
+	s.r.Send(s.view.Members[m.To].ID, &wire.Lock{Message: m.Message})
+}
+
+// The last holder applied its updates before it let go, so they have arrived here.
+func (s *session) entered(stripe lockmgr.Stripe, waited time.Duration) kv.Revision {
+	s.r.host.Entered(stripe, waited)
+	return s.r.gate.lastTouch(stripe)
+}
+
+func (s *session) exited(stripe lockmgr.Stripe) { s.r.host.Exited(stripe) }
+
+func (s *session) locked(w *Write, after kv.Revision) {
+	s.decider.add(w, max(after, s.r.gate.lastSweep()))
+}
+
+// applied hears of every update. For one of this node, w is its write.
+func (s *session) applied(u *kv.Update, outcome kv.Outcome, w *Write) {
+	if w != nil {
+		s.release(w)
+	}
+	s.decider.applied(u, outcome, w)
+}
+
+// settle goes through a write's steps in their order. It applies first, since
+// that frees the room and the stripes that the next writes wait for.
+func (s *session) settle() {
+	r := s.r
+	if s.strategyDeadline() <= r.now {
+		s.tenures.wake()
+	}
+	r.disk.ApplyWhile(s.order.Stable)
+	if s.serves && r.err == nil {
+		r.reads.confirm(r.disk.Applied(), r.elector.Vouched())
+		s.keepHouse()
+	}
+	// A write that ends without an update frees them too, and its answer may start another.
+	for again := true; again && r.err == nil; again = s.scheduler.Changed() || s.tenures.busy() {
+		s.scheduler.Admit(r.now, s.order.Backlog(), s.tenures.advance)
+		s.tenures.settle(r.now)
+		s.decider.settle()
+	}
+	// An acknowledgement must follow all of this node's own lower updates.
+	if ack := s.order.Acknowledge(r.now, r.disk.SyncingSince(), r.disk.Backlog()); ack != nil {
+		s.broadcast(ack)
+	}
+	s.prober.settle()
+	if s.serves && r.err == nil {
+		r.gate.vouch(r.elector.Vouched(), r.elector.LeaseUntil())
+	}
+}
+
+func (s *session) keepHouse() {
+	if s.r.now < s.r.servingUntil() {
+		s.r.keeper.Expire(s.duty)
+	}
+	if s.r.disk.Err() == nil {
+		s.r.keeper.Tidy(s.duty)
+	}
+}
+
+func (s *session) deadline() cluster.Instant {
+	deadline := min(s.order.Deadline(s.r.disk.SyncingSince()), s.strategyDeadline())
+	if left, ok := s.r.keeper.NextExpiry(s.duty); ok && s.serves && s.r.now < s.r.servingUntil() {
+		deadline = min(deadline, s.r.now.Add(left))
+	}
+	return deadline
+}
+
+func (s *session) strategyDeadline() cluster.Instant {
+	if timed, ok := s.tenures.strategy.(lockmgr.Timed); ok {
+		if at, due := timed.Deadline(); due {
+			return s.r.now.Add(at.Sub(s.synchronizedTime()))
+		}
+	}
+	return cluster.Never
+}

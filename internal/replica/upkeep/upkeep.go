@@ -1,0 +1,113 @@
+// Package upkeep makes the writes that a node owes on its own account: it ends
+// the TTLs that have run out, forgets old receipts, and repeats chores.
+//
+// Each is harmless if several members make it, or if it comes late.
+package upkeep
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/lockmgr"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// A Duty is a member's share in the upkeep.
+type Duty struct {
+	// grace is how long it leaves an ended timer to another member.
+	grace time.Duration
+	// round bounds the timers of each kind that it takes on at once.
+	round [kv.TimerKinds]int
+}
+
+// The other members step in when the coordinator is late. They take few timers,
+// since a coordinator that is only busy would have their work done twice.
+var (
+	Coordinator = Duty{round: [...]int{kv.LockTimer: 8 << 10, kv.KeyTimer: 128 << 10}}
+	Member      = Duty{grace: 50 * time.Millisecond, round: [...]int{64, 64}}
+)
+
+// A Keeper outlasts views, as the writes that it has started do.
+type Keeper struct {
+	store *store.Store
+	write func(c command.Command, done func(error))
+	// expiring counts the unfinished writes of each kind of timer's round.
+	expiring   [kv.TimerKinds]int
+	forgetting bool
+	chores     []command.Command
+}
+
+// New returns a Keeper that starts its writes through write.
+func New(s *store.Store, write func(c command.Command, done func(error))) *Keeper {
+	return &Keeper{store: s, write: write}
+}
+
+// Add has a chore repeated until it succeeds.
+func (k *Keeper) Add(chore command.Command) { k.chores = append(k.chores, chore) }
+
+// Tidy starts the chores and, on the coordinator, the forgetting of receipts.
+func (k *Keeper) Tidy(duty Duty) {
+	if duty == Coordinator && !k.forgetting {
+		if through := k.store.StaleReceipts(); through != 0 {
+			k.forgetting = true
+			k.write(&command.Forget{Through: through}, func(error) { k.forgetting = false })
+		}
+	}
+	chores := k.chores
+	k.chores = nil
+	for _, chore := range chores {
+		k.write(chore, func(err error) {
+			if err != nil {
+				k.Add(chore)
+			}
+		})
+	}
+}
+
+// NextExpiry returns the time until Expire has work, if it will have any.
+func (k *Keeper) NextExpiry(duty Duty) (first time.Duration, found bool) {
+	for kind := range kv.TimerKinds {
+		if left, ok := k.next(kind, duty); ok && (!found || left < first) {
+			first, found = left, true
+		}
+	}
+	return first, found
+}
+
+func (k *Keeper) next(kind kv.TimerKind, duty Duty) (time.Duration, bool) {
+	left, ok := k.store.NextExpiry(kind)
+	return left + duty.grace, ok && k.expiring[kind] == 0
+}
+
+// Expire begins a round for each kind of timer whose last round is over.
+func (k *Keeper) Expire(duty Duty) {
+	for kind := range kv.TimerKinds {
+		if left, ok := k.next(kind, duty); !ok || left > 0 {
+			continue
+		}
+		for _, timers := range group(kind, k.store.Expired(kind, duty.grace, duty.round[kind])) {
+			k.expiring[kind]++
+			k.write(&command.Expire{Timers: timers}, func(error) { k.expiring[kind]-- })
+		}
+	}
+}
+
+// group divides timers among writes. A lock's timer has its own. Keys of one
+// stripe share one.
+func group(kind kv.TimerKind, timers []kv.Timer) (groups [][]kv.Timer) {
+	if kind == kv.LockTimer {
+		return slices.Collect(slices.Chunk(timers, 1))
+	}
+	byStripe := make(map[lockmgr.Stripe][]kv.Timer)
+	for _, t := range timers {
+		stripe := t.Key.Stripe()
+		byStripe[stripe] = append(byStripe[stripe], t)
+	}
+	for _, stripe := range slices.Sorted(maps.Keys(byStripe)) {
+		groups = slices.AppendSeq(groups, slices.Chunk(byStripe[stripe], command.MaxTxnItems))
+	}
+	return groups
+}
