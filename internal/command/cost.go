@@ -79,4 +79,5 @@ func (a *Acquire) cost() Cost      { return Cost{Bytes: len(a.Name) + len(a.Owne
 func (r *Renew) cost() Cost        { return Cost{Bytes: len(r.Name), Records: 1} }
 func (r *Release) cost() Cost      { return Cost{Bytes: len(r.Name), Records: 1} }
 func (p *DeletePrefix) cost() Cost { return Cost{Bytes: len(p.Prefix), Records: 1} }
+func (p *PassOver) cost() Cost     { return Cost{Bytes: len(p.Name), Records: MaxTxnItems} }
 func (*Forget) cost() Cost         { return Cost{Records: 1} }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -154,6 +155,30 @@ func (a *abandon) decide(d *draft) Answer {
 	}
 	l.save()
 	return Answer{}
+}
+
+// PassOver parks the waiters of a lock whose nodes are absent, as its release would.
+type PassOver struct{ Name string }
+
+func (p *PassOver) names(visit func(string)) { visit(p.Name) }
+
+func (p *PassOver) decide(d *draft) Answer {
+	l := d.lock(p.Name)
+	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {
+		if w.stranded(d.View) {
+			l.park(w)
+		}
+	}
+	if d.writes {
+		l.save()
+	}
+	return Answer{}
+}
+
+// Stranded reports whether the record of a waiter calls for a PassOver.
+func Stranded(r kv.Record, v *cluster.View) bool {
+	w, _ := decodeWaiter(Ticket{}, r)
+	return w.stranded(v)
 }
 
 // Renew starts the TTL of a lock's holder again.

@@ -153,8 +153,14 @@ func (s *session) keepHouse() {
 	if s.r.now < s.r.servingUntil() {
 		s.r.keeper.Expire(s.duty)
 	}
-	if s.r.disk.Err() == nil {
-		s.r.keeper.Tidy(s.duty)
+	if s.r.disk.Err() != nil {
+		return
+	}
+	s.r.keeper.Tidy(s.duty)
+	if s.duty == upkeep.Coordinator {
+		if err := s.r.keeper.Patrol(s.r.now, s.view); err != nil {
+			s.r.Fail(err)
+		}
 	}
 }
 

@@ -1,5 +1,6 @@
 // Package upkeep makes the writes that a node owes on its own account: it ends
-// the TTLs that have run out, forgets old receipts, and repeats chores.
+// the TTLs that have run out, forgets old receipts, parks the lock waiters of
+// absent nodes, and repeats chores.
 //
 // Each is harmless if several members make it, or if it comes late.
 package upkeep
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/lockmgr"
@@ -38,6 +40,9 @@ type Keeper struct {
 	expiring   [kv.TimerKinds]int
 	forgetting bool
 	chores     []command.Command
+	// The patrol goes on at patrolAt, after the waiter patrolled.
+	patrolAt  cluster.Instant
+	patrolled kv.Key
 }
 
 // New returns a Keeper that starts its writes through write.
@@ -65,6 +70,39 @@ func (k *Keeper) Tidy(duty Duty) {
 			}
 		})
 	}
+}
+
+// The coordinator looks at patrolWaiters waiters every patrolInterval.
+const (
+	patrolInterval = 500 * time.Millisecond
+	patrolWaiters  = 1024
+)
+
+// Patrol parks the waiters whose nodes are absent. Else they would be listed, and
+// fill their queue, for as long as its lock is held.
+func (k *Keeper) Patrol(now cluster.Instant, v *cluster.View) error {
+	if now < k.patrolAt {
+		return nil
+	}
+	var locks []string
+	after, left := k.patrolled, patrolWaiters
+	k.patrolAt, k.patrolled = now.Add(patrolInterval), ""
+	_, err := k.store.Read(func(records kv.Scanner) {
+		records.Scan(kv.Waiters.Key(""), after, func(key kv.Key, r kv.Record) bool {
+			if command.Stranded(r, v) {
+				locks = append(locks, key.Stem())
+			}
+			left--
+			if left == 0 {
+				k.patrolled = key
+			}
+			return left > 0
+		})
+	})
+	for _, name := range slices.Compact(locks) {
+		k.write(&command.PassOver{Name: name}, func(error) {})
+	}
+	return err
 }
 
 // NextExpiry returns the time until Expire has work, if it will have any.

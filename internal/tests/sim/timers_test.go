@@ -2,10 +2,13 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 func TestATTLNeitherRestartsNorRunsThroughAPowerLoss(t *testing.T) {
@@ -54,6 +57,24 @@ func TestHolderAndQueueSurviveAFailover(t *testing.T) {
 			}
 			token = s.await(next).Holder.Token
 		}
+	})
+}
+
+func (s script) waitersOf(lock string) (owners []string) {
+	_, err := s.n(1).process.store.Read(func(records kv.Scanner) { owners = command.Inspect(records, lock).Waiters })
+	s.must(err)
+	return owners
+}
+
+func TestAKilledNodesWaiterLeavesTheList(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		for _, id := range []cluster.NodeID{1, 3, 2} {
+			s.send(id, command.Write{Command: &command.Acquire{Name: "l", Owner: fmt.Sprint(id), TTL: time.Hour, Wait: time.Hour}})
+			s.runFor(20 * time.Millisecond)
+		}
+		s.expect("two waiters", 0, func() bool { return slices.Equal(s.waitersOf("l"), []string{"3", "2"}) })
+		s.crash(s.n(3), reset)
+		s.expect("one waiter", 2*time.Second, func() bool { return slices.Equal(s.waitersOf("l"), []string{"2"}) })
 	})
 }
 
