@@ -22,7 +22,7 @@ type mutation struct {
 }
 
 const (
-	orderFile = "internal/replica/order.go"
+	orderFile = "internal/replica/order/order.go"
 	// eitherMajority stands in for v.Majority.
 	eitherMajority = `func(agrees func(int) bool) bool {
 		old, next := *v, *v
@@ -36,8 +36,8 @@ var mutations = []mutation{
 		"return min(received, durable)", "return received", 100},
 	{"apply before every member has received it", orderFile,
 		"return min(received, durable)", "return durable", 100},
-	{"a promise is not durable", "internal/replica/record.go",
-		"codec.Uint(c, &rec.promised)", "codec.Uint(c, new(cluster.Epoch))", 2000},
+	{"a promise is not durable", "internal/replica/durable/recovery.go",
+		"l.promise(epoch)", "l.promise(l.promised)", 2000},
 	{"activate before old leases have run out", "election/proposal.go",
 		"return ledger.Over(p.leases)", "return ledger.Over(nil)", 500},
 	{"adopt updates from a lower log epoch", "election/proposal.go",
