@@ -18,6 +18,8 @@ type Config struct {
 	Size int
 	// NamesOthers is set if the node's join list names another node.
 	NamesOthers bool
+	// NeverVotes is set on a node that only follows. It is in no view or roster.
+	NeverVotes bool
 	// Settings are the node's vote on those of the view.
 	Settings cluster.Settings
 	// Clock is kept in step with the peers' by way of the heartbeats.
@@ -57,6 +59,9 @@ type Condition struct {
 	// DiskStalled is set while a disk request has failed or is overdue, and
 	// DiskSlow from well before that.
 	DiskSlow, DiskStalled bool
+	// Serves is set while it takes requests as a member, and Follows while it takes
+	// them from outside a view.
+	Serves, Follows bool
 }
 
 // A Node is one run of a node, and what it last said of itself.

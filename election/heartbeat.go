@@ -42,7 +42,8 @@ func (e *Elector) self() Node {
 	c := e.host.Condition()
 	s := &wire.Status{
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
-		Fit:      c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving,
+		Fit:    c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes,
+		Serves: c.Serves, Follows: c.Follows, NeverVotes: e.NeverVotes,
 		SlowDisk: c.DiskSlow, Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
 		Links: make([]cluster.Member, 0, cluster.MaxVoters),
 	}

@@ -104,7 +104,9 @@ type Usage struct {
 	HistoryFloor kv.Revision
 	Receipts     int
 	ReceiptBytes int
-	Timers       int
+	// Forgotten is the revision up to which receipts have been dropped.
+	Forgotten kv.Revision
+	Timers    int
 	// UnflushedBytes is the size of what was applied since the last flush began.
 	UnflushedBytes int
 	// Settled is set once flushes have left no applied record in the overlay.
@@ -118,7 +120,7 @@ func (s *Store) Usage() Usage {
 	return Usage{
 		Revision: s.applied, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
-		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Timers: s.timers.count(),
+		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Forgotten: s.forgotten, Timers: s.timers.count(),
 		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied,
 	}
 }

@@ -66,16 +66,6 @@ func (r inside) Hindmost() kv.Revision {
 	return needed
 }
 
-func (r inside) Condition() election.Condition {
-	c := election.Condition{Cluster: r.disk.Cluster(), View: r.disk.View(), Promised: r.disk.Promised(), Applied: r.disk.Applied()}
-	c.DiskSlow, c.DiskStalled = r.disk.Trouble(r.now)
-	if r.learner != nil { // The elector asks once before there is one.
-		c.CaughtUp = r.learner.CaughtUp(r.now)
-		c.Restoring, _ = r.learner.Snapshot()
-	}
-	return c
-}
-
 func (r inside) Promise(b cluster.Ballot) { r.disk.Promise(b.Epoch, func() { r.elector.Promised(b) }) }
 
 // Activate applies the view's starting history, and starts every request again.

@@ -113,14 +113,6 @@ func (r *Replica) Advance(now cluster.Instant) {
 	r.elector.Advance(now)
 }
 
-// servingUntil returns how long TTLs may run: while a renewal could get through.
-func (r *Replica) servingUntil() cluster.Instant {
-	if s := r.session; s == nil || s.order.Backlog() == wire.BacklogFull || r.disk.Err() != nil {
-		return cluster.LongAgo
-	}
-	return r.elector.ServingUntil()
-}
-
 // Connect reports a new connection to a peer.
 func (r *Replica) Connect(m cluster.Member) { r.elector.Connect(m) }
 
@@ -242,6 +234,9 @@ func (r *Replica) Read(read *Read) {
 
 // serving reports whether this node takes requests in an active view.
 func (r *Replica) serving() bool { return r.session != nil && r.session.serves }
+
+// following reports whether this node takes requests from outside a view.
+func (r *Replica) following() bool { return false }
 
 // retired reports whether this node will never serve again.
 func (r *Replica) retired() bool { return r.leaving || r.session == nil && r.elector.Removed() }

@@ -19,6 +19,8 @@ type Report struct {
 	Serving bool
 	Reason  string
 	Removed bool
+	// Source is the member that this node follows, if it serves from outside a view.
+	Source cluster.NodeID
 	// Settings are those of this node's config.
 	Settings cluster.Settings
 	Peers    []election.PeerReport

@@ -40,6 +40,9 @@ type Status struct {
 	Links    []cluster.Member
 	// Shuns lists the nodes whose backoff, after a failure, has not run out.
 	Shuns []cluster.NodeID
+	// Serves is set while it takes requests as an active member of View, and Follows
+	// while it takes them from outside a view, with a member's help.
+	Serves, Follows bool
 	// Wish is the change of roster that an operator has asked it for.
 	Wish cluster.Change
 
@@ -47,6 +50,7 @@ type Status struct {
 	Settings    cluster.Settings
 	Size        int
 	NamesOthers bool
+	NeverVotes  bool
 }
 
 func (*Ping) Kind() Kind { return KindPing }
@@ -81,4 +85,7 @@ func (s *Status) code(c *codec.Coder) {
 	s.Settings.Code(c)
 	codec.Int(c, &s.Size)
 	codec.Bool(c, &s.NamesOthers)
+	codec.Bool(c, &s.NeverVotes)
+	codec.Bool(c, &s.Serves)
+	codec.Bool(c, &s.Follows)
 }
