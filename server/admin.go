@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -33,6 +34,11 @@ func (s *Server) backup(c *gin.Context, _ auth.Grant) *operation.Problem {
 	if err := s.node.Sync(replica.Everything, node.Quorum); err != nil {
 		return operation.ProblemOf(err)
 	}
+	if c.Request.Method == http.MethodHead { // The length is known only once the file is written.
+		setType(c.Writer.Header(), rawType)
+		setRevision(c, s.node.Store().Revision())
+		return nil
+	}
 	// Writing the file takes as long as the data is large.
 	out := stream{c.Writer}
 	if err := http.NewResponseController(c.Writer).SetWriteDeadline(time.Time{}); err != nil {
@@ -40,7 +46,7 @@ func (s *Server) backup(c *gin.Context, _ auth.Grant) *operation.Problem {
 	}
 	spool, err := s.node.Spool((*store.Cut).WriteBackup)
 	if err != nil {
-		return operation.ProblemOf(err)
+		return operation.ProblemOf(errors.Join(err, out.allow(transferTimeout)))
 	}
 	defer spool.Close()
 	setType(c.Writer.Header(), rawType)
@@ -95,7 +101,8 @@ func (s *Server) digest(c *gin.Context, _ auth.Grant) *operation.Problem {
 	if !given {
 		revision = now.Revision
 	} else if revision != now.Revision {
-		if digest, p = s.pastDigest(revision); p != nil {
+		digest, p = s.pastDigest(revision)
+		if p != nil {
 			return p
 		}
 	}

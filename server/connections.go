@@ -1,10 +1,14 @@
 package server
 
 import (
-	"net"
+	"bytes"
+	"crypto/tls"
+	"fmt"
 	"net/http"
-	"sync"
 	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/door"
+	"github.com/latchkey-kv/latchkey/internal/operation"
 )
 
 const (
@@ -20,33 +24,71 @@ const (
 	maxDiscardBytes = 16 << 20
 	// discardRate bounds it for all requests together, in bytes a second.
 	discardRate = 16 << 20
-	// spareConnections are accepted beyond the limit, in order to be refused.
-	spareConnections = 1024
+
+	// reservedFiles are kept from clients, for the log, the store, backups and peers.
+	reservedFiles = 96
+	// maxSpares is how many connections are accepted beyond the limit, for probes and
+	// in order to be refused.
+	maxSpares = 1024
+	// ampleConnections is how many a node must have files for, or else it warns.
+	ampleConnections = 10000
 )
 
-// connections keeps count of the clients' connections.
-type connections struct {
-	open *budget
-	// unused has the connections that have brought no request yet.
-	unused sync.Map
-}
+// connectionMemory is what clients can make a node hold before any handler runs.
+type connectionMemory struct{ connections, http2, heads budget }
 
-func (c *connections) track(conn net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		c.open.used.Add(1)
-		c.unused.Store(conn, nil)
-	case http.StateActive:
-		c.unused.Delete(conn)
-	case http.StateClosed, http.StateHijacked:
-		c.open.give(1)
-		c.unused.Delete(conn)
+func newConnectionMemory() *connectionMemory {
+	return &connectionMemory{
+		connections: budget{label: "connection_bytes", unit: "bytes for connections", size: 640 << 20},
+		http2:       budget{label: "http2_bytes", unit: "bytes for HTTP/2 connections", size: 128 << 20},
+		heads:       budget{label: "header_bytes", unit: "bytes of large headers in flight", size: 32 << 20},
 	}
 }
 
-// closeUnused spares a shutdown the wait for connections that clients dialled ahead.
-func (c *connections) closeUnused() {
-	for conn := range c.unused.Range {
-		conn.(net.Conn).Close()
+func (m *connectionMemory) budgets() []*budget { return []*budget{&m.connections, &m.http2, &m.heads} }
+
+// shareFiles returns how many connections fit in a limit of open files.
+func shareFiles(files int64) (connections int64, spares int) {
+	forClients := max(files-reservedFiles, 8)
+	spares = int(min(forClients/8, maxSpares))
+	return forClients - int64(spares), spares
+}
+
+func (s *Server) warnOfFewFiles(files int64) {
+	if connections, _ := shareFiles(files); connections < ampleConnections {
+		s.log.Warn("the limit of open files leaves room for few clients; raise it with ulimit -n, or LimitNOFILE in a systemd unit",
+			"files", files, "connections", connections)
 	}
 }
+
+// openDoor begins to accept connections. secure is nil for plain HTTP.
+func (s *Server) openDoor(spares int, secure *tls.Config) *door.Door {
+	return door.Open(s.listener, door.Config{
+		Connections: lender{&s.limits.connections}, Spares: spares,
+		Memory: lender{&s.memory.connections}, HTTP2: lender{&s.memory.http2},
+		Heads: lender{&s.memory.heads}, Refusal: wholeAnswer(s.memory.heads.exhausted()),
+		HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, IdleTimeout: idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes, TLS: secure, Log: s.log,
+	})
+}
+
+// noRoom is the answer on a spare connection.
+func (s *Server) noRoom() *operation.Problem {
+	return operation.Overloaded.Because("this node is at its limit of %d connections, or of the memory for them, and applied nothing; try again shortly, or try another node",
+		s.limits.connections.size)
+}
+
+// wholeAnswer renders a refusal that ends an HTTP/1.1 connection.
+func wholeAnswer(p *operation.Problem) []byte {
+	result := p.Result(nil)
+	var answer bytes.Buffer
+	fmt.Fprintf(&answer, "HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Length: %d\r\n", result.Status, http.StatusText(result.Status), len(result.Body))
+	_ = http.Header{"Content-Type": problemType, "Cache-Control": noStore, "Retry-After": retrySoon}.Write(&answer) // A buffer takes everything.
+	return fmt.Appendf(answer.Bytes(), "\r\n%s", result.Body)
+}
+
+// A lender is a budget as the door sees it.
+type lender struct{ from *budget }
+
+func (l lender) Take(n int) bool { return l.from.take(n) == nil }
+func (l lender) Give(n int)      { l.from.give(n) }

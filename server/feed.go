@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -11,26 +12,26 @@ import (
 )
 
 const (
-	// markInterval is how often a stream shows that it is alive.
-	markInterval = 5 * time.Second
 	// maxCutOff is how long streams outlast the majority. It rides out an election.
 	maxCutOff  = 3 * time.Second
 	cutOffPoll = 250 * time.Millisecond
-	// crowdedPause is how long large events are put off while memory for them is short.
-	crowdedPause = 250 * time.Millisecond
 )
 
-// An alarm wakes all who listen at the time. One timer thus serves every watcher.
+var errCutOff = fmt.Errorf("this node has had no majority for %v, and may be missing changes", maxCutOff)
+
+// An alarm tells all who listen at the time. One timer thus serves every watcher.
 type alarm struct {
 	mu   sync.Mutex
-	next chan struct{}
+	next context.Context
+	end  context.CancelFunc
 }
 
-func (a *alarm) listen() <-chan struct{} {
+// listen returns a context that ends at the next ring.
+func (a *alarm) listen() context.Context {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.next == nil {
-		a.next = make(chan struct{})
+		a.next, a.end = context.WithCancel(context.Background())
 	}
 	return a.next
 }
@@ -39,7 +40,7 @@ func (a *alarm) ring() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.next != nil {
-		close(a.next)
+		a.end()
 		a.next = nil
 	}
 }
@@ -50,84 +51,29 @@ func (s *Server) checkCutOff() {
 	}
 }
 
-// A feed sends one watcher's events to its client. While idle it holds no buffer.
-type feed struct {
-	*Server
-	out     stream
-	filter  watch.Filter
-	watcher *watch.Watcher
-	// sent is the revision up to which the client has been sent everything.
-	sent kv.Revision
+// follow sends the changes after a revision until it cannot, and returns why.
+func (s *Server) follow(client context.Context, filter watch.Filter, after kv.Revision, sink watch.Sink) error {
+	ctx, end := context.WithCancelCause(client)
+	defer end(nil)
+	defer context.AfterFunc(s.life, func() { end(errClosing) })()
+	defer context.AfterFunc(s.cutOff.listen(), func() { end(errCutOff) })()
+	watcher := s.node.Watch(filter, after)
+	defer watcher.Close()
+	return s.feed.Run(ctx, watcher, sink)
 }
 
-// run goes on until the client has gone, or else returns why it cannot.
-func (f *feed) run(client context.Context) *operation.Problem {
-	cutOff, marks := f.cutOff.listen(), time.NewTicker(markInterval)
-	defer marks.Stop()
-	if f.send(nil, true, f.sent) != nil {
-		return nil
-	}
-	for mark := false; ; {
-		events, through, err := f.watcher.Poll()
-		if err != nil {
-			return operation.ProblemOf(err)
-		}
-		wake, retry := f.watcher.Wake(), (<-chan time.Time)(nil)
-		size := min(largeSize(events), int(f.limits.eventBytes.size)) // A sweep's event has no bound.
-		if f.limits.eventBytes.take(size) != nil {
-			// Other clients are slow. The history keeps these events meanwhile.
-			f.watcher.Close()
-			f.watcher, events, through, size = f.node.Watch(f.filter, f.sent), nil, f.sent, 0
-			wake, retry = nil, time.After(crowdedPause)
-		}
-		err = f.send(events, mark, through)
-		if f.limits.eventBytes.give(size); err != nil {
-			return nil
-		}
+// eventMemory lends to frames. One that is larger than the budget takes all of it,
+// since the event of a prefix delete has no bound.
+type eventMemory struct{ from *budget }
 
-		select {
-		case <-wake:
-			mark = false
-		case <-retry:
-			mark = false
-		case <-marks.C:
-			mark = true
-		case <-cutOff:
-			return operation.NotApplied.Because("this node has had no majority for %v, and may be missing changes; resume on another node", maxCutOff)
-		case <-f.life.Done():
-			return operation.ProblemOf(errClosing)
-		case <-client.Done():
-			return nil
-		}
-	}
-}
+func (m eventMemory) Take(bytes int) bool { return m.from.take(min(bytes, int(m.from.size))) == nil }
+func (m eventMemory) Give(bytes int)      { m.from.give(min(bytes, int(m.from.size))) }
 
-// largeSize returns about how many bytes some events have, or zero if they are few.
-func largeSize(events []kv.Event) (size int) {
-	for _, e := range events {
-		for _, c := range e.Changes {
-			size += len(c.Key) + len(c.Value)
-		}
-	}
-	if size <= smallBytes {
-		return 0
-	}
-	return size
-}
+// An eventStream is the sink of a client of Server-Sent Events.
+type eventStream struct{ out stream }
 
-func (f *feed) send(events []kv.Event, mark bool, through kv.Revision) error {
-	frames := newScratch()
-	defer frames.free()
-	for _, e := range events {
-		frames.bytes = operation.AppendEvent(frames.bytes, e)
-	}
-	if mark {
-		frames.bytes = operation.AppendMark(frames.bytes, through)
-	}
-	if f.sent = through; len(frames.bytes) == 0 {
-		return nil
-	}
-	_, err := f.out.Write(frames.bytes)
-	f.out.w.Flush()
-	return err
+func (e eventStream) Send(frames [][]byte) error { return e.out.send(frames...) }
+
+func (e eventStream) Mark(through kv.Revision) error {
+	return e.out.send(operation.AppendMark(nil, through))
 }

@@ -255,7 +255,7 @@ func TestWhatIsNotUnderstoodIsRefusedAndChangesNothing(t *testing.T) {
 	conditional.do("POST /v1/batch", frame("DELETE /v1/kv/k", "")).is(400, "single key")
 	a.do("DELETE /v1/kv/k", "if_revision=1").is(400, "no body")
 
-	equal(t, "Allow", a.do("PUT /v1/kv").is(405, "method_not_allowed").header.Get("Allow"), "GET, DELETE")
+	equal(t, "Allow", a.do("PUT /v1/kv").is(405, "method_not_allowed").header.Get("Allow"), "GET, HEAD, DELETE")
 	a.do("GET /v1/txn/").is(404, "no route")
 	equal(t, "the store's revision", a.do("GET /v1/kv/k").holds("1").header.Get("Latchkey-Revision"), revision)
 }

@@ -18,7 +18,7 @@ type metrics struct {
 	problems                  [operation.Codes]prometheus.Counter
 }
 
-func newMetrics(l *limits) *metrics {
+func newMetrics(budgets []*budget) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry()}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(m.registry)
@@ -40,7 +40,7 @@ func newMetrics(l *limits) *metrics {
 		m.problems[code] = problems.WithLabelValues(code.String())
 	}
 
-	for _, b := range l.budgets() {
+	for _, b := range budgets {
 		resource := prometheus.Labels{"resource": b.label}
 		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "latchkey_http_in_use", Help: "How much of a limited resource clients hold.", ConstLabels: resource},
 			func() float64 { return float64(b.used.Load()) })

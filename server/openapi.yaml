@@ -98,7 +98,7 @@ paths:
           content: {application/json: {schema: &deleted {$ref: "#/components/schemas/Deleted"}}}
 
   /v1/kv:
-    get:
+    get: &listRoute
       operationId: list
       summary: Read one page of keys, in order, at one revision
       parameters:
@@ -121,6 +121,7 @@ paths:
                   revision: &revision {$ref: "#/components/schemas/Revision"}
                   items: {type: array, items: *item}
                   more: &flag {type: boolean}
+    head: {<<: *listRoute, operationId: listHead}
     delete:
       operationId: deletePrefix
       summary: Delete every key with a prefix, atomically
@@ -164,7 +165,7 @@ paths:
         "413": *problem
 
   /v1/watch:
-    get:
+    get: &watchRoute
       operationId: watch
       summary: Follow the changes to a key or a prefix
       parameters:
@@ -177,11 +178,14 @@ paths:
       responses:
         <<: *readErrors
         "200":
-          description: Server-Sent Events, whose data is an Event. One named "error" has a Problem, and is the last.
-          headers: *readHeaders
+          description: >-
+            Server-Sent Events, whose data is an Event. One named "error" has a Problem, and is the last.
+            A browser's EventSource gets that event alone in place of a 429 or a 503, so that it tries again.
+          headers: {Latchkey-Revision: {description: The revision after which the stream begins., schema: *revision}}
           content: {text/event-stream: {schema: &text {type: string}}}
         "410": *problem
         "507": *problem
+    head: {<<: *watchRoute, operationId: watchHead}
 
   /v1/locks/{name}:
     parameters: [{name: name, in: path, required: true, schema: *name}]
@@ -214,7 +218,7 @@ paths:
         "200":
           description: The lock has passed to the next waiter, if there was one.
           content: {application/json: {schema: {type: object, required: [name, revision], properties: {name: *name, revision: *revision}}}}
-    get:
+    get: &getLockRoute
       operationId: getLock
       summary: See who holds a lock and who waits
       parameters: [*consistency]
@@ -222,9 +226,10 @@ paths:
         <<: *readErrors
         "200": {description: The lock is held., headers: *readHeaders, content: {application/json: {schema: &heldLock {$ref: "#/components/schemas/Lock"}}}}
         "404": *problem
+    head: {<<: *getLockRoute, operationId: getLockHead}
 
   /v1/locks:
-    get:
+    get: &listLocksRoute
       operationId: listLocks
       summary: Read one page of the locks that are held
       parameters: [*prefix, *limit, *after, *consistency]
@@ -239,17 +244,19 @@ paths:
                 type: object
                 required: [revision, items, more]
                 properties: {revision: *revision, items: {type: array, items: *heldLock}, more: *flag}
+    head: {<<: *listLocksRoute, operationId: listLocksHead}
 
   /v1/status:
-    get:
+    get: &statusRoute
       operationId: status
       summary: What this node knows of the cluster
       responses:
         <<: *errors
         "200": {description: Ready or not., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+    head: {<<: *statusRoute, operationId: statusHead}
 
   /v1/digest:
-    get:
+    get: &digestRoute
       operationId: digest
       summary: A hash of this node's data, to compare replicas
       parameters: [{name: revision, in: query, description: Just after this update., schema: *revision}]
@@ -260,15 +267,17 @@ paths:
           content: {application/json: {schema: {type: object, required: [revision, digest], properties: {revision: *revision, digest: *text}}}}
         "404": *problem
         "410": *problem
+    head: {<<: *digestRoute, operationId: digestHead}
 
   /v1/backup:
-    get:
+    get: &backupRoute
       operationId: backup
       summary: Download the data as of one revision
       responses:
         <<: *readErrors
         "200": {description: A checksummed backup., headers: *readHeaders, content: *bytes}
         "507": *problem
+    head: {<<: *backupRoute, operationId: backupHead}
 
   /v1/trace:
     post:
@@ -284,7 +293,7 @@ paths:
               schema: {type: object, required: [id, events, truncated], properties: {id: *text, events: {type: integer}, truncated: {type: boolean}}}
 
   /v1/trace/{id}:
-    get:
+    get: &drawTraceRoute
       operationId: drawTrace
       summary: Draw a recording of this node's as a space-time diagram
       parameters:
@@ -300,6 +309,7 @@ paths:
         <<: *errors
         "200": {description: "If more follows, the root's data-next is its `from`.", content: {image/svg+xml: {}}}
         "404": *problem
+    head: {<<: *drawTraceRoute, operationId: drawTraceHead}
 
   /v1/members/{id}:
     parameters: [{name: id, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}]
@@ -319,16 +329,18 @@ paths:
       responses: {<<: *rosterAnswers, "404": *problem}
 
   /v1/openapi.json:
-    get:
+    get: &describeRoute
       operationId: describe
       summary: This document
       responses: {<<: *errors, "200": {description: OpenAPI 3., content: {application/json: {schema: {type: object}}}}}
+    head: {<<: *describeRoute, operationId: describeHead}
 
   /metrics:
-    get:
+    get: &metricsRoute
       operationId: metrics
       summary: Metrics for Prometheus
       responses: {<<: *errors, "200": {description: The text format., content: &plain {text/plain: {schema: *text}}}}
+    head: {<<: *metricsRoute, operationId: metricsHead}
 
   /healthz:
     get: {operationId: health, summary: Whether the process runs, security: [], responses: {"200": {description: It does., content: *plain}}}
@@ -343,19 +355,21 @@ paths:
     head: {operationId: headReady, security: [], responses: {"200": {description: It is ready.}, "503": {description: It is not.}}}
 
   /:
-    get:
+    get: &consoleRoute
       operationId: console
       summary: The web console
       security: []
       responses: {"200": {description: Its page., content: {text/html: {}}}}
+    head: {<<: *consoleRoute, operationId: consoleHead}
 
   /console/{file}:
-    get:
+    get: &consoleFileRoute
       operationId: consoleFile
       summary: A part of the web console. The names may change in any release
       security: []
       parameters: [{name: file, in: path, required: true, schema: {type: string}}]
       responses: {"200": {description: "A script, style sheet or image.", content: {"*/*": {}}}, "404": *problem}
+    head: {<<: *consoleFileRoute, operationId: consoleFileHead}
 
 components:
   securitySchemes:

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"bufio"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -27,8 +29,10 @@ var (
 	problemType = []string{"application/problem+json"}
 	batchType   = []string{"application/vnd.latchkey.batch"}
 	eventsType  = []string{"text/event-stream"}
-	retrySoon   = []string{"1"}
-	challenges  = []string{`Bearer realm="latchkey"`, `Basic realm="latchkey"`}
+	// No cache may answer for a node, since that would be a stale read.
+	noStore    = []string{"no-store"}
+	retrySoon  = []string{"1"}
+	challenges = []string{`Bearer realm="latchkey"`, `Basic realm="latchkey"`}
 )
 
 func setType(h http.Header, contentType []string) {
@@ -44,6 +48,7 @@ func (s *Server) respond(c *gin.Context, r *operation.Result) {
 		setType(h, jsonType)
 	default:
 		setType(h, problemType)
+		h["Cache-Control"] = noStore
 		s.metrics.count(r.Code)
 	}
 	switch r.Code {
@@ -53,7 +58,10 @@ func (s *Server) respond(c *gin.Context, r *operation.Result) {
 		h["Www-Authenticate"] = challenges
 	}
 	values := make([]string, 3) // One allocation for the three headers.
-	values[0], h["Content-Length"] = strconv.Itoa(len(r.Body)), values[0:1:1]
+	// On a 304, the length would be taken for that of the value.
+	if r.Status != http.StatusNotModified {
+		values[0], h["Content-Length"] = strconv.Itoa(len(r.Body)), values[0:1:1]
+	}
 	if r.Decided {
 		values[1], h[revisionHeader] = strconv.FormatUint(uint64(r.Revision), 10), values[1:2:2]
 	}
@@ -83,12 +91,35 @@ func (s *Server) respondJSON(c *gin.Context, answer any) *operation.Problem {
 // taken one piece of it in transferTimeout.
 type stream struct{ w gin.ResponseWriter }
 
-func (s stream) Write(piece []byte) (int, error) {
-	if err := s.allow(transferTimeout); err != nil {
-		return 0, err
+func (s stream) Write(p []byte) (written int, err error) {
+	for piece := range slices.Chunk(p, pieceBytes) {
+		if err := s.allow(transferTimeout); err != nil {
+			return written, err
+		}
+		n, err := s.w.Write(piece)
+		written += n
+		if err != nil {
+			return written, err
+		}
 	}
-	return s.w.Write(piece)
+	return written, nil
 }
+
+// send writes frames and flushes them. Small ones are joined, to spare system calls.
+func (s stream) send(frames ...[]byte) error {
+	joined := joiners.Get().(*bufio.Writer)
+	defer joiners.Put(joined)
+	joined.Reset(s)
+	defer joined.Reset(nil)
+	for _, frame := range frames {
+		_, _ = joined.Write(frame) // Flush repeats the error.
+	}
+	err := joined.Flush()
+	s.w.Flush()
+	return err
+}
+
+var joiners = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, smallBytes) }}
 
 func (s stream) allow(d time.Duration) error {
 	return http.NewResponseController(s.w).SetWriteDeadline(time.Now().Add(d))
@@ -102,7 +133,8 @@ var scratches = sync.Pool{New: func() any { return &scratch{make([]byte, 0, 1024
 func newScratch() *scratch { return scratches.Get().(*scratch) }
 
 func (s *scratch) free() {
-	if s.bytes = s.bytes[:0]; cap(s.bytes) <= 2*pieceBytes {
+	s.bytes = s.bytes[:0]
+	if cap(s.bytes) <= 2*pieceBytes {
 		scratches.Put(s)
 	}
 }

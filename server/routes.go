@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/door"
 	"github.com/latchkey-kv/latchkey/internal/operation"
 )
 
@@ -28,31 +29,41 @@ func (s *Server) routes() *gin.Engine {
 	// A key is never cleaned or redirected: a, a/ and a//b are three keys.
 	e.RedirectTrailingSlash, e.HandleMethodNotAllowed, e.ForwardedByClientIP = false, true, false
 
+	e.Use(s.frame)
+	get := func(pattern string, h gin.HandlerFunc) {
+		e.Match([]string{http.MethodGet, http.MethodHead}, pattern, h)
+	}
+
 	for _, route := range operation.Routes {
 		pattern := route.Path
 		if route.Named() {
 			pattern += "*name"
 		}
-		e.Handle(route.Method, pattern, s.guarded(s.operate(route)))
+		switch route.Method {
+		case http.MethodGet:
+			get(pattern, s.guarded(s.operate(route)))
+		case http.MethodHead: // It comes with GET.
+		default:
+			e.Handle(route.Method, pattern, s.guarded(s.operate(route)))
+		}
 	}
 	e.POST("/v1/batch", s.guarded(plain(s.batch)))
-	e.GET("/v1/watch", s.guarded(s.watch))
+	get("/v1/watch", s.guardedWith(s.watch, s.refuseWatch))
 
-	e.GET("/v1/status", s.guarded(plain(s.status)))
-	e.GET("/v1/digest", s.guarded(unlimited(s.digest)))
-	e.GET("/v1/backup", s.guarded(unlimited(plain(s.backup))))
+	get("/v1/status", s.guarded(plain(s.status)))
+	get("/v1/digest", s.guarded(unlimited(s.digest)))
+	get("/v1/backup", s.guarded(unlimited(plain(s.backup))))
 	e.POST("/v1/trace", s.guarded(unlimited(s.recordTrace)))
-	e.GET("/v1/trace/:id", s.guarded(unlimited(s.drawTrace)))
+	get("/v1/trace/:id", s.guarded(unlimited(s.drawTrace)))
 	e.PUT("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
 	e.DELETE("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
-	e.GET("/v1/openapi.json", s.guarded(plain(s.describe)))
-	e.GET("/metrics", s.guarded(adapt(promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))))
+	get("/v1/openapi.json", s.guarded(plain(s.describe)))
+	get("/metrics", s.guarded(adapt(promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))))
 
-	probes := []string{http.MethodGet, http.MethodHead}
-	e.Match(probes, "/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
-	e.Match(probes, "/readyz", s.ready)
-	e.GET("/", s.console)
-	e.GET("/console/:file", s.console)
+	get("/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
+	get("/readyz", s.ready)
+	get("/", s.console)
+	get("/console/:file", s.console)
 
 	e.NoRoute(func(c *gin.Context) {
 		s.refuse(c, operation.NotFound.Because("there is no route %.64q; keys lie under /v1/kv/, and /v1/openapi.json lists the rest", c.Request.URL.Path))
@@ -63,19 +74,31 @@ func (s *Server) routes() *gin.Engine {
 	return e
 }
 
-func (s *Server) guarded(h handler) gin.HandlerFunc {
+// frame does what every request needs, whatever its route.
+func (s *Server) frame(c *gin.Context) {
+	if isRead(c.Request) {
+		c.Writer.Header()["Cache-Control"] = noStore
+	}
+	s.door.Meter(c.Writer, c.Request, c.Next)
+}
+
+func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+func (s *Server) guarded(h handler) gin.HandlerFunc { return s.guardedWith(h, s.refuse) }
+
+func (s *Server) guardedWith(h handler, refuse func(*gin.Context, *operation.Problem)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		grant, p := s.guard.admit(c.Request)
-		if open := &s.limits.connections; open.used.Load() > open.size {
+		if door.Spare(c.Request) {
 			c.Header("Connection", "close")
-			p = open.exhausted()
+			p = s.noRoom()
 		}
 		if p == nil {
 			p = h(c, grant)
 		}
 		if p != nil {
 			s.discardBody(c)
-			s.refuse(c, p)
+			refuse(c, p)
 		}
 	}
 }
@@ -111,7 +134,7 @@ func plain(h handler) handler {
 		if p := operation.ParseNoParams(c.Request.URL.RawQuery); p != nil {
 			return p
 		}
-		if c.Request.Method != http.MethodGet {
+		if !isRead(c.Request) {
 			if p := checkConditions(c.Request.Header); p != nil {
 				return p
 			}

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,10 +12,12 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/door"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/watch"
 )
 
 const (
@@ -31,30 +34,37 @@ type Server struct {
 	log      *slog.Logger
 	node     *node.Node
 	listener net.Listener
+	door     *door.Door
 	http     *http.Server
 	guard    *guard
 	limits   *limits
+	memory   *connectionMemory
 	metrics  *metrics
+	feed     *watch.Feed
 	cutOff   alarm
 	traces   traces
+	// gathering has a token for each watch whose present keys are being copied.
+	gathering chan struct{}
 
 	// reloading guards config, of which only Lock changes.
 	reloading sync.Mutex
 	config    Config
 
 	// life ends when the server begins to close, and with it every watch, wait and task.
-	life    context.Context
-	endLife context.CancelCauseFunc
-	tasks   sync.WaitGroup
-	close   func() error
-	done    chan struct{}
+	life     context.Context
+	endLife  context.CancelCauseFunc
+	tasks    sync.WaitGroup
+	close    func() error
+	flushLog func()
+	done     chan struct{}
 	// serveErr is why the listener failed. It is read once the tasks have ended.
 	serveErr error
 }
 
 // Start checks config, opens the data directory, binds the three ports and begins
 // to serve. It does not wait for the other nodes: /readyz tells when this one has
-// joined them. A nil logger discards.
+// joined them. The node never waits for the logger: lines that it does not take in
+// time are dropped and counted. A nil logger discards.
 func Start(config Config, logger *slog.Logger) (*Server, error) {
 	return start(config, logger, newLimits())
 }
@@ -64,24 +74,39 @@ func start(config Config, logger *slog.Logger, limits *limits) (_ *Server, err e
 		return nil, err
 	}
 	s := &Server{
-		log: cmp.Or(logger, slog.New(slog.DiscardHandler)), config: config, done: make(chan struct{}),
-		guard: newGuard(&config), limits: limits, metrics: newMetrics(limits),
+		config: config, done: make(chan struct{}),
+		guard: newGuard(&config), limits: limits, memory: newConnectionMemory(), gathering: make(chan struct{}, maxGathering),
+		feed: watch.NewFeed(func(e kv.Event) []byte { return operation.AppendEvent(nil, e) }, eventMemory{&limits.eventBytes}),
 	}
+	files := fileLimit()
+	connections, spares := shareFiles(files)
+	limits.connections.size = min(limits.connections.size, connections)
+	s.metrics = newMetrics(append(limits.budgets(), s.memory.budgets()...))
+	s.log, s.flushLog = queueLog(logger, s.metrics.registry)
+	defer func() {
+		if err != nil {
+			s.flushLog()
+		}
+	}()
+	s.warnOfFewFiles(files)
 	var certificate *certificate
-	if files := config.HTTP.TLS; files.CertFile != "" {
-		if certificate, err = loadCertificate(files.CertFile, files.KeyFile); err != nil {
+	if pem := config.HTTP.TLS; pem.CertFile != "" {
+		certificate, err = loadCertificate(pem.CertFile, pem.KeyFile)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if s.listener, err = net.Listen("tcp", config.HTTP.Listen); err != nil {
+	s.listener, err = net.Listen("tcp", config.HTTP.Listen)
+	if err != nil {
 		return nil, fmt.Errorf("http.listen %q: %w; choose a free port on an address of this machine", config.HTTP.Listen, err)
 	}
-	if s.node, err = node.Start(s.nodeConfig()); err != nil {
+	s.node, err = node.Start(s.nodeConfig())
+	if err != nil {
 		return nil, errors.Join(err, s.listener.Close())
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.shutDown)
-	s.serve(certificate)
+	s.serve(certificate, spares)
 	s.every(cutOffPoll, s.checkCutOff)
 	go func() {
 		<-s.node.Done()
@@ -106,23 +131,16 @@ func (s *Server) nodeConfig() node.Config {
 	}
 }
 
-func (s *Server) serve(certificate *certificate) {
-	connections := &connections{open: &s.limits.connections}
-	s.http = &http.Server{
-		Handler: s.routes(), ConnState: connections.track, MaxHeaderBytes: maxHeaderBytes,
-		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, WriteTimeout: transferTimeout, IdleTimeout: idleTimeout,
-		// These are mostly clients' mistakes, such as a failed TLS handshake.
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-	}
-	s.http.RegisterOnShutdown(connections.closeUnused)
-	run := s.http.Serve
+func (s *Server) serve(certificate *certificate, spares int) {
+	var secure *tls.Config
 	if certificate != nil {
-		s.http.TLSConfig = certificate.config()
-		run = func(l net.Listener) error { return s.http.ServeTLS(l, "", "") }
+		secure = certificate.config()
 		s.every(certificatePoll, func() { certificate.refresh(s.log) })
 	}
+	s.door = s.openDoor(spares, secure)
+	s.http = s.door.Server(s.routes())
 	s.tasks.Go(func() {
-		err := run(netutil.LimitListener(s.listener, int(s.limits.connections.size)+spareConnections))
+		err := s.http.Serve(s.door)
 		if !errors.Is(err, http.ErrServerClosed) {
 			s.serveErr = fmt.Errorf("http.listen %s: %w", s.Addr(), err)
 			go s.Close()
@@ -166,6 +184,7 @@ func (s *Server) Close() error { return s.close() }
 
 func (s *Server) shutDown() error {
 	defer close(s.done)
+	defer s.flushLog()
 	s.endLife(errClosing)
 	drained := s.drain(drainTime)
 	err := s.node.Close()

@@ -5,6 +5,9 @@
 // as it applies updates. When that queue overflows it is thrown away, and the
 // watcher reads the gap from the store's history at its own pace. So a slow
 // watcher slows nobody, and costs bounded memory.
+//
+// Watchers share their work. Those that are behind share the decoded history, and a
+// Feed renders an event once for all the watchers of a filter.
 package watch
 
 import (
@@ -23,7 +26,12 @@ const (
 	maxQueuedBytes = 128 << 10
 	// changeBytes is what a queued change takes beside its key and value.
 	changeBytes = 96
+	// Past maxAllQueuedBytes in all queues together, each is bounded by minQueuedBytes.
+	maxAllQueuedBytes = 64 << 20
+	minQueuedBytes    = 4 << 10
 )
+
+func sizeOf(c kv.Change) int { return changeBytes + len(c.Key) + len(c.Value) }
 
 // A Filter selects one key, or all that begin with it.
 type Filter struct {
@@ -35,9 +43,25 @@ func (f Filter) matches(key string) bool {
 	return key == f.Key || f.Prefix && strings.HasPrefix(key, f.Key)
 }
 
+// selectFrom returns the changes that match. It copies none if they lie together, as
+// those of a prefix delete do.
+func (f Filter) selectFrom(changes []kv.Change) []kv.Change {
+	unwanted := func(c kv.Change) bool { return !f.matches(c.Key) }
+	for len(changes) > 0 && unwanted(changes[0]) {
+		changes = changes[1:]
+	}
+	for len(changes) > 0 && unwanted(changes[len(changes)-1]) {
+		changes = changes[:len(changes)-1]
+	}
+	if slices.ContainsFunc(changes, unwanted) {
+		return slices.DeleteFunc(slices.Clone(changes), unwanted)
+	}
+	return changes
+}
+
 // A Hub is the watchers of one store. It is safe for concurrent use.
 type Hub struct {
-	store *store.Store
+	history history
 
 	mu        sync.Mutex
 	published kv.Revision
@@ -45,18 +69,21 @@ type Hub struct {
 	// lengths has the length of each prefix in watchers. A key is looked up once
 	// for each different length, however many watchers there are.
 	lengths []int
+	// queuedBytes is the sum over all watchers.
+	queuedBytes int
 }
 
 // NewHub returns a hub that is to hear of every later update of s.
 func NewHub(s *store.Store) *Hub {
-	return &Hub{store: s, published: s.Revision(), watchers: make(map[Filter]map[*Watcher]struct{})}
+	return &Hub{history: history{store: s}, published: s.Revision(), watchers: make(map[Filter]map[*Watcher]struct{})}
 }
 
 // Publish passes on an update that the store has just applied. It never blocks.
 func (h *Hub) Publish(u *kv.Update, outcome kv.Outcome) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.published = u.Revision; len(h.watchers) == 0 {
+	h.published = u.Revision
+	if len(h.watchers) == 0 {
 		return
 	}
 	shares := make(map[Filter]*share)
@@ -67,7 +94,8 @@ func (h *Hub) Publish(u *kv.Update, outcome kv.Outcome) {
 				shares[f] = new(share)
 			}
 			s := shares[f]
-			if s.bytes += changeBytes + len(c.Key) + len(c.Value); s.bytes > maxQueuedBytes {
+			s.bytes += sizeOf(c)
+			if s.bytes > maxQueuedBytes {
 				continue // No queue can take it.
 			}
 			if !owned {
@@ -155,7 +183,9 @@ func (w *Watcher) Close() {
 	h, f := w.hub, w.filter
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if delete(h.watchers[f], w); len(h.watchers[f]) == 0 {
+	w.takeQueue()
+	delete(h.watchers[f], w)
+	if len(h.watchers[f]) == 0 {
 		delete(h.watchers, f)
 		if i, _ := slices.BinarySearch(h.lengths, len(f.Key)); f.Prefix {
 			h.lengths = slices.Delete(h.lengths, i, i+1)
@@ -164,23 +194,37 @@ func (w *Watcher) Close() {
 }
 
 func (w *Watcher) enqueue(e kv.Event, bytes int) {
-	if w.queuedBytes += bytes; w.queuedBytes > maxQueuedBytes {
+	room := maxQueuedBytes
+	if w.hub.queuedBytes > maxAllQueuedBytes {
+		room = minQueuedBytes
+	}
+	if w.queuedBytes+bytes > room {
 		w.overflow(e.Revision-1, e.Revision)
 		return
 	}
 	w.queue = append(w.queue, e)
+	w.queuedBytes += bytes
+	w.hub.queuedBytes += bytes
 	w.signal()
+}
+
+func (w *Watcher) takeQueue() []kv.Event {
+	queue := w.queue
+	w.hub.queuedBytes -= w.queuedBytes
+	w.queue, w.queuedBytes = nil, 0
+	return queue
 }
 
 // overflow leaves to the history what is queued, and the updates in a range.
 func (w *Watcher) overflow(after, through kv.Revision) {
-	if len(w.queue) > 0 {
-		after = w.queue[0].Revision - 1
+	queue := w.takeQueue()
+	if len(queue) > 0 {
+		after = queue[0].Revision - 1
 	}
 	if w.live {
 		w.quiet = after
 	}
-	w.gap, w.queue, w.queuedBytes, w.live = through, nil, 0, false
+	w.gap, w.live = through, false
 	w.signal()
 }
 
@@ -194,40 +238,66 @@ func (w *Watcher) signal() {
 // Wake receives when Poll may have something new.
 func (w *Watcher) Wake() <-chan struct{} { return w.wake }
 
-// Poll returns the next events, if any, and the revision up to which the watcher
-// has now had them all. The events are shared, and must not be changed. It does
-// not wait. Its error is store.ErrHistoryGone if the watcher is too far behind.
-func (w *Watcher) Poll() (events []kv.Event, through kv.Revision, err error) {
+// Poll offers the next events, if there are any, to accept, which returns how many of
+// them it takes. The rest are offered again. The events are shared, so accept must not
+// change them, and other watchers may be waiting for it, so it must not block.
+//
+// Poll returns the revision up to which the watcher has now had every event. Its error
+// is store.ErrHistoryGone if the watcher is too far behind.
+func (w *Watcher) Poll(accept func([]kv.Event) int) (through kv.Revision, err error) {
 	h := w.hub
 	h.mu.Lock()
-	gap, published := w.gap, h.published
-	if w.after = max(w.after, w.quiet); w.after >= gap {
-		events, w.queue, w.queuedBytes, w.live = w.queue, nil, 0, true
+	w.after = max(w.after, w.quiet)
+	if gap := w.gap; w.after < gap {
+		h.mu.Unlock()
+		err = w.readGap(gap, accept)
+		return w.after, err
 	}
+	events, published := w.takeQueue(), h.published
+	w.live = true
 	h.mu.Unlock()
-	if w.after < gap {
-		return w.readGap(gap)
-	}
-	events = slices.DeleteFunc(events, func(e kv.Event) bool { return e.Revision <= w.after })
-	w.after = max(w.after, published)
-	return events, w.after, nil
+	w.offer(slices.DeleteFunc(events, func(e kv.Event) bool { return e.Revision <= w.after }), published, accept)
+	return w.after, nil
 }
 
-func (w *Watcher) readGap(gap kv.Revision) (events []kv.Event, through kv.Revision, err error) {
-	list, more, err := w.hub.store.History(w.after, maxQueuedBytes)
+func (w *Watcher) readGap(gap kv.Revision, accept func([]kv.Event) int) error {
+	history := &w.hub.history
+	history.turn.Lock()
+	defer history.turn.Unlock()
+	page, err := history.page(w.after)
 	if err != nil {
-		return nil, w.after, err
+		return err
 	}
-	for _, a := range list {
-		e := a.Update.Event(a.Outcome)
-		if e.Changes = slices.DeleteFunc(e.Changes, func(c kv.Change) bool { return !w.filter.matches(c.Key) }); len(e.Changes) > 0 {
-			events = append(events, e)
+	var events []kv.Event
+	through := gap
+	for _, e := range page {
+		through = e.Revision
+		if e.Revision <= w.after {
+			continue
 		}
-		w.after = a.Update.Revision
+		if changes := w.filter.selectFrom(e.Changes); len(changes) > 0 {
+			events = append(events, kv.Event{Revision: e.Revision, Changes: changes})
+		}
 	}
-	if !more {
-		w.after = max(w.after, gap)
-	}
+	w.offer(events, through, accept)
 	w.signal()
-	return events, w.after, nil
+	return nil
+}
+
+// offer moves the watcher past the events that accept takes. They are all of its
+// events up to a revision.
+func (w *Watcher) offer(events []kv.Event, through kv.Revision, accept func([]kv.Event) int) {
+	taken := 0
+	if len(events) > 0 {
+		taken = accept(events)
+	}
+	if taken == len(events) {
+		w.after = max(w.after, through)
+		return
+	}
+	w.after = events[taken].Revision - 1
+	w.hub.mu.Lock()
+	defer w.hub.mu.Unlock()
+	w.live, w.quiet = false, 0 // Both assumed that every event would be taken.
+	w.overflow(w.after, max(through, w.hub.published))
 }

@@ -24,6 +24,7 @@ func must(t testing.TB, err error) {
 
 type fixture struct {
 	*Hub
+	store  *store.Store
 	t      *testing.T
 	events []kv.Event
 	// muted updates are not published, like those that come in a snapshot.
@@ -37,7 +38,7 @@ func newFixture(t *testing.T) *fixture {
 	s, err := store.Open(disk)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
-	return &fixture{Hub: NewHub(s), t: t}
+	return &fixture{Hub: NewHub(s), store: s, t: t}
 }
 
 func (f *fixture) apply(u *kv.Update) {
@@ -84,6 +85,7 @@ type follower struct {
 	*Watcher
 	start, through kv.Revision
 	got            []kv.Event
+	polls          int
 }
 
 func (f *fixture) follow(random *rand.Rand) *follower {
@@ -93,7 +95,15 @@ func (f *fixture) follow(random *rand.Rand) *follower {
 }
 
 func (r *follower) poll(t *testing.T) {
-	events, through, err := r.Poll()
+	var events []kv.Event
+	r.polls++
+	through, err := r.Poll(func(offered []kv.Event) int {
+		events = offered
+		if r.polls%5 == 0 { // Memory is short.
+			events = offered[:len(offered)/2]
+		}
+		return len(events)
+	})
 	if err != nil || through < r.through || len(events) > 0 && events[0].Revision <= r.through {
 		t.Errorf("after %d, got %d events through %d, %v", r.through, len(events), through, err)
 	}
@@ -148,8 +158,8 @@ func TestWatchersAtAnyPaceGetExactlyTheHistory(t *testing.T) {
 			for _, r := range followers {
 				f.check(r)
 			}
-			if len(f.watchers)+len(f.lengths) > 0 {
-				t.Errorf("closed watchers left %v and %v", f.watchers, f.lengths)
+			if len(f.watchers)+len(f.lengths) > 0 || f.queuedBytes != 0 {
+				t.Errorf("closed watchers left %v, %v and %d bytes", f.watchers, f.lengths, f.queuedBytes)
 			}
 		})
 	}
@@ -194,7 +204,7 @@ func TestOnlyAWatcherThatMissedSomethingNeedsOldHistory(t *testing.T) {
 	must(t, f.store.BeginFlush(store.Retention{}).Commit())
 	f.put("quiet", maxQueuedBytes)
 	f.check(quiet)
-	if _, _, err := slow.Poll(); !errors.Is(err, store.ErrHistoryGone) {
+	if _, err := slow.Poll(nil); !errors.Is(err, store.ErrHistoryGone) {
 		t.Errorf("the slow watcher got %v", err)
 	}
 }
