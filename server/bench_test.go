@@ -32,3 +32,24 @@ func BenchmarkBatch(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSingle measures a request of its own, with a value of 256 bytes, on one
+// node. The client's allocations are counted too.
+func BenchmarkSingle(b *testing.B) {
+	url := testcluster.Start(b, 1).URL(0) + "/v1/kv/key"
+	for _, c := range [][2]string{{"PUT", strings.Repeat("v", 256)}, {"GET", ""}} {
+		b.Run(c[0], func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				request, err := http.NewRequestWithContext(b.Context(), c[0], url, strings.NewReader(c[1]))
+				must(b, err)
+				response, err := http.DefaultClient.Do(request)
+				must(b, err)
+				_, err = io.Copy(io.Discard, response.Body)
+				must(b, err)
+				equal(b, "class of status", response.StatusCode/100, 2)
+				response.Body.Close()
+			}
+		})
+	}
+}

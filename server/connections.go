@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/door"
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 const (
@@ -35,17 +36,19 @@ const (
 )
 
 // connectionMemory is what clients can make a node hold before any handler runs.
-type connectionMemory struct{ connections, http2, heads budget }
+type connectionMemory struct{ connections, http2, heads service.Budget }
 
 func newConnectionMemory() *connectionMemory {
 	return &connectionMemory{
-		connections: budget{label: "connection_bytes", unit: "bytes for connections", size: 640 << 20},
-		http2:       budget{label: "http2_bytes", unit: "bytes for HTTP/2 connections", size: 128 << 20},
-		heads:       budget{label: "header_bytes", unit: "bytes of large headers in flight", size: 32 << 20},
+		connections: service.Budget{Label: "connection_bytes", Unit: "bytes for connections", Size: 640 << 20},
+		http2:       service.Budget{Label: "http2_bytes", Unit: "bytes for HTTP/2 connections", Size: 128 << 20},
+		heads:       service.Budget{Label: "header_bytes", Unit: "bytes of large headers in flight", Size: 32 << 20},
 	}
 }
 
-func (m *connectionMemory) budgets() []*budget { return []*budget{&m.connections, &m.http2, &m.heads} }
+func (m *connectionMemory) budgets() []*service.Budget {
+	return []*service.Budget{&m.connections, &m.http2, &m.heads}
+}
 
 // shareFiles returns how many connections fit in a limit of open files.
 func shareFiles(files int64) (connections int64, spares int) {
@@ -64,23 +67,23 @@ func (s *Server) warnOfFewFiles(files int64) {
 // openDoor begins to accept connections. secure is nil for plain HTTP.
 func (s *Server) openDoor(spares int, secure *tls.Config) *door.Door {
 	return door.Open(s.listener, door.Config{
-		Connections: lender{&s.limits.connections}, Spares: spares,
+		Connections: lender{&s.limits.Connections}, Spares: spares,
 		Memory: lender{&s.memory.connections}, HTTP2: lender{&s.memory.http2},
-		Heads: lender{&s.memory.heads}, Refusal: wholeAnswer(s.memory.heads.exhausted()),
+		Heads: lender{&s.memory.heads}, Refusal: wholeAnswer(s.memory.heads.Exhausted()),
 		HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes, TLS: secure, Log: s.log,
 	})
 }
 
 // noRoom is the answer on a spare connection.
-func (s *Server) noRoom() *operation.Problem {
-	return operation.Overloaded.Because("this node is at its limit of %d connections, or of the memory for them, and applied nothing; try again shortly, or try another node",
-		s.limits.connections.size)
+func (s *Server) noRoom() *service.Problem {
+	return service.Overloaded.Because("this node is at its limit of %d connections, or of the memory for them, and applied nothing; try again shortly, or try another node",
+		s.limits.Connections.Size)
 }
 
 // wholeAnswer renders a refusal that ends an HTTP/1.1 connection.
-func wholeAnswer(p *operation.Problem) []byte {
-	result := p.Result(nil)
+func wholeAnswer(p *service.Problem) []byte {
+	result := httpapi.Refusal(p, nil)
 	var answer bytes.Buffer
 	fmt.Fprintf(&answer, "HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Length: %d\r\n", result.Status, http.StatusText(result.Status), len(result.Body))
 	_ = http.Header{"Content-Type": problemType, "Cache-Control": noStore, "Retry-After": retrySoon}.Write(&answer) // A buffer takes everything.
@@ -88,7 +91,7 @@ func wholeAnswer(p *operation.Problem) []byte {
 }
 
 // A lender is a budget as the door sees it.
-type lender struct{ from *budget }
+type lender struct{ from *service.Budget }
 
-func (l lender) Take(n int) bool { return l.from.take(n) == nil }
-func (l lender) Give(n int)      { l.from.give(n) }
+func (l lender) Take(n int) bool { return l.from.Take(n) == nil }
+func (l lender) Give(n int)      { l.from.Give(n) }

@@ -6,12 +6,12 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/latchkey-kv/latchkey/internal/console"
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // console needs no token: its files hold no data, and it is the page that asks for one.
 func (s *Server) console(c *gin.Context) {
 	if name := cmp.Or(c.Param("file"), console.Page); !console.Serve(c.Writer, name) {
-		s.refuse(c, operation.NotFound.Because("the console has no file %.64q; open / in a browser", name))
+		s.refuse(c, service.NotFound.Because("the console has no file %.64q; open / in a browser", name))
 	}
 }

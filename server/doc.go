@@ -18,14 +18,15 @@
 // Any node takes any request. It passes these steps, and may be refused at each:
 //
 //  1. The guard turns away other sites' pages, and finds the token's grant (guard.go).
-//  2. The body is read, within a budget that all requests share (limits.go).
-//  3. The request is parsed and checked against the grant. That does not depend
-//     on how it came, alone (operate.go) or in a batch (batch.go).
+//  2. The body is read, within a budget that all requests share, and the request is
+//     translated into operations: one (operate.go), or a batch of them (batch.go).
+//  3. The node's service layer validates each, checks it against the grant and
+//     charges it to the budgets. That does not depend on how it came.
 //  4. A write goes to the node's event loop, and its goroutine waits. A read runs
 //     on its own goroutine, which usually need not wait at all.
 //
 // The event loop never waits for a client. A watcher that falls behind reads the
-// history at its own pace (feed.go), and a backup is sent from a file (admin.go).
+// history at its own pace, and a backup is sent from a file.
 //
 // # Failure
 //

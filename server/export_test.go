@@ -1,13 +1,17 @@
 package server
 
-import "github.com/gin-gonic/gin"
+import (
+	"github.com/gin-gonic/gin"
+
+	"github.com/latchkey-kv/latchkey/internal/service"
+)
 
 // StartLimited is Start with some budgets resized. They are named as in the metrics.
 func StartLimited(config Config, sizes map[string]int64) (*Server, error) {
-	l := newLimits()
-	for _, b := range l.budgets() {
-		if size, ok := sizes[b.label]; ok {
-			b.size = size
+	l := service.NewLimits()
+	for _, b := range l.Budgets() {
+		if size, ok := sizes[b.Label]; ok {
+			b.Size = size
 		}
 	}
 	return start(config, nil, l)

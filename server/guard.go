@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/latchkey-kv/latchkey/internal/auth"
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // A guard decides who may use the API.
@@ -42,16 +42,16 @@ func hostOf(address string) string {
 	return strings.ToLower(strings.Trim(address, "[]."))
 }
 
-func (g *guard) admit(r *http.Request) (auth.Grant, *operation.Problem) {
+func (g *guard) admit(r *http.Request) (auth.Grant, *service.Problem) {
 	if g.crossOrigin(r) {
-		return auth.Grant{}, operation.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
+		return auth.Grant{}, service.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
 	}
 	if g.tokens.Open() {
 		return auth.Grant{}, g.checkHost(hostOf(r.Host))
 	}
 	grant, ok := g.tokens.Find(tokenOf(r))
 	if !ok {
-		return grant, operation.Unauthorized.Because("the token is missing or unknown; send one of auth.tokens as Authorization: Bearer TOKEN, or as the Basic password")
+		return grant, service.Unauthorized.Because("the token is missing or unknown; send one of auth.tokens as Authorization: Bearer TOKEN, or as the Basic password")
 	}
 	return grant, nil
 }
@@ -65,14 +65,14 @@ func (g *guard) crossOrigin(r *http.Request) bool {
 	return g.origins.Check(&http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}) != nil
 }
 
-func (g *guard) checkHost(host string) *operation.Problem {
+func (g *guard) checkHost(host string) *service.Problem {
 	if slices.Contains(g.hosts, host) || slices.Contains(g.hosts, "*") {
 		return nil
 	}
 	if _, err := netip.ParseAddr(host); err == nil {
 		return nil
 	}
-	return operation.Forbidden.Because("this node has no tokens, and does not know itself as %.64q; use its IP address, or add the name to http.hosts", host)
+	return service.Forbidden.Because("this node has no tokens, and does not know itself as %.64q; use its IP address, or add the name to http.hosts", host)
 }
 
 func tokenOf(r *http.Request) string {

@@ -5,21 +5,22 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // metrics are those of the API. Each label is looked up once, here.
 type metrics struct {
 	registry *prometheus.Registry
-	latency  [operation.Kinds]prometheus.Observer
+	latency  [httpapi.Kinds]prometheus.Observer
 	// batchLatency and waitLatency are kept apart, since they are long by design.
 	batchLatency, waitLatency prometheus.Observer
 	batched                   prometheus.Counter
-	problems                  [operation.Codes]prometheus.Counter
+	problems                  map[service.Code]prometheus.Counter
 }
 
-func newMetrics(budgets []*budget) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
+func newMetrics(budgets []*service.Budget) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry(), problems: map[service.Code]prometheus.Counter{}}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(m.registry)
 
@@ -27,7 +28,7 @@ func newMetrics(budgets []*budget) *metrics {
 		Name: "latchkey_request_duration_seconds", Help: "Time from a request's arrival in full to its answer.",
 		Buckets: prometheus.ExponentialBuckets(0.0001, 2, 17),
 	}, []string{"operation"})
-	for kind := range operation.Kinds {
+	for kind := range httpapi.Kinds {
 		m.latency[kind] = latency.WithLabelValues(kind.String())
 	}
 	m.batchLatency, m.waitLatency = latency.WithLabelValues("batch"), latency.WithLabelValues("acquire_wait")
@@ -36,22 +37,22 @@ func newMetrics(budgets []*budget) *metrics {
 	problems := auto.NewCounterVec(prometheus.CounterOpts{
 		Name: "latchkey_request_errors_total", Help: "Requests and batched operations that were answered with an error.",
 	}, []string{"code"})
-	for code := operation.OK + 1; code < operation.Codes; code++ {
-		m.problems[code] = problems.WithLabelValues(code.String())
+	for code := range httpapi.Statuses {
+		m.problems[code] = problems.WithLabelValues(string(code))
 	}
 
 	for _, b := range budgets {
-		resource := prometheus.Labels{"resource": b.label}
+		resource := prometheus.Labels{"resource": b.Label}
 		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "latchkey_http_in_use", Help: "How much of a limited resource clients hold.", ConstLabels: resource},
-			func() float64 { return float64(b.used.Load()) })
+			func() float64 { return float64(b.Used()) })
 		auto.NewGauge(prometheus.GaugeOpts{Name: "latchkey_http_limit", Help: "How much of a resource clients may hold.", ConstLabels: resource}).
-			Set(float64(b.size))
+			Set(float64(b.Size))
 	}
 	return m
 }
 
-func (m *metrics) count(code operation.Code) {
-	if code != operation.OK {
-		m.problems[code].Inc()
+func (m *metrics) count(p *service.Problem) {
+	if p != nil {
+		m.problems[p.Code].Inc()
 	}
 }

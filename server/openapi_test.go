@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -17,7 +18,8 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -119,11 +121,12 @@ func TestTheServedDocumentDescribesExactlyTheRoutes(t *testing.T) {
 	slices.Sort(listed)
 	equal(t, "routes", strings.Join(listed, "\n"), strings.Join(served, "\n"))
 
-	var codes []any
-	for code := operation.OK + 1; code < operation.Codes; code++ {
-		codes = append(codes, code.String())
+	var codes []service.Code
+	for _, code := range document.Components.Schemas["Problem"].Value.Properties["code"].Value.Enum {
+		codes = append(codes, service.Code(code.(string)))
 	}
-	equal(t, "codes", fmt.Sprint(document.Components.Schemas["Problem"].Value.Properties["code"].Value.Enum), fmt.Sprint(codes))
+	slices.Sort(codes)
+	equal(t, "codes", fmt.Sprint(codes), fmt.Sprint(slices.Sorted(maps.Keys(httpapi.Statuses))))
 }
 
 func TestAnswersThatDifferFromTheDocumentAreCaught(t *testing.T) {

@@ -11,7 +11,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 const (
@@ -39,22 +40,22 @@ func setType(h http.Header, contentType []string) {
 	h["Content-Type"], h["X-Content-Type-Options"] = contentType, noSniff
 }
 
-func (s *Server) respond(c *gin.Context, r *operation.Result) {
+func (s *Server) respond(c *gin.Context, r *httpapi.Result) {
 	h := c.Writer.Header()
 	switch {
 	case r.Raw:
 		setType(h, rawType)
-	case r.Code == operation.OK:
+	case r.Problem == nil:
 		setType(h, jsonType)
 	default:
 		setType(h, problemType)
 		h["Cache-Control"] = noStore
-		s.metrics.count(r.Code)
+		s.metrics.count(r.Problem)
 	}
-	switch r.Code {
-	case operation.Overloaded, operation.NotApplied:
+	switch r.Status {
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		h["Retry-After"] = retrySoon
-	case operation.Unauthorized:
+	case http.StatusUnauthorized:
 		h["Www-Authenticate"] = challenges
 	}
 	values := make([]string, 3) // One allocation for the three headers.
@@ -66,24 +67,24 @@ func (s *Server) respond(c *gin.Context, r *operation.Result) {
 		values[1], h[revisionHeader] = strconv.FormatUint(uint64(r.Revision), 10), values[1:2:2]
 	}
 	if r.ETag != 0 {
-		values[2], h["Etag"] = operation.ETag(r.ETag), values[2:3:3]
+		values[2], h["Etag"] = httpapi.ETag(r.ETag), values[2:3:3]
 	}
 	c.Writer.WriteHeader(r.Status)
 	_, _ = c.Writer.Write(r.Body) // It fails if the client has gone, and then nobody is left to tell.
 }
 
-func (s *Server) refuse(c *gin.Context, p *operation.Problem) {
-	result := p.Result(nil)
+func (s *Server) refuse(c *gin.Context, p *service.Problem) {
+	result := httpapi.Refusal(p, nil)
 	s.respond(c, &result)
 }
 
 // respondJSON is for the routes whose speed does not matter.
-func (s *Server) respondJSON(c *gin.Context, answer any) *operation.Problem {
+func (s *Server) respondJSON(c *gin.Context, answer any) *service.Problem {
 	body, err := json.Marshal(answer)
 	if err != nil {
-		return operation.ProblemOf(err)
+		return service.ProblemOf(err)
 	}
-	s.respond(c, &operation.Result{Status: http.StatusOK, Body: append(body, '\n')})
+	s.respond(c, &httpapi.Result{Status: http.StatusOK, Body: append(body, '\n')})
 	return nil
 }
 
@@ -119,7 +120,7 @@ func (s stream) send(frames ...[]byte) error {
 	return err
 }
 
-var joiners = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, smallBytes) }}
+var joiners = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, service.SmallBytes) }}
 
 func (s stream) allow(d time.Duration) error {
 	return http.NewResponseController(s.w).SetWriteDeadline(time.Now().Add(d))

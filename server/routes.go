@@ -13,12 +13,13 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/door"
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // A handler answers a request that the guard has admitted, or else returns the
 // problem to answer it with.
-type handler func(*gin.Context, auth.Grant) *operation.Problem
+type handler func(*gin.Context, auth.Grant) *service.Problem
 
 // quietGin stops gin from printing its routes. The mode is global.
 var quietGin = sync.OnceFunc(func() { gin.SetMode(gin.ReleaseMode) })
@@ -34,7 +35,7 @@ func (s *Server) routes() *gin.Engine {
 		e.Match([]string{http.MethodGet, http.MethodHead}, pattern, h)
 	}
 
-	for _, route := range operation.Routes {
+	for _, route := range httpapi.Routes {
 		pattern := route.Path
 		if route.Named() {
 			pattern += "*name"
@@ -51,12 +52,12 @@ func (s *Server) routes() *gin.Engine {
 	get("/v1/watch", s.guardedWith(s.watch, s.refuseWatch))
 
 	get("/v1/status", s.guarded(plain(s.status)))
-	get("/v1/digest", s.guarded(unlimited(s.digest)))
-	get("/v1/backup", s.guarded(unlimited(plain(s.backup))))
-	e.POST("/v1/trace", s.guarded(unlimited(s.recordTrace)))
-	get("/v1/trace/:id", s.guarded(unlimited(s.drawTrace)))
-	e.PUT("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
-	e.DELETE("/v1/members/:id", s.guarded(unlimited(plain(s.changeRoster))))
+	get("/v1/digest", s.asAdmin(s.digest))
+	get("/v1/backup", s.asAdmin(plain(s.backup)))
+	e.POST("/v1/trace", s.asAdmin(s.recordTrace))
+	get("/v1/trace/:id", s.asAdmin(s.drawTrace))
+	e.PUT("/v1/members/:id", s.asAdmin(plain(s.changeRoster)))
+	e.DELETE("/v1/members/:id", s.asAdmin(plain(s.changeRoster)))
 	get("/v1/openapi.json", s.guarded(plain(s.describe)))
 	get("/metrics", s.guarded(adapt(promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))))
 
@@ -66,10 +67,10 @@ func (s *Server) routes() *gin.Engine {
 	get("/console/:file", s.console)
 
 	e.NoRoute(func(c *gin.Context) {
-		s.refuse(c, operation.NotFound.Because("there is no route %.64q; keys lie under /v1/kv/, and /v1/openapi.json lists the rest", c.Request.URL.Path))
+		s.refuse(c, service.NotFound.Because("there is no route %.64q; keys lie under /v1/kv/, and /v1/openapi.json lists the rest", c.Request.URL.Path))
 	})
 	e.NoMethod(func(c *gin.Context) {
-		s.refuse(c, operation.MethodNotAllowed.Because("this route does not take %.16q; use %s", c.Request.Method, c.Writer.Header().Get("Allow")))
+		s.refuse(c, httpapi.MethodNotAllowed.Because("this route does not take %.16q; use %s", c.Request.Method, c.Writer.Header().Get("Allow")))
 	})
 	return e
 }
@@ -86,7 +87,7 @@ func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Metho
 
 func (s *Server) guarded(h handler) gin.HandlerFunc { return s.guardedWith(h, s.refuse) }
 
-func (s *Server) guardedWith(h handler, refuse func(*gin.Context, *operation.Problem)) gin.HandlerFunc {
+func (s *Server) guardedWith(h handler, refuse func(*gin.Context, *service.Problem)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		grant, p := s.guard.admit(c.Request)
 		if door.Spare(c.Request) {
@@ -113,25 +114,26 @@ func (s *Server) discardBody(c *gin.Context) {
 	}
 	err := http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(discardTimeout))
 	// If much is left after this, the connection is closed.
-	for read := 0; err == nil && read < maxDiscardBytes && (read == 0 || s.limits.discards.AllowN(time.Now(), pieceBytes)); read += pieceBytes {
+	for read := 0; err == nil && read < maxDiscardBytes && (read == 0 || s.discards.AllowN(time.Now(), pieceBytes)); read += pieceBytes {
 		_, err = io.CopyN(io.Discard, r.Body, pieceBytes)
 	}
 }
 
-// unlimited keeps h for tokens that may do everything.
-func unlimited(h handler) handler {
-	return func(c *gin.Context, grant auth.Grant) *operation.Problem {
-		if !grant.Unlimited() {
-			return operation.Forbidden.Because("this token has a prefix or is read-only; use one without limits")
+// asAdmin keeps h for the tokens that the service takes for an administrator's.
+func (s *Server) asAdmin(h func(*gin.Context, service.Admin) *service.Problem) gin.HandlerFunc {
+	return s.guarded(func(c *gin.Context, grant auth.Grant) *service.Problem {
+		admin, p := s.service.Admin(grant)
+		if p != nil {
+			return p
 		}
-		return h(c, grant)
-	}
+		return h(c, admin)
+	})
 }
 
 // plain refuses parameters and conditions, of which h takes none.
-func plain(h handler) handler {
-	return func(c *gin.Context, grant auth.Grant) *operation.Problem {
-		if p := operation.ParseNoParams(c.Request.URL.RawQuery); p != nil {
+func plain[Caller any](h func(*gin.Context, Caller) *service.Problem) func(*gin.Context, Caller) *service.Problem {
+	return func(c *gin.Context, caller Caller) *service.Problem {
+		if p := httpapi.ParseNoParams(c.Request.URL.RawQuery); p != nil {
 			return p
 		}
 		if !isRead(c.Request) {
@@ -139,12 +141,12 @@ func plain(h handler) handler {
 				return p
 			}
 		}
-		return h(c, grant)
+		return h(c, caller)
 	}
 }
 
 func adapt(h http.Handler) handler {
-	return func(c *gin.Context, _ auth.Grant) *operation.Problem {
+	return func(c *gin.Context, _ auth.Grant) *service.Problem {
 		h.ServeHTTP(c.Writer, c.Request)
 		return nil
 	}
@@ -160,10 +162,10 @@ var parseOpenAPI = sync.OnceValues(func() (document map[string]any, err error) {
 	return document, err
 })
 
-func (s *Server) describe(c *gin.Context, _ auth.Grant) *operation.Problem {
+func (s *Server) describe(c *gin.Context, _ auth.Grant) *service.Problem {
 	document, err := parseOpenAPI()
 	if err != nil {
-		return operation.ProblemOf(err)
+		return service.ProblemOf(err)
 	}
 	return s.respondJSON(c, document)
 }

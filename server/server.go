@@ -12,11 +12,14 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/door"
+	"github.com/latchkey-kv/latchkey/internal/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/watch"
 )
 
@@ -33,18 +36,16 @@ var errClosing = errors.New("this node is shutting down")
 type Server struct {
 	log      *slog.Logger
 	node     *node.Node
+	service  *service.Service
 	listener net.Listener
 	door     *door.Door
 	http     *http.Server
 	guard    *guard
-	limits   *limits
+	limits   *service.Limits
 	memory   *connectionMemory
+	discards *rate.Limiter
 	metrics  *metrics
 	feed     *watch.Feed
-	cutOff   alarm
-	traces   traces
-	// gathering has a token for each watch whose present keys are being copied.
-	gathering chan struct{}
 
 	// reloading guards config, of which only Lock changes.
 	reloading sync.Mutex
@@ -66,22 +67,21 @@ type Server struct {
 // joined them. The node never waits for the logger: lines that it does not take in
 // time are dropped and counted. A nil logger discards.
 func Start(config Config, logger *slog.Logger) (*Server, error) {
-	return start(config, logger, newLimits())
+	return start(config, logger, service.NewLimits())
 }
 
-func start(config Config, logger *slog.Logger, limits *limits) (_ *Server, err error) {
+func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Server, err error) {
 	if err := config.settle(); err != nil {
 		return nil, err
 	}
 	s := &Server{
 		config: config, done: make(chan struct{}),
-		guard: newGuard(&config), limits: limits, memory: newConnectionMemory(), gathering: make(chan struct{}, maxGathering),
-		feed: watch.NewFeed(func(e kv.Event) []byte { return operation.AppendEvent(nil, e) }, eventMemory{&limits.eventBytes}),
+		guard: newGuard(&config), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
 	}
 	files := fileLimit()
 	connections, spares := shareFiles(files)
-	limits.connections.size = min(limits.connections.size, connections)
-	s.metrics = newMetrics(append(limits.budgets(), s.memory.budgets()...))
+	limits.Connections.Size = min(limits.Connections.Size, connections)
+	s.metrics = newMetrics(append(limits.Budgets(), s.memory.budgets()...))
 	s.log, s.flushLog = queueLog(logger, s.metrics.registry)
 	defer func() {
 		if err != nil {
@@ -105,9 +105,10 @@ func start(config Config, logger *slog.Logger, limits *limits) (_ *Server, err e
 		return nil, errors.Join(err, s.listener.Close())
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
+	s.service = service.New(s.life, s.node, limits)
+	s.feed = s.service.NewFeed(func(e kv.Event) []byte { return httpapi.AppendEvent(nil, e) })
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)
-	s.every(cutOffPoll, s.checkCutOff)
 	go func() {
 		<-s.node.Done()
 		s.Close()

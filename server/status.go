@@ -14,7 +14,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
-	"github.com/latchkey-kv/latchkey/internal/operation"
+	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/version"
 )
 
@@ -73,9 +73,9 @@ type electionRow struct {
 	Messages    map[string]int   `json:"messages"`
 }
 
-func (s *Server) status(c *gin.Context, grant auth.Grant) *operation.Problem {
-	now, quota := s.node.Status(), s.config.Storage.Quota
-	view := now.View
+func (s *Server) status(c *gin.Context, grant auth.Grant) *service.Problem {
+	now, hasDigest := s.service.Status(grant)
+	view, quota := now.View, s.config.Storage.Quota
 	page := statusPage{
 		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason,
 		Epoch: view.Epoch, Coordinator: view.Coordinator, Members: listOf(view.IDs()), Roster: listOf(view.Roster.IDs()),
@@ -84,8 +84,7 @@ func (s *Server) status(c *gin.Context, grant auth.Grant) *operation.Problem {
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessRow(grant),
 	}
-	// A change in the digest would let guesses at another token's value be tested.
-	if grant.Unlimited() {
+	if hasDigest {
 		page.Digest = now.Usage.Digest.String()
 	}
 	if now.Cluster != 0 {
@@ -155,9 +154,9 @@ func problemsOf(s *node.Status, quotaBytes int64) []string {
 
 // ready needs no token, so it keeps the reason to /v1/status.
 func (s *Server) ready(c *gin.Context) {
-	if s.node.Ready() && s.life.Err() == nil {
+	if s.service.Ready() {
 		c.String(http.StatusOK, "ok\n")
 		return
 	}
-	s.refuse(c, operation.NotApplied.Because("this node is not in an active view; GET /v1/status gives the reason"))
+	s.refuse(c, service.NotApplied.Because("this node is not in an active view; GET /v1/status gives the reason"))
 }

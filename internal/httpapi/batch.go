@@ -1,4 +1,4 @@
-package operation
+package httpapi
 
 import (
 	"bytes"
@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // The limits of a batch.
@@ -24,10 +24,10 @@ type Frame struct {
 }
 
 // SplitBatch appends the frames of a batch to dst. They alias the batch.
-func SplitBatch(dst []Frame, batch []byte) ([]Frame, *Problem) {
+func SplitBatch(dst []Frame, batch []byte) ([]Frame, *service.Problem) {
 	for i := 0; len(batch) > 0; i++ {
 		if i == MaxBatchOperations {
-			return dst, TooLarge.Because("the batch has more than %d operations; split it up", MaxBatchOperations)
+			return dst, service.TooLarge.Because("the batch has more than %d operations; split it up", MaxBatchOperations)
 		}
 		head, rest, _ := bytes.Cut(batch, []byte{'\n'})
 		method, line, _ := strings.Cut(string(head), " ")
@@ -35,35 +35,32 @@ func SplitBatch(dst []Frame, batch []byte) ([]Frame, *Problem) {
 		length, key, keyed := strings.Cut(line, " ")
 		n, err := strconv.ParseUint(length, 10, 31)
 		if err != nil || method == "" || target == "" || keyed && key == "" {
-			return dst, BadRequest.Because("operation %d begins with %.64q; write METHOD PATH BODY-LENGTH [IDEMPOTENCY-KEY] and a bare line feed", i, head)
+			return dst, service.BadRequest.Because("operation %d begins with %.64q; write METHOD PATH BODY-LENGTH [IDEMPOTENCY-KEY] and a bare line feed", i, head)
 		}
 		if int(n) >= len(rest) || rest[n] != '\n' {
-			return dst, BadRequest.Because("the body of operation %d is not %d bytes and a line feed; correct its length", i, n)
+			return dst, service.BadRequest.Because("the body of operation %d is not %d bytes and a line feed; correct its length", i, n)
 		}
 		dst, batch = append(dst, Frame{method, target, key, rest[:n:n]}), rest[n+1:]
 	}
 	return dst, nil
 }
 
-// ParseFrame is Parse for a frame of a batch.
-func (op *Operation) ParseFrame(f *Frame, grant auth.Grant) *Problem {
+// Parse sets op, which is zero, to what f asks for.
+func (f *Frame) Parse(op *service.Operation) *service.Problem {
 	escaped, rawQuery, _ := strings.Cut(f.target, "?")
 	path, err := url.PathUnescape(escaped)
 	if err != nil {
-		return BadRequest.Because("the path has an %v; write a percent sign as %%25", err)
+		return service.BadRequest.Because("the path has an %v; write a percent sign as %%25", err)
 	}
 	for _, route := range Routes {
 		name, found := strings.CutPrefix(path, route.Path)
 		if !found || route.Method != f.method || name != "" && !route.Named() || !route.batchable() {
 			continue
 		}
-		p := op.Parse(&Request{Kind: route.Kind, Name: name, RawQuery: rawQuery, IdempotencyKey: f.idempotencyKey, Body: f.body, Grant: grant})
-		if p == nil && op.Wait > 0 {
-			return BadRequest.Because("an acquire in a batch cannot wait; send it as a request of its own")
-		}
-		return p
+		r := Request{Kind: route.Kind, Name: name, RawQuery: rawQuery, IdempotencyKey: f.idempotencyKey, Body: f.body}
+		return r.Parse(op)
 	}
-	return BadRequest.Because("%.16q %.64q cannot be part of a batch; send it as a request of its own", f.method, path)
+	return service.BadRequest.Because("%.16q %.64q cannot be part of a batch; send it as a request of its own", f.method, path)
 }
 
 func (r Route) batchable() bool { return r.Kind.Writes() || r.Kind == Get && r.Method == "GET" }

@@ -1,6 +1,7 @@
-package operation
+package httpapi
 
 import (
+	"math"
 	"net/url"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // A param is a query parameter of any route.
@@ -74,10 +76,10 @@ func (s paramSet) String() string {
 type query struct {
 	given   paramSet
 	values  [params]string
-	problem *Problem
+	problem *service.Problem
 }
 
-func (q *query) fail(p *Problem) {
+func (q *query) fail(p *service.Problem) {
 	if q.problem == nil {
 		q.problem = p
 	}
@@ -88,7 +90,8 @@ func (q *query) has(p param) bool { return q.given.has(p) }
 func (q *query) parse(raw string, allowed paramSet) {
 	for raw != "" && q.problem == nil {
 		var pair string
-		if pair, raw, _ = strings.Cut(raw, "&"); pair == "" {
+		pair, raw, _ = strings.Cut(raw, "&")
+		if pair == "" {
 			continue
 		}
 		name, escaped, _ := strings.Cut(pair, "=")
@@ -96,13 +99,13 @@ func (q *query) parse(raw string, allowed paramSet) {
 		value, err := url.QueryUnescape(escaped)
 		switch p := param(i); {
 		case i < 0 || !allowed.has(p):
-			q.fail(BadRequest.Because("the parameter %.64q is unknown here; this request takes %s", name, allowed))
+			q.fail(service.BadRequest.Because("the parameter %.64q is unknown here; this request takes %s", name, allowed))
 		case q.has(p):
-			q.fail(BadRequest.Because("the parameter %s is repeated; give it once", p))
+			q.fail(service.BadRequest.Because("the parameter %s is repeated; give it once", p))
 		case err != nil:
-			q.fail(BadRequest.Because("the parameter %s has an %v; write a percent sign as %%25", p, err))
+			q.fail(service.BadRequest.Because("the parameter %s has an %v; write a percent sign as %%25", p, err))
 		case value == "" && p != pPrefix:
-			q.fail(BadRequest.Because("the parameter %s is empty; give it a value, or leave it out", p))
+			q.fail(service.BadRequest.Because("the parameter %s is empty; give it a value, or leave it out", p))
 		default:
 			q.given, q.values[p] = q.given|1<<p, value
 		}
@@ -110,21 +113,13 @@ func (q *query) parse(raw string, allowed paramSet) {
 }
 
 func (q *query) malformed(p param, want string) {
-	q.fail(BadRequest.Because("%s=%.64q is not valid; give %s", p, q.values[p], want))
+	q.fail(service.BadRequest.Because("%s=%.64q is not valid; give %s", p, q.values[p], want))
 }
 
 func (q *query) require(p param, example string) {
 	if !q.has(p) {
-		q.fail(BadRequest.Because("the parameter %s is missing; add %s=%s", p, p, example))
+		q.fail(service.BadRequest.Because("the parameter %s is missing; add %s=%s", p, p, example))
 	}
-}
-
-// name returns a key, a lock's name or a prefix, which is empty if not given.
-func (q *query) name(p param) string {
-	if q.values[p] != "" {
-		q.fail(checkName(p.String(), q.values[p]))
-	}
-	return q.values[p]
 }
 
 func (q *query) revision(p param) kv.Revision {
@@ -133,7 +128,7 @@ func (q *query) revision(p param) kv.Revision {
 	}
 	r, ok := parseRevision(q.values[p])
 	if !ok { // The value is not repeated, in case "token" was taken for the secret one.
-		q.fail(BadRequest.Because("the parameter %s is not valid; give a whole number from 0 to %d", p, kv.MaxRevision))
+		q.fail(service.BadRequest.Because("the parameter %s is not valid; give a whole number from 0 to %d", p, kv.MaxRevision))
 	}
 	return r
 }
@@ -152,6 +147,21 @@ func (q *query) duration(p param, absent, least, most time.Duration) time.Durati
 		q.malformed(p, "a duration with its unit, such as 30s, from "+least.String()+" to "+strings.TrimSuffix(most.String(), "0m0s"))
 	}
 	return d
+}
+
+func (q *query) limit(absent, most int) int {
+	if !q.has(pLimit) {
+		return absent
+	}
+	n, err := strconv.Atoi(q.values[pLimit])
+	switch {
+	case err == nil && n >= 1 && n <= most:
+	case most == math.MaxInt:
+		q.malformed(pLimit, "a whole number from 1 up")
+	default:
+		q.malformed(pLimit, "a whole number from 1 to "+strconv.Itoa(most))
+	}
+	return n
 }
 
 func (q *query) flag(p param, absent bool) bool {
@@ -178,14 +188,14 @@ func (q *query) consistency() node.Consistency {
 }
 
 // ParseNoParams checks the query of a route that takes no parameters.
-func ParseNoParams(rawQuery string) *Problem {
+func ParseNoParams(rawQuery string) *service.Problem {
 	var q query
 	q.parse(rawQuery, 0)
 	return q.problem
 }
 
 // ParseRevisionParam reads a query whose only parameter is an optional revision.
-func ParseRevisionParam(rawQuery string) (r kv.Revision, given bool, p *Problem) {
+func ParseRevisionParam(rawQuery string) (r kv.Revision, given bool, p *service.Problem) {
 	var q query
 	q.parse(rawQuery, setOf(pRevision))
 	r = q.revision(pRevision)

@@ -1,4 +1,4 @@
-package operation
+package httpapi
 
 import (
 	"encoding/base64"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 var (
@@ -20,10 +21,10 @@ var (
 )
 
 // parseTxn reads a transaction. If it is fenced, its puts may bind keys to the lock.
-func parseTxn(body []byte, fenced bool) (*command.Txn, *Problem) {
+func parseTxn(body []byte, fenced bool) (*command.Txn, *service.Problem) {
 	d, txn := newDecoder(body), new(command.Txn)
 	d.object(txnFields, func(field string) {
-		d.list(command.MaxTxnItems, func() {
+		d.list(func() {
 			switch field {
 			case "if":
 				txn.If = append(txn.If, d.condition())
@@ -44,14 +45,16 @@ func (d *decoder) condition() (c command.Condition) {
 			c.Key = d.text()
 		case "revision":
 			var ok bool
-			if c.Revision, ok = parseRevision(d.number()); !ok {
+			c.Revision, ok = parseRevision(d.number())
+			if !ok {
 				d.fail("expected a whole number from 0 to %d", kv.MaxRevision)
 			}
 		default:
 			c.ByValue, c.Value = true, d.value(field)
 		}
 	})
-	if d.refuse(checkName("key", c.Key)); len(given) != 2 {
+	d.refuse(service.CheckName("key", c.Key))
+	if len(given) != 2 {
 		d.fail("a condition needs exactly one of revision, value and value_base64")
 	}
 	return c
@@ -68,7 +71,8 @@ func (d *decoder) op(fenced bool) (op command.Op) {
 			op.TTL, op.Bind = d.ttl()
 		case "by":
 			var err error
-			if op.By, err = strconv.ParseInt(d.number(), 10, 64); err != nil {
+			op.By, err = strconv.ParseInt(d.number(), 10, 64)
+			if err != nil {
 				d.fail("expected a whole number that fits 64 bits")
 			}
 		default:
@@ -76,7 +80,8 @@ func (d *decoder) op(fenced bool) (op command.Op) {
 		}
 	})
 	has := func(field string) bool { return slices.Contains(given, field) }
-	switch d.refuse(checkName("key", op.Key)); {
+	d.refuse(service.CheckName("key", op.Key))
+	switch {
 	case op.Kind == 0:
 		d.fail("op must be put, delete, add or get")
 	case op.Kind == command.Put && has("value") == has("value_base64"):
@@ -95,13 +100,12 @@ func (d *decoder) value(field string) []byte {
 	value := []byte(d.text())
 	if field == "value_base64" {
 		var err error
-		if value, err = base64.StdEncoding.AppendDecode(nil, value); err != nil {
+		value, err = base64.StdEncoding.AppendDecode(nil, value)
+		if err != nil {
 			d.fail("%v; use standard base64, with padding", err)
 		}
 	}
-	if len(value) > command.MaxValueBytes {
-		d.refuse(TooLarge.Because("the value has %d bytes; the limit is %d", len(value), command.MaxValueBytes))
-	}
+	d.refuse(service.CheckValue(value))
 	return value
 }
 
@@ -116,22 +120,4 @@ func (d *decoder) ttl() (ttl time.Duration, bind bool) {
 		d.fail(`expected a number of seconds from %v to %.0f, or "lock"`, command.MinTTL.Seconds(), command.MaxTTL.Seconds())
 	}
 	return time.Duration(math.Round(seconds * float64(time.Second))), false
-}
-
-// accessesOf returns every key that txn names, and whether either branch writes.
-func accessesOf(txn *command.Txn) (writes bool, keys []string) {
-	for _, c := range txn.If {
-		keys = append(keys, c.Key)
-	}
-	for _, op := range slices.Concat(txn.Then, txn.Else) {
-		writes, keys = writes || op.Kind != command.Get, append(keys, op.Key)
-	}
-	return writes, keys
-}
-
-// Fetches reports whether op is a write whose answer may carry large values.
-func (op *Operation) Fetches() bool {
-	txn, ok := op.Write.Command.(*command.Txn)
-	gets := func(op command.Op) bool { return op.Kind == command.Get }
-	return ok && (slices.ContainsFunc(txn.Then, gets) || slices.ContainsFunc(txn.Else, gets))
 }

@@ -1,4 +1,4 @@
-package operation
+package httpapi
 
 import (
 	"strconv"
@@ -6,22 +6,29 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
-func (op *Operation) parseConditions(r *Request) (p *Problem) {
+// conditions are those on a key's revision. Each is nil if it is not given.
+type conditions struct{ match, noneMatch *command.Revisions }
+
+func (r *Request) conditions() (c conditions, p *service.Problem) {
+	if r.IfMatch == "" && r.IfNoneMatch == "" {
+		return c, nil
+	}
 	if r.Kind != Get && !kinds[r.Kind].params.has(pIfRevision) {
-		return BadRequest.Because("If-Match and If-None-Match apply only to a single key; leave them out, or use a transaction's conditions")
+		return c, service.BadRequest.Because("If-Match and If-None-Match apply only to a single key; leave them out, or use a transaction's conditions")
 	}
-	if op.match, p = parseTags("If-Match", r.IfMatch, false); p != nil {
-		return p
+	c.match, p = parseTags("If-Match", r.IfMatch, false)
+	if p == nil {
+		c.noneMatch, p = parseTags("If-None-Match", r.IfNoneMatch, true)
 	}
-	op.noneMatch, p = parseTags("If-None-Match", r.IfNoneMatch, true)
-	return p
+	return c, p
 }
 
 // parseTags reads "*" or a list of entity tags (RFC 9110, section 13.1). A tag
 // that this server could not have made is well formed, and matches nothing.
-func parseTags(header, text string, weakMatches bool) (*command.Revisions, *Problem) {
+func parseTags(header, text string, weakMatches bool) (*command.Revisions, *service.Problem) {
 	if text == "" {
 		return nil, nil
 	}
@@ -36,38 +43,30 @@ func parseTags(header, text string, weakMatches bool) (*command.Revisions, *Prob
 		tag, after, closes := strings.Cut(opened, `"`)
 		after = strings.TrimLeft(after, space)
 		if !opens || !closes || strings.ContainsAny(tag, space) || after != "" && after[0] != ',' {
-			return nil, BadRequest.Because(`%s: %.64q is not valid; give * or revisions in double quotes, as in "120"`, header, text)
+			return nil, service.BadRequest.Because(`%s: %.64q is not valid; give * or revisions in double quotes, as in "120"`, header, text)
 		}
 		// Tags are compared as text, and an absent key has none.
 		if r, ok := parseRevision(tag); ok && tag[0] != '0' && (!weak || weakMatches) {
 			set.List = append(set.List, r)
 		}
-		if rest = strings.TrimLeft(after, separators); rest == "" {
+		rest = strings.TrimLeft(after, separators)
+		if rest == "" {
 			return set, nil
 		}
 	}
 }
 
 // requireRevision adds if_revision to the conditions. If-Match must hold as well.
-func (op *Operation) requireRevision(r kv.Revision) {
+func (c *conditions) requireRevision(r kv.Revision) {
 	both := new(command.Revisions)
-	if op.match == nil || op.match.Has(r) {
+	if c.match == nil || c.match.Has(r) {
 		both.List = []kv.Revision{r}
 	}
-	op.match = both
+	c.match = both
 }
 
 // ETag returns the entity tag of a key at revision r.
 func ETag(r kv.Revision) string {
 	var buf [24]byte
 	return string(append(strconv.AppendUint(append(buf[:0], '"'), uint64(r), 10), '"'))
-}
-
-func conditionFailed(key string, r kv.Revision) *Problem {
-	p := ConditionFailed.Because("the key %.64q is at revision %d, which the condition rules out; read it again", key, r)
-	if r == 0 {
-		p = ConditionFailed.Because("the key %.64q is absent, which the condition rules out; if_revision=0 creates it", key)
-	}
-	p.revision = r
-	return p
 }

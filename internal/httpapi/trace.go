@@ -1,15 +1,15 @@
-package operation
+package httpapi
 
 import (
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/trace"
 )
 
 // ParseRecording reads how long a trace is to be recorded for.
-func ParseRecording(rawQuery string) (time.Duration, *Problem) {
+func ParseRecording(rawQuery string) (time.Duration, *service.Problem) {
 	var q query
 	q.parse(rawQuery, setOf(pDuration))
 	d := q.duration(pDuration, 2*time.Second, time.Millisecond, trace.MaxDuration)
@@ -17,15 +17,12 @@ func ParseRecording(rawQuery string) (time.Duration, *Problem) {
 }
 
 // ParseDiagram reads what is to be drawn of a trace.
-func ParseDiagram(rawQuery string) (trace.Query, *Problem) {
+func ParseDiagram(rawQuery string) (trace.Query, *service.Problem) {
 	var q query
 	q.parse(rawQuery, setOf(pKey, pKinds, pFrom, pLimit))
-	drawn := trace.Query{Key: q.name(pKey), From: q.duration(pFrom, 0, 0, time.Hour), Limit: trace.DefaultLimit}
-	if q.has(pLimit) {
-		var err error
-		if drawn.Limit, err = strconv.Atoi(q.values[pLimit]); err != nil || drawn.Limit < 1 || drawn.Limit > trace.MaxLimit {
-			q.malformed(pLimit, "a whole number from 1 to "+strconv.Itoa(trace.MaxLimit))
-		}
+	drawn := trace.Query{Key: q.values[pKey], From: q.duration(pFrom, 0, 0, time.Hour), Limit: q.limit(trace.DefaultLimit, trace.MaxLimit)}
+	if q.has(pKey) {
+		q.fail(service.CheckName("key", drawn.Key))
 	}
 	if q.has(pKinds) {
 		for name := range strings.SplitSeq(q.values[pKinds], ",") {

@@ -1,4 +1,4 @@
-package operation
+package httpapi
 
 import (
 	"encoding/base64"

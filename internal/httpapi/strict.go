@@ -1,4 +1,4 @@
-package operation
+package httpapi
 
 import (
 	"bytes"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // A decoder walks a JSON document. It refuses what json.Unmarshal lets pass:
@@ -19,7 +21,7 @@ type decoder struct {
 	tokens *json.Decoder
 	// path leads to the present value, as in then[2].key.
 	path    []step
-	problem *Problem
+	problem *service.Problem
 }
 
 // A step is a field or, if that is empty, an index.
@@ -51,10 +53,12 @@ func hasLoneSurrogate(body []byte) bool {
 	}
 }
 
-func (d *decoder) fail(format string, args ...any) { d.refuse(BadRequest.Because(format, args...)) }
+func (d *decoder) fail(format string, args ...any) {
+	d.refuse(service.BadRequest.Because(format, args...))
+}
 
 // refuse records p, if it is the first problem, and says where it lies.
-func (d *decoder) refuse(p *Problem) {
+func (d *decoder) refuse(p *service.Problem) {
 	if d.problem != nil || p == nil {
 		return
 	}
@@ -106,14 +110,12 @@ func (d *decoder) object(known []string, read func(field string)) (given []strin
 }
 
 // list calls read for each element, which must consume it.
-func (d *decoder) list(limit int, read func()) {
+func (d *decoder) list(read func()) {
 	if d.next() != json.Delim('[') {
 		d.fail("expected a list")
 	}
 	for i := 0; d.more(); i++ {
-		if i == limit {
-			d.refuse(TooLarge.Because("the list has more than %d entries; split the transaction up", limit))
-		}
+		d.refuse(service.CheckLength(i + 1))
 		d.within(step{index: i}, read)
 	}
 	d.next()
@@ -139,7 +141,7 @@ func (d *decoder) number() string {
 	return string(n)
 }
 
-func (d *decoder) end() *Problem {
+func (d *decoder) end() *service.Problem {
 	if _, err := d.tokens.Token(); !errors.Is(err, io.EOF) {
 		d.fail("more follows the JSON object; send only one")
 	}

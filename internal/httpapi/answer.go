@@ -1,0 +1,104 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service"
+)
+
+// A Result is the answer to one request.
+type Result struct {
+	Status int
+	// Problem is set if Body tells of one.
+	Problem *service.Problem
+	// Revision and Decided are the outcome's.
+	Revision kv.Revision
+	Decided  bool
+	// ETag is the key's revision, or zero.
+	ETag kv.Revision
+	// Body is JSON, unless Raw is set. Then it is a value that the store shares.
+	Body []byte
+	Raw  bool
+}
+
+// Next waits for the next outcome of a run, and renders it, appending to scratch.
+func Next(ctx context.Context, run *service.Run, scratch []byte) (index int, result Result) {
+	index, outcome := run.Next(ctx)
+	result = render(outcome, scratch)
+	if p := run.Hold(len(result.Body)); p != nil {
+		result = Refusal(p, scratch)
+	}
+	return index, result
+}
+
+func render(o *service.Outcome, scratch []byte) Result {
+	result := Result{Status: http.StatusOK}
+	switch {
+	case o.Problem != nil:
+		result = Refusal(o.Problem, scratch)
+	case o.Command != nil:
+		result.written(o.Command, &o.Answer, scratch)
+	case o.Read.Page != nil:
+		result.Body = o.Read.Into.(*listing).flag(`],"more":`, o.More).raw("}\n")
+	case o.Read.Locks:
+		result.Body = o.Read.Into.(*listing).raw("\n")
+	default:
+		result.ETag, result.Body, result.Raw = o.Record.Revision, o.Record.Value, true
+		if o.Unchanged {
+			result.Status = http.StatusNotModified
+		}
+	}
+	result.Revision, result.Decided = o.Revision, o.Decided
+	return result
+}
+
+func (result *Result) written(c command.Command, a *command.Answer, b buffer) {
+	switch c := c.(type) {
+	case *command.Single:
+		r := &a.Results[0]
+		if c.Kind == command.Put && !r.Existed {
+			result.Status = http.StatusCreated
+		}
+		result.ETag, b = r.Revision, b.result(&c.Op, r, a.Revision)
+	case *command.Txn:
+		b = b.flag(`{"succeeded":`, a.Succeeded).revision(`,"revision":`, a.Revision).raw(`,"results":[`)
+		for i, ops := 0, c.Branch(a.Succeeded); i < len(ops); i++ {
+			b = b.element().result(&ops[i], &a.Results[i], a.Revision)
+		}
+		b = b.raw("]}")
+	case *command.DeletePrefix:
+		b = b.deleted(a.Swept, a.Revision)
+	case *command.Acquire:
+		b = b.grant(c.Name, a.Holder)
+	case *command.Renew:
+		b = b.grant(c.Name, a.Holder)
+	case *command.Release:
+		b = b.text(`{"name":`, c.Name).revision(`,"revision":`, a.Revision).raw("}")
+	}
+	result.Body = b.raw("\n")
+}
+
+func (b buffer) grant(lock string, h command.Holder) buffer {
+	return b.text(`{"name":`, lock).revision(`,"token":`, h.Token).seconds(`,"ttl":`, h.TTL).raw("}")
+}
+
+func (b buffer) result(op *command.Op, r *command.Result, write kv.Revision) buffer {
+	if op.Kind == command.Delete {
+		if r.Existed {
+			return b.deleted(1, write)
+		}
+		return b.deleted(0, write)
+	}
+	b = b.text(`{"key":`, op.Key)
+	if op.Kind != command.Put && r.Revision != 0 {
+		b = b.value(r.Value)
+	}
+	return b.revision(`,"revision":`, r.Revision).raw("}")
+}
+
+func (b buffer) deleted(keys int, r kv.Revision) buffer {
+	return b.count(`{"deleted":`, keys).revision(`,"revision":`, r).raw("}")
+}

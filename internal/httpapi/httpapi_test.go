@@ -1,0 +1,48 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/latchkey-kv/latchkey/internal/service"
+)
+
+// The routes themselves are tested over HTTP, in package server.
+
+func TestAnyValueSurvivesJSONOnOneLine(t *testing.T) {
+	asBytes := func(s string) []byte { return []byte(s) }
+	rapid.Check(t, func(t *rapid.T) {
+		value := rapid.OneOf(rapid.SliceOf(rapid.Byte()), rapid.Map(rapid.String(), asBytes)).Draw(t, "value")
+		encoded := buffer(nil).text(`{"key":`, "k").value(value).raw("}")
+		var item struct {
+			Value  string `json:"value"`
+			Base64 []byte `json:"value_base64"`
+		}
+		err := json.Unmarshal(encoded, &item)
+		if err != nil || item.Value+string(item.Base64) != string(value) || bytes.ContainsAny(encoded, "\r\n") {
+			t.Fatalf("%q became %q: %v", value, encoded, err)
+		}
+	})
+}
+
+func FuzzBatch(f *testing.F) {
+	f.Add([]byte("PUT /v1/kv/a/1?ttl=lock&lock=a/l&token=1 1 key\nv\nPOST /v1/locks/a/%ff?ttl=1s 0\n\nGET /v1/kv/b 0\n\n"))
+	const txn = `{"if":[{"key":"a/1","revision":0}],"else":[{"op":"put","key":"a/\u0032","value_base64":"/w==","ttl":1}]}`
+	f.Add(fmt.Appendf(nil, "POST /v1/txn %d key\n%s\nDELETE /v1/kv?prefix=a/ 0\n\n", len(txn), txn))
+	f.Fuzz(func(t *testing.T, batch []byte) {
+		frames, p := SplitBatch(nil, batch)
+		problems := []*service.Problem{p}
+		for i := range frames {
+			problems = append(problems, frames[i].Parse(new(service.Operation)))
+		}
+		for _, p := range problems {
+			if p != nil && !json.Valid(Refusal(p, nil).Body) {
+				t.Fatalf("the problem %q is no JSON", Refusal(p, nil).Body)
+			}
+		}
+	})
+}

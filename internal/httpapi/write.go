@@ -1,0 +1,82 @@
+package httpapi
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service"
+)
+
+const defaultLockTTL = 15 * time.Second
+
+func (r *Request) parseWrite(op *service.Operation, q *query, c conditions) {
+	if len(r.Body) > r.Kind.MaxBodyBytes() {
+		q.fail(BodyTooLarge(r.Kind.MaxBodyBytes()))
+		return
+	}
+	if len(r.Body) > 0 && r.Kind != Put && r.Kind != Txn {
+		q.fail(service.BadRequest.Because("this request takes no body; put its parameters in the URL, and use PUT to store a value"))
+	}
+	op.IdempotencyKey = r.IdempotencyKey
+	if kinds[r.Kind].params.has(pLock) && (q.has(pLock) || q.has(pToken)) {
+		q.require(pLock, "NAME")
+		op.Fence = command.Fence{Lock: q.values[pLock], Token: q.token()}
+	}
+	switch r.Kind {
+	case Acquire:
+		op.Command = &command.Acquire{
+			Name: r.Name, Owner: q.values[pOwner], Wait: q.duration(pWait, 0, 0, command.MaxWait),
+			TTL: q.duration(pTTL, defaultLockTTL, command.MinTTL, command.MaxTTL),
+		}
+	case Renew:
+		op.Command = &command.Renew{Name: r.Name, Token: q.token()}
+	case Release:
+		op.Command = &command.Release{Name: r.Name, Token: q.token()}
+	case DeletePrefix:
+		op.Command = &command.DeletePrefix{Prefix: q.values[pPrefix]}
+	case Txn:
+		txn, p := parseTxn(r.Body, q.has(pLock))
+		op.Command = txn
+		q.fail(p)
+	default:
+		op.Command = r.parseSingle(q, c)
+	}
+}
+
+// BodyTooLarge refuses a body beyond its limit.
+func BodyTooLarge(maxBytes int) *service.Problem {
+	return service.TooLarge.Because("the body is over this request's limit of %d MiB (%d bytes); split it up", maxBytes>>20, maxBytes)
+}
+
+func (q *query) token() kv.Revision {
+	q.require(pToken, "N, from the answer to the acquire")
+	return q.revision(pToken)
+}
+
+func (r *Request) parseSingle(q *query, c conditions) *command.Single {
+	if q.has(pIfRevision) {
+		c.requireRevision(q.revision(pIfRevision))
+	}
+	single := &command.Single{Op: command.Op{Key: r.Name}, Match: c.match, NoneMatch: c.noneMatch}
+	switch r.Kind {
+	case Put:
+		single.Kind, single.Value, single.Bind = command.Put, r.Body, q.values[pTTL] == "lock"
+		if single.Bind {
+			q.require(pLock, "NAME&token=N, for ttl=lock to refer to")
+		} else {
+			single.TTL = q.duration(pTTL, 0, command.MinTTL, command.MaxTTL)
+		}
+	case Delete:
+		single.Kind = command.Delete
+	case Add:
+		q.require(pAdd, "N, or use PUT to store a value")
+		by, err := strconv.ParseInt(q.values[pAdd], 10, 64)
+		if err != nil {
+			q.malformed(pAdd, "a whole number that fits 64 bits")
+		}
+		single.Kind, single.By = command.Add, by
+	}
+	return single
+}

@@ -1,0 +1,126 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// Ready reports whether the node takes requests. Anybody may ask.
+func (s *Service) Ready() bool { return s.node.Ready() && s.life.Err() == nil }
+
+// Status returns what the node knows of itself and of its cluster. It withholds the
+// digest from a limited token, which could else test guesses at another's values.
+func (s *Service) Status(grant auth.Grant) (status node.Status, hasDigest bool) {
+	status = s.node.Status()
+	if !grant.Unlimited() {
+		status.Usage.Digest = 0
+	}
+	return status, grant.Unlimited()
+}
+
+// An Admin has the operations that see or concern the whole cluster.
+type Admin struct{ s *Service }
+
+// Admin is the only way to an Admin. It refuses a token that has any limit.
+func (s *Service) Admin(grant auth.Grant) (Admin, *Problem) {
+	if !grant.Unlimited() {
+		return Admin{}, Forbidden.Because("this token has a prefix or is read-only; use one without limits")
+	}
+	return Admin{s}, nil
+}
+
+// A Backup is leave to copy the data, which is at least at Revision.
+type Backup struct {
+	Revision kv.Revision
+	s        *Service
+}
+
+// Backup waits until the store is up to date. The caller closes the result.
+func (a Admin) Backup() (Backup, *Problem) {
+	if p := a.s.enter(&a.s.limits.Backups, node.Quorum); p != nil {
+		return Backup{}, p
+	}
+	return Backup{a.s.node.Store().Revision(), a.s}, nil
+}
+
+// Spool writes the backup to a file, so a stalled download holds no part of the store.
+func (b Backup) Spool() (*node.Spool, error) { return b.s.node.Spool((*store.Cut).WriteBackup) }
+
+// Close makes room for another backup.
+func (b Backup) Close() { b.s.limits.Backups.Give(1) }
+
+// ChangeRoster adds a node or removes one, and returns the new roster.
+func (a Admin) ChangeRoster(change cluster.Change) ([]cluster.NodeID, *Problem) {
+	n := a.s.node
+	if change.Remove {
+		if p := a.s.sync(node.Quorum); p != nil {
+			return nil, p
+		}
+		roster := n.Status().View.Roster
+		if _, listed := roster.Holder(change.ID); !listed {
+			return nil, NotFound.Because("node %d is not on the roster, which is %v", change.ID, roster.IDs())
+		}
+	}
+	if err := n.ChangeRoster(change); err != nil {
+		return nil, ProblemOf(err)
+	}
+	// A node that removes itself is not in the view that has the new roster.
+	return slices.DeleteFunc(n.Status().View.Roster.IDs(), func(id cluster.NodeID) bool { return change.Remove && id == change.ID }), nil
+}
+
+// A Digest sums up this node's data as of just after one revision.
+type Digest struct {
+	Sum kv.Digest
+	// Of is that revision, and Present is the store's.
+	Of, Present kv.Revision
+}
+
+// Digest returns the digest of the present data.
+func (a Admin) Digest() (Digest, *Problem) {
+	p := a.s.sync(node.Lease)
+	now := a.s.node.Store().Usage()
+	return Digest{now.Digest, now.Revision, now.Revision}, p
+}
+
+// DigestAt needs no view, so a node that is catching up can be compared too.
+func (a Admin) DigestAt(ctx context.Context, r kv.Revision) (Digest, *Problem) {
+	if p := a.s.awaitRevision(ctx, r); p != nil {
+		return Digest{}, p
+	}
+	now := a.s.node.Store().Usage()
+	if r == now.Revision {
+		return Digest{now.Digest, r, r}, nil
+	}
+	next, _, err := a.s.node.Store().History(max(r, 1)-1, 1)
+	if err != nil {
+		return Digest{}, ProblemOf(err)
+	}
+	if len(next) == 0 || next[0].Update.Revision != r {
+		return Digest{}, NotFound.Because("no update has revision %d; take a revision from another node's digest", r)
+	}
+	return Digest{next[0].Digest, r, now.Revision}, nil
+}
+
+func (s *Service) awaitRevision(ctx context.Context, r kv.Revision) *Problem {
+	ctx, cancel := context.WithTimeout(ctx, replica.RequestTimeout)
+	defer cancel()
+	for poll := time.Tick(10 * time.Millisecond); s.node.Store().Revision() < r; {
+		select {
+		case <-poll:
+		case <-s.life.Done():
+			return ProblemOf(context.Cause(s.life))
+		case <-ctx.Done():
+			return NotApplied.Because("this node is at revision %d, and did not reach %d in %v; see its status",
+				s.node.Store().Revision(), r, replica.RequestTimeout)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package service
+
+import (
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+)
+
+// A call is one operation on its way through a Run.
+type call struct {
+	Operation
+	// problem is set if it has failed before it came to a read or a write.
+	problem *Problem
+	// subject and fetches are what the check found.
+	subject string
+	fetches bool
+	// flight is set once it has been handed to the node as a write.
+	flight *flight
+	// memory is what its answer has borrowed.
+	memory Loan
+}
+
+// A flight is a write and the place for its end. It is apart from its call, since
+// the node may keep it for longer than the call lasts.
+type flight struct {
+	replica.Write
+	answer command.Answer
+	err    error
+}
+
+// admit validates and authorizes c.
+func (c *call) admit(grant auth.Grant, limits *Limits) *Problem {
+	k := check{grant: grant}
+	if p := k.operation(&c.Operation); p != nil {
+		return p
+	}
+	// Once a transaction has run, its answer can no longer be refused.
+	if k.fetches && limits.AnswerBytes.Used() >= limits.AnswerBytes.Size {
+		return limits.AnswerBytes.Exhausted()
+	}
+	c.subject, c.fetches, c.memory = k.subject, k.fetches, limits.AnswerBytes.Loan()
+	return nil
+}
+
+func (c *call) acquires() bool {
+	_, ok := c.Command.(*command.Acquire)
+	return ok
+}
+
+// write returns c as the node takes it. Its end sends index to ready.
+func (c *call) write(grant auth.Grant, index int, ready chan<- int) *replica.Write {
+	w := command.Write{Command: c.Command, Fence: c.Fence}
+	// A read-only token must leave nothing behind, not even a receipt.
+	if c.IdempotencyKey != "" && !grant.ReadOnly {
+		w = w.WithKey(grant.Scope(c.IdempotencyKey))
+	}
+	f := new(flight)
+	f.Write.Write, f.Done = w, func(answer command.Answer, err error) {
+		f.answer, f.err = answer, err
+		ready <- index
+	}
+	c.flight = f
+	return &f.Write
+}
+
+// conclude fills in the outcome of a write that has ended.
+func (c *call) conclude(o *Outcome) {
+	o.Answer, o.Problem = c.flight.answer, ProblemOf(c.flight.err)
+	if o.Problem != nil {
+		return
+	}
+	o.Revision, o.Decided = o.Answer.Revision, true
+	if o.Answer.Refusal != command.Accepted {
+		o.Problem, o.Decided = c.refusal(&o.Answer), o.Revision != 0
+	}
+}
+
+// release gives up what c's answer holds.
+func (c *call) release() {
+	c.flight = nil
+	c.memory.Repay()
+}

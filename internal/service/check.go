@@ -1,0 +1,195 @@
+package service
+
+import (
+	"cmp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/node"
+)
+
+const maxIdempotencyKeyBytes = 256
+
+// CheckName holds a key, a lock's name or a prefix to the rules for keys. The
+// service checks every name itself. A front end asks earlier only if it wants to
+// say where in a request the name stands, and likewise with the other Check functions.
+func CheckName(what, name string) *Problem {
+	switch {
+	case name == "":
+		return BadRequest.Because("the %s is empty; give 1 to %d bytes of UTF-8", what, command.MaxKeyBytes)
+	case len(name) > command.MaxKeyBytes:
+		return BadRequest.Because("the %s has %d bytes; shorten it to %d at most", what, len(name), command.MaxKeyBytes)
+	case !utf8.ValidString(name):
+		return BadRequest.Because("the %s %.64q is not UTF-8; encode binary names, as hex for example", what, name)
+	}
+	return nil
+}
+
+// CheckValue holds a value to its limit.
+func CheckValue(value []byte) *Problem {
+	if len(value) > command.MaxValueBytes {
+		return TooLarge.Because("the value has %d bytes; the limit is %d", len(value), command.MaxValueBytes)
+	}
+	return nil
+}
+
+// CheckLength holds a transaction's conditions, or one of its branches, to their limit.
+func CheckLength(entries int) *Problem {
+	if entries > command.MaxTxnItems {
+		return TooLarge.Because("the list has more than %d entries; split the transaction up", command.MaxTxnItems)
+	}
+	return nil
+}
+
+// A check is one walk through a request, which both validates and authorizes it.
+// So no name can be valid without having been held against the grant.
+type check struct {
+	grant auth.Grant
+	// invalid and beyond are the first problems of their kinds.
+	invalid, beyond *Problem
+	// changes is set if the request may change something, and fetches if it is a
+	// transaction that may get values.
+	changes, fetches bool
+	// subject is the first name in the request.
+	subject string
+}
+
+// problem returns why the request is refused, if it is.
+func (k *check) problem() *Problem {
+	if k.invalid == nil && k.changes && k.grant.ReadOnly {
+		return Forbidden.Because("this token is read-only; use one that may write")
+	}
+	return cmp.Or(k.invalid, k.beyond)
+}
+
+func (k *check) refuse(p *Problem) { k.invalid = cmp.Or(k.invalid, p) }
+
+func (k *check) name(what, name string) {
+	k.refuse(CheckName(what, name))
+	k.reach(name)
+}
+
+// prefix is name for the beginning of names, which may be empty.
+func (k *check) prefix(prefix string) {
+	if prefix != "" {
+		k.refuse(CheckName("prefix", prefix))
+	}
+	k.reach(prefix)
+}
+
+func (k *check) reach(name string) {
+	k.subject = cmp.Or(k.subject, name)
+	if k.beyond == nil && !k.grant.Covers(name) {
+		k.beyond = Forbidden.Because("%.64q reaches beyond this token's prefix %q; stay within it, or use another token", name, k.grant.Prefix)
+	}
+}
+
+func (k *check) duration(what string, d, least, most time.Duration) {
+	if d < least || d > most {
+		k.refuse(BadRequest.Because("a %s of %v is not valid; give one from %v to %v", what, d, least, most))
+	}
+}
+
+func (k *check) operation(op *Operation) *Problem {
+	if op.Command == nil {
+		k.read(&op.Read)
+		return k.problem()
+	}
+	k.command(op)
+	if op.Fence != (command.Fence{}) {
+		k.name("lock", op.Fence.Lock)
+	}
+	if key := op.IdempotencyKey; len(key) > maxIdempotencyKeyBytes || strings.ContainsFunc(key, unicode.IsControl) {
+		return cmp.Or(k.problem(), BadRequest.Because("an Idempotency-Key is 1 to %d bytes of printable text; a random UUID serves well", maxIdempotencyKeyBytes))
+	}
+	return k.problem()
+}
+
+func (k *check) read(r *Read) {
+	switch {
+	case r.Page != nil:
+		k.prefix(r.Name)
+		if r.Page.After != "" {
+			k.refuse(CheckName("after", r.Page.After))
+		}
+	case r.Locks:
+		k.name("lock's name", r.Name)
+	default:
+		k.name("key", r.Name)
+	}
+}
+
+func (k *check) watch(w Watch) *Problem {
+	if w.Prefix {
+		k.prefix(w.Key)
+	} else {
+		k.name("key", w.Key)
+	}
+	if w.Consistency == node.Stale {
+		k.refuse(BadRequest.Because("a watch cannot be stale, since its silence must mean that nothing changed; use lease or quorum"))
+	}
+	return k.problem()
+}
+
+func (k *check) command(op *Operation) {
+	k.changes = true
+	switch c := op.Command.(type) {
+	case *command.Single:
+		k.op(&c.Op, op.Fence)
+	case *command.Txn:
+		k.txn(c, op.Fence)
+	case *command.DeletePrefix:
+		if c.Prefix == "" {
+			k.refuse(BadRequest.Because("an empty prefix would delete every key; give prefix=P"))
+		}
+		k.prefix(c.Prefix)
+	case *command.Acquire:
+		k.name("lock's name", c.Name)
+		if len(c.Owner) > command.MaxOwnerBytes || !utf8.ValidString(c.Owner) {
+			k.refuse(BadRequest.Because("owner=%.64q is not valid; give at most %d bytes of UTF-8", c.Owner, command.MaxOwnerBytes))
+		}
+		k.duration("TTL", c.TTL, command.MinTTL, command.MaxTTL)
+		k.duration("wait", c.Wait, 0, command.MaxWait)
+	case *command.Renew:
+		k.name("lock's name", c.Name)
+	case *command.Release:
+		k.name("lock's name", c.Name)
+	default: // So a new kind of command is refused until its names are checked here.
+		k.refuse(BadRequest.Because("a client cannot send a %T", c))
+	}
+}
+
+// txn checks both branches, since either may run.
+func (k *check) txn(txn *command.Txn, fence command.Fence) {
+	k.changes = false
+	k.refuse(CheckLength(max(len(txn.If), len(txn.Then), len(txn.Else))))
+	for _, c := range txn.If {
+		k.name("key", c.Key)
+		k.refuse(CheckValue(c.Value))
+	}
+	for _, branch := range [...][]command.Op{txn.Then, txn.Else} {
+		for i := range branch {
+			k.op(&branch[i], fence)
+		}
+	}
+	if w := (command.Write{Command: txn}); w.Bytes() > command.MaxTxnBytes {
+		k.refuse(TooLarge.Because("the transaction has more than %d MiB of keys and values; split it up", command.MaxTxnBytes>>20))
+	}
+}
+
+func (k *check) op(op *command.Op, fence command.Fence) {
+	k.name("key", op.Key)
+	k.refuse(CheckValue(op.Value))
+	if op.TTL != 0 {
+		k.duration("TTL", op.TTL, command.MinTTL, command.MaxTTL)
+	}
+	if op.Bind && fence.Lock == "" {
+		k.refuse(BadRequest.Because("the key %.64q is to end with a lock, but none is named; give the lock and its token", op.Key))
+	}
+	k.fetches = k.fetches || op.Kind == command.Get
+	k.changes = k.changes || op.Kind != command.Get
+}

@@ -1,0 +1,88 @@
+package service
+
+import (
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+)
+
+// An Operation is one read or write of keys or locks, as its client asked for it.
+// It is a write if it has a Command, and else a Read.
+type Operation struct {
+	// Command is a *command.Single, Txn, DeletePrefix, Acquire, Renew or Release.
+	// The node keeps its values, so they must not be reused.
+	Command command.Command
+	Fence   command.Fence
+	// IdempotencyKey, if not empty, makes a repeat of the write harmless.
+	IdempotencyKey string
+
+	Read Read
+}
+
+// Wait returns how long op will queue for a lock.
+func (op *Operation) Wait() time.Duration {
+	if acquire, ok := op.Command.(*command.Acquire); ok {
+		return acquire.Wait
+	}
+	return 0
+}
+
+// A Read asks for the key or the lock of one name or, if it has a Page, for those
+// whose names begin with it.
+type Read struct {
+	Name        string
+	Locks       bool
+	Page        *Page
+	Consistency node.Consistency
+	// Match, if set, must match the revision of a single key. If NoneMatch does,
+	// the client has the value already.
+	Match, NoneMatch *command.Revisions
+	// Into takes what is read, unless that is a single key.
+	Into Sink
+}
+
+// A Page is the part of a list that one request reads. It begins above After. It
+// ends after Limit items, or after the item with which the answer has MaxBytes.
+type Page struct {
+	After           string
+	Limit, MaxBytes int
+}
+
+// A Sink encodes items as they are read, so that they are not held twice. It must
+// not wait for its client. If the read fails, what it was given is void.
+type Sink interface {
+	// Begin is called before the items of a page, with their revision.
+	Begin(kv.Revision)
+	// Add returns how many bytes the answer has with this item.
+	Add(Item) (answerBytes int)
+}
+
+// An Item is a key with its Record, or a Lock that is held.
+type Item struct {
+	Name   string
+	Record kv.Record
+	Lock   command.LockInfo
+	// Left is for people to read: it is this node's timer of the TTL, and no promise.
+	Left time.Duration
+}
+
+// An Outcome is how an operation ended.
+type Outcome struct {
+	*Operation
+	// Problem is set if it failed.
+	Problem *Problem
+	// Revision is the store's after a read, and else the write's own. It is
+	// meaningful if Decided is set: a new store is at revision zero.
+	Revision kv.Revision
+	Decided  bool
+
+	// Answer is that of a write.
+	Answer command.Answer
+	// Record is a single key's. It has no value if Unchanged is set, by NoneMatch.
+	Record    kv.Record
+	Unchanged bool
+	// More reports whether items follow those of a page.
+	More bool
+}

@@ -1,0 +1,70 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+// A Code is a kind of failure that clients can branch on. Every code but
+// OutcomeUnknown says that the request changed nothing.
+type Code string
+
+// The codes.
+const (
+	BadRequest          Code = "bad_request"
+	Unauthorized        Code = "unauthorized"
+	Forbidden           Code = "forbidden"
+	NotFound            Code = "not_found"
+	NotANumber          Code = "not_a_number"
+	Overflow            Code = "overflow"
+	LockHeld            Code = "lock_held"
+	LockLost            Code = "lock_lost"
+	MembershipRefused   Code = "membership_refused"
+	HistoryGone         Code = "history_gone"
+	ConditionFailed     Code = "condition_failed"
+	TooLarge            Code = "too_large"
+	IdempotencyMismatch Code = "idempotency_mismatch"
+	Overloaded          Code = "overloaded"
+	NotApplied          Code = "not_applied"
+	OutcomeUnknown      Code = "outcome_unknown"
+	NoSpace             Code = "no_space"
+)
+
+// Because returns a problem whose detail names the cause and the cure.
+func (c Code) Because(format string, args ...any) *Problem {
+	return &Problem{Code: c, Detail: strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD")}
+}
+
+// A Problem is why a request failed.
+type Problem struct {
+	Code   Code
+	Detail string
+	// Revision is the key's, with ConditionFailed. Holder comes with LockHeld.
+	Revision kv.Revision
+	Holder   command.Holder
+}
+
+// ProblemOf explains an error of the node or of its store.
+func ProblemOf(err error) *Problem {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, replica.ErrOutcomeUnknown): // First, since every other code says that nothing changed.
+		return OutcomeUnknown.Because("%v; repeat the request, with the same Idempotency-Key if it had one", err)
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return NoSpace.Because("%v; free space on this node's disk", err)
+	case errors.Is(err, replica.ErrChangeRefused):
+		return MembershipRefused.Because("%v", err)
+	case errors.Is(err, store.ErrHistoryGone):
+		return HistoryGone.Because("%v; start again from the present revision, and raise storage.history if this recurs", err)
+	default:
+		return NotApplied.Because("%v; try another node", err)
+	}
+}

@@ -1,0 +1,266 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+)
+
+const (
+	// maxFetches is how many transactions that get values one run has under way.
+	// Their answers are made by the event loop, and wait in memory for the client.
+	maxFetches = 16
+	// lastStart is how long such a transaction may wait for its turn, so that it
+	// ends no later than a request of its own would have.
+	lastStart = 5*time.Second - replica.RequestTimeout
+	// callBytes is about what an operation of a batch holds beside its body.
+	callBytes = 512
+)
+
+var errHungUp = errors.New("the client hung up")
+
+// A Run is the operations of one request: a single one, or a batch of independent
+// ones. It starts no goroutine. Its owner calls Next once for each operation, or
+// until the client has gone, and then Close.
+//
+// A read takes its value from the store only in Next, so a slow client holds one
+// value at a time.
+type Run struct {
+	service *Service
+	grant   auth.Grant
+	began   time.Time
+	calls   []call
+	// ready has the index of each call that waits for nothing more. It has room for
+	// all, so the event loop never blocks on it.
+	ready chan int
+	// queued are the calls that wait for one of the maxFetches places.
+	queued []int
+	// left counts the calls that Next has not returned.
+	left int
+	// current is the call that Next returned last, and outcome is its.
+	current *call
+	outcome Outcome
+
+	// single is set unless the run is a batch.
+	single bool
+	// place is the budget from which the run has taken one, until it gives that back.
+	place *Budget
+	// overhead is the memory of the calls themselves.
+	overhead Loan
+}
+
+// singles spares a single operation the allocation of its run.
+var singles = sync.Pool{New: func() any { return &Run{calls: make([]call, 1), ready: make(chan int, 1)} }}
+
+// Start begins a single operation, or returns why it is refused.
+func (s *Service) Start(grant auth.Grant, op *Operation) (*Run, *Problem) {
+	c, place := call{Operation: *op}, &s.limits.Requests
+	if op.Wait() > 0 {
+		place = &s.limits.Waiters
+	}
+	if p := c.admit(grant, s.limits); p != nil {
+		return nil, p
+	}
+	if p := place.Take(1); p != nil {
+		return nil, p
+	}
+	r := singles.Get().(*Run)
+	r.service, r.grant, r.place, r.single, r.calls[0] = s, grant, place, true, c
+	r.start()
+	return r, nil
+}
+
+// StartBatch begins size operations, or returns why all are refused. It calls parse
+// to fill in each, which it would be too early to do before their memory is charged.
+// An operation that parse or the service refuses has that problem as its outcome.
+func (s *Service) StartBatch(grant auth.Grant, size int, parse func(index int, op *Operation) *Problem) (*Run, *Problem) {
+	overhead := s.limits.BodyBytes.Loan()
+	if !overhead.Hold(size * callBytes) {
+		return nil, overhead.Refusal()
+	}
+	// A batch keeps its place while its client reads, so it takes none from Requests.
+	if p := s.limits.Batches.Take(1); p != nil {
+		overhead.Repay()
+		return nil, p
+	}
+	r := &Run{
+		service: s, grant: grant, began: time.Now(), place: &s.limits.Batches, overhead: overhead,
+		calls: make([]call, size), ready: make(chan int, size),
+	}
+	for i := range r.calls {
+		c := &r.calls[i]
+		c.problem = parse(i, &c.Operation)
+		if c.problem == nil {
+			c.problem = c.admit(grant, s.limits)
+		}
+		if c.problem == nil && c.Wait() > 0 {
+			c.problem = BadRequest.Because("an acquire in a batch cannot wait; send it as a request of its own")
+		}
+	}
+	r.start()
+	return r, nil
+}
+
+func (r *Run) start() {
+	writes, fetching := make([]*replica.Write, 0, 16), 0
+	r.left = len(r.calls)
+	for i := range r.calls {
+		switch c := &r.calls[i]; {
+		case c.problem != nil:
+			r.ready <- i
+		case c.Command == nil:
+			r.startRead(i)
+		case c.fetches && fetching == maxFetches:
+			r.queued = append(r.queued, i)
+		case c.fetches:
+			fetching++
+			fallthrough
+		default:
+			writes = append(writes, c.write(r.grant, i, r.ready))
+		}
+	}
+	if len(writes) > 0 {
+		r.service.node.Submit(writes...) // Together, so that they share a frame and an fsync.
+	}
+}
+
+func (r *Run) startRead(i int) {
+	c, n := &r.calls[i], r.service.node
+	if n.Readable(c.Read.scope(), c.Read.Consistency) {
+		r.ready <- i
+		return
+	}
+	n.StartSync(c.Read.scope(), c.Read.Consistency, func(err error) {
+		c.problem = ProblemOf(err)
+		r.ready <- i
+	})
+}
+
+// Ready reports whether Next has an outcome at hand.
+func (r *Run) Ready() bool { return len(r.ready) > 0 }
+
+// Next waits for an operation to end, and returns its index and its outcome, which
+// is valid until the next call of Next or Close.
+//
+// The end of ctx says that the client has hung up. An acquire then leaves its queue
+// or gives its lock back, since nobody would renew or release it. Other operations
+// run their course.
+func (r *Run) Next(ctx context.Context) (int, *Outcome) {
+	r.release(false)
+	i, cause := r.await(ctx)
+	c, o := r.take(i, cause), &r.outcome
+	switch {
+	case c.problem != nil:
+		o.Problem = c.problem
+	case c.Command == nil:
+		r.service.read(o)
+	default:
+		c.conclude(o)
+	}
+	if r.single {
+		r.leave() // Before the answer is sent, which takes as long as the client likes.
+	}
+	return i, o
+}
+
+// await returns the next call that has ended, and why its client will not hear of
+// it, if that is so. Only a single acquire is cut short for that reason.
+func (r *Run) await(ctx context.Context) (index int, cause error) {
+	if r.single && r.calls[0].acquires() {
+		var closing <-chan struct{}
+		if r.calls[0].Wait() > 0 {
+			closing = r.service.life.Done()
+		}
+		select {
+		case <-r.ready:
+		case <-ctx.Done():
+			r.ready = nil // The node has yet to send on it, so it cannot serve another run.
+		case <-closing:
+			r.ready = nil
+			return 0, context.Cause(r.service.life)
+		}
+	} else {
+		index = <-r.ready
+	}
+	if ctx.Err() != nil {
+		return index, errHungUp
+	}
+	return index, nil
+}
+
+// take makes a call the current one. This is the last moment at which a grant is
+// sure to be unheard of: of an answer that fails to be sent, a part may arrive.
+func (r *Run) take(index int, unheard error) *call {
+	c := &r.calls[index]
+	if unheard != nil && c.flight != nil && c.acquires() {
+		c.problem = ProblemOf(r.service.node.Cancel(&c.flight.Write, unheard))
+	}
+	r.left, r.current, r.outcome = r.left-1, c, Outcome{Operation: &c.Operation}
+	return c
+}
+
+// Hold charges for the encoded answer to the current outcome, until the next. If
+// the budget has run out, a read is refused. A write has happened by now, so its
+// answer is only counted.
+func (r *Run) Hold(answerBytes int) *Problem {
+	c, budget := r.current, &r.service.limits.AnswerBytes
+	if c.problem != nil || c.memory.Hold(answerBytes) {
+		return nil
+	}
+	if c.Command == nil {
+		return budget.Exhausted()
+	}
+	budget.Overdraw(answerBytes)
+	c.memory.bytes = answerBytes
+	return nil
+}
+
+// release ends the current call. If that had one of the maxFetches places, the
+// next in the queue gets it.
+func (r *Run) release(gone bool) {
+	c := r.current
+	if c == nil {
+		return
+	}
+	c.release()
+	r.current = nil
+	if !c.fetches || len(r.queued) == 0 {
+		return
+	}
+	i := r.queued[0]
+	r.queued = r.queued[1:]
+	if gone || time.Since(r.began) > lastStart {
+		r.calls[i].problem = Overloaded.Because("a batch runs %d transactions with gets at a time, and this one's turn did not come in %v; send it again", maxFetches, lastStart)
+		r.ready <- i
+		return
+	}
+	r.service.node.Submit(r.calls[i].write(r.grant, i, r.ready))
+}
+
+func (r *Run) leave() {
+	if r.place != nil {
+		r.place.Give(1)
+		r.place = nil
+	}
+}
+
+// Close gives back all that the run holds. It first waits for the operations that
+// Next has not returned, and treats their client as gone.
+func (r *Run) Close() {
+	r.release(true)
+	for r.left > 0 {
+		r.take(<-r.ready, errHungUp)
+		r.release(true)
+	}
+	r.leave()
+	r.overhead.Repay()
+	if r.single && r.ready != nil {
+		r.calls[0] = call{}
+		*r = Run{calls: r.calls, ready: r.ready}
+		singles.Put(r)
+	}
+}

@@ -1,0 +1,73 @@
+// Package service is what a node offers its clients, apart from any protocol.
+//
+// A front end finds out who is calling, translates the request into one of this
+// package's types, and translates the outcome back. Everything between happens
+// here, in one order: the request is validated, authorized against the caller's
+// grant, charged to the node's budgets, and only then handed to the node.
+package service
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+)
+
+// A Service serves all the front ends of one node. It is safe for concurrent use.
+type Service struct {
+	node   *node.Node
+	limits *Limits
+	// life ends when the node begins to close. Its cause is told to those who wait.
+	life context.Context
+	// majority ends when the node has been without one for maxCutOff.
+	majority atomic.Pointer[context.Context]
+
+	scans, gathering turnstile
+	traces           traces
+}
+
+// New returns the service of a node. Whatever waits without a short bound, as for
+// a lock, ends with life.
+func New(life context.Context, n *node.Node, limits *Limits) *Service {
+	s := &Service{node: n, limits: limits, life: life, scans: make(turnstile, maxScans), gathering: make(turnstile, maxGathering)}
+	go s.watchMajority(s.renewMajority())
+	return s
+}
+
+// sync waits until all of the store may be read.
+func (s *Service) sync(c node.Consistency) *Problem {
+	return ProblemOf(s.node.Sync(replica.Everything, c))
+}
+
+// enter takes one from a budget, and syncs. It keeps nothing if either fails.
+func (s *Service) enter(places *Budget, c node.Consistency) *Problem {
+	if p := places.Take(1); p != nil {
+		return p
+	}
+	p := s.sync(c)
+	if p != nil {
+		places.Give(1)
+	}
+	return p
+}
+
+// until returns a child of ctx that also ends with other, and then has its cause.
+func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, end := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(other, func() { end(context.Cause(other)) })
+	return ctx, func() {
+		stop()
+		end(nil)
+	}
+}
+
+// A turnstile lets in as many at once as it has capacity. The others wait.
+type turnstile chan struct{}
+
+func (t turnstile) enter() turnstile {
+	t <- struct{}{}
+	return t
+}
+
+func (t turnstile) leave() { <-t }

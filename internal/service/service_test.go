@@ -1,0 +1,364 @@
+package service
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/watch"
+	"github.com/latchkey-kv/latchkey/store"
+)
+
+const (
+	mebibyte = 1 << 20
+	// success stands for the code of an operation that has no problem.
+	success Code = ""
+)
+
+// A fixture is the service of a one-node cluster, and a caller of it.
+type fixture struct {
+	*Service
+	t       *testing.T
+	grant   auth.Grant
+	endLife context.CancelCauseFunc
+}
+
+// newFixture also checks, at the end of the test, that nothing is left borrowed.
+func newFixture(t *testing.T) fixture {
+	t.Helper()
+	t.Parallel()
+	n, err := node.Start(node.Config{
+		ID: 1, DataDir: t.TempDir(), PeerListen: "127.0.0.1:0", GossipListen: "127.0.0.1:0", HTTPAddr: "127.0.0.1:1", Size: 1,
+		Settings:   cluster.Settings{Strategy: "central", Lease: 250 * time.Millisecond},
+		QuotaBytes: 1 << 30, HistoryBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	life, endLife := context.WithCancelCause(context.Background())
+	f := fixture{Service: New(life, n, NewLimits()), t: t, endLife: endLife}
+	t.Cleanup(func() {
+		endLife(nil)
+		for _, b := range f.limits.Budgets() {
+			if b.Used() != 0 {
+				t.Errorf("%d of %s are still borrowed", b.Used(), b.Label)
+			}
+		}
+		if err := n.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	f.eventually("the node serves", n.Ready)
+	return f
+}
+
+func (f fixture) as(grant auth.Grant) fixture {
+	f.grant = grant
+	return f
+}
+
+func (f fixture) eventually(what string, holds func() bool) {
+	f.t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}
+
+func (f fixture) start(op Operation) *Run {
+	f.t.Helper()
+	run, p := f.Start(f.grant, &op)
+	f.check(p, success)
+	return run
+}
+
+func (f fixture) startBatch(ops ...Operation) *Run {
+	f.t.Helper()
+	run, p := f.StartBatch(f.grant, len(ops), func(i int, op *Operation) *Problem {
+		*op = ops[i]
+		return nil
+	})
+	f.check(p, success)
+	return run
+}
+
+// alone runs op as a request of its own.
+func (f fixture) alone(op Operation) Outcome {
+	run, p := f.Start(f.grant, &op)
+	if p != nil {
+		return Outcome{Problem: p}
+	}
+	return f.first(run)
+}
+
+func (f fixture) first(run *Run) Outcome {
+	defer run.Close()
+	_, o := run.Next(f.t.Context())
+	return *o
+}
+
+// want runs op alone, and checks how it ends.
+func (f fixture) want(code Code, op Operation) Outcome {
+	f.t.Helper()
+	o := f.alone(op)
+	f.check(o.Problem, code)
+	return o
+}
+
+func (f fixture) check(p *Problem, want Code) {
+	f.t.Helper()
+	if p == nil && want != success || p != nil && p.Code != want {
+		f.t.Fatalf("got the problem %+v; want %q", p, want)
+	}
+}
+
+func get(key string) Operation { return Operation{Read: Read{Name: key}} }
+
+func put(key, value string) Operation {
+	return Operation{Command: &command.Single{Op: command.Op{Kind: command.Put, Key: key, Value: []byte(value)}}}
+}
+
+func txn(then ...command.Op) Operation { return Operation{Command: &command.Txn{Then: then}} }
+
+func acquire(name string, wait time.Duration) Operation {
+	return Operation{Command: &command.Acquire{Name: name, TTL: time.Hour, Wait: wait}}
+}
+
+// items is a Sink whose answer is the items' values.
+type items struct {
+	all   []Item
+	bytes int
+}
+
+func (*items) Begin(kv.Revision) {}
+
+func (s *items) Add(item Item) int {
+	s.all, s.bytes = append(s.all, item), s.bytes+len(item.Record.Value)
+	return s.bytes
+}
+
+func list(prefix string, page Page) Operation {
+	return Operation{Read: Read{Name: prefix, Page: &page, Into: new(items)}}
+}
+
+// lock returns the zero LockInfo if the lock is free.
+func (f fixture) lock(name string) command.LockInfo {
+	var found items
+	if f.alone(Operation{Read: Read{Name: name, Locks: true, Into: &found}}).Problem != nil {
+		return command.LockInfo{}
+	}
+	return found.all[0].Lock
+}
+
+// No parser stands before the service here, as none may in another front end.
+func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
+	f := newFixture(t)
+	var anyone auth.Grant
+	tenant, reader := auth.Grant{Prefix: "a/"}, auth.Grant{ReadOnly: true}
+	getA, putB := command.Op{Kind: command.Get, Key: "a/1"}, command.Op{Kind: command.Put, Key: "b"}
+	large := command.Op{Kind: command.Put, Key: "b", Value: make([]byte, mebibyte)}
+	for name, c := range map[string]struct {
+		grant auth.Grant
+		op    Operation
+		want  Code
+	}{
+		"empty key":             {anyone, get(""), BadRequest},
+		"long key":              {anyone, put(strings.Repeat("k", 1025), ""), BadRequest},
+		"binary key":            {anyone, txn(command.Op{Kind: command.Get, Key: "\xff"}), BadRequest},
+		"binary after":          {anyone, list("", Page{After: "\xff"}), BadRequest},
+		"large value":           {anyone, put("b", strings.Repeat("v", mebibyte+1)), TooLarge},
+		"long branch":           {anyone, txn(slices.Repeat([]command.Op{putB}, 129)...), TooLarge},
+		"large transaction":     {anyone, txn(large, large, large, large), TooLarge},
+		"short TTL":             {anyone, txn(command.Op{Kind: command.Put, Key: "b", TTL: time.Millisecond}), BadRequest},
+		"bound to no lock":      {anyone, txn(command.Op{Kind: command.Put, Key: "b", Bind: true}), BadRequest},
+		"token of no lock":      {anyone, Operation{Command: put("b", "").Command, Fence: command.Fence{Token: 1}}, BadRequest},
+		"lock without TTL":      {anyone, Operation{Command: &command.Acquire{Name: "l"}}, BadRequest},
+		"binary owner":          {anyone, Operation{Command: &command.Acquire{Name: "l", TTL: time.Hour, Owner: "\xff"}}, BadRequest},
+		"delete of everything":  {anyone, Operation{Command: &command.DeletePrefix{}}, BadRequest},
+		"unprintable retry key": {anyone, Operation{Command: put("b", "").Command, IdempotencyKey: "\n"}, BadRequest},
+
+		"own key":           {tenant, get("a/1"), NotFound},
+		"own transaction":   {tenant, txn(getA), success},
+		"foreign key":       {tenant, get("b"), Forbidden},
+		"wider list":        {tenant, list("", Page{}), Forbidden},
+		"wider delete":      {tenant, Operation{Command: &command.DeletePrefix{Prefix: "a"}}, Forbidden},
+		"foreign condition": {tenant, Operation{Command: &command.Txn{If: []command.Condition{{Key: "b"}}}}, Forbidden},
+		"foreign else":      {tenant, Operation{Command: &command.Txn{Else: []command.Op{putB}}}, Forbidden},
+		"foreign fence":     {tenant, Operation{Command: put("a/1", "").Command, Fence: command.Fence{Lock: "b", Token: 1}}, Forbidden},
+		"foreign acquire":   {tenant, acquire("b", 0), Forbidden},
+		"foreign renewal":   {tenant, Operation{Command: &command.Renew{Name: "b"}}, Forbidden},
+		"foreign release":   {tenant, Operation{Command: &command.Release{Name: "b"}}, Forbidden},
+
+		"reader gets":         {reader, Operation{Command: txn(getA).Command, IdempotencyKey: "k"}, success},
+		"reader puts":         {reader, put("b", ""), Forbidden},
+		"reader puts in else": {reader, Operation{Command: &command.Txn{Then: []command.Op{getA}, Else: []command.Op{putB}}}, Forbidden},
+		"reader locks":        {reader, acquire("l", 0), Forbidden},
+	} {
+		f := f.as(c.grant)
+		for way, o := range map[string]Outcome{"alone": f.alone(c.op), "in a batch": f.first(f.startBatch(c.op))} {
+			if p := o.Problem; p == nil && c.want != success || p != nil && p.Code != c.want {
+				t.Errorf("%s, %s: got the problem %+v; want %q", name, way, p, c.want)
+			}
+		}
+	}
+	if usage := f.node.Store().Usage(); usage.Keys != 0 || usage.ReceiptBytes != 0 {
+		t.Errorf("something was left behind: %+v", usage)
+	}
+}
+
+func TestEachPrefixHasIdempotencyKeysOfItsOwn(t *testing.T) {
+	f := newFixture(t)
+	op := put("a/1", "v")
+	op.IdempotencyKey = "k"
+	tenant := f.as(auth.Grant{Prefix: "a/"})
+	first, repeat, other := tenant.want(success, op), tenant.want(success, op), f.want(success, op)
+	if repeat.Revision != first.Revision || other.Revision == first.Revision {
+		t.Errorf("got revision %d, then %d for its repeat and %d for another prefix", first.Revision, repeat.Revision, other.Revision)
+	}
+}
+
+func TestAPageEndsAtEitherOfItsLimits(t *testing.T) {
+	f := newFixture(t)
+	for _, key := range []string{"a", "b", "c"} {
+		f.want(success, put(key, "12345"))
+	}
+	for page, want := range map[Page]string{
+		{Limit: 3, MaxBytes: 99}:             "abc false",
+		{Limit: 2, MaxBytes: 99}:             "ab true",
+		{Limit: 9, MaxBytes: 6}:              "ab true",
+		{Limit: 9, MaxBytes: 99, After: "a"}: "bc false",
+	} {
+		op, names := list("", page), ""
+		o := f.want(success, op)
+		for _, item := range op.Read.Into.(*items).all {
+			names += item.Name
+		}
+		if got := fmt.Sprint(names, " ", o.More); got != want {
+			t.Errorf("%+v: got %s; want %s", page, got, want)
+		}
+	}
+}
+
+func TestARequestGivesUpItsPlaceBeforeItsAnswerIsSent(t *testing.T) {
+	f := newFixture(t)
+	f.limits.Requests.Size = 1
+	run := f.start(put("a", "1"))
+	defer run.Close()
+	f.want(Overloaded, put("b", "1"))
+	run.Next(t.Context())
+	f.want(NotFound, get("b"))
+}
+
+func TestAWaitEndsWithItsClientOrWithTheNode(t *testing.T) {
+	f := newFixture(t)
+	f.want(success, acquire("l", 0))
+	client, hangUp := context.WithCancel(t.Context())
+	for _, c := range []struct {
+		ctx context.Context
+		end func()
+	}{{client, hangUp}, {t.Context(), func() { f.endLife(errors.New("closing")) }}} {
+		run := f.start(acquire("l", time.Hour))
+		f.eventually("it waits", func() bool { return len(f.lock("l").Waiters) == 1 })
+		c.end()
+		_, o := run.Next(c.ctx)
+		f.check(o.Problem, OutcomeUnknown)
+		run.Close()
+		f.eventually("it has left", func() bool { return len(f.lock("l").Waiters) == 0 })
+	}
+}
+
+func TestClosingARunReleasesUnheardGrantsAndStartsNothingMore(t *testing.T) {
+	f := newFixture(t)
+	fetch := txn(command.Op{Kind: command.Get, Key: "n"}, command.Op{Kind: command.Add, Key: "n", By: 1})
+	run := f.startBatch(append(slices.Repeat([]Operation{fetch}, 2*maxFetches), acquire("l", 0))...)
+	f.eventually("the lock is granted", func() bool { return f.lock("l").Holder.Token != 0 })
+	run.Close()
+	f.eventually("the lock is free", func() bool { return f.lock("l").Holder.Token == 0 })
+	if got := string(f.want(success, get("n")).Record.Value); got != fmt.Sprint(maxFetches) {
+		t.Errorf("%s transactions ran; want %d", got, maxFetches)
+	}
+}
+
+func TestEachErrorSaysWhetherTheWriteMayHaveHappened(t *testing.T) {
+	full := &fs.PathError{Op: "write", Path: "log", Err: syscall.ENOSPC}
+	for err, want := range map[error]Code{
+		fmt.Errorf("%w: %w", replica.ErrNotApplied, full):           NoSpace,
+		fmt.Errorf("%w: %w", replica.ErrNotApplied, syscall.EDQUOT): NoSpace,
+		fmt.Errorf("%w: %w", replica.ErrNotApplied, syscall.EIO):    NotApplied,
+		fmt.Errorf("%w: %w", replica.ErrOutcomeUnknown, full):       OutcomeUnknown,
+		store.ErrClosed: NotApplied,
+	} {
+		if got := ProblemOf(err).Code; got != want {
+			t.Errorf("%v: got %v; want %v", err, got, want)
+		}
+	}
+}
+
+func TestFullReceiptsAskForARetry(t *testing.T) {
+	c, o := call{flight: &flight{answer: command.Answer{Refusal: command.ReceiptsFull}}}, Outcome{}
+	c.conclude(&o)
+	if o.Problem.Code != Overloaded || o.Decided {
+		t.Errorf("got %+v; want an undecided overload", o)
+	}
+}
+
+func TestOnlyAnUnlimitedTokenSeesTheWholeCluster(t *testing.T) {
+	f := newFixture(t)
+	f.want(success, put("a/1", "v"))
+	for grant, want := range map[auth.Grant]Code{{}: success, {Prefix: "a/"}: Forbidden, {ReadOnly: true}: Forbidden} {
+		_, p := f.Admin(grant)
+		f.check(p, want)
+		if status, _ := f.Status(grant); (status.Usage.Digest != 0) != (want == success) {
+			t.Errorf("%+v sees the digest %v", grant, status.Usage.Digest)
+		}
+	}
+}
+
+func TestAWatchIsCheckedAndBeginsAfterItsPresentKeys(t *testing.T) {
+	f, tenant := newFixture(t), auth.Grant{Prefix: "a/"}
+	f.limits.Watchers.Size = 1
+	own := watch.Filter{Key: "a/", Prefix: true}
+	for w, want := range map[Watch]Code{
+		{}:                                       BadRequest,
+		{Filter: own, Consistency: node.Stale}:   BadRequest,
+		{Filter: watch.Filter{Prefix: true}}:     Forbidden,
+		{Filter: own, Resumes: true, After: 1e9}: HistoryGone,
+	} {
+		_, p := f.Watch(tenant, w)
+		f.check(p, want)
+	}
+	stream, p := f.Watch(tenant, Watch{Filter: own})
+	f.check(p, success)
+	defer stream.Close()
+	_, p = f.Watch(tenant, Watch{Filter: own})
+	f.check(p, Overloaded)
+
+	f.want(success, put("b", "another's"))
+	for _, value := range []string{"in memory", strings.Repeat("in a file", pieceBytes)} {
+		revision := f.want(success, put("a/1", value)).Revision
+		var got bytes.Buffer
+		values := func(dst []byte, _ string, r kv.Record) []byte { return append(dst, r.Value...) }
+		f.check(stream.Present(values, func(keys io.Reader) { _, _ = got.ReadFrom(keys) }), success)
+		if got.String() != value || stream.After() != revision {
+			t.Errorf("got %.20q at revision %d; want %.20q at %d", got.String(), stream.After(), value, revision)
+		}
+	}
+}

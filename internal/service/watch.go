@@ -1,0 +1,115 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/watch"
+)
+
+const (
+	// maxCutOff is how long streams outlast the majority. It rides out an election.
+	maxCutOff  = 3 * time.Second
+	cutOffPoll = 250 * time.Millisecond
+)
+
+var errCutOff = fmt.Errorf("this node has had no majority for %v, and may be missing changes", maxCutOff)
+
+// A Watch asks for a stream of changes.
+type Watch struct {
+	watch.Filter
+	// Resumes is set if the stream starts After a revision, and not now.
+	Resumes     bool
+	After       kv.Revision
+	Consistency node.Consistency
+}
+
+// A Stream is a watch that has been admitted.
+type Stream struct {
+	s      *Service
+	filter watch.Filter
+	after  kv.Revision
+}
+
+// Watch admits a watch. The caller closes the stream.
+func (s *Service) Watch(grant auth.Grant, w Watch) (*Stream, *Problem) {
+	k := check{grant: grant}
+	if p := k.watch(w); p != nil {
+		return nil, p
+	}
+	if p := s.enter(&s.limits.Watchers, w.Consistency); p != nil {
+		return nil, p
+	}
+	after, p := s.startOf(w)
+	if p != nil {
+		s.limits.Watchers.Give(1)
+		return nil, p
+	}
+	return &Stream{s, w.Filter, after}, nil
+}
+
+// startOf returns the revision after which a watch begins.
+func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
+	now := s.node.Store().Revision()
+	if !w.Resumes {
+		return now, nil
+	}
+	// This node has every revision that a client can have seen. To wait for a later
+	// one would be to skip the changes until then.
+	if w.After > now {
+		return 0, HistoryGone.Because("revision %d is not in this cluster's history, which ends at %d; start again with initial=true", w.After, now)
+	}
+	_, _, err := s.node.Store().History(w.After, 0)
+	return w.After, ProblemOf(err)
+}
+
+// After returns the revision after which the stream's changes begin.
+func (st *Stream) After() kv.Revision { return st.after }
+
+// Close makes room for another watch.
+func (st *Stream) Close() { st.s.limits.Watchers.Give(1) }
+
+// Follow sends the changes until it cannot, and returns why.
+func (st *Stream) Follow(client context.Context, feed *watch.Feed, sink watch.Sink) *Problem {
+	ctx, end := until(client, st.s.life)
+	defer end()
+	ctx, end = until(ctx, *st.s.majority.Load())
+	defer end()
+	watcher := st.s.node.Watch(st.filter, st.after)
+	defer watcher.Close()
+	return ProblemOf(feed.Run(ctx, watcher, sink))
+}
+
+// watchMajority ends s.majority while the node is cut off, and each time puts a new
+// one in its place. One timer thus serves every stream.
+func (s *Service) watchMajority(end context.CancelCauseFunc) {
+	for s.life.Err() == nil {
+		if s.node.CutOffFor() > maxCutOff {
+			end(errCutOff)
+			end = s.renewMajority()
+		}
+		time.Sleep(cutOffPoll)
+	}
+}
+
+func (s *Service) renewMajority() context.CancelCauseFunc {
+	ctx, end := context.WithCancelCause(context.Background())
+	s.majority.Store(&ctx)
+	return end
+}
+
+// NewFeed returns the feed for all the streams of a front end that renders events so.
+func (s *Service) NewFeed(render func(kv.Event) []byte) *watch.Feed {
+	return watch.NewFeed(render, eventMemory{&s.limits.EventBytes})
+}
+
+// eventMemory lends to frames. One that is larger than the budget takes all of it,
+// since the event of a prefix delete has no bound.
+type eventMemory struct{ from *Budget }
+
+func (m eventMemory) Take(bytes int) bool { return m.from.Take(min(bytes, int(m.from.Size))) == nil }
+func (m eventMemory) Give(bytes int)      { m.from.Give(min(bytes, int(m.from.Size))) }
