@@ -56,10 +56,11 @@ func (s *Server) sendResults(c *gin.Context, run *service.Run, count int) {
 		if out.err != nil {
 			return
 		}
-		index, result := httpapi.Next(c.Request.Context(), run, body.bytes)
+		index, outcome := run.Next(c.Request.Context())
+		result := httpapi.Answer(outcome, body.bytes)
 		s.metrics.count(result.Problem)
 		out.pending.bytes = httpapi.AppendResultHead(out.pending.bytes, index, &result)
-		out.add(result.Body)
+		_ = result.Send(&out) // out keeps the error.
 		out.pending.bytes = append(out.pending.bytes, '\n')
 	}
 	if !c.Writer.Written() {
@@ -76,13 +77,14 @@ type gatherer struct {
 	err error
 }
 
-func (g *gatherer) add(b []byte) {
+func (g *gatherer) Write(b []byte) (int, error) {
 	if len(g.pending.bytes)+len(b) < pieceBytes {
 		g.pending.bytes = append(g.pending.bytes, b...)
-		return
+	} else {
+		g.drain()
+		g.send(b)
 	}
-	g.drain()
-	g.send(b)
+	return len(b), g.err
 }
 
 func (g *gatherer) drain() {

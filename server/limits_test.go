@@ -62,8 +62,40 @@ func TestLargeAnswersAreLimitedAndSmallOnesAreNot(t *testing.T) {
 	r := a.batch(frame("GET /v1/kv/big", ""), frame("GET /v1/kv/none", ""))
 	r[0].is(429)
 	r[1].is(404)
-	// A 429 says that nothing was applied, so a write's answer is always sent.
-	a.do("POST /v1/txn", `{"then":[{"op":"get","key":"big"},{"op":"delete","key":"big"}]}`).is(200)
+	a.do("GET /v1/kv?prefix=").isOverloaded("answers")
+	a.do("POST /v1/txn", `{"then":[{"op":"get","key":"big"},{"op":"delete","key":"big"}]}`).isOverloaded("answers")
+	a.do("GET /v1/kv?prefix=&values=false").is(200, `"big"`) // A 429 says that nothing was applied.
+}
+
+func TestUnreadTransactionsHoldNoMoreThanTheBudget(t *testing.T) {
+	const clients, room = 12, 3
+	a := limitedNode(t, "answer_bytes", room*4*mebibyte)
+	a.do("PUT /v1/kv/zeros", strings.Repeat("\x00", mebibyte))
+	body := `{"then":[` + strings.Repeat(`{"op":"get","key":"zeros"},`, 4) + `{"op":"delete","key":"none"}]}`
+	connected, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	heads := make(chan int, clients)
+	for range clients {
+		go func() {
+			response, err := a.open(connected, "POST /v1/txn", strings.NewReader(body))
+			if err != nil {
+				heads <- 0
+				return
+			}
+			defer response.Body.Close()
+			heads <- response.StatusCode
+			<-connected.Done()
+		}()
+	}
+	statuses := map[int]int{}
+	for range clients {
+		statuses[<-heads]++
+	}
+	equal(t, "statuses", fmt.Sprint(statuses), fmt.Sprint(map[int]int{200: room, 429: clients - room}))
+	equal(t, "bytes held", a.inUse("answer_bytes"), room*4*mebibyte)
+	a.do("POST /v1/txn", `{"then":[{"op":"put","key":"a","value":"1"},{"op":"get","key":"a"}]}`).is(200, `"value":"1"`)
+	hangUp()
+	eventually(t, "the memory is given back", func() bool { return a.inUse("answer_bytes") == 0 })
 }
 
 func TestRequestsInFlightAreLimited(t *testing.T) {

@@ -46,7 +46,8 @@ func (s *Server) operate(route httpapi.Route) handler {
 			return p
 		}
 		defer run.Close()
-		_, result := httpapi.Next(r.Context(), run, buffer.bytes)
+		_, outcome := run.Next(r.Context())
+		result := httpapi.Answer(outcome, buffer.bytes)
 		latency.Observe(time.Since(began).Seconds())
 		s.respond(c, &result)
 		return nil

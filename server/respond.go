@@ -61,7 +61,7 @@ func (s *Server) respond(c *gin.Context, r *httpapi.Result) {
 	values := make([]string, 3) // One allocation for the three headers.
 	// On a 304, the length would be taken for that of the value.
 	if r.Status != http.StatusNotModified {
-		values[0], h["Content-Length"] = strconv.Itoa(len(r.Body)), values[0:1:1]
+		values[0], h["Content-Length"] = strconv.Itoa(r.Len()), values[0:1:1]
 	}
 	if r.Decided {
 		values[1], h[revisionHeader] = strconv.FormatUint(uint64(r.Revision), 10), values[1:2:2]
@@ -70,7 +70,7 @@ func (s *Server) respond(c *gin.Context, r *httpapi.Result) {
 		values[2], h["Etag"] = httpapi.ETag(r.ETag), values[2:3:3]
 	}
 	c.Writer.WriteHeader(r.Status)
-	_, _ = c.Writer.Write(r.Body) // It fails if the client has gone, and then nobody is left to tell.
+	_ = r.Send(c.Writer) // It fails if the client has gone, and then nobody is left to tell.
 }
 
 func (s *Server) refuse(c *gin.Context, p *service.Problem) {

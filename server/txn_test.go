@@ -40,13 +40,11 @@ func TestOnlyAListShowsAKeysTTLAndLock(t *testing.T) {
 	}
 }
 
-func TestATransactionThatGetsIsRefusedWhileAnswersPileUp(t *testing.T) {
+func TestASmallTransactionThatGetsPassesWhileAnswersPileUp(t *testing.T) {
 	a := limitedNode(t, "answer_bytes", 0)
 	const fetch = `{"then":[{"op":"put","key":"a","value":"1"},{"op":"get","key":"a"}]}`
-	a.do("POST /v1/txn", fetch).isOverloaded("answers")
-	a.batch(frame("POST /v1/txn", fetch))[0].is(429, "answers")
-	a.do("GET /v1/kv/a").is(404)
-	a.do("POST /v1/txn", `{"then":[{"op":"put","key":"a","value":"1"}]}`).is(200)
+	a.do("POST /v1/txn", fetch).is(200)
+	a.batch(frame("POST /v1/txn", fetch))[0].is(200)
 }
 
 func TestARefusedTransactionChangesNothing(t *testing.T) {

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -9,32 +8,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
-// A Result is the answer to one request.
-type Result struct {
-	Status int
-	// Problem is set if Body tells of one.
-	Problem *service.Problem
-	// Revision and Decided are the outcome's.
-	Revision kv.Revision
-	Decided  bool
-	// ETag is the key's revision, or zero.
-	ETag kv.Revision
-	// Body is JSON, unless Raw is set. Then it is a value that the store shares.
-	Body []byte
-	Raw  bool
-}
-
-// Next waits for the next outcome of a run, and renders it, appending to scratch.
-func Next(ctx context.Context, run *service.Run, scratch []byte) (index int, result Result) {
-	index, outcome := run.Next(ctx)
-	result = render(outcome, scratch)
-	if p := run.Hold(len(result.Body)); p != nil {
-		result = Refusal(p, scratch)
-	}
-	return index, result
-}
-
-func render(o *service.Outcome, scratch []byte) Result {
+// Answer renders an outcome, appending to scratch.
+func Answer(o *service.Outcome, scratch []byte) Result {
 	result := Result{Status: http.StatusOK}
 	switch {
 	case o.Problem != nil:
@@ -62,11 +37,11 @@ func (result *Result) written(c command.Command, a *command.Answer, b buffer) {
 		if c.Kind == command.Put && !r.Existed {
 			result.Status = http.StatusCreated
 		}
-		result.ETag, b = r.Revision, b.result(&c.Op, r, a.Revision)
+		result.ETag, b = r.Revision, result.op(b, &c.Op, r, a.Revision)
 	case *command.Txn:
 		b = b.flag(`{"succeeded":`, a.Succeeded).revision(`,"revision":`, a.Revision).raw(`,"results":[`)
 		for i, ops := 0, c.Branch(a.Succeeded); i < len(ops); i++ {
-			b = b.element().result(&ops[i], &a.Results[i], a.Revision)
+			b = result.op(b.element(), &ops[i], &a.Results[i], a.Revision)
 		}
 		b = b.raw("]}")
 	case *command.DeletePrefix:
@@ -85,7 +60,7 @@ func (b buffer) grant(lock string, h command.Holder) buffer {
 	return b.text(`{"name":`, lock).revision(`,"token":`, h.Token).seconds(`,"ttl":`, h.TTL).raw("}")
 }
 
-func (b buffer) result(op *command.Op, r *command.Result, write kv.Revision) buffer {
+func (result *Result) op(b buffer, op *command.Op, r *command.Result, write kv.Revision) buffer {
 	if op.Kind == command.Delete {
 		if r.Existed {
 			return b.deleted(1, write)
@@ -94,7 +69,7 @@ func (b buffer) result(op *command.Op, r *command.Result, write kv.Revision) buf
 	}
 	b = b.text(`{"key":`, op.Key)
 	if op.Kind != command.Put && r.Revision != 0 {
-		b = b.value(r.Value)
+		b = result.value(b, r.Value)
 	}
 	return b.revision(`,"revision":`, r.Revision).raw("}")
 }

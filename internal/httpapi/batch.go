@@ -69,6 +69,6 @@ func (r Route) batchable() bool { return r.Kind.Writes() || r.Kind == Get && r.M
 //
 //	index SP status SP body-length SP revision SP etag-revision LF
 func AppendResultHead(dst []byte, index int, r *Result) []byte {
-	return buffer(dst).count("", index).count(" ", r.Status).count(" ", len(r.Body)).
+	return buffer(dst).count("", index).count(" ", r.Status).count(" ", r.Len()).
 		revision(" ", r.Revision).revision(" ", r.ETag).raw("\n")
 }

@@ -47,8 +47,28 @@ func (b buffer) element() buffer {
 }
 
 func quote[Text string | []byte](b buffer, s Text) buffer {
+	return append(escape(append(b, '"'), s), '"')
+}
+
+// maxEscapeBytes is the length of \u0000.
+const maxEscapeBytes = 6
+
+// escapedLen returns how many bytes escape appends.
+func escapedLen(text []byte) int {
+	size := len(text)
+	for _, c := range text {
+		switch {
+		case c == '"', c == '\\', c == '\n':
+			size++
+		case c < ' ':
+			size += maxEscapeBytes - 1
+		}
+	}
+	return size
+}
+
+func escape[Text string | []byte](b buffer, s Text) buffer {
 	const hex = "0123456789abcdef"
-	b = append(b, '"')
 	copied := 0
 	for i := range len(s) {
 		c := s[i]
@@ -65,5 +85,5 @@ func quote[Text string | []byte](b buffer, s Text) buffer {
 			b = append(b, '\\', 'u', '0', '0', hex[c>>4], hex[c&0xf])
 		}
 	}
-	return append(append(b, s[copied:]...), '"')
+	return append(b, s[copied:]...)
 }

@@ -58,9 +58,6 @@ func (b *Budget) Take(n int) *Problem {
 	return nil
 }
 
-// Overdraw borrows n, however much is left. It is for what cannot be refused.
-func (b *Budget) Overdraw(n int) { b.used.Add(int64(n)) }
-
 // Give returns what was borrowed.
 func (b *Budget) Give(n int) {
 	if n != 0 {

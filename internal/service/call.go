@@ -34,10 +34,6 @@ func (c *call) admit(grant auth.Grant, limits *Limits) *Problem {
 	if p := k.operation(&c.Operation); p != nil {
 		return p
 	}
-	// Once a transaction has run, its answer can no longer be refused.
-	if k.fetches && limits.AnswerBytes.Used() >= limits.AnswerBytes.Size {
-		return limits.AnswerBytes.Exhausted()
-	}
 	c.subject, c.fetches, c.memory = k.subject, k.fetches, limits.AnswerBytes.Loan()
 	return nil
 }
@@ -54,6 +50,12 @@ func (c *call) write(grant auth.Grant, index int, ready chan<- int) *replica.Wri
 	if c.IdempotencyKey != "" && !grant.ReadOnly {
 		w = w.WithKey(grant.Scope(c.IdempotencyKey))
 	}
+	// What a transaction gets is known only when it is decided, so it is charged then.
+	if c.fetches && w.Keyed() {
+		w.Memory = withReceipt{&c.memory}
+	} else if c.fetches {
+		w.Memory = &c.memory
+	}
 	f := new(flight)
 	f.Write.Write, f.Done = w, func(answer command.Answer, err error) {
 		f.answer, f.err = answer, err
@@ -62,6 +64,11 @@ func (c *call) write(grant auth.Grant, index int, ready chan<- int) *replica.Wri
 	c.flight = f
 	return &f.Write
 }
+
+// withReceipt charges a large answer twice, since its receipt is a copy of it.
+type withReceipt struct{ *Loan }
+
+func (m withReceipt) Hold(bytes int) bool { return bytes <= SmallBytes || m.Loan.Hold(2*bytes) }
 
 // conclude fills in the outcome of a write that has ended.
 func (c *call) conclude(o *Outcome) {

@@ -78,9 +78,10 @@ type Outcome struct {
 	Revision kv.Revision
 	Decided  bool
 
-	// Answer is that of a write.
+	// Answer is that of a write. Its values are charged at their own size, so a front
+	// end whose encoding makes them much larger encodes them as it sends.
 	Answer command.Answer
-	// Record is a single key's. It has no value if Unchanged is set, by NoneMatch.
+	// Record is a single key's. It has only its Revision if NoneMatch made it Unchanged.
 	Record    kv.Record
 	Unchanged bool
 	// More reports whether items follow those of a page.

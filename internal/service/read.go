@@ -1,6 +1,7 @@
 package service
 
 import (
+	"bytes"
 	"cmp"
 	"time"
 
@@ -9,8 +10,9 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/replica"
 )
 
-// maxScans is how many lists are read at once. The rest wait their turn, which
-// depends on no client.
+// maxScans is how many lists and locks are read at once. The rest wait their turn,
+// which depends on no client. An item is charged once its size is known, so this
+// also bounds the items that are not yet charged.
 const maxScans = 4
 
 // scope returns what r must wait for.
@@ -22,34 +24,49 @@ func (r *Read) scope() replica.Scope {
 }
 
 // read fills in the outcome of a read that has waited for its scope.
-func (s *Service) read(o *Outcome) {
+func (s *Service) read(o *Outcome, memory *Loan) {
 	var err error
 	switch {
 	case o.Read.Page != nil:
-		err = s.list(o)
+		err = s.list(o, memory)
 	case o.Read.Locks:
-		err = s.getLock(o)
+		err = s.getLock(o, memory)
 	default:
-		err = s.get(o)
+		err = s.get(o, memory)
 	}
-	o.Problem, o.Decided = cmp.Or(ProblemOf(err), o.Problem), err == nil
+	o.Problem = cmp.Or(ProblemOf(err), o.Problem)
+	if err != nil || o.Problem != nil && o.Problem.Code == Overloaded {
+		o.Revision = 0
+	} else {
+		o.Decided = true
+	}
 }
 
-func (s *Service) get(o *Outcome) (err error) {
+func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 	r := &o.Read
-	o.Record, o.Revision, err = s.node.Store().Get(kv.Data.Key(r.Name))
-	switch {
-	case !o.Record.Exists():
-		o.Problem = NotFound.Because("the key %.64q does not exist", r.Name)
-	case r.Match != nil && !r.Match.Has(o.Record.Revision):
-		o.Problem = conditionFailed(r.Name, o.Record.Revision)
-	case r.NoneMatch != nil && r.NoneMatch.Has(o.Record.Revision):
-		o.Unchanged, o.Record.Value = true, nil
-	}
+	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) {
+		record, borrowed := records.Borrow(kv.Data.Key(r.Name))
+		switch {
+		case !record.Exists():
+			o.Problem = NotFound.Because("the key %.64q does not exist", r.Name)
+		case r.Match != nil && !r.Match.Has(record.Revision):
+			o.Problem = conditionFailed(r.Name, record.Revision)
+		case r.NoneMatch != nil && r.NoneMatch.Has(record.Revision):
+			o.Unchanged, o.Record.Revision = true, record.Revision
+		case !memory.Hold(len(record.Value)):
+			o.Problem = memory.Refusal()
+		case borrowed:
+			record.Value = bytes.Clone(record.Value)
+			fallthrough
+		default:
+			o.Record = record
+		}
+	})
 	return err
 }
 
-func (s *Service) getLock(o *Outcome) (err error) {
+func (s *Service) getLock(o *Outcome, memory *Loan) (err error) {
+	defer s.scans.enter().leave()
 	item, now := Item{Name: o.Read.Name}, s.node.Store().Clock()
 	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) {
 		item.Lock = command.Inspect(records, item.Name)
@@ -57,14 +74,14 @@ func (s *Service) getLock(o *Outcome) (err error) {
 	})
 	if item.Lock.Holder.Token == 0 {
 		o.Problem = NotFound.Because("nobody holds the lock %.64q", item.Name)
-	} else {
-		o.Read.Into.Add(item)
+	} else if !memory.Hold(o.Read.Into.Add(item)) {
+		o.Problem = memory.Refusal()
 	}
 	return err
 }
 
 // list reads from a cut, so that a long page holds up no update.
-func (s *Service) list(o *Outcome) error {
+func (s *Service) list(o *Outcome, memory *Loan) error {
 	defer s.scans.enter().leave()
 	cut, err := s.node.Store().Cut()
 	if err != nil {
@@ -88,11 +105,15 @@ func (s *Service) list(o *Outcome) error {
 				}
 			}
 			o.More = items >= r.Page.Limit || answerBytes >= r.Page.MaxBytes
-			if !o.More {
-				item.Left = timeLeft(records, k, record.TTL, now)
-				items, answerBytes = items+1, r.Into.Add(item)
+			if o.More {
+				return false
 			}
-			return !o.More
+			item.Left = timeLeft(records, k, record.TTL, now)
+			items, answerBytes = items+1, r.Into.Add(item)
+			if !memory.Hold(answerBytes) {
+				o.Problem = memory.Refusal()
+			}
+			return o.Problem == nil
 		})
 	})
 }

@@ -34,6 +34,8 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return NoSpace.Because("the data would outgrow storage.quota; delete keys, or raise it")
 	case command.ReceiptsFull:
 		return Overloaded.Because("the answers kept for idempotency keys take %d MiB, and this one is large; try again in a few minutes, or get the values outside the transaction", command.MaxReceiptBytes>>20)
+	case command.NoMemory:
+		return c.memory.Refusal()
 	case command.QueueFull:
 		return Overloaded.Because("the lock %.64q has its limit of %d waiters; try again later", c.subject, command.MaxWaiters)
 	}

@@ -28,7 +28,8 @@ var errHungUp = errors.New("the client hung up")
 // until the client has gone, and then Close.
 //
 // A read takes its value from the store only in Next, so a slow client holds one
-// value at a time.
+// value at a time. Each outcome is charged to AnswerBytes before it is made, and
+// for as long as it is valid.
 type Run struct {
 	service *Service
 	grant   auth.Grant
@@ -157,7 +158,7 @@ func (r *Run) Next(ctx context.Context) (int, *Outcome) {
 	case c.problem != nil:
 		o.Problem = c.problem
 	case c.Command == nil:
-		r.service.read(o)
+		r.service.read(o, &c.memory)
 	default:
 		c.conclude(o)
 	}
@@ -203,22 +204,6 @@ func (r *Run) take(index int, unheard error) *call {
 	return c
 }
 
-// Hold charges for the encoded answer to the current outcome, until the next. If
-// the budget has run out, a read is refused. A write has happened by now, so its
-// answer is only counted.
-func (r *Run) Hold(answerBytes int) *Problem {
-	c, budget := r.current, &r.service.limits.AnswerBytes
-	if c.problem != nil || c.memory.Hold(answerBytes) {
-		return nil
-	}
-	if c.Command == nil {
-		return budget.Exhausted()
-	}
-	budget.Overdraw(answerBytes)
-	c.memory.bytes = answerBytes
-	return nil
-}
-
 // release ends the current call. If that had one of the maxFetches places, the
 // next in the queue gets it.
 func (r *Run) release(gone bool) {
@@ -227,7 +212,7 @@ func (r *Run) release(gone bool) {
 		return
 	}
 	c.release()
-	r.current = nil
+	r.current, r.outcome = nil, Outcome{}
 	if !c.fetches || len(r.queued) == 0 {
 		return
 	}

@@ -362,3 +362,30 @@ func TestAWatchIsCheckedAndBeginsAfterItsPresentKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryLargeAnswerIsChargedBeforeItHasAnEffect(t *testing.T) {
+	f := newFixture(t)
+	f.limits.AnswerBytes.Size = 5 * mebibyte / 2
+	f.want(success, put("big", strings.Repeat("v", mebibyte)))
+	counting := txn(command.Op{Kind: command.Get, Key: "big"}, command.Op{Kind: command.Add, Key: "n", By: 1})
+	repeated, fresh := counting, counting
+	repeated.IdempotencyKey, fresh.IdempotencyKey = "repeated", "fresh"
+	first := f.want(success, repeated)
+
+	unsent := f.start(repeated)
+	unsent.Next(t.Context())
+	for _, op := range []Operation{get("big"), list("big", Page{Limit: 1, MaxBytes: 1}), counting, repeated, fresh} {
+		if o := f.want(Overloaded, op); o.Decided {
+			t.Errorf("the refusal of %+v has a revision", op)
+		}
+		f.check(f.first(f.startBatch(op)).Problem, Overloaded)
+	}
+	if n := f.want(success, txn(command.Op{Kind: command.Get, Key: "n"})).Answer.Results[0].Value; string(n) != "1" {
+		t.Errorf("%s transactions were applied; want only the first", n)
+	}
+	unsent.Close()
+	f.want(success, fresh) // Its refusal was not remembered.
+	if again := f.want(success, repeated); again.Revision != first.Revision {
+		t.Errorf("the repeat has revision %d; want %d", again.Revision, first.Revision)
+	}
+}
