@@ -3,6 +3,7 @@ package server_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"runtime"
 	"strings"
@@ -148,6 +149,17 @@ func TestWaitersAreLimited(t *testing.T) {
 	awaitWaiters(a, "l", `[{"owner":""}]`)
 	a.do("POST /v1/locks/l?wait=1m").isOverloaded("waiting for locks")
 	a.do("POST /v1/locks/other").is(200)
+}
+
+func TestAWaiterThatHangsUpIsNoError(t *testing.T) {
+	a := oneNode(t)
+	a.do("POST /v1/locks/l?ttl=1m").is(200)
+	waiter := stall(a, "POST /v1/locks/l?wait=1m", 0, 0)
+	awaitWaiters(a, "l", `[{"owner":""}]`)
+	must(t, waiter.(*net.TCPConn).CloseWrite())
+	_, err := io.ReadAll(waiter) // The answer is counted, if at all, before it is sent.
+	must(t, err)
+	equal(t, "unknown outcomes", a.metric(`latchkey_request_errors_total{code="outcome_unknown"}`), 0)
 }
 
 func TestStalledBackupsAreLimitedAndBlockNoWrite(t *testing.T) {

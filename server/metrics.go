@@ -52,7 +52,7 @@ func newMetrics(budgets []*service.Budget) *metrics {
 }
 
 func (m *metrics) count(p *service.Problem) {
-	if p != nil {
+	if p != nil && !p.HungUp {
 		m.problems[p.Code].Inc()
 	}
 }

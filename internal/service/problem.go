@@ -49,6 +49,8 @@ type Problem struct {
 	// Revision is the key's, with ConditionFailed. Holder comes with LockHeld.
 	Revision kv.Revision
 	Holder   command.Holder
+	// HungUp is set if the client caused the problem by leaving. Nothing has failed then.
+	HungUp bool
 }
 
 // ProblemOf explains an error of the node or of its store.

@@ -199,6 +199,7 @@ func (r *Run) take(index int, unheard error) *call {
 	c := &r.calls[index]
 	if unheard != nil && c.flight != nil && c.acquires() {
 		c.problem = ProblemOf(r.service.node.Cancel(&c.flight.Write, unheard))
+		c.problem.HungUp = errors.Is(unheard, errHungUp)
 	}
 	r.left, r.current, r.outcome = r.left-1, c, Outcome{Operation: &c.Operation}
 	return c
