@@ -52,7 +52,7 @@ paths:
       parameters:
         - name: ttl
           in: query
-          description: A duration from 100ms to 720h, or "lock" to end the key with the token.
+          description: A duration from 100ms to 30d, or "lock" to end the key with the token.
           schema: {type: string, example: 30s}
         - &ifRevision {$ref: "#/components/parameters/ifRevision"}
         - *ifMatch
@@ -193,7 +193,7 @@ paths:
       operationId: acquire
       summary: Acquire a lock, or queue for it
       parameters:
-        - {name: ttl, in: query, description: From 100ms to 720h., schema: {type: string, default: 15s}}
+        - {name: ttl, in: query, description: From 100ms to 30d., schema: {type: string, default: 15s}}
         - {name: wait, in: query, description: Up to 24h., schema: {type: string, default: 0s}}
         - {name: owner, in: query, description: Only a label., schema: {type: string, maxLength: 256}}
         - *idempotencyKey
@@ -437,7 +437,7 @@ components:
       properties:
         <<: *keyAndValue
         op: {type: string, enum: [put, delete, add, get]}
-        ttl: {oneOf: [*seconds, {type: string, enum: [lock]}]}
+        ttl: {oneOf: [*seconds, {type: string, description: 'A duration such as 30s or 7d, or "lock".'}]}
         by: {type: integer, format: int64}
     Event:
       type: object

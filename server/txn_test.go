@@ -87,10 +87,20 @@ func TestARefusedTransactionChangesNothing(t *testing.T) {
 		then(`,{"op":"delete","key":"b","value":""}`):           "only a put",
 		then(`,{"op":"put","key":"b","value":"","ttl":0}`):      "number of seconds",
 		then(`,{"op":"put","key":"b","value":"","ttl":1e99}`):   "number of seconds",
-		then(`,{"op":"put","key":"b","value":"","ttl":"30s"}`):  "number of seconds",
+		then(`,{"op":"put","key":"b","value":"","ttl":"31d"}`):  "number of seconds",
+		then(`,{"op":"put","key":"b","value":"","ttl":"30"}`):   "number of seconds",
 		then(`,{"op":"put","key":"b","value":"","ttl":"lock"}`): "needs lock=NAME",
 	} {
 		a.do("POST /v1/txn", body).is(400, cause)
 	}
 	a.do("GET /v1/kv/a").is(404)
+}
+
+func TestDurationsMayBeInDays(t *testing.T) {
+	a := oneNode(t)
+	a.do("PUT /v1/kv/query?ttl=7d").is(201)
+	a.do("POST /v1/txn", `{"then":[{"op":"put","key":"json","value":"","ttl":"1d12h"}]}`).is(200)
+	a.do("GET /v1/kv?prefix=").is(200, `"ttl":604800,`, `"ttl":129600,`)
+	a.do("POST /v1/locks/l?ttl=30d&wait=1d").is(200, `"ttl":2592000`)
+	a.do("PUT /v1/kv/query?ttl=31d").is(400)
 }

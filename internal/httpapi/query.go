@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/duration"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
@@ -142,7 +143,7 @@ func (q *query) duration(p param, absent, least, most time.Duration) time.Durati
 	if !q.has(p) {
 		return absent
 	}
-	d, err := time.ParseDuration(q.values[p])
+	d, err := duration.Parse(q.values[p])
 	if err != nil || d < least || d > most {
 		q.malformed(p, "a duration with its unit, such as 30s, from "+least.String()+" to "+strings.TrimSuffix(most.String(), "0m0s"))
 	}

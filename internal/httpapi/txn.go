@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/duration"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
@@ -116,8 +117,12 @@ func (d *decoder) ttl() (ttl time.Duration, bind bool) {
 	}
 	number, _ := token.(json.Number)
 	seconds, err := number.Float64()
+	if text, ok := token.(string); ok {
+		ttl, err = duration.Parse(text)
+		seconds = ttl.Seconds()
+	}
 	if err != nil || seconds < command.MinTTL.Seconds() || seconds > command.MaxTTL.Seconds() {
-		d.fail(`expected a number of seconds from %v to %.0f, or "lock"`, command.MinTTL.Seconds(), command.MaxTTL.Seconds())
+		d.fail(`expected a number of seconds from %v to %.0f, a duration such as "7d", or "lock"`, command.MinTTL.Seconds(), command.MaxTTL.Seconds())
 	}
 	return time.Duration(math.Round(seconds * float64(time.Second))), false
 }
