@@ -40,11 +40,9 @@ func (s *Server) routes() *gin.Engine {
 		if route.Named() {
 			pattern += "*name"
 		}
-		switch route.Method {
-		case http.MethodGet:
+		if route.Method == http.MethodGet {
 			get(pattern, s.guarded(s.operate(route)))
-		case http.MethodHead: // It comes with GET.
-		default:
+		} else {
 			e.Handle(route.Method, pattern, s.guarded(s.operate(route)))
 		}
 	}

@@ -54,7 +54,7 @@ func (f *Frame) Parse(op *service.Operation) *service.Problem {
 	}
 	for _, route := range Routes {
 		name, found := strings.CutPrefix(path, route.Path)
-		if !found || route.Method != f.method || name != "" && !route.Named() || !route.batchable() {
+		if !found || route.Method != f.method || name != "" && !route.Named() || !route.Kind.Writes() && route.Kind != Get {
 			continue
 		}
 		r := Request{Kind: route.Kind, Name: name, RawQuery: rawQuery, IdempotencyKey: f.idempotencyKey, Body: f.body}
@@ -62,8 +62,6 @@ func (f *Frame) Parse(op *service.Operation) *service.Problem {
 	}
 	return service.BadRequest.Because("%.16q %.64q cannot be part of a batch; send it as a request of its own", f.method, path)
 }
-
-func (r Route) batchable() bool { return r.Kind.Writes() || r.Kind == Get && r.Method == "GET" }
 
 // AppendResultHead appends the line that comes before a result's body:
 //

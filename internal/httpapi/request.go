@@ -76,7 +76,7 @@ type Route struct {
 	Kind         Kind
 }
 
-// Routes lists every operation, the busiest first.
+// Routes lists every operation, the busiest first. HEAD comes with each GET.
 var Routes = []Route{
 	{http.MethodGet, "/v1/kv/", Get},
 	{http.MethodPut, "/v1/kv/", Put},
@@ -87,7 +87,6 @@ var Routes = []Route{
 	{http.MethodPut, "/v1/locks/", Renew},
 	{http.MethodDelete, "/v1/locks/", Release},
 	{http.MethodDelete, "/v1/kv", DeletePrefix},
-	{http.MethodHead, "/v1/kv/", Get},
 	{http.MethodGet, "/v1/kv", List},
 	{http.MethodGet, "/v1/locks/", GetLock},
 	{http.MethodGet, "/v1/locks", ListLocks},

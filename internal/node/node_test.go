@@ -41,7 +41,9 @@ func TestWritesSurviveTheCoordinatorLeavingAndComingBack(t *testing.T) {
 	addThroughEach := func(nodes []*Node) {
 		t.Helper()
 		for _, n := range nodes {
-			if _, err := n.Write(command.Write{Command: &command.Single{Op: command.Op{Kind: command.Add, Key: "n", By: 1}}}); err != nil {
+			add, done := &command.Single{Op: command.Op{Kind: command.Add, Key: "n", By: 1}}, make(chan error, 1)
+			n.Submit(&replica.Write{Write: command.Write{Command: add}, Done: func(_ command.Answer, err error) { done <- err }})
+			if err := <-done; err != nil {
 				t.Fatal(err)
 			}
 			count++

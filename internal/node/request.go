@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -13,7 +12,9 @@ import (
 var errStopped = fmt.Errorf("%w: this node is shutting down", replica.ErrNotApplied)
 
 // Submit starts writes together. Each one's Done is called within
-// replica.RequestTimeout, usually on the event loop, and must not block.
+// replica.RequestTimeout, usually on the event loop, and must not block. Its error
+// wraps replica.ErrNotApplied or replica.ErrOutcomeUnknown, and also the disk's
+// error if that is the cause and no other node can take over.
 func (n *Node) Submit(writes ...*replica.Write) {
 	inputs := make([]input, 0, 16)
 	for _, w := range writes {
@@ -24,47 +25,6 @@ func (n *Node) Submit(writes ...*replica.Write) {
 			w.Done(command.Answer{}, errStopped)
 		}
 	}
-}
-
-// pendingWrite is a write and the place for its result.
-type pendingWrite struct {
-	replica.Write
-	answer command.Answer
-	err    error
-	done   chan struct{}
-}
-
-func (n *Node) start(w command.Write) *pendingWrite {
-	p := &pendingWrite{done: make(chan struct{})}
-	p.Write.Write, p.Done = w, func(answer command.Answer, err error) {
-		p.answer, p.err = answer, err
-		close(p.done)
-	}
-	n.Submit(&p.Write)
-	return p
-}
-
-// Write runs a write to its end, which takes replica.RequestTimeout at most. The
-// error wraps replica.ErrNotApplied or replica.ErrOutcomeUnknown, and also the
-// disk's error if that is the cause and no other node can take over.
-func (n *Node) Write(w command.Write) (command.Answer, error) {
-	p := n.start(w)
-	<-p.done
-	return p.answer, p.err
-}
-
-// Acquire is Write for a *command.Acquire. If ctx ends first, the client counts
-// as gone: it leaves the queue, and a grant that crossed it is released.
-func (n *Node) Acquire(ctx context.Context, w command.Write) (command.Answer, error) {
-	p := n.start(w)
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-	}
-	if ctx.Err() == nil {
-		return p.answer, p.err
-	}
-	return command.Answer{}, n.Cancel(&p.Write, context.Cause(ctx))
 }
 
 // Cancel gives up a submitted acquire, even one that is done. Its client must never
