@@ -126,7 +126,7 @@ func checkYAMLNode(key string, n *yaml.Node) error {
 			"drop the zero, or put the value in quotes if it is text", n.Line, hideLong(key))
 	case n.Tag != "" && !strings.HasPrefix(n.Tag, "!!"):
 		return fmt.Errorf("line %d: a tag such as !env would be ignored, and the text after it taken as the value; "+
-			"write the value itself, in quotes if it begins with !", n.Line)
+			"write the value itself, in quotes if ! is its first character", n.Line)
 	}
 	var errs []error
 	for i, inner := range n.Content {
