@@ -56,6 +56,9 @@ func (s *Single) cost() (c Cost) {
 	return c
 }
 
+// Bytes returns the size of the transaction's keys and values, in both branches.
+func (t *Txn) Bytes() int { return t.cost().Bytes }
+
 func (t *Txn) cost() (c Cost) {
 	for _, condition := range t.If {
 		c.add(Op{Key: condition.Key})

@@ -176,7 +176,7 @@ func (k *check) txn(txn *command.Txn, fence command.Fence) {
 			k.op(&branch[i], fence)
 		}
 	}
-	if w := (command.Write{Command: txn}); w.Bytes() > command.MaxTxnBytes {
+	if txn.Bytes() > command.MaxTxnBytes {
 		k.refuse(TooLarge.Because("the transaction has more than %d MiB of keys and values; split it up", command.MaxTxnBytes>>20))
 	}
 }

@@ -84,7 +84,11 @@ func (wt *watcher) step(w *world) func(done func()) {
 			}
 			wt.watcher = wt.node.hub.Watch(watch.Filter{Prefix: true}, wt.after)
 		}
-		events, through, err := wt.watcher.Poll()
+		var events []kv.Event
+		through, err := wt.watcher.Poll(func(offered []kv.Event) int {
+			events = append(events, offered...)
+			return len(offered)
+		})
 		if errors.Is(err, store.ErrHistoryGone) {
 			w.paths[pathWatchGone]++
 			wt.watcher.Close()
