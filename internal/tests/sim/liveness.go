@@ -23,6 +23,7 @@ const (
 func (w *world) heal(machines []*machine) {
 	for _, m := range machines {
 		m.disk.heal(w)
+		m.steady()
 		if p := m.process; p != nil && p.leaving {
 			p.exit(reset)
 		}

@@ -25,7 +25,8 @@ type machine struct {
 	// process is nil while the node is down.
 	process *process
 	// routes holds the state of the network from here to each machine.
-	routes []route
+	routes     []route
+	stuttering *stutter
 	// recorder is nil unless the run is to be drawn.
 	recorder *trace.Recorder
 }

@@ -12,11 +12,15 @@ import (
 // silenceTimeout is how long a connection outlives the last word from its peer.
 const silenceTimeout = 3 * time.Second
 
+// packetOverheadBytes is what the headers of Ethernet, IP and TCP add to a frame.
+const packetOverheadBytes = 66
+
 // A route is one direction between two machines.
 type route struct {
 	// cut holds frames back, as TCP does, until it heals or the connection ends.
 	cut    bool
 	slowBy time.Duration
+	limit  bandwidth
 	// dialling is set while a dial is on the agenda. The lower id keeps it.
 	dialling bool
 }
@@ -162,7 +166,7 @@ func (w *world) cut(from, to *machine) {
 
 func (w *world) mend(from, to *machine) {
 	r := from.routeTo(to)
-	r.cut, r.slowBy = false, 0
+	r.cut, r.slowBy, r.limit = false, 0, 0
 	if to.process != nil {
 		if c := to.process.ends[from.id-1].arriving; c != nil {
 			c.pipes[0].move()
@@ -187,10 +191,12 @@ func (p *process) sendFrames() {
 		if end.frame = nil; out == nil || out.conn.closed || len(messages) == 0 {
 			continue
 		}
-		if w.encoded {
+		if limit := p.routes[i].limit; limit > 0 {
 			var size int
 			messages, size = w.recode(messages)
-			out.busyUntil = max(out.busyUntil, w.now) + time.Duration(size)*w.perByte
+			out.busyUntil = max(out.busyUntil, w.now) + limit.takes(size+packetOverheadBytes)
+		} else if w.encoded {
+			messages, _ = w.recode(messages)
 		}
 		delay := w.latency/8 + w.upTo(w.latency*7/8) + p.routes[i].slowBy
 		out.frames = append(out.frames, frame{max(out.busyUntil, w.now) + delay, messages})

@@ -24,8 +24,6 @@ type scenario struct {
 	timely bool
 	// encoded passes every message through its wire format.
 	encoded bool
-	// perByte is how long a link takes to send an encoded byte.
-	perByte time.Duration
 	// shortHistory makes lagging nodes need snapshots.
 	shortHistory bool
 

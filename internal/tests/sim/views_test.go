@@ -124,7 +124,9 @@ func TestWipedNodesHaveNoVote(t *testing.T) {
 // every try alike.
 func TestALongTailOnSlowLinksStillFormsAView(t *testing.T) {
 	play(t, 3, "central", func(s script) {
-		s.perByte = 80 * time.Nanosecond // 100 Mbit/s.
+		for _, m := range s.machines {
+			m.throttle(100 * megabit)
+		}
 		for i := range 12 {
 			s.send(cluster.NodeID(1+i%3), command.Write{Command: put(fmt.Sprint(i), strings.Repeat("#", command.MaxValueBytes))})
 		}
