@@ -12,7 +12,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
-func (s *Server) batch(c *gin.Context, grant auth.Grant) *service.Problem {
+func (s *Server) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	if c.Request.Header["Idempotency-Key"] != nil {
 		return service.BadRequest.Because("a batch as a whole takes no Idempotency-Key; give each operation its own, after its length")
 	}
@@ -27,7 +27,7 @@ func (s *Server) batch(c *gin.Context, grant auth.Grant) *service.Problem {
 		return p
 	}
 	began := time.Now()
-	run, p := s.service.StartBatch(grant, len(frames), func(i int, op *service.Operation) *service.Problem { return frames[i].Parse(op) })
+	run, p := s.service.StartBatch(caller, len(frames), func(i int, op *service.Operation) *service.Problem { return frames[i].Parse(op) })
 	if p != nil {
 		return p
 	}

@@ -42,18 +42,18 @@ func hostOf(address string) string {
 	return strings.ToLower(strings.Trim(address, "[]."))
 }
 
-func (g *guard) admit(r *http.Request) (auth.Grant, *service.Problem) {
+func (g *guard) admit(r *http.Request) (auth.Caller, *service.Problem) {
 	if g.crossOrigin(r) {
-		return auth.Grant{}, service.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
+		return auth.Caller{}, service.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
 	}
 	if g.tokens.Open() {
-		return auth.Grant{}, g.checkHost(hostOf(r.Host))
+		return auth.Caller{}, g.checkHost(hostOf(r.Host))
 	}
-	grant, ok := g.tokens.Find(tokenOf(r))
+	caller, ok := g.tokens.Find(tokenOf(r))
 	if !ok {
-		return grant, service.Unauthorized.Because("the token is missing or unknown; send one of auth.tokens as Authorization: Bearer TOKEN, or as the Basic password")
+		return caller, service.Unauthorized.Because("the token is missing or unknown; send one of auth.tokens as Authorization: Bearer TOKEN, or as the Basic password")
 	}
-	return grant, nil
+	return caller, nil
 }
 
 // crossOrigin judges every request as the standard library judges a POST, since

@@ -18,7 +18,7 @@ import (
 
 // operate returns the handler of one operation that comes as a request of its own.
 func (s *Server) operate(route httpapi.Route) handler {
-	return func(c *gin.Context, grant auth.Grant) *service.Problem {
+	return func(c *gin.Context, caller auth.Caller) *service.Problem {
 		r, buffer, memory := c.Request, newScratch(), s.limits.BodyBytes.Loan()
 		defer buffer.free()
 		defer memory.Repay()
@@ -41,7 +41,7 @@ func (s *Server) operate(route httpapi.Route) handler {
 				return service.ProblemOf(err)
 			}
 		}
-		run, p := s.service.Start(grant, &op)
+		run, p := s.service.Start(caller, &op)
 		if p != nil {
 			return p
 		}

@@ -19,7 +19,7 @@ import (
 
 // A handler answers a request that the guard has admitted, or else returns the
 // problem to answer it with.
-type handler func(*gin.Context, auth.Grant) *service.Problem
+type handler func(*gin.Context, auth.Caller) *service.Problem
 
 // quietGin stops gin from printing its routes. The mode is global.
 var quietGin = sync.OnceFunc(func() { gin.SetMode(gin.ReleaseMode) })
@@ -87,13 +87,13 @@ func (s *Server) guarded(h handler) gin.HandlerFunc { return s.guardedWith(h, s.
 
 func (s *Server) guardedWith(h handler, refuse func(*gin.Context, *service.Problem)) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		grant, p := s.guard.admit(c.Request)
+		caller, p := s.guard.admit(c.Request)
 		if door.Spare(c.Request) {
 			c.Header("Connection", "close")
 			p = s.noRoom()
 		}
 		if p == nil {
-			p = h(c, grant)
+			p = h(c, caller)
 		}
 		if p != nil {
 			s.discardBody(c)
@@ -119,8 +119,8 @@ func (s *Server) discardBody(c *gin.Context) {
 
 // asAdmin keeps h for the tokens that the service takes for an administrator's.
 func (s *Server) asAdmin(h func(*gin.Context, service.Admin) *service.Problem) gin.HandlerFunc {
-	return s.guarded(func(c *gin.Context, grant auth.Grant) *service.Problem {
-		admin, p := s.service.Admin(grant)
+	return s.guarded(func(c *gin.Context, caller auth.Caller) *service.Problem {
+		admin, p := s.service.Admin(caller)
 		if p != nil {
 			return p
 		}
@@ -144,7 +144,7 @@ func plain[Caller any](h func(*gin.Context, Caller) *service.Problem) func(*gin.
 }
 
 func adapt(h http.Handler) handler {
-	return func(c *gin.Context, _ auth.Grant) *service.Problem {
+	return func(c *gin.Context, _ auth.Caller) *service.Problem {
 		h.ServeHTTP(c.Writer, c.Request)
 		return nil
 	}
@@ -160,7 +160,7 @@ var parseOpenAPI = sync.OnceValues(func() (document map[string]any, err error) {
 	return document, err
 })
 
-func (s *Server) describe(c *gin.Context, _ auth.Grant) *service.Problem {
+func (s *Server) describe(c *gin.Context, _ auth.Caller) *service.Problem {
 	document, err := parseOpenAPI()
 	if err != nil {
 		return service.ProblemOf(err)

@@ -73,8 +73,8 @@ type electionRow struct {
 	Messages    map[string]int   `json:"messages"`
 }
 
-func (s *Server) status(c *gin.Context, grant auth.Grant) *service.Problem {
-	now, hasDigest := s.service.Status(grant)
+func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
+	now, hasDigest := s.service.Status(caller)
 	view, quota := now.View, s.config.Storage.Quota
 	page := statusPage{
 		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason,
@@ -82,7 +82,7 @@ func (s *Server) status(c *gin.Context, grant auth.Grant) *service.Problem {
 		Strategy: view.Strategy, Revision: now.Usage.Revision, Problems: listOf(problemsOf(&now, quota)),
 		Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
-		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessRow(grant),
+		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessRow(caller.Grants()[0]),
 	}
 	if hasDigest {
 		page.Digest = now.Usage.Digest.String()

@@ -13,7 +13,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
-func (s *Server) watch(c *gin.Context, grant auth.Grant) *service.Problem {
+func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	lastEventID, p := singleHeader(c.Request.Header, "Last-Event-Id")
 	if p != nil {
 		return p
@@ -22,7 +22,7 @@ func (s *Server) watch(c *gin.Context, grant auth.Grant) *service.Problem {
 	if p != nil {
 		return p
 	}
-	changes, p := s.service.Watch(grant, request)
+	changes, p := s.service.Watch(caller, request)
 	if p != nil {
 		return p
 	}

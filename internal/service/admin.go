@@ -18,20 +18,20 @@ func (s *Service) Ready() bool { return s.node.Ready() && s.life.Err() == nil }
 
 // Status returns what the node knows of itself and of its cluster. It withholds the
 // digest from a limited token, which could else test guesses at another's values.
-func (s *Service) Status(grant auth.Grant) (status node.Status, hasDigest bool) {
+func (s *Service) Status(caller auth.Caller) (status node.Status, hasDigest bool) {
 	status = s.node.Status()
-	if !grant.Unlimited() {
+	if !caller.Unlimited() {
 		status.Usage.Digest = 0
 	}
-	return status, grant.Unlimited()
+	return status, caller.Unlimited()
 }
 
 // An Admin has the operations that see or concern the whole cluster.
 type Admin struct{ s *Service }
 
 // Admin is the only way to an Admin. It refuses a token that has any limit.
-func (s *Service) Admin(grant auth.Grant) (Admin, *Problem) {
-	if !grant.Unlimited() {
+func (s *Service) Admin(caller auth.Caller) (Admin, *Problem) {
+	if !caller.Unlimited() {
 		return Admin{}, Forbidden.Because("this token has a prefix or is read-only; use one without limits")
 	}
 	return Admin{s}, nil

@@ -1,6 +1,8 @@
 package service
 
 import (
+	"cmp"
+
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/replica"
@@ -11,9 +13,9 @@ type call struct {
 	Operation
 	// problem is set if it has failed before it came to a read or a write.
 	problem *Problem
-	// subject and fetches are what the check found.
-	subject string
-	fetches bool
+	// subject, written and fetches are what the check found.
+	subject, written string
+	fetches          bool
 	// flight is set once it has been handed to the node as a write.
 	flight *flight
 	// memory is what its answer has borrowed.
@@ -29,12 +31,12 @@ type flight struct {
 }
 
 // admit validates and authorizes c.
-func (c *call) admit(grant auth.Grant, limits *Limits) *Problem {
-	k := check{grant: grant}
+func (c *call) admit(caller auth.Caller, limits *Limits) *Problem {
+	k := check{caller: caller}
 	if p := k.operation(&c.Operation); p != nil {
 		return p
 	}
-	c.subject, c.fetches, c.memory = k.subject, k.fetches, limits.AnswerBytes.Loan()
+	c.subject, c.written, c.fetches, c.memory = k.subject, k.written, k.fetches, limits.AnswerBytes.Loan()
 	return nil
 }
 
@@ -44,11 +46,13 @@ func (c *call) acquires() bool {
 }
 
 // write returns c as the node takes it. Its end sends index to ready.
-func (c *call) write(grant auth.Grant, index int, ready chan<- int) *replica.Write {
+func (c *call) write(caller auth.Caller, index int, ready chan<- int) *replica.Write {
 	w := command.Write{Command: c.Command, Fence: c.Fence}
 	// A read-only token must leave nothing behind, not even a receipt.
-	if c.IdempotencyKey != "" && !grant.ReadOnly {
-		w = w.WithKey(grant.Scope(c.IdempotencyKey))
+	if c.IdempotencyKey != "" {
+		if key, writable := caller.Scope(c.IdempotencyKey, cmp.Or(c.written, c.subject)); writable {
+			w = w.WithKey(key)
+		}
 	}
 	// What a transaction gets is known only when it is decided, so it is charged then.
 	if c.fetches && w.Keyed() {

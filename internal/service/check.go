@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -48,19 +49,18 @@ func CheckLength(entries int) *Problem {
 // A check is one walk through a request, which both validates and authorizes it.
 // So no name can be valid without having been held against the grant.
 type check struct {
-	grant auth.Grant
+	caller auth.Caller
 	// invalid and beyond are the first problems of their kinds.
 	invalid, beyond *Problem
-	// changes is set if the request may change something, and fetches if it is a
-	// transaction that may get values.
-	changes, fetches bool
-	// subject is the first name in the request.
-	subject string
+	// fetches is set if the request is a transaction that may get values.
+	fetches bool
+	// subject is the first name in the request, and written the first that it may change.
+	subject, written string
 }
 
 // problem returns why the request is refused, if it is.
 func (k *check) problem() *Problem {
-	if k.invalid == nil && k.changes && k.grant.ReadOnly {
+	if k.invalid == nil && k.written != "" && k.caller.ReadOnly() {
 		return Forbidden.Because("this token is read-only; use one that may write")
 	}
 	return cmp.Or(k.invalid, k.beyond)
@@ -83,9 +83,32 @@ func (k *check) prefix(prefix string) {
 
 func (k *check) reach(name string) {
 	k.subject = cmp.Or(k.subject, name)
-	if k.beyond == nil && !k.grant.Covers(name) {
-		k.beyond = Forbidden.Because("%.64q reaches beyond this token's prefix %q; stay within it, or use another token", name, k.grant.Prefix)
+	if k.beyond == nil && !k.caller.May(auth.Read, name) {
+		k.beyond = Forbidden.Because("%.64q reaches beyond this token's prefix %s; stay within it, or use another token", name, prefixes(k.caller))
 	}
+}
+
+// changes notes that the request may change a name that has been checked, or the
+// names that begin with it.
+func (k *check) changes(name string) {
+	k.written = cmp.Or(k.written, name)
+	if k.beyond == nil && !k.caller.May(auth.Write, name) {
+		k.beyond = Forbidden.Because("this token may only read %.64q; use one that may write there", name)
+	}
+}
+
+// lock checks the name of a lock that the request changes.
+func (k *check) lock(name string) {
+	k.name("lock's name", name)
+	k.changes(name)
+}
+
+func prefixes(caller auth.Caller) string {
+	var quoted []string
+	for _, g := range caller.Grants() {
+		quoted = append(quoted, strconv.Quote(g.Prefix))
+	}
+	return strings.Join(quoted, " or ")
 }
 
 func (k *check) duration(what string, d, least, most time.Duration) {
@@ -136,7 +159,6 @@ func (k *check) watch(w Watch) *Problem {
 }
 
 func (k *check) command(op *Operation) {
-	k.changes = true
 	switch c := op.Command.(type) {
 	case *command.Single:
 		k.op(&c.Op, op.Fence)
@@ -147,17 +169,18 @@ func (k *check) command(op *Operation) {
 			k.refuse(BadRequest.Because("an empty prefix would delete every key; give prefix=P"))
 		}
 		k.prefix(c.Prefix)
+		k.changes(c.Prefix)
 	case *command.Acquire:
-		k.name("lock's name", c.Name)
+		k.lock(c.Name)
 		if len(c.Owner) > command.MaxOwnerBytes || !utf8.ValidString(c.Owner) {
 			k.refuse(BadRequest.Because("owner=%.64q is not valid; give at most %d bytes of UTF-8", c.Owner, command.MaxOwnerBytes))
 		}
 		k.duration("TTL", c.TTL, command.MinTTL, command.MaxTTL)
 		k.duration("wait", c.Wait, 0, command.MaxWait)
 	case *command.Renew:
-		k.name("lock's name", c.Name)
+		k.lock(c.Name)
 	case *command.Release:
-		k.name("lock's name", c.Name)
+		k.lock(c.Name)
 	default: // So a new kind of command is refused until its names are checked here.
 		k.refuse(BadRequest.Because("a client cannot send a %T", c))
 	}
@@ -165,7 +188,6 @@ func (k *check) command(op *Operation) {
 
 // txn checks both branches, since either may run.
 func (k *check) txn(txn *command.Txn, fence command.Fence) {
-	k.changes = false
 	k.refuse(CheckLength(max(len(txn.If), len(txn.Then), len(txn.Else))))
 	for _, c := range txn.If {
 		k.name("key", c.Key)
@@ -191,5 +213,10 @@ func (k *check) op(op *command.Op, fence command.Fence) {
 		k.refuse(BadRequest.Because("the key %.64q is to end with a lock, but none is named; give the lock and its token", op.Key))
 	}
 	k.fetches = k.fetches || op.Kind == command.Get
-	k.changes = k.changes || op.Kind != command.Get
+	if op.Kind != command.Get {
+		k.changes(op.Key)
+	}
+	if op.Bind {
+		k.changes(fence.Lock)
+	}
 }

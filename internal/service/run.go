@@ -32,7 +32,7 @@ var errHungUp = errors.New("the client hung up")
 // for as long as it is valid.
 type Run struct {
 	service *Service
-	grant   auth.Grant
+	caller  auth.Caller
 	began   time.Time
 	calls   []call
 	// ready has the index of each call that waits for nothing more. It has room for
@@ -58,19 +58,19 @@ type Run struct {
 var singles = sync.Pool{New: func() any { return &Run{calls: make([]call, 1), ready: make(chan int, 1)} }}
 
 // Start begins a single operation, or returns why it is refused.
-func (s *Service) Start(grant auth.Grant, op *Operation) (*Run, *Problem) {
+func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
 	c, place := call{Operation: *op}, &s.limits.Requests
 	if op.Wait() > 0 {
 		place = &s.limits.Waiters
 	}
-	if p := c.admit(grant, s.limits); p != nil {
+	if p := c.admit(caller, s.limits); p != nil {
 		return nil, p
 	}
 	if p := place.Take(1); p != nil {
 		return nil, p
 	}
 	r := singles.Get().(*Run)
-	r.service, r.grant, r.place, r.single, r.calls[0] = s, grant, place, true, c
+	r.service, r.caller, r.place, r.single, r.calls[0] = s, caller, place, true, c
 	r.start()
 	return r, nil
 }
@@ -78,7 +78,7 @@ func (s *Service) Start(grant auth.Grant, op *Operation) (*Run, *Problem) {
 // StartBatch begins size operations, or returns why all are refused. It calls parse
 // to fill in each, which it would be too early to do before their memory is charged.
 // An operation that parse or the service refuses has that problem as its outcome.
-func (s *Service) StartBatch(grant auth.Grant, size int, parse func(index int, op *Operation) *Problem) (*Run, *Problem) {
+func (s *Service) StartBatch(caller auth.Caller, size int, parse func(index int, op *Operation) *Problem) (*Run, *Problem) {
 	overhead := s.limits.BodyBytes.Loan()
 	if !overhead.Hold(size * callBytes) {
 		return nil, overhead.Refusal()
@@ -89,14 +89,14 @@ func (s *Service) StartBatch(grant auth.Grant, size int, parse func(index int, o
 		return nil, p
 	}
 	r := &Run{
-		service: s, grant: grant, began: time.Now(), place: &s.limits.Batches, overhead: overhead,
+		service: s, caller: caller, began: time.Now(), place: &s.limits.Batches, overhead: overhead,
 		calls: make([]call, size), ready: make(chan int, size),
 	}
 	for i := range r.calls {
 		c := &r.calls[i]
 		c.problem = parse(i, &c.Operation)
 		if c.problem == nil {
-			c.problem = c.admit(grant, s.limits)
+			c.problem = c.admit(caller, s.limits)
 		}
 		if c.problem == nil && c.Wait() > 0 {
 			c.problem = BadRequest.Because("an acquire in a batch cannot wait; send it as a request of its own")
@@ -121,7 +121,7 @@ func (r *Run) start() {
 			fetching++
 			fallthrough
 		default:
-			writes = append(writes, c.write(r.grant, i, r.ready))
+			writes = append(writes, c.write(r.caller, i, r.ready))
 		}
 	}
 	if len(writes) > 0 {
@@ -224,7 +224,7 @@ func (r *Run) release(gone bool) {
 		r.ready <- i
 		return
 	}
-	r.service.node.Submit(r.calls[i].write(r.grant, i, r.ready))
+	r.service.node.Submit(r.calls[i].write(r.caller, i, r.ready))
 }
 
 func (r *Run) leave() {

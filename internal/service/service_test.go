@@ -36,7 +36,7 @@ const (
 type fixture struct {
 	*Service
 	t       *testing.T
-	grant   auth.Grant
+	caller  auth.Caller
 	endLife context.CancelCauseFunc
 }
 
@@ -69,8 +69,8 @@ func newFixture(t *testing.T) fixture {
 	return f
 }
 
-func (f fixture) as(grant auth.Grant) fixture {
-	f.grant = grant
+func (f fixture) as(caller auth.Caller) fixture {
+	f.caller = caller
 	return f
 }
 
@@ -85,14 +85,14 @@ func (f fixture) eventually(what string, holds func() bool) {
 
 func (f fixture) start(op Operation) *Run {
 	f.t.Helper()
-	run, p := f.Start(f.grant, &op)
+	run, p := f.Start(f.caller, &op)
 	f.check(p, success)
 	return run
 }
 
 func (f fixture) startBatch(ops ...Operation) *Run {
 	f.t.Helper()
-	run, p := f.StartBatch(f.grant, len(ops), func(i int, op *Operation) *Problem {
+	run, p := f.StartBatch(f.caller, len(ops), func(i int, op *Operation) *Problem {
 		*op = ops[i]
 		return nil
 	})
@@ -102,7 +102,7 @@ func (f fixture) startBatch(ops ...Operation) *Run {
 
 // alone runs op as a request of its own.
 func (f fixture) alone(op Operation) Outcome {
-	run, p := f.Start(f.grant, &op)
+	run, p := f.Start(f.caller, &op)
 	if p != nil {
 		return Outcome{Problem: p}
 	}
@@ -171,14 +171,14 @@ func (f fixture) lock(name string) command.LockInfo {
 // No parser stands before the service here, as none may in another front end.
 func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 	f := newFixture(t)
-	var anyone auth.Grant
-	tenant, reader := auth.Grant{Prefix: "a/"}, auth.Grant{ReadOnly: true}
+	var anyone auth.Caller
+	tenant, reader := auth.NewCaller("", auth.Grant{Prefix: "a/"}), auth.NewCaller("", auth.Grant{ReadOnly: true})
 	getA, putB := command.Op{Kind: command.Get, Key: "a/1"}, command.Op{Kind: command.Put, Key: "b"}
 	large := command.Op{Kind: command.Put, Key: "b", Value: make([]byte, mebibyte)}
 	for name, c := range map[string]struct {
-		grant auth.Grant
-		op    Operation
-		want  Code
+		caller auth.Caller
+		op     Operation
+		want   Code
 	}{
 		"empty key":             {anyone, get(""), BadRequest},
 		"long key":              {anyone, put(strings.Repeat("k", 1025), ""), BadRequest},
@@ -212,7 +212,7 @@ func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 		"reader puts in else": {reader, Operation{Command: &command.Txn{Then: []command.Op{getA}, Else: []command.Op{putB}}}, Forbidden},
 		"reader locks":        {reader, acquire("l", 0), Forbidden},
 	} {
-		f := f.as(c.grant)
+		f := f.as(c.caller)
 		for way, o := range map[string]Outcome{"alone": f.alone(c.op), "in a batch": f.first(f.startBatch(c.op))} {
 			if p := o.Problem; p == nil && c.want != success || p != nil && p.Code != c.want {
 				t.Errorf("%s, %s: got the problem %+v; want %q", name, way, p, c.want)
@@ -228,7 +228,7 @@ func TestEachPrefixHasIdempotencyKeysOfItsOwn(t *testing.T) {
 	f := newFixture(t)
 	op := put("a/1", "v")
 	op.IdempotencyKey = "k"
-	tenant := f.as(auth.Grant{Prefix: "a/"})
+	tenant := f.as(auth.NewCaller("", auth.Grant{Prefix: "a/"}))
 	first, repeat, other := tenant.want(success, op), tenant.want(success, op), f.want(success, op)
 	if repeat.Revision != first.Revision || other.Revision == first.Revision {
 		t.Errorf("got revision %d, then %d for its repeat and %d for another prefix", first.Revision, repeat.Revision, other.Revision)
@@ -324,16 +324,17 @@ func TestOnlyAnUnlimitedTokenSeesTheWholeCluster(t *testing.T) {
 	f := newFixture(t)
 	f.want(success, put("a/1", "v"))
 	for grant, want := range map[auth.Grant]Code{{}: success, {Prefix: "a/"}: Forbidden, {ReadOnly: true}: Forbidden} {
-		_, p := f.Admin(grant)
+		caller := auth.NewCaller("", grant)
+		_, p := f.Admin(caller)
 		f.check(p, want)
-		if status, _ := f.Status(grant); (status.Usage.Digest != 0) != (want == success) {
-			t.Errorf("%+v sees the digest %v", grant, status.Usage.Digest)
+		if status, _ := f.Status(caller); (status.Usage.Digest != 0) != (want == success) {
+			t.Errorf("%+v sees the digest %v", caller, status.Usage.Digest)
 		}
 	}
 }
 
 func TestAWatchIsCheckedAndBeginsAfterItsPresentKeys(t *testing.T) {
-	f, tenant := newFixture(t), auth.Grant{Prefix: "a/"}
+	f, tenant := newFixture(t), auth.NewCaller("", auth.Grant{Prefix: "a/"})
 	f.limits.Watchers.Size = 1
 	own := watch.Filter{Key: "a/", Prefix: true}
 	for w, want := range map[Watch]Code{

@@ -36,8 +36,8 @@ type Stream struct {
 }
 
 // Watch admits a watch. The caller closes the stream.
-func (s *Service) Watch(grant auth.Grant, w Watch) (*Stream, *Problem) {
-	k := check{grant: grant}
+func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
+	k := check{caller: caller}
 	if p := k.watch(w); p != nil {
 		return nil, p
 	}
