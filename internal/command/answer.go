@@ -37,6 +37,11 @@ const (
 	NoMemory
 )
 
+// Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.
+func (r Refusal) Passing() bool {
+	return r == NoSpace || r == QueueFull || r == ReceiptsFull || r == NoMemory
+}
+
 // An Answer is what a write tells its client.
 type Answer struct {
 	Refusal Refusal

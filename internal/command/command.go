@@ -43,12 +43,6 @@ type Command interface {
 	decide(*draft) Answer
 }
 
-// A request is a command that a client can send, and so can repeat.
-type request interface {
-	// describe encodes what makes one request differ from another.
-	describe(*codec.Coder)
-}
-
 // A Write is a command with the options that any write may carry.
 type Write struct {
 	Command Command
@@ -56,6 +50,8 @@ type Write struct {
 	// ID and Fingerprint are set by WithKey.
 	ID          kv.RequestID
 	Fingerprint kv.Fingerprint
+	// Since is set by Forwarded. No copy of the write was applied at or before it.
+	Since *kv.Revision
 	// Memory, if set, is asked for room for the values in the answer, before the
 	// answer is kept or has any effect.
 	Memory Memory
@@ -67,8 +63,8 @@ type Memory interface {
 	Hold(bytes int) bool
 }
 
-// holdAnswer asks w's Memory for room for a, and reports whether it got it.
-func (w *Write) holdAnswer(a *Answer) bool {
+// HoldAnswer asks w's Memory for room for a, and reports whether it got it.
+func (w *Write) HoldAnswer(a *Answer) bool {
 	size := 0
 	for i := range a.Results {
 		size += len(a.Results[i].Value)
@@ -89,9 +85,7 @@ func (w Write) WithKey(key string) Write {
 	copy(w.ID[:], id[:])
 
 	c := codec.Encoder(make([]byte, 0, 512))
-	codec.String(&c, &w.Fence.Lock)
-	codec.Uint(&c, &w.Fence.Token)
-	w.Command.(request).describe(&c)
+	w.describe(&c)
 	fingerprint := sha256.Sum256(c.Buffer())
 	copy(w.Fingerprint[:], fingerprint[:])
 	return w
@@ -119,13 +113,16 @@ func (w *Write) allStripes() []lockmgr.Stripe {
 	return slices.Compact(stripes)
 }
 
+// A Presence tells which nodes could tell their waiters of a grant.
+type Presence interface{ Has(cluster.Member) bool }
+
 // Env is all that a decision depends on, beside the write itself.
 type Env struct {
 	Records kv.Reader
-	// Revision is the one that the write's update will have.
+	// Epoch and Revision are those that the write's update will have.
+	Epoch    cluster.Epoch
 	Revision kv.Revision
-	// View tells which waiters' nodes are present.
-	View *cluster.View
+	Present  Presence
 	// RoomBytes is how much the quota lets the data grow.
 	RoomBytes int64
 	// ReceiptBytes is what the receipts of earlier writes take.
@@ -158,10 +155,10 @@ func (w *Write) Decide(env Env) Decision {
 	if d.metered && d.growthBytes > max(env.RoomBytes, 0) {
 		answer = Answer{Refusal: NoSpace}
 	}
-	if answer.Refusal == NoSpace || answer.Refusal == QueueFull {
+	if answer.Refusal.Passing() {
 		return Decision{Answer: answer}
 	}
-	if !w.holdAnswer(&answer) {
+	if !w.HoldAnswer(&answer) {
 		return Decision{Answer: Answer{Refusal: NoMemory}}
 	}
 	if w.Keyed() {
@@ -182,21 +179,8 @@ func (w *Write) Replay(receipt kv.Receipt, revision kv.Revision, swept int) (Ans
 	answer := Answer{Revision: revision, Swept: swept, Replayed: true}
 	c := codec.Decoder(receipt.Answer)
 	answer.code(&c)
-	if !w.holdAnswer(&answer) {
+	if !w.HoldAnswer(&answer) {
 		return Answer{Refusal: NoMemory}, nil
 	}
 	return answer, c.End()
 }
-
-// The tags that begin a request's description. They are part of the stored
-// format, by way of fingerprints.
-const (
-	tagSingle uint8 = iota + 1
-	tagTxn
-	tagDeletePrefix
-	tagAcquire
-	tagRenew
-	tagRelease
-)
-
-func tag(c *codec.Coder, t uint8) { codec.Uint(c, &t) }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -132,10 +131,18 @@ func (a *Acquire) queue(l *lock, w waiter, queued bool) Answer {
 }
 
 func (a *Acquire) describe(c *codec.Coder) {
-	tag(c, tagAcquire)
 	codec.String(c, &a.Name)
 	codec.String(c, &a.Owner)
 	codec.Int(c, &a.TTL)
+}
+
+func (a *Acquire) codeRest(c *codec.Coder) {
+	codec.Int(c, &a.Wait)
+	codec.Fixed(c, a.ticket[:])
+	a.attempt.code(c)
+	codec.Bool(c, &a.keyed)
+	codec.Bool(c, &a.known)
+	codec.Bool(c, &a.own)
 }
 
 type abandon struct{ *Acquire }
@@ -165,7 +172,7 @@ func (p *PassOver) names(visit func(string)) { visit(p.Name) }
 func (p *PassOver) decide(d *draft) Answer {
 	l := d.lock(p.Name)
 	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {
-		if w.stranded(d.View) {
+		if w.stranded(d.Present) {
 			l.park(w)
 		}
 	}
@@ -176,9 +183,9 @@ func (p *PassOver) decide(d *draft) Answer {
 }
 
 // Stranded reports whether the record of a waiter calls for a PassOver.
-func Stranded(r kv.Record, v *cluster.View) bool {
+func Stranded(r kv.Record, present Presence) bool {
 	w, _ := decodeWaiter(Ticket{}, r)
-	return w.stranded(v)
+	return w.stranded(present)
 }
 
 // Renew starts the TTL of a lock's holder again.
@@ -200,7 +207,6 @@ func (r *Renew) decide(d *draft) Answer {
 }
 
 func (r *Renew) describe(c *codec.Coder) {
-	tag(c, tagRenew)
 	codec.String(c, &r.Name)
 	codec.Uint(c, &r.Token)
 }
@@ -224,7 +230,6 @@ func (r *Release) decide(d *draft) Answer {
 }
 
 func (r *Release) describe(c *codec.Coder) {
-	tag(c, tagRelease)
 	codec.String(c, &r.Name)
 	codec.Uint(c, &r.Token)
 }

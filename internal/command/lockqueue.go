@@ -65,7 +65,7 @@ func (l *lock) release() {
 	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {
 		switch {
 		case w.parkedAt != 0:
-		case w.stranded(l.d.View):
+		case w.stranded(l.d.Present):
 			l.park(w) // Its node may only be cut off, and resume it.
 		default:
 			l.unlink(w)

@@ -69,7 +69,7 @@ type waiter struct {
 }
 
 // stranded reports whether w still has its turn, though its node is absent.
-func (w *waiter) stranded(v *cluster.View) bool { return w.parkedAt == 0 && !v.Has(w.attempt.Member) }
+func (w *waiter) stranded(p Presence) bool { return w.parkedAt == 0 && !p.Has(w.attempt.Member) }
 
 // parkTime is how long a client has to repeat an acquire and keep its place.
 const parkTime = time.Minute

@@ -126,12 +126,11 @@ func (s *Single) decide(d *draft) Answer {
 }
 
 func (s *Single) describe(c *codec.Coder) {
-	tag(c, tagSingle)
 	s.Op.describe(c)
-	for _, set := range []*Revisions{s.Match, s.NoneMatch} {
-		if codec.Optional(c, &set) {
-			codec.Bool(c, &set.Any)
-			codec.Uints(c, &set.List)
+	for _, set := range []**Revisions{&s.Match, &s.NoneMatch} {
+		if codec.Optional(c, set) {
+			codec.Bool(c, &(*set).Any)
+			codec.Uints(c, &(*set).List)
 		}
 	}
 }
@@ -148,6 +147,5 @@ func (p *DeletePrefix) decide(d *draft) Answer {
 }
 
 func (p *DeletePrefix) describe(c *codec.Coder) {
-	tag(c, tagDeletePrefix)
 	codec.String(c, &p.Prefix)
 }

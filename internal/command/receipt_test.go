@@ -3,7 +3,6 @@ package command
 import (
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -24,7 +23,7 @@ func TestFullReceiptsRefuseOnlyLargeKeyedAnswers(t *testing.T) {
 		"large, unkeyed":   {get, MaxReceiptBytes, Accepted},
 		"small":            {put.WithKey("a"), MaxReceiptBytes, Accepted},
 	} {
-		d := c.write.Decide(Env{Records: bigValues{}, Revision: 2, View: new(cluster.View), ReceiptBytes: c.kept})
+		d := c.write.Decide(Env{Records: bigValues{}, Revision: 2, ReceiptBytes: c.kept})
 		if d.Answer.Refusal != c.want || (d.Update == nil) != (c.want != Accepted) {
 			t.Errorf("%s: refusal %d and update %v, want refusal %d", name, d.Answer.Refusal, d.Update != nil, c.want)
 		}

@@ -70,16 +70,15 @@ func (t *Txn) decide(d *draft) Answer {
 }
 
 func (t *Txn) describe(c *codec.Coder) {
-	tag(c, tagTxn)
 	for i := range codec.Len(c, &t.If) {
 		codec.String(c, &t.If[i].Key)
 		codec.Uint(c, &t.If[i].Revision)
 		codec.Bool(c, &t.If[i].ByValue)
 		codec.Bytes(c, &t.If[i].Value)
 	}
-	for _, branch := range [][]Op{t.Then, t.Else} {
-		for i := range codec.Len(c, &branch) {
-			branch[i].describe(c)
+	for _, branch := range []*[]Op{&t.Then, &t.Else} {
+		for i := range codec.Len(c, branch) {
+			(*branch)[i].describe(c)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (w *world) write(write Write) Answer {
 	w.t.Helper()
 	w.revision++
 	w.reads = nil
-	w.last = write.Decide(Env{Records: w, Revision: w.revision, View: &w.view, RoomBytes: w.room})
+	w.last = write.Decide(Env{Records: w, Revision: w.revision, Epoch: w.view.Epoch, Present: &w.view, RoomBytes: w.room})
 	if w.last.Update == nil {
 		return w.last.Answer
 	}

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -13,6 +14,8 @@ import (
 // maxUnappliedBytes bounds an origin's pending updates, whatever their writes were
 // charged. It is far below what a link can queue, so that no burst ends the view.
 const maxUnappliedBytes = 4 << 20
+
+var errOutdated = fmt.Errorf("%w: the write was so long under way that its receipt may be gone", ErrOutcomeUnknown)
 
 // A decider turns the writes that hold their stripes into updates or answers. It
 // reads the store as it will be after this node's pending updates, so the writes
@@ -87,9 +90,14 @@ func (d *decider) decide(w *Write) {
 		return
 	}
 	usage := r.store.Usage()
+	if w.Outdated(usage.Forgotten) {
+		d.s.release(w)
+		r.writes.reply(w, command.Answer{}, errOutdated)
+		return
+	}
 	d.foresaw = false
 	decision := w.Decide(command.Env{
-		Records: d, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), View: d.s.view,
+		Records: d, Epoch: d.s.view.Epoch, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), Present: d.s.view,
 		RoomBytes: r.config.QuotaBytes - usage.Bytes, ReceiptBytes: usage.ReceiptBytes,
 	})
 	switch {

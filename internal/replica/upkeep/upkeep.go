@@ -80,7 +80,7 @@ const (
 
 // Patrol parks the waiters whose nodes are absent. Else they would be listed, and
 // fill their queue, for as long as its lock is held.
-func (k *Keeper) Patrol(now cluster.Instant, v *cluster.View) error {
+func (k *Keeper) Patrol(now cluster.Instant, present command.Presence) error {
 	if now < k.patrolAt {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (k *Keeper) Patrol(now cluster.Instant, v *cluster.View) error {
 	k.patrolAt, k.patrolled = now.Add(patrolInterval), ""
 	_, err := k.store.Read(func(records kv.Scanner) {
 		records.Scan(kv.Waiters.Key(""), after, func(key kv.Key, r kv.Record) bool {
-			if command.Stranded(r, v) {
+			if command.Stranded(r, present) {
 				locks = append(locks, key.Stem())
 			}
 			left--

@@ -43,7 +43,7 @@ func (r *rig) Chore(c command.Command)   { r.Write(command.Write{Command: c}, fu
 func (r *rig) Write(w command.Write, done func(Result)) {
 	r.queued = append(r.queued, func() {
 		r.revision++
-		d := w.Decide(command.Env{Records: r, Revision: r.revision, View: oneView, RoomBytes: 1 << 20})
+		d := w.Decide(command.Env{Records: r, Revision: r.revision, Present: oneView, RoomBytes: 1 << 20})
 		for _, a := range d.Update.Accesses {
 			if a.Effect != kv.Keep {
 				r.records[a.Key] = a.Record

@@ -1,0 +1,139 @@
+package command
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// A request is a command that is made for a client. The client can repeat it, and a
+// follower can pass it on to a member.
+type request interface {
+	Command
+	tag() tag
+	// describe lays out what makes one request differ from another. The layout is
+	// part of the stored format, by way of fingerprints.
+	describe(*codec.Coder)
+}
+
+// A wordy request has fields that its repeats need not share.
+type wordy interface{ codeRest(*codec.Coder) }
+
+// A tag tells requests apart. The numbers are part of the stored format too.
+type tag uint8
+
+const (
+	tagSingle tag = iota + 1
+	tagTxn
+	tagDeletePrefix
+	tagAcquire
+	tagRenew
+	tagRelease
+	tagAbandon
+)
+
+func (*Single) tag() tag       { return tagSingle }
+func (*Txn) tag() tag          { return tagTxn }
+func (*DeletePrefix) tag() tag { return tagDeletePrefix }
+func (*Acquire) tag() tag      { return tagAcquire }
+func (*Renew) tag() tag        { return tagRenew }
+func (*Release) tag() tag      { return tagRelease }
+func (*abandon) tag() tag      { return tagAbandon }
+
+var blankRequests = map[tag]func() request{
+	tagSingle:       func() request { return new(Single) },
+	tagTxn:          func() request { return new(Txn) },
+	tagDeletePrefix: func() request { return new(DeletePrefix) },
+	tagAcquire:      func() request { return new(Acquire) },
+	tagRenew:        func() request { return new(Renew) },
+	tagRelease:      func() request { return new(Release) },
+	tagAbandon:      func() request { return &abandon{new(Acquire)} },
+}
+
+// describe lays out the part of w that its fingerprint covers.
+func (w *Write) describe(c *codec.Coder) {
+	codec.String(c, &w.Fence.Lock)
+	codec.Uint(c, &w.Fence.Token)
+	var t tag
+	if !c.Decoding() {
+		t = w.Command.(request).tag()
+	}
+	codec.Uint(c, &t)
+	blank, known := blankRequests[t]
+	if !known {
+		c.Fail()
+		return
+	}
+	if c.Decoding() {
+		w.Command = blank()
+	}
+	w.Command.(request).describe(c)
+}
+
+func (w *Write) code(c *codec.Coder) {
+	w.describe(c)
+	if rest, ok := w.Command.(wordy); ok {
+		rest.codeRest(c)
+	}
+	codec.Fixed(c, w.ID[:])
+	codec.Fixed(c, w.Fingerprint[:])
+	if codec.Optional(c, &w.Since) {
+		codec.Uint(c, w.Since)
+	}
+}
+
+// Forwarded returns w in a form of which any number of copies apply once at most.
+// A write without an idempotency key gets an id from the run of its node and a number
+// that this run uses once. No copy of w may have been applied by the revision since.
+func (w Write) Forwarded(boot cluster.BootID, number uint64, since kv.Revision) Write {
+	if !w.Keyed() {
+		id := sha256.Sum256(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte{0}, uint64(boot)), number))
+		copy(w.ID[:], id[:])
+	}
+	if w.Since == nil {
+		w.Since = &since
+	}
+	return w
+}
+
+// Outdated reports whether a copy of w may have left a receipt that is now gone,
+// given the revision up to which receipts are forgotten.
+func (w *Write) Outdated(forgotten kv.Revision) bool { return w.Since != nil && *w.Since < forgotten }
+
+// Marshal encodes a client's write for a member.
+func (w *Write) Marshal() []byte {
+	c := codec.Encoder(make([]byte, 0, 128+w.Command.cost().Bytes))
+	w.code(&c)
+	return c.Buffer()
+}
+
+// UnmarshalWrite undoes Write.Marshal. The write's values alias data.
+func UnmarshalWrite(data []byte) (w Write, err error) {
+	c := codec.Decoder(data)
+	w.code(&c)
+	return w, c.End()
+}
+
+func (a *Answer) codeWhole(c *codec.Coder) {
+	a.code(c)
+	codec.Uint(c, &a.Revision)
+	codec.Int(c, &a.Swept)
+	codec.Bool(c, &a.Replayed)
+}
+
+// Marshal encodes a for a follower.
+func (a *Answer) Marshal() []byte {
+	c := codec.Encoder(make([]byte, 0, 48))
+	a.codeWhole(&c)
+	return c.Buffer()
+}
+
+// UnmarshalAnswer undoes Answer.Marshal. The answer's values alias data.
+func UnmarshalAnswer(data []byte) (a Answer, err error) {
+	c := codec.Decoder(data)
+	a.codeWhole(&c)
+	return a, c.End()
+}
