@@ -30,6 +30,9 @@ func newVerifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := oneCluster(nodes); err != nil {
+			return err
+		}
 		latest, err := c.Digest(r.Context(), 0)
 		if err != nil {
 			return err
@@ -52,6 +55,17 @@ func newVerifyCommand() *cobra.Command {
 			Replicas  []replicaDigest `json:"replicas"`
 		}{latest.Revision, verdict == nil, replicas}, "%s", text.String()), verdict)
 	})
+}
+
+// oneCluster refuses a node of another cluster, which would pass for a replica that
+// differs, and whose data the advice for those would destroy.
+func oneCluster(nodes []sighting) error {
+	i := slices.IndexFunc(nodes, func(n sighting) bool { return n.foreign })
+	if i < 0 {
+		return nil
+	}
+	return fmt.Errorf("the node at %s belongs to another cluster, %s, so nothing was compared; give --endpoints of one cluster, and see 'latchkey status'",
+		printable(nodes[i].host()), printable(nodes[i].status.ClusterID))
 }
 
 // digests asks all nodes at once, since the history moves on while the cluster serves.

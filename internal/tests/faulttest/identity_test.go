@@ -68,6 +68,11 @@ func TestClustersStayApartWhenOneTakesTheOthersPorts(t *testing.T) {
 				}
 			}
 
+			out, err = execute("", program(t), "verify", "--endpoints", endpoints)
+			if err == nil || !strings.Contains(out+err.Error(), b3.HTTP+" belongs to another cluster, "+theirs) {
+				t.Errorf("verify does not name the stranger:\n%s", out)
+			}
+
 			must(t, b3.Stop())
 			a.start(a3)
 			a.waitView(a.Nodes...)
