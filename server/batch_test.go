@@ -159,7 +159,8 @@ func TestABatchReadsAValueOnlyWhenItCanBeSent(t *testing.T) {
 		results, seen, large := bufio.NewReader(response.Body), map[int]bool{}, 0
 		for range 1024 {
 			i, r := readResult(t, results)
-			if seen[i] = true; len(r.body) >= mebibyte {
+			seen[i] = true
+			if len(r.body) >= mebibyte {
 				large++
 			}
 		}

@@ -177,7 +177,8 @@ func TestNoErrorRepeatsACredential(t *testing.T) {
 		{"auth: {token: hush-0123456789abcdef}", "auth.tokens"},
 	} {
 		_, err := load(t, "c.yaml", c[0])
-		if mentions(t, err, c[1]); strings.Contains(fmt.Sprint(err), "hush") {
+		mentions(t, err, c[1])
+		if strings.Contains(fmt.Sprint(err), "hush") {
 			t.Errorf("%s: %v", c[0], err)
 		}
 	}

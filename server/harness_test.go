@@ -153,7 +153,8 @@ func (a answer) is(status int, parts ...string) answer {
 // holds checks that the answer is exactly this value.
 func (a answer) holds(value string) answer {
 	a.t.Helper()
-	if a.is(http.StatusOK); a.body != value {
+	a.is(http.StatusOK)
+	if a.body != value {
 		a.t.Fatalf("%.200s: got %.200q; want %.200q", a.line, a.body, value)
 	}
 	return a

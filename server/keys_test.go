@@ -56,7 +56,8 @@ func TestValuesAreBytesThatNoBrowserRenders(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got.is(status); status == 201 {
+		got.is(status)
+		if status == 201 {
 			a.do(fmt.Sprint("GET /v1/kv/", size)).holds(strings.Repeat("w", size))
 		}
 	}

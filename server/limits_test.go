@@ -196,7 +196,8 @@ func TestIdleWatchersAndWaitersAreSmall(t *testing.T) {
 		}
 		eventually(t, "all have arrived", func() bool { return a.inUse(resource) == clients })
 		each := (memory() - before) / clients
-		if t.Logf("%s: %d bytes each", resource, each); each > limitBytes {
+		t.Logf("%s: %d bytes each", resource, each)
+		if each > limitBytes {
 			t.Errorf("idle %s take %d bytes each", resource, each)
 		}
 	}

@@ -127,7 +127,8 @@ func (s *shell) launch(line string) *process {
 func (s *shell) prints(line, want string) {
 	s.Helper()
 	p := s.launch(line)
-	if p.exits(0); p.out.String() != want {
+	p.exits(0)
+	if p.out.String() != want {
 		s.Fatalf("%s\nprinted %q, want %q", line, p.out.String(), want)
 	}
 }

@@ -75,12 +75,6 @@ func (c *Coder) Charge(bytes int) bool {
 // Charged returns the sum of the charges so far.
 func (c *Coder) Charged() int { return c.charged }
 
-// Claimed is Charged.
-func (c *Coder) Claimed() int { return c.charged }
-
-// MaxClaimBytes is MaxChargeBytes.
-const MaxClaimBytes = MaxChargeBytes
-
 // Nested returns a decoder of bytes that c has read, which shares c's budget.
 // Pass it to EndNested afterwards.
 func (c *Coder) Nested(src []byte) Coder {

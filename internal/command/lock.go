@@ -44,7 +44,7 @@ func (a Acquire) Repeat() *Acquire {
 	return &a
 }
 
-// Resume returns the write with which a queued attempt claims its place or its
+// Resume returns the write with which a queued attempt takes up its place or its
 // grant again. Unless it is to wait, it then leaves the queue.
 func (a Acquire) Resume(wait bool) *Acquire {
 	a.known, a.own = true, true

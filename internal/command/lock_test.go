@@ -73,7 +73,8 @@ func (m *queueModel) acquire(a *Acquire) {
 	case a.Wait > 0:
 		m.queue, want.Queued = append(m.queue, place{Acquire: a}), true
 	default:
-		if want.Refusal = LockHeld; i >= 0 && (!a.own || m.queue[i].attempt == a.attempt) {
+		want.Refusal = LockHeld
+		if i >= 0 && (!a.own || m.queue[i].attempt == a.attempt) {
 			m.leave(a)
 		}
 	}
@@ -99,7 +100,8 @@ func (m *queueModel) abandon(a *Acquire) {
 // useToken renews or releases.
 func (m *queueModel) useToken(c Command, token kv.Revision, then func()) {
 	holds := token != 0 && token == m.token
-	if m.equal(m.do(c).Refusal == LockLost, !holds); holds {
+	m.equal(m.do(c).Refusal == LockLost, !holds)
+	if holds {
 		then()
 	}
 }
@@ -173,7 +175,8 @@ func runQueueModel(t *testing.T, random *rand.Rand) {
 		case 8:
 			m.useToken(&Release{"job", token}, token, m.release)
 		case 9:
-			if m.do(m.timer("ljob")); m.holder != nil {
+			m.do(m.timer("ljob"))
+			if m.holder != nil {
 				m.release()
 			}
 		case 10, 11:

@@ -49,7 +49,8 @@ func (h *head) code(c *codec.Coder) {
 	h.attempt.code(c)
 	codec.Bool(c, &h.shared)
 	codec.Bool(c, &h.bound)
-	if codec.Int(c, &h.waiters); h.waiters > 0 {
+	codec.Int(c, &h.waiters)
+	if h.waiters > 0 {
 		codec.Fixed(c, h.first[:])
 		codec.Fixed(c, h.last[:])
 	}

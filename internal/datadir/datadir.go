@@ -33,7 +33,7 @@ var identityFormat = Format{Magic: "latchkey identity\n", Version: 1}
 
 type identity struct {
 	Dir         cluster.DirID
-	Node        cluster.NodeID // Zero until claimed.
+	Node        cluster.NodeID // Zero until assigned.
 	Initialized bool
 }
 
@@ -132,10 +132,10 @@ func (d *Dir) ID() cluster.DirID {
 	return d.identity.Dir
 }
 
-// Claim records that the directory belongs to a node, and refuses any other
+// Assign records that the directory belongs to a node, and refuses any other
 // node from then on: the promises stored here bind only the one that made them.
 // It refuses every node while a restore is unfinished.
-func (d *Dir) Claim(node cluster.NodeID) error {
+func (d *Dir) Assign(node cluster.NodeID) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	next := d.identity

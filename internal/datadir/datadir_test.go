@@ -36,7 +36,7 @@ func wantRefusal(t *testing.T, path string, kind error) {
 func TestADirectoryKeepsItsIdentity(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "data", "node1")
 	d := open(t, path)
-	must(t, d.Claim(1))
+	must(t, d.Assign(1))
 	must(t, d.Close())
 
 	again := open(t, path)
@@ -52,10 +52,10 @@ func TestADirectoryKeepsItsIdentity(t *testing.T) {
 	if _, err := os.Stat(temp.Name()); !errors.Is(err, fs.ErrNotExist) || last.Fresh() {
 		t.Errorf("the temporary file: %v; fresh: %t", err, last.Fresh())
 	}
-	if err := last.Claim(2); err == nil || !strings.Contains(err.Error(), "set node.id to 1, or give node 2") {
+	if err := last.Assign(2); err == nil || !strings.Contains(err.Error(), "set node.id to 1, or give node 2") {
 		t.Errorf("another node's claim gave %v", err)
 	}
-	must(t, last.Claim(1))
+	must(t, last.Assign(1))
 }
 
 func TestASecondOpenIsRefusedAndDisturbsNothing(t *testing.T) {

@@ -211,7 +211,8 @@ func TestOfTwoNodesWithOneIDOnlyTheWeakerStops(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", witnessID), func(t *testing.T) {
 				loser, holder := meet(start(t, run(2, 1, 1)), start(t, run(2, 2, 2)), start(t, run(witnessID, 3, 3)))
 				loser.await("a fatal error", func() bool { return strings.Contains(fmt.Sprint(loser.fatal), "duplicate node.id 2") })
-				if must(t, holder.Close()); holder.fatal != nil {
+				must(t, holder.Close())
+				if holder.fatal != nil {
 					t.Errorf("the holder was stopped too: %v", holder.fatal)
 				}
 			})

@@ -28,7 +28,8 @@ func TestASnapshotComesFromALinkedPeer(t *testing.T) {
 		stream, err := a.Fetch(t.Context(), 2)
 		must(t, err)
 		got, err := io.ReadAll(stream)
-		if must(t, errors.Join(err, stream.Close())); !bytes.Equal(got, snapshot) {
+		must(t, errors.Join(err, stream.Close()))
+		if !bytes.Equal(got, snapshot) {
 			t.Errorf("got %d bytes, want %d", len(got), len(snapshot))
 		}
 	}

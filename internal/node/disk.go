@@ -42,7 +42,7 @@ func openDisk(config Config) (_ *disk, _ *durable.Recovery, err error) {
 			_ = d.close() // The cause matters more.
 		}
 	}()
-	if err := d.dir.Claim(config.ID); err != nil {
+	if err := d.dir.Assign(config.ID); err != nil {
 		return nil, nil, err
 	}
 	if d.dir.Fresh() {

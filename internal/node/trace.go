@@ -35,7 +35,8 @@ func (n *Node) Trace(ctx context.Context, d time.Duration) (*trace.Trace, error)
 	}
 	own, err := n.record(ctx, d)
 	fetches.Wait()
-	if close(arrived); err != nil {
+	close(arrived)
+	if err != nil {
 		return nil, err
 	}
 	parts := []trace.Part{own}

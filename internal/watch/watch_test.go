@@ -46,7 +46,8 @@ func (f *fixture) apply(u *kv.Update) {
 	u.Seal()
 	outcome, err := f.store.Apply(u)
 	must(f.t, err)
-	if f.events = append(f.events, u.Event(outcome)); !f.muted {
+	f.events = append(f.events, u.Event(outcome))
+	if !f.muted {
 		f.Publish(u, outcome)
 	}
 }
@@ -126,7 +127,8 @@ func (f *fixture) check(r *follower) {
 			want = append(want, e)
 		}
 	}
-	if r.drain(f.t); !reflect.DeepEqual(r.got, want) {
+	r.drain(f.t)
+	if !reflect.DeepEqual(r.got, want) {
 		f.t.Fatalf("%+v after %d got %d events that differ from the %d applied", r.filter, r.start, len(r.got), len(want))
 	}
 	r.Close()
@@ -225,7 +227,8 @@ func TestALargeSweepCostsLittleMoreForManyWatchers(t *testing.T) {
 		t.Errorf("publishing took %d bytes for each key", took/swept)
 	}
 	for _, r := range watchers {
-		if r.drain(t); len(r.got) != 1 || len(r.got[0].Changes) != swept/groups {
+		r.drain(t)
+		if len(r.got) != 1 || len(r.got[0].Changes) != swept/groups {
 			t.Fatalf("%+v got %v", r.filter, r.got)
 		}
 	}

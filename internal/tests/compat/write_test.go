@@ -88,7 +88,8 @@ func TestWriteFixture(t *testing.T) {
 	f.Last, err = c.Digest(t.Context(), 0)
 	must(t, err)
 	stop(syscall.SIGKILL)
-	if checkNeeds(t, dir, f); t.Failed() {
+	checkNeeds(t, dir, f)
+	if t.Failed() {
 		t.Fatal("the node flushed before it was killed; try again")
 	}
 

@@ -95,7 +95,8 @@ func (c *cluster) waitMajority(f fault, victim *node) (majority []*node) {
 	eventually(c.t, func() (err error) {
 		for _, loser := range losers {
 			majority = c.Without(loser)
-			if _, err = localcluster.SharedView(c.t.Context(), majority...); err == nil {
+			_, err = localcluster.SharedView(c.t.Context(), majority...)
+			if err == nil {
 				return nil
 			}
 		}

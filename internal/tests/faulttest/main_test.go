@@ -32,14 +32,16 @@ var (
 func TestMain(m *testing.M) {
 	if os.Getenv(sandboxVariable) == "" {
 		var status int
-		if status, noSandbox = rerunInSandbox(); noSandbox == nil {
+		status, noSandbox = rerunInSandbox()
+		if noSandbox == nil {
 			os.Exit(status)
 		}
 	} else {
 		noSandbox = furnishSandbox()
 	}
 	var err error
-	if buildDir, err = os.MkdirTemp("", "faulttest"); err != nil {
+	buildDir, err = os.MkdirTemp("", "faulttest")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(buildDir)

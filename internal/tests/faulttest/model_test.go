@@ -63,7 +63,8 @@ func checkLinearizable(calls []call) (key string, info porcupine.LinearizationIn
 		byKey[c.key] = append(byKey[c.key], op)
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		if info, result = checkKey(byKey[key]); result != porcupine.Ok {
+		info, result = checkKey(byKey[key])
+		if result != porcupine.Ok {
 			return key, info, result
 		}
 	}

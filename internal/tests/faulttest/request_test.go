@@ -66,7 +66,8 @@ func (r request) settle(nodes ...*node) (a answer) {
 		r.idempotencyKey = rand.Text()
 	}
 	for i, deadline := 0, time.Now().Add(patience); time.Now().Before(deadline); i++ {
-		if a = r.send(nodes[i%len(nodes)]); a.decided() {
+		a = r.send(nodes[i%len(nodes)])
+		if a.decided() {
 			break
 		}
 		time.Sleep(pace)

@@ -66,7 +66,8 @@ func (w *world) unique() int {
 // clients would spend the whole run waiting.
 func (w *world) someNode() (p *process) {
 	for range 3 {
-		if p = pick(w.rand, w.machines...).process; p != nil && p.view != nil {
+		p = pick(w.rand, w.machines...).process
+		if p != nil && p.view != nil {
 			break
 		}
 	}
@@ -97,7 +98,8 @@ func (w *world) attempt(p *process, write command.Write, patience time.Duration,
 		}
 	}
 	request := &replica.Write{Write: write, Done: func(answer command.Answer, err error) {
-		if calls++; calls > 1 {
+		calls++
+		if calls > 1 {
 			w.failf("n%d answers one request twice", p.id)
 		}
 		p.unanswered--
@@ -147,7 +149,8 @@ func (w *world) read(scope replica.Scope, look func(kv.Scanner), done func(ok bo
 				return
 			}
 			ok := err == nil && p.alive()
-			if over = true; ok {
+			over = true
+			if ok {
 				_, err := p.store.Read(look)
 				w.must(err)
 			}

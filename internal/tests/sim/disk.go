@@ -127,7 +127,8 @@ func (p *process) Trim(keep wal.Seq) {
 func (p *process) Flush(f *store.Flush) {
 	p.disk.flushing = f
 	p.useDisk(p.w.upTo(10*p.w.diskLatency)+p.disk.flushTime, func(err error) {
-		if p.disk.flushing = nil; err == nil {
+		p.disk.flushing = nil
+		if err == nil {
 			p.w.must(f.Commit())
 		}
 		p.input(func() { p.replica.Flushed(err) })

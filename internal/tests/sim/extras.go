@@ -20,7 +20,8 @@ func (w *world) useBank(done func()) {
 	const prefix = "account/"
 	left := 2
 	audit := func(command.Answer) {
-		if left--; left > 0 {
+		left--
+		if left > 0 {
 			return
 		}
 		w.read(replica.Everything, func(records kv.Scanner) {
@@ -79,7 +80,8 @@ func (wt *watcher) step(w *world) func(done func()) {
 			if wt.node != nil {
 				wt.watcher.Close()
 			}
-			if wt.node = w.someNode(); wt.node == nil {
+			wt.node = w.someNode()
+			if wt.node == nil {
 				return
 			}
 			wt.watcher = wt.node.hub.Watch(watch.Filter{Prefix: true}, wt.after)
@@ -139,7 +141,8 @@ func (w *world) changeRoster(done func()) {
 	p.unanswered++
 	p.input(func() {
 		p.replica.ChangeRoster(change, func(err error) {
-			if p.unanswered--; err == nil {
+			p.unanswered--
+			if err == nil {
 				w.paths[map[bool]Path{true: pathRemoved, false: pathAdded}[change.Remove]]++
 			}
 		})

@@ -87,14 +87,14 @@ func (w *world) wreakHavoc() {
 			w.setTrap(pick(w.rand, w.faults...))
 		}
 	}
-	w.era, w.traps = calmEra, nil
+	w.era, w.traps = peaceEra, nil
 }
 
 // An era is a part of a run. What a fault has planned lapses with its era.
 type era uint8
 
 const (
-	calmEra era = iota
+	peaceEra era = iota
 	havocEra
 )
 
@@ -276,7 +276,8 @@ func (w *world) falseGossip(a, b *machine) {
 // switchSettings saves another strategy or lease in most nodes' configs.
 func (w *world) switchSettings(a, _ *machine) {
 	settings := a.settings
-	if settings.Strategy = pick(w.rand, lockmgr.Names()...); w.oneIn(3) {
+	settings.Strategy = pick(w.rand, lockmgr.Names()...)
+	if w.oneIn(3) {
 		settings.Lease = pick(w.rand, 0, 100*time.Millisecond, 1500*time.Millisecond)
 	}
 	for _, m := range w.machines {

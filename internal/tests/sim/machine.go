@@ -132,7 +132,8 @@ func (p *process) wake() {
 }
 
 func (p *process) turn() {
-	if p.turnPlanned = false; !p.alive() || p.paused {
+	p.turnPlanned = false
+	if !p.alive() || p.paused {
 		return
 	}
 	w := p.w
@@ -204,7 +205,8 @@ func (p *process) Applied(u *kv.Update, outcome kv.Outcome) {
 }
 
 func (p *process) Voided(u *kv.Update) {
-	if p.w.paths[pathLockFailure]++; p.w.excludes(p.view) {
+	p.w.paths[pathLockFailure]++
+	if p.w.excludes(p.view) {
 		p.w.failf("mutual exclusion: n%d's update %d is void under %s", p.id, u.Revision, p.view.Strategy)
 	}
 }

@@ -72,7 +72,8 @@ func (w *world) redial(a, b *machine) {
 	if r := a.routeTo(b); a != b && !r.dialling {
 		r.dialling = true
 		w.after(w.latency+w.spread(250*time.Millisecond), func() {
-			if r.dialling = false; w.connectable(a, b) {
+			r.dialling = false
+			if w.connectable(a, b) {
 				w.connect(a.process, b.process)
 			}
 		})
@@ -188,7 +189,8 @@ func (p *process) sendFrames() {
 	for i := range p.ends {
 		end := &p.ends[i]
 		out, messages := end.leaving, end.frame
-		if end.frame = nil; out == nil || out.conn.closed || len(messages) == 0 {
+		end.frame = nil
+		if out == nil || out.conn.closed || len(messages) == 0 {
 			continue
 		}
 		if limit := p.routes[i].limit; limit > 0 {
@@ -225,7 +227,8 @@ func (p *pipe) move() {
 
 func (p *pipe) arrive() {
 	from, to := p.from, p.to
-	if p.moving = false; len(p.frames) == 0 || from.routeTo(to.machine).cut || !to.alive() || to.ends[from.id-1].arriving != p.conn {
+	p.moving = false
+	if len(p.frames) == 0 || from.routeTo(to.machine).cut || !to.alive() || to.ends[from.id-1].arriving != p.conn {
 		return
 	}
 	messages := p.frames[0].messages

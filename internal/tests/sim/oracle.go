@@ -76,7 +76,8 @@ func (o *oracle) resume(p *process) {
 func (w *world) checkApplied(p *process, u *kv.Update, outcome kv.Outcome) {
 	o := &w.oracle
 	f, i := fact{u, outcome, p.store.Usage().Digest, w.now}, o.next[p.applied]
-	if p.applied = u.Revision; i == len(o.history) {
+	p.applied = u.Revision
+	if i == len(o.history) {
 		w.checkFirstApply(p, f)
 		return
 	}
@@ -168,7 +169,8 @@ func (w *world) checkView(p *process, v *cluster.View) {
 	case o.latest != nil && o.latest.Cluster != v.Cluster:
 		w.failf("views: view %d founds a second cluster", v.Epoch)
 	}
-	if o.views[v.Epoch] = v; o.latest == nil || v.Epoch > o.latest.Epoch {
+	o.views[v.Epoch] = v
+	if o.latest == nil || v.Epoch > o.latest.Epoch {
 		o.latest = v
 	}
 	if v.Roster.Joint() {
@@ -181,7 +183,8 @@ func bothMajorities(r cluster.Roster, agrees func(cluster.Voter) bool) bool {
 	for _, voters := range [][]cluster.Voter{r.Voters, r.Next} {
 		lead := 0
 		for _, v := range voters {
-			if lead--; agrees(v) {
+			lead--
+			if agrees(v) {
 				lead += 2
 			}
 		}

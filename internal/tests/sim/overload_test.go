@@ -95,7 +95,8 @@ func TestBulkyWritesSlowDownButGoOnWhileAFlushIsBehind(t *testing.T) {
 		s.runFor(50 * time.Millisecond)
 		bulky := s.send(1, command.Write{Command: put("late", largestValue[:16<<10])})
 		s.do(1, increment("n"))
-		if s.runFor(500 * time.Millisecond); bulky.came {
+		s.runFor(500 * time.Millisecond)
+		if bulky.came {
 			s.failf("the bulky write did not wait")
 		}
 		s.expect("the bulky write's turn", time.Second, func() bool { return bulky.came })

@@ -66,7 +66,8 @@ func (c *call) step(s registerState) (possible bool, next registerState) {
 	case callPut:
 		possible, *r = true, c.value
 	case callSwap:
-		if possible = (*r == c.expect) == (c.count == 1 || c.unanswered); *r == c.expect {
+		possible = (*r == c.expect) == (c.count == 1 || c.unanswered)
+		if *r == c.expect {
 			*r = c.value
 		}
 	case callAdd:
@@ -102,7 +103,8 @@ func (w *world) useRegisters(done func()) {
 	regs.ticks++
 	op := porcupine.Operation{Input: c, Call: regs.ticks}
 	finish := func(answered bool) {
-		if regs.ticks++; answered {
+		regs.ticks++
+		if answered {
 			op.Return = regs.ticks
 			regs.history = append(regs.history, op)
 		}
@@ -177,7 +179,8 @@ func (w *world) checkRegisters() {
 	for _, f := range w.oracle.history {
 		for _, c := range f.Event(f.Outcome).Changes {
 			if kv.Key(c.Key).HasPrefix(registerPrefix) && !c.Deleted && number(c.Value)%1000 == 0 {
-				if stored[number(c.Value)]++; stored[number(c.Value)] > 1 {
+				stored[number(c.Value)]++
+				if stored[number(c.Value)] > 1 {
 					w.failf("idempotency: the value %s was stored twice", c.Value)
 				}
 			}

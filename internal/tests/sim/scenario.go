@@ -69,7 +69,8 @@ func draw(seed Seed) scenario {
 	if s.operator {
 		s.spares = min(r.IntN(3), 7-s.founders)
 	}
-	if s.timely = s.settings.Strategy == timedStrategy && r.IntN(3) == 0; s.timely {
+	s.timely = s.settings.Strategy == timedStrategy && r.IntN(3) == 0
+	if s.timely {
 		s.latency, s.settings.MaxDelay, s.lameMinority = 200*time.Microsecond, 5*time.Millisecond, false
 	}
 	for len(s.faults) == 0 {

@@ -57,7 +57,8 @@ func (s script) expectView(limit time.Duration, members ...cluster.NodeID) {
 
 func (s script) expectViewChanges(want int, during func()) {
 	before := len(s.oracle.views)
-	if during(); len(s.oracle.views)-before != want {
+	during()
+	if len(s.oracle.views)-before != want {
 		s.failf("%d view changes, want %d", len(s.oracle.views)-before, want)
 	}
 }

@@ -21,7 +21,8 @@ func (s script) contend(nodes ...cluster.NodeID) (finish func()) {
 		var next func()
 		next = func() {
 			s.attempt(s.n(id).process, increment("n"), time.Hour, func(_ command.Answer, err error) {
-				if acknowledged++; err != nil {
+				acknowledged++
+				if err != nil {
 					s.failf("a write on n%d fails: %v", id, err)
 				}
 				if stop {

@@ -44,7 +44,8 @@ func (w *world) spring(at moment, a, b *machine) {
 		return
 	}
 	fault := w.traps[i].fault
-	if w.traps = slices.Delete(w.traps, i, i+1); w.oneIn(3) {
+	w.traps = slices.Delete(w.traps, i, i+1)
+	if w.oneIn(3) {
 		a, b = b, a
 	}
 	w.later(pick(w.rand, 0, w.upTo(w.latency), w.upTo(w.latency+w.diskLatency)), func() { w.strike(fault, a, b) })

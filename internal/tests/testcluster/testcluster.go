@@ -88,7 +88,8 @@ func FreeAddr(t testing.TB) string {
 			continue
 		}
 		udp, err := net.ListenPacket("udp", addr)
-		if tcp.Close(); err == nil {
+		tcp.Close()
+		if err == nil {
 			udp.Close()
 			return addr
 		}

@@ -76,12 +76,14 @@ func sweep(first sim.Seed, count, maxFailures int) (clean bool) {
 		for path, n := range r.Paths {
 			paths[path] += n
 		}
-		if ran++; ran%10_000 == 0 {
+		ran++
+		if ran%10_000 == 0 {
 			fmt.Printf("%d seeds in %v\n", ran, time.Since(began).Round(time.Second))
 		}
 		if r.Err != nil {
 			fmt.Printf("seed %d fails %v\n\treplay it on this commit: go run ./internal/tests/sim/simulate -seed %d -diagram end.svg\n", r.Seed, r.Err, r.Seed)
-			if failures++; failures == maxFailures {
+			failures++
+			if failures == maxFailures {
 				stop()
 			}
 		}
