@@ -35,13 +35,13 @@ func (c *Client) Campaign(ctx context.Context, name string, value []byte, option
 
 // Proclaim publishes a new value without a new election. The error is ErrLockLost
 // if the term is over.
-func (t *Term) Proclaim(ctx context.Context, value []byte) error {
+func (t Term) Proclaim(ctx context.Context, value []byte) error {
 	_, err := t.Put(ctx, t.name, value)
 	return err
 }
 
 // Put is Lock.Put, but keeps the election's key tied to the term.
-func (t *Term) Put(ctx context.Context, key string, value []byte, options ...WriteOption) (Revision, error) {
+func (t Term) Put(ctx context.Context, key string, value []byte, options ...WriteOption) (Revision, error) {
 	if key == t.name && !slices.Contains(options, UntilUnlocked()) {
 		if slices.ContainsFunc(options, WriteOption.isTTL) {
 			return 0, t.refuseTTL()
@@ -52,7 +52,7 @@ func (t *Term) Put(ctx context.Context, key string, value []byte, options ...Wri
 }
 
 // Txn is Lock.Txn, but keeps the election's key tied to the term.
-func (t *Term) Txn(ctx context.Context, txn Txn, options ...WriteOption) (TxnResult, error) {
+func (t Term) Txn(ctx context.Context, txn Txn, options ...WriteOption) (TxnResult, error) {
 	txn.Then, txn.Else = slices.Clone(txn.Then), slices.Clone(txn.Else)
 	for _, branch := range [][]Op{txn.Then, txn.Else} {
 		for i, op := range branch {
@@ -68,7 +68,7 @@ func (t *Term) Txn(ctx context.Context, txn Txn, options ...WriteOption) (TxnRes
 	return t.Lock.Txn(ctx, txn, options...)
 }
 
-func (t *Term) refuseTTL() error {
+func (t Term) refuseTTL() error {
 	return invalid("the key %q lasts as long as the term; put it without a TTL", t.name)
 }
 

@@ -31,7 +31,7 @@ func (l *layers) record(k kv.Key) (r stored, borrowed bool) {
 	return l.decode(k, e), borrowed
 }
 
-// scanner is the kv.Scanner of some layers.
+// scanner is the kv.Scanner and the kv.Lender of some layers.
 type scanner struct{ *layers }
 
 func (l scanner) Borrow(k kv.Key) (kv.Record, bool) {

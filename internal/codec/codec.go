@@ -14,9 +14,9 @@ import (
 // ErrMalformed reports input that no encoder of this version produced.
 var ErrMalformed = errors.New("malformed encoding")
 
-// MaxChargeBytes bounds the memory that one decoder gives to lists, strings and
+// MaxClaimBytes bounds the memory that one decoder gives to lists, strings and
 // nested values, so that a few forged bytes cannot cause a huge allocation.
-const MaxChargeBytes = 16 << 20
+const MaxClaimBytes = 16 << 20
 
 // A Coder walks the fields of a value, writing or reading each.
 type Coder struct {
@@ -24,7 +24,7 @@ type Coder struct {
 	decoding bool
 	trusting bool
 	failed   bool
-	charged  int
+	claimed  int
 }
 
 // Encoder returns a Coder that appends to dst.
@@ -62,18 +62,18 @@ func (c *Coder) End() error {
 	return c.Err()
 }
 
-// Charge counts memory that decoding takes, and reports whether it may be taken.
+// Claim counts memory that decoding takes, and reports whether it may be taken.
 // An encoder counts too, and is never refused.
-func (c *Coder) Charge(bytes int) bool {
-	c.charged += bytes
-	if c.charged > MaxChargeBytes && c.decoding && !c.trusting {
+func (c *Coder) Claim(bytes int) bool {
+	c.claimed += bytes
+	if c.claimed > MaxClaimBytes && c.decoding && !c.trusting {
 		c.Fail()
 	}
 	return !c.failed
 }
 
-// Charged returns the sum of the charges so far.
-func (c *Coder) Charged() int { return c.charged }
+// Claimed returns the sum of the claims so far.
+func (c *Coder) Claimed() int { return c.claimed }
 
 // Nested returns a decoder of bytes that c has read, which shares c's budget.
 // Pass it to EndNested afterwards.
@@ -83,9 +83,9 @@ func (c *Coder) Nested(src []byte) Coder {
 	return inner
 }
 
-// EndNested takes over the charges of a nested decoder, and any failure.
+// EndNested takes over the claims of a nested decoder, and any failure.
 func (c *Coder) EndNested(inner *Coder) {
-	c.charged = inner.charged
+	c.claimed = inner.claimed
 	if inner.End() != nil {
 		c.Fail()
 	}
@@ -142,12 +142,12 @@ func String[T ~string](c *Coder, v *T) {
 	n := uint64(len(*v))
 	Uint(c, &n)
 	if !c.decoding {
-		c.Charge(len(*v))
+		c.Claim(len(*v))
 		c.buf = append(c.buf, *v...)
 		return
 	}
 	text := c.take(n)
-	if c.Charge(len(text)) {
+	if c.Claim(len(text)) {
 		*v = T(text)
 	}
 }
@@ -169,14 +169,14 @@ func Len[S ~[]T, T any](c *Coder, list *S) int {
 	var element T
 	elementBytes := int(unsafe.Sizeof(element))
 	if !c.decoding {
-		c.Charge(len(*list) * elementBytes)
+		c.Claim(len(*list) * elementBytes)
 		return len(*list)
 	}
 	*list = nil
 	if n > uint64(len(c.buf)) { // Each element takes a byte or more.
 		c.Fail()
 	}
-	if c.failed || n == 0 || !c.Charge(int(n)*elementBytes) {
+	if c.failed || n == 0 || !c.Claim(int(n)*elementBytes) {
 		return 0
 	}
 	*list = make(S, n)

@@ -40,17 +40,17 @@ func encode(s sample) Coder {
 	return c
 }
 
-func decode(c Coder) (s sample, charged int, err error) {
+func decode(c Coder) (s sample, claimed int, err error) {
 	s.code(&c)
-	return s, c.Charged(), c.End()
+	return s, c.Claimed(), c.End()
 }
 
 func TestRoundTrip(t *testing.T) {
 	want := sample{255, math.MaxUint64, math.MinInt64, true, []byte{0}, "é\xff", [2]byte{1, 2}, []uint16{0, 65535}, &sample{bytes: []byte{}}}
 	c := encode(want)
 	data := c.Buffer()
-	if got, charged, err := decode(Decoder(data)); err != nil || !reflect.DeepEqual(got, want) || charged != c.Charged() {
-		t.Errorf("got %+v, charging %d, %v; want %+v, charging %d", got, charged, err, want, c.Charged())
+	if got, claimed, err := decode(Decoder(data)); err != nil || !reflect.DeepEqual(got, want) || claimed != c.Claimed() {
+		t.Errorf("got %+v, claiming %d, %v; want %+v, claiming %d", got, claimed, err, want, c.Claimed())
 	}
 	malformed := [][]byte{append(data[:len(data):len(data)], 0), append([]byte{0x80, 2}, data[2:]...)} // Left over; 256 in a byte.
 	for n := range data {
@@ -64,7 +64,7 @@ func TestRoundTrip(t *testing.T) {
 }
 
 func TestOnlyATrustingDecoderExceedsTheBudget(t *testing.T) {
-	c := encode(sample{text: strings.Repeat("x", MaxChargeBytes-100), next: &sample{list: make([]uint16, 51)}})
+	c := encode(sample{text: strings.Repeat("x", MaxClaimBytes-100), next: &sample{list: make([]uint16, 51)}})
 	if _, _, err := decode(Decoder(c.Buffer())); err == nil {
 		t.Error("a decoder exceeded its budget")
 	}

@@ -58,14 +58,18 @@ type Reader interface {
 // that it returns, but not change them.
 type Scanner interface {
 	Reader
-	// Borrow is Record without the copy. If borrowed is set, the value is valid
-	// only while the Scanner is.
-	Borrow(Key) (r Record, borrowed bool)
 	// Scan visits, in key order, the records that begin with prefix and lie above
 	// after, until visit returns false.
 	Scan(prefix, after Key, visit func(Key, Record) bool)
 	// Ends returns when a record's TTL ends, if it has one.
 	Ends(Key) (ServiceTime, bool)
+}
+
+// A Lender reads a record without copying it. Every Scanner of the store is one.
+type Lender interface {
+	// Borrow is like Record. If borrowed is set, the value is valid only while the
+	// Lender is.
+	Borrow(Key) (r Record, borrowed bool)
 }
 
 // A Digest sums up a set of records.

@@ -26,8 +26,8 @@ type Update struct {
 	Forget Revision
 
 	encoded []byte
-	// charge is the memory that a decoder takes for the update.
-	charge int
+	// claim is the memory that a decoder takes for the update.
+	claim int
 }
 
 // An Access is what an update saw of one key, and what it does to it.
@@ -108,7 +108,7 @@ func (u *Update) Seal() {
 	}
 	c := codec.Encoder(make([]byte, 0, size))
 	u.codeFields(&c)
-	u.encoded, u.charge = c.Buffer(), c.Charged()
+	u.encoded, u.claim = c.Buffer(), c.Claimed()
 }
 
 // Encoded returns the bytes of a sealed or decoded update.
@@ -122,16 +122,16 @@ func DecodeUpdate(encoded []byte) (*Update, error) {
 }
 
 func decodeUpdate(c *codec.Coder) *Update {
-	u, before := &Update{encoded: c.Buffer()}, c.Charged()
+	u, before := &Update{encoded: c.Buffer()}, c.Claimed()
 	u.codeFields(c)
-	u.charge = c.Charged() - before
+	u.claim = c.Claimed() - before
 	return u
 }
 
 // CodeUpdate lays a sealed update out for package codec.
 func CodeUpdate(c *codec.Coder, u **Update) {
 	if !c.Decoding() {
-		c.Charge((*u).charge)
+		c.Claim((*u).claim)
 		codec.Bytes(c, &(*u).encoded)
 		return
 	}
@@ -153,7 +153,7 @@ func CodeUpdates(c *codec.Coder, list *[]*Update) {
 }
 
 func (u *Update) codeFields(c *codec.Coder) {
-	c.Charge(int(unsafe.Sizeof(*u)))
+	c.Claim(int(unsafe.Sizeof(*u)))
 	codec.Uint(c, &u.Epoch)
 	codec.Uint(c, &u.Revision)
 	for i := range codec.Len(c, &u.Accesses) {

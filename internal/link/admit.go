@@ -17,7 +17,7 @@ const (
 	// declined has no consequences: the nodes are linked already, or it is too
 	// early to tell, and the dialler may try again.
 	declined
-	// duplicate says that a running node has a better claim to the other end's id.
+	// duplicate says that a running node has a better right to the other end's id.
 	duplicate
 	// copied is duplicate, where both run on copies of one data directory.
 	copied
@@ -25,7 +25,7 @@ const (
 
 func (v *verdict) code(c *codec.Coder) { codec.Uint(c, v) }
 
-// outranks reports whether a has a better claim than b to the id that both use.
+// outranks reports whether a has a better right than b to the id that both use.
 // This node's roster counts first, then their own, and then who started first.
 // Rosters cannot tell two copies of one directory apart.
 func outranks(a, b *hello, roster cluster.Roster) bool {

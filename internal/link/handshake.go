@@ -43,7 +43,7 @@ type hello struct {
 	// Rostered is whether the sender finds itself on its own roster.
 	Rostered bool
 	// Started is when the run began, in Unix nanoseconds. It only ranks the
-	// claimants of one id, which all nodes must do alike, skewed or not.
+	// nodes with one id, which all nodes must do alike, skewed or not.
 	Started int64
 	// Listen is where the sender's listener is bound.
 	Listen string

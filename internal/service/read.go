@@ -45,7 +45,7 @@ func (s *Service) read(o *Outcome, memory *Loan) {
 func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 	r := &o.Read
 	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) {
-		record, borrowed := records.Borrow(kv.Data.Key(r.Name))
+		record, borrowed := records.(kv.Lender).Borrow(kv.Data.Key(r.Name))
 		switch {
 		case !record.Exists():
 			o.Problem = NotFound.Because("the key %.64q does not exist", r.Name)

@@ -99,7 +99,7 @@ func (e *Encoder) Append(m Message) {
 // might refuse it. Most of a decoder's budget is kept for the last message: a
 // History of many small accesses takes twenty times its size.
 func (e *Encoder) Full() bool {
-	return e.messages >= MaxFrameMessages || e.coder.Charged() >= codec.MaxChargeBytes/8
+	return e.messages >= MaxFrameMessages || e.coder.Claimed() >= codec.MaxClaimBytes/8
 }
 
 // Frame returns the frame so far. It is valid until the next Append.
@@ -119,7 +119,7 @@ func (e *Encoder) Reset() {
 const MaxFrameMessages = 4096
 
 // Decode appends a frame's messages to dst. They alias the frame, and beyond
-// their fixed sizes take at most codec.MaxChargeBytes between them.
+// their fixed sizes take at most codec.MaxClaimBytes between them.
 func Decode(dst []Message, frame []byte) ([]Message, error) {
 	c := codec.Decoder(frame)
 	for count := 1; len(c.Buffer()) > 0; count++ {

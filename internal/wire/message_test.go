@@ -90,7 +90,7 @@ func TestEveryMessageRoundTrips(t *testing.T) {
 }
 
 // maxDecodeBytes allows for the messages themselves, and for the allocator's rounding.
-const maxDecodeBytes = codec.MaxChargeBytes * 5 / 4
+const maxDecodeBytes = codec.MaxClaimBytes * 5 / 4
 
 func decodeWithinBudget(t *testing.T, frame []byte) (messages []Message, err error) {
 	if took := allocs.Bytes(func() { messages, err = Decode(nil, frame) }); took > maxDecodeBytes {
