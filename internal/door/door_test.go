@@ -276,3 +276,29 @@ func TestOnlyAHandshakeThatShowsAMistakeIsLogged(t *testing.T) {
 	}
 	h.await("both mistakes are logged", func() bool { return h.warnings() == 2 })
 }
+
+func TestASmallBodyIsNotTakenForAHead(t *testing.T) {
+	h := newHouse(t, false)
+	h.heads.size = 0
+	conn := h.open().dial()
+	for _, size := range []int{3000, 8000, 3000} {
+		h.expect(conn, fmt.Sprintf("PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("a: b\n", size/5)), "200")
+	}
+}
+
+func TestAHeadIsChargedWhateverComesBeforeIt(t *testing.T) {
+	const post = "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n"
+	for name, writes := range map[string][2]string{
+		"a body":        {post + "ok" + unfinished(1200), ""},
+		"a long body":   {strings.Replace(post, "2", "5000", 1) + strings.Repeat("x", 5000) + unfinished(1000), ""},
+		"leading CRLFs": {post + "ok", "\r\n\r\n" + unfinished(1200)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHouse(t, false).open()
+			conn := h.dial()
+			h.expect(conn, writes[0], "200")
+			h.send(conn, writes[1])
+			h.await("the head is charged", func() bool { return h.heads.used.Load() > 900*128 })
+		})
+	}
+}

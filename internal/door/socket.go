@@ -1,18 +1,13 @@
 package door
 
 import (
-	"bytes"
 	"container/list"
-	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 )
-
-// refusalTimeout bounds the writing of a refusal that no handler makes.
-const refusalTimeout = time.Second
 
 var errNoMemory = errors.New("the memory for handshakes and headers is taken")
 
@@ -119,63 +114,4 @@ func (m *meter) close() {
 	m.closed = true
 	m.mu.Unlock()
 	m.reset()
-}
-
-// readAheadBytes is the size of net/http's buffer. Longer reads go straight to a body.
-const readAheadBytes = 4 << 10
-
-// An http1Conn charges for each head of HTTP/1 before net/http parses it, and until
-// its request has been answered. It lies above TLS, where the lines can be counted.
-type http1Conn struct {
-	net.Conn
-	socket *socket
-	// answering is set from the end of a head to the end of its answer.
-	answering atomic.Bool
-	// lastCost is what the bytes that net/http last buffered would cost as a head.
-	lastCost atomic.Int64
-}
-
-func (c *http1Conn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if len(p) == 1 || len(p) > readAheadBytes {
-		return n, err // net/http is looking for a hang-up, or reading a body.
-	}
-	// A field has three bytes at least. Its text is held as a line, and as strings.
-	cost := 2*n + fieldBytes*min(bytes.Count(p[:n], []byte{'\n'}), n/3+1)
-	c.lastCost.Store(int64(cost))
-	if !c.answering.Load() && !c.socket.head.add(cost) {
-		c.refuse(c.socket.door.config.Refusal)
-		return 0, &net.OpError{Op: "read", Net: "tcp", Err: errNoMemory} // To which net/http adds no answer.
-	}
-	return n, err
-}
-
-func (c *http1Conn) beginAnswer() {
-	c.answering.Store(true)
-	c.socket.markUsed()
-}
-
-// endAnswer gives a head's memory back. What net/http last buffered may hold the
-// start of the next head, so that stays charged.
-func (c *http1Conn) endAnswer() {
-	c.answering.Store(false)
-	c.socket.head.reset()
-	if !c.socket.head.add(int(c.lastCost.Load())) {
-		c.Close()
-	}
-}
-
-// refuse sends a last answer, if the client will take it, and hangs up.
-func (c *http1Conn) refuse(answer []byte) {
-	if c.SetWriteDeadline(time.Now().Add(refusalTimeout)) == nil {
-		_, _ = c.Write(answer)
-	}
-	c.Close()
-}
-
-// A secureHTTP1Conn shows net/http that its requests came over TLS.
-type secureHTTP1Conn struct{ *http1Conn }
-
-func (c secureHTTP1Conn) ConnectionState() tls.ConnectionState {
-	return c.Conn.(*tls.Conn).ConnectionState()
 }
