@@ -126,7 +126,7 @@ func (s *supervisor) stopWithin(term, kill time.Duration) {
 
 func (s *supervisor) stopping() bool { return !s.killAt.IsZero() }
 
-func (s *supervisor) finished() bool { return s.exit != nil && !(s.stopping() && s.alive()) }
+func (s *supervisor) finished() bool { return s.exit != nil && (!s.stopping() || !s.alive()) }
 
 // poll returns when to look again, or nil if only a signal can change anything.
 func (s *supervisor) poll() <-chan time.Time {

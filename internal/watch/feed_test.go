@@ -59,7 +59,7 @@ func TestAnEventIsDecodedRenderedAndChargedOnceForAllItsWatchers(t *testing.T) {
 					}
 				}
 			})
-			if renderings.Load() != 1 || memory.Load() != int64(frameBytes+40*keys) || int(took) > 4000*keys {
+			if renderings.Load() != 1 || memory.Load() != int64(frameBytes+40*keys) || took > 4000*keys {
 				t.Errorf("%d renderings took %d bytes, and %d are charged", renderings.Load(), took, memory.Load())
 			}
 			hangUp()
