@@ -59,9 +59,10 @@ type Condition struct {
 	// DiskStalled is set while a disk request has failed or is overdue, and
 	// DiskSlow from well before that.
 	DiskSlow, DiskStalled bool
-	// Serves is set while it takes requests as a member, and Follows while it takes
-	// them from outside a view.
-	Serves, Follows bool
+	// Serves is set while it takes requests as a member. Source is the member through
+	// which it takes them from outside a view, or zero.
+	Serves bool
+	Source cluster.NodeID
 }
 
 // A Node is one run of a node, and what it last said of itself.

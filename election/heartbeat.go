@@ -43,7 +43,7 @@ func (e *Elector) self() Node {
 	s := &wire.Status{
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
 		Fit:    c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes,
-		Serves: c.Serves, Follows: c.Follows, NeverVotes: e.NeverVotes,
+		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes,
 		SlowDisk: c.DiskSlow, Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
 		Links: make([]cluster.Member, 0, cluster.MaxVoters),
 	}
@@ -53,6 +53,9 @@ func (e *Elector) self() Node {
 	for p := range e.health.Peers {
 		if e.health.Linked(p.ID) {
 			s.Links = append(s.Links, p.Member)
+		}
+		if e.health.Linked(p.ID) && p.Status != nil && p.Status.Source == e.Self.ID {
+			s.Feeds = append(s.Feeds, p.Boot)
 		}
 		if e.health.Shuns(p.ID) {
 			s.Shuns = append(s.Shuns, p.ID)

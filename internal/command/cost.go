@@ -29,10 +29,23 @@ const (
 func (w *Write) Cost(records kv.Reader) Cost {
 	cost := w.Command.cost()
 	// A receipt holds the values that its transaction read.
-	if t, ok := w.Command.(*Txn); ok && w.Keyed() {
-		cost.Bytes += max(fetchedBytes(t.Then, records), fetchedBytes(t.Else, records))
+	if w.Keyed() {
+		cost.Bytes += w.fetchedBytes(records)
 	}
 	return cost
+}
+
+// HoldEstimate asks w's Memory for room for the answer that these records would
+// give, and reports whether it got it.
+func (w *Write) HoldEstimate(records kv.Reader) bool {
+	return w.Memory == nil || w.Memory.Hold(min(w.fetchedBytes(records), MaxTxnBytes))
+}
+
+func (w *Write) fetchedBytes(records kv.Reader) int {
+	if t, ok := w.Command.(*Txn); ok {
+		return max(fetchedBytes(t.Then, records), fetchedBytes(t.Else, records))
+	}
+	return 0
 }
 
 func fetchedBytes(ops []Op, records kv.Reader) (size int) {

@@ -97,7 +97,7 @@ func (d *decider) decide(w *Write) {
 	}
 	d.foresaw = false
 	decision := w.Decide(command.Env{
-		Records: d, Epoch: d.s.view.Epoch, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), Present: d.s.view,
+		Records: d, Epoch: d.s.view.Epoch, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), Present: d.s,
 		RoomBytes: r.config.QuotaBytes - usage.Bytes, ReceiptBytes: usage.ReceiptBytes,
 	})
 	switch {

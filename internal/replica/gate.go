@@ -46,7 +46,7 @@ func (g *Gate) Open(now cluster.Instant, scope Scope) bool {
 	return int64(now) < g.leaseUntil.Load() && g.awaited(scope) <= kv.Revision(g.applied.Load())
 }
 
-// Serving reports whether the node takes requests in an active view.
+// Serving reports whether the node takes requests, as a member or as a follower.
 func (g *Gate) Serving() bool { return g.serving.Load() }
 
 // Vouched returns when the node was last known to serve with a majority.
@@ -105,6 +105,9 @@ func (g *Gate) close(now cluster.Instant) {
 }
 
 func (g *Gate) open() { g.serving.Store(true) }
+
+// follow publishes when a follower last heard that its member serves. It has no lease.
+func (g *Gate) follow(at cluster.Instant) { g.vouched.Store(int64(at)) }
 
 func (g *Gate) reach(applied kv.Revision) { g.applied.Store(uint64(applied)) }
 

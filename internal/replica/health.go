@@ -9,7 +9,7 @@ import (
 func (r inside) Condition() election.Condition {
 	c := election.Condition{Cluster: r.disk.Cluster(), View: r.disk.View(), Promised: r.disk.Promised(), Applied: r.disk.Applied()}
 	c.DiskSlow, c.DiskStalled = r.disk.Trouble(r.now)
-	c.Serves, c.Follows = r.serving(), r.following()
+	c.Serves, c.Source = r.serving(), r.source()
 	if r.learner != nil { // The elector asks once before there is one.
 		c.CaughtUp = r.learner.CaughtUp(r.now)
 		c.Restoring, _ = r.learner.Snapshot()

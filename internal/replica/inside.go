@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -22,6 +23,7 @@ func (r inside) Notify(event election.Event)                    { r.host.Elected
 func (r inside) Restore(from cluster.NodeID, above kv.Revision) { r.host.Restore(from, above) }
 func (r inside) Tail() []*kv.Update                             { return slices.Clone(r.disk.Tail()) }
 func (r inside) Install(m *wire.Install, tail []*kv.Update)     { r.learner.Install(m, tail) }
+func (r inside) Served(d time.Duration)                         { r.store.Advance(d) }
 func (r inside) Chore(c command.Command)                        { r.keeper.Add(c) }
 func (r inside) Uncertain() error                               { return r.unavailable(ErrOutcomeUnknown) }
 
@@ -58,10 +60,13 @@ func (r inside) runChore(c command.Command, done func(error)) {
 	r.submit(&Write{Write: command.Write{Command: c}, Done: func(_ command.Answer, err error) { done(err) }})
 }
 
+// Hindmost keeps the history for the peers that are catching up. Followers hold none back.
 func (r inside) Hindmost() kv.Revision {
 	needed := r.disk.Applied()
 	for n := range r.elector.Linked() {
-		needed = min(needed, n.Applied)
+		if n.Source == 0 {
+			needed = min(needed, n.Applied)
+		}
 	}
 	return needed
 }
@@ -70,6 +75,7 @@ func (r inside) Promise(b cluster.Ballot) { r.disk.Promise(b.Epoch, func() { r.e
 
 // Activate applies the view's starting history, and starts every request again.
 func (r inside) Activate(v *cluster.View) {
+	r.stopServing()
 	r.disk.ApplyWhile(func(kv.Revision) bool { return true })
 	r.lamport.Witness(r.disk.Applied().Time())
 	r.writes.dropSent()
@@ -83,30 +89,23 @@ func (r inside) Activate(v *cluster.View) {
 		return
 	}
 	r.session = s
-	if !s.serves {
-		return
+	if s.serves {
+		r.startServing(s, r.disk.Applied())
 	}
-	r.gate.open()
-	for w := r.writes.oldest; w != nil; w = w.newer {
-		s.begin(w)
-	}
-	for _, read := range r.reads.waiting {
-		s.beginRead(read)
-	}
-	r.waiters.Resume(r.disk.Applied())
 }
 
-// End drops all that lasted for one view: stripes, queues and acknowledgements.
+// End gives up a view. A follower whose way into one has failed goes on following.
 func (r inside) End() {
-	r.gate.close(r.now)
-	r.session = nil
 	r.learner.CallOff()
-	r.waiters.Suspend()
+	if r.session != nil {
+		r.stopServing()
+	}
 }
 
 func (r inside) Applied(u *kv.Update, outcome kv.Outcome) {
 	r.gate.reach(u.Revision)
 	r.host.Applied(u, outcome)
+	r.feed.Applied(u)
 	w := r.writes.takeSent(u)
 	if r.session != nil {
 		r.session.applied(u, outcome, w)

@@ -58,6 +58,14 @@ type Host interface {
 	Exited(s lockmgr.Stripe)
 }
 
+// A route gets requests done while it lasts.
+type route interface {
+	begin(*Write)
+	// release takes back what a write has or waits for.
+	release(*Write)
+	beginRead(*Read)
+}
+
 // A Replica hands each input to the part that it concerns. It is not safe for
 // concurrent use, except for its Gate. Its caller sets the time with Advance,
 // gives it any number of inputs, and then calls Settle.
@@ -71,14 +79,19 @@ type Replica struct {
 	elector *election.Elector
 	disk    *durable.State
 	learner *catchup.Learner
+	feed    *catchup.Feed
 	waiters *waiters.Room
 	keeper  *upkeep.Keeper
 	gate    *Gate
 	writes  writes
 	reads   reads
 	change  rosterChange
-	// session is nil unless a view is active.
+	errands errands
+	// session is nil unless a view is active, and relay unless the node follows.
 	session *session
+	relay   *relay
+	// route is the one of them that takes requests, if either does.
+	route route
 
 	leaving bool
 	// err is damage in the store. Nothing happens after it.
@@ -91,7 +104,8 @@ func New(config Config, host Host, from *durable.Recovery, now cluster.Instant) 
 	in := inside{r}
 	r.disk = from.Resume(config.Limits, host, in, now)
 	r.elector = election.New(config.Config, in, now)
-	r.learner = catchup.New(in, r.elector, r.disk)
+	r.learner = catchup.New(config.Self, in, r.elector, r.disk)
+	r.feed = catchup.NewFeed(r.store, in.Send)
 	r.waiters = waiters.New(in, config.Self)
 	r.keeper = upkeep.New(r.store, in.runChore)
 	r.gate.reach(r.disk.Applied())
@@ -120,6 +134,7 @@ func (r *Replica) Connect(m cluster.Member) { r.elector.Connect(m) }
 func (r *Replica) Disconnect(id cluster.NodeID) {
 	r.elector.Disconnect(id)
 	r.learner.Disconnect(id)
+	r.feed.Disconnect(id)
 }
 
 // Suspect reports a serf failure event.
@@ -137,24 +152,13 @@ func (r *Replica) Receive(from cluster.NodeID, m wire.Message) {
 		return
 	}
 	r.elector.Witness(from, m.Epoch)
-	switch body := m.Body.(type) {
+	switch m.Body.(type) {
 	case *wire.Update, *wire.Ack, *wire.Lock:
 		if r.session != nil {
 			r.session.receive(from, m)
 		}
-	case *wire.Fetch:
-		if !r.elector.Trusts(from) {
-			return
-		}
-		if reply, err := catchup.Serve(r.store, body); err != nil {
-			inside{r}.Fail(err)
-		} else {
-			inside{r}.Send(from, reply)
-		}
-	case *wire.History:
-		if r.learns() && r.elector.Trusts(from) && r.learner.OnHistory(from, body) {
-			r.elector.End(cluster.Cause{Reason: cluster.TooFarBehind, Node: r.config.Self.ID})
-		}
+	case *wire.Follow, *wire.History, *wire.Took, *wire.Forward, *wire.Reply, *wire.Ask, *wire.Told:
+		r.receiveFollowing(from, m)
 	default:
 		r.elector.Receive(from, m)
 	}
@@ -179,6 +183,7 @@ func (r *Replica) Restored(loaded *store.Store, err error) {
 	r.learner.Restored(r.now, err)
 	if err == nil {
 		r.disk.Replace(loaded)
+		r.feed.Replaced()
 		r.gate.reach(r.disk.Applied())
 		r.writes.loseTrack(fmt.Errorf("%w: this node fell behind and caught up from a snapshot", ErrOutcomeUnknown))
 	}
@@ -205,10 +210,10 @@ func (r *Replica) submit(w *Write) {
 	}
 }
 
-// begin takes a write's first step, unless it must wait for a view.
+// begin takes a write's first step, unless it must wait for a route.
 func (r *Replica) begin(w *Write) {
-	if r.serving() {
-		r.session.begin(w)
+	if r.route != nil {
+		r.route.begin(w)
 	}
 }
 
@@ -227,16 +232,44 @@ func (r *Replica) Read(read *Read) {
 		return
 	}
 	r.reads.add(read, r.now)
-	if r.serving() {
-		r.session.beginRead(read)
+	if r.route != nil {
+		r.route.beginRead(read)
 	}
 }
 
 // serving reports whether this node takes requests in an active view.
 func (r *Replica) serving() bool { return r.session != nil && r.session.serves }
 
-// following reports whether this node takes requests from outside a view.
-func (r *Replica) following() bool { return false }
+// source returns the member through which this node takes requests, or zero.
+func (r *Replica) source() cluster.NodeID {
+	if r.relay == nil {
+		return 0
+	}
+	return r.relay.member
+}
+
+// startServing starts every request again on a route. The node has applied all that
+// any earlier view could keep, so an own update that it has not met is lost. A lock
+// that was granted up to the revision stale is renewed before its client hears of it.
+func (r *Replica) startServing(on route, stale kv.Revision) {
+	r.route = on
+	r.writes.dropSent()
+	r.gate.open()
+	for w := r.writes.oldest; w != nil; w = w.newer {
+		on.begin(w)
+	}
+	for _, read := range r.reads.waiting {
+		on.beginRead(read)
+	}
+	r.waiters.Resume(stale)
+}
+
+// stopServing drops all that lasted for one route: stripes, queues and questions.
+func (r *Replica) stopServing() {
+	r.gate.close(r.now)
+	r.session, r.relay, r.route = nil, nil, nil
+	r.waiters.Suspend()
+}
 
 // retired reports whether this node will never serve again.
 func (r *Replica) retired() bool { return r.leaving || r.session == nil && r.elector.Removed() }
@@ -260,6 +293,10 @@ func (r *Replica) Settle() {
 		r.session.settle()
 	} else if r.learns() {
 		r.learner.Settle(r.now)
+		r.follow()
+	}
+	if err := r.feed.Settle(r.now, r.disk.Applied(), r.serving()); err != nil {
+		inside{r}.Fail(err)
 	}
 	// The disk comes last, so that one batch takes the records of all the above.
 	snapshotWanted, _ := r.learner.Snapshot()
@@ -269,6 +306,9 @@ func (r *Replica) Settle() {
 // Deadline returns when Settle is next due, if no input comes first. Coarse
 // timeouts ride on the heartbeat.
 func (r *Replica) Deadline() cluster.Instant {
+	if r.feed.Busy(r.disk.Applied()) && r.err == nil {
+		return r.now
+	}
 	deadline := min(r.elector.Deadline(), r.waiters.Deadline())
 	if r.session != nil {
 		deadline = min(deadline, r.session.deadline())
@@ -280,6 +320,7 @@ func (r *Replica) Deadline() cluster.Instant {
 func (r *Replica) Leave() {
 	r.leaving = true
 	r.elector.Leave()
+	r.stopServing()
 	r.disk.Hurry()
 	r.expireRequests(cluster.Never)
 }
@@ -293,8 +334,8 @@ func (r *Replica) expireRequests(before cluster.Instant) {
 		verdict := ErrNotApplied
 		if w.update != nil {
 			verdict = ErrOutcomeUnknown
-		} else if r.serving() {
-			r.session.release(w)
+		} else if r.route != nil {
+			r.route.release(w)
 		}
 		r.writes.reply(w, command.Answer{}, r.unavailable(verdict))
 	}

@@ -36,7 +36,7 @@ type Report struct {
 // Report describes the replica as it is now.
 func (r *Replica) Report() Report {
 	report := Report{
-		Cluster: r.disk.Cluster(), View: r.disk.View(), Active: r.session != nil, Serving: r.serving(),
+		Cluster: r.disk.Cluster(), View: r.disk.View(), Active: r.session != nil, Serving: r.route != nil, Source: r.source(),
 		Removed: r.elector.Removed(), Settings: r.elector.Settings, Peers: r.elector.Peers(), DiskErr: r.disk.Err(),
 		Pending: len(r.disk.Tail()), Waiters: r.waiters.Len(),
 	}
@@ -60,6 +60,8 @@ func (r *Replica) reason() string {
 	switch s := r.session; {
 	case r.disk.Err() != nil:
 		return fmt.Sprintf("this node's disk is failing (%v); free space on it, or replace it", r.disk.Err())
+	case r.relay != nil:
+		return fmt.Sprintf("this node follows node %d, which did not finish the request in %v", r.relay.member, RequestTimeout)
 	case s == nil && snapshotErr != nil && !r.learner.CaughtUp(r.now):
 		return fmt.Sprintf("this node is behind, and its last try at copying a snapshot failed (%v)", snapshotErr)
 	case s == nil:

@@ -37,6 +37,8 @@ func (c *rosterChange) pursue(r *Replica) {
 	case c.done == nil:
 	case s != nil && election.Fulfils(s.view.Roster, c.Change), c.Remove && c.ID == r.config.Self.ID && r.elector.Removed():
 		c.end(r, nil)
+	case r.relay != nil && !c.wished:
+		c.end(r, fmt.Errorf("%w: this node only follows; ask a member, such as node %d", ErrNotApplied, r.relay.member))
 	case r.serving() && !s.view.Roster.Joint():
 		c.obstacle = r.elector.Vet(c.Change)
 		if c.obstacle == nil {

@@ -158,7 +158,7 @@ func (s *session) keepHouse() {
 	}
 	s.r.keeper.Tidy(s.duty)
 	if s.duty == upkeep.Coordinator {
-		if err := s.r.keeper.Patrol(s.r.now, s.view); err != nil {
+		if err := s.r.keeper.Patrol(s.r.now, s); err != nil {
 			s.r.Fail(err)
 		}
 	}

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -9,7 +11,10 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica/admit"
 	"github.com/latchkey-kv/latchkey/internal/replica/waiters"
+	"github.com/latchkey-kv/latchkey/internal/wire"
 )
+
+var errStray = fmt.Errorf("%w: this node passed the write on to a member, which has not said what became of it", ErrOutcomeUnknown)
 
 // A Write is one attempt at a command. Its caller sets the exported fields.
 type Write struct {
@@ -39,6 +44,10 @@ type entry struct {
 	update *kv.Update
 	answer command.Answer
 	base   kv.Revision
+	// errand is its last trip to a member, and strays counts the trips that may yet
+	// be applied, or may have been.
+	errand wire.Errand
+	strays int
 }
 
 // writes follows this node's writes across views. Each is answered once, and has
@@ -80,6 +89,9 @@ func (ws *writes) reply(w *Write, answer command.Answer, err error) {
 	*ws.after(w.older), *ws.before(w.newer) = w.newer, w.older
 	w.older, w.newer, w.answered = nil, nil, true
 	ws.count--
+	if w.strays > 0 && (errors.Is(err, ErrNotApplied) || answer.Refusal.Passing()) {
+		answer, err = command.Answer{}, errStray
+	}
 	w.Done(answer, err)
 }
 
@@ -90,6 +102,18 @@ func (ws *writes) noteSent(w *Write, u *kv.Update, answer command.Answer, base k
 	w.update, w.answer, w.base = u, answer, base
 	ws.sent = append(ws.sent, w)
 }
+
+// prepareErrand readies w for a trip to a member, on a node that has applied a revision.
+func (ws *writes) prepareErrand(w *Write, boot cluster.BootID, errand wire.Errand, applied kv.Revision) {
+	w.Write = w.Forwarded(boot, uint64(errand), applied)
+	w.errand = errand
+}
+
+// noteStray reports that w has left on its trip.
+func (ws *writes) noteStray(w *Write) { w.strays++ }
+
+// noteHarmless reports that w's last trip has had no effect, and never will.
+func (ws *writes) noteHarmless(w *Write) { w.strays-- }
 
 // takeSent returns the write of an update that has been applied, if it is this
 // node's. Outside a view, others' updates may pass an own one that was dropped.

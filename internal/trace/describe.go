@@ -21,8 +21,13 @@ func describeMessage(body wire.Body) record {
 	switch m := body.(type) {
 	case *wire.Ping, *wire.Pong:
 		e.Kind = Heartbeat
-	case *wire.Fetch, *wire.History:
+	case *wire.Follow, *wire.Took, *wire.Forward, *wire.Reply, *wire.Ask, *wire.Told:
 		e.Kind = CatchUp
+	case *wire.History:
+		e.Kind = CatchUp
+		if len(m.Updates) == 0 {
+			e.Kind = Heartbeat
+		}
 	case *wire.Ack:
 		e.Kind = Ack
 	case *wire.Update:

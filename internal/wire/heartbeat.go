@@ -40,9 +40,12 @@ type Status struct {
 	Links    []cluster.Member
 	// Shuns lists the nodes whose backoff, after a failure, has not run out.
 	Shuns []cluster.NodeID
-	// Serves is set while it takes requests as an active member of View, and Follows
-	// while it takes them from outside a view, with a member's help.
-	Serves, Follows bool
+	// Serves is set while it takes requests as an active member of View. Source is the
+	// member through which it takes them from outside a view, or zero.
+	Serves bool
+	Source cluster.NodeID
+	// Feeds lists the linked nodes whose Source it is.
+	Feeds []cluster.BootID
 	// Wish is the change of roster that an operator has asked it for.
 	Wish cluster.Change
 
@@ -87,5 +90,6 @@ func (s *Status) code(c *codec.Coder) {
 	codec.Bool(c, &s.NamesOthers)
 	codec.Bool(c, &s.NeverVotes)
 	codec.Bool(c, &s.Serves)
-	codec.Bool(c, &s.Follows)
+	codec.Uint(c, &s.Source)
+	codec.Uints(c, &s.Feeds)
 }

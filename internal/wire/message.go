@@ -35,8 +35,13 @@ const (
 	KindUpdate
 	KindAck
 	KindLock
-	KindFetch
+	KindFollow
 	KindHistory
+	KindTook
+	KindForward
+	KindReply
+	KindAsk
+	KindTold
 	KindEnd
 	KindElection
 	KindAnswer
@@ -60,8 +65,13 @@ var kinds = [Kinds]struct {
 	KindUpdate:    {"update", func() Body { return new(Update) }},
 	KindAck:       {"ack", func() Body { return new(Ack) }},
 	KindLock:      {"lock", func() Body { return new(Lock) }},
-	KindFetch:     {"fetch", func() Body { return new(Fetch) }},
+	KindFollow:    {"follow", func() Body { return new(Follow) }},
 	KindHistory:   {"history", func() Body { return new(History) }},
+	KindTook:      {"took", func() Body { return new(Took) }},
+	KindForward:   {"forward", func() Body { return new(Forward) }},
+	KindReply:     {"reply", func() Body { return new(Reply) }},
+	KindAsk:       {"ask", func() Body { return new(Ask) }},
+	KindTold:      {"told", func() Body { return new(Told) }},
 	KindEnd:       {"end", func() Body { return new(End) }},
 	KindElection:  {"election", func() Body { return new(Election) }},
 	KindAnswer:    {"answer", func() Body { return new(Answer) }},

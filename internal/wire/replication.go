@@ -32,24 +32,9 @@ const (
 // Lock carries a message between two instances of a lock strategy.
 type Lock struct{ lockmgr.Message }
 
-// Fetch asks for the applied updates that follow a revision.
-type Fetch struct{ After kv.Revision }
-
-// History answers a Fetch.
-type History struct {
-	After   kv.Revision
-	Updates []*kv.Update
-	// More is set if Updates stops short of what the sender has applied.
-	More bool
-	// Gone is set if only a snapshot can help.
-	Gone bool
-}
-
-func (*Update) Kind() Kind  { return KindUpdate }
-func (*Ack) Kind() Kind     { return KindAck }
-func (*Lock) Kind() Kind    { return KindLock }
-func (*Fetch) Kind() Kind   { return KindFetch }
-func (*History) Kind() Kind { return KindHistory }
+func (*Update) Kind() Kind { return KindUpdate }
+func (*Ack) Kind() Kind    { return KindAck }
+func (*Lock) Kind() Kind   { return KindLock }
 
 func (m *Update) code(c *codec.Coder) { kv.CodeUpdate(c, &m.Update) }
 
@@ -63,12 +48,3 @@ func (m *Ack) code(c *codec.Coder) {
 }
 
 func (m *Lock) code(c *codec.Coder) { codeLock(c, &m.Message) }
-
-func (m *Fetch) code(c *codec.Coder) { codec.Uint(c, &m.After) }
-
-func (m *History) code(c *codec.Coder) {
-	codec.Uint(c, &m.After)
-	kv.CodeUpdates(c, &m.Updates)
-	codec.Bool(c, &m.More)
-	codec.Bool(c, &m.Gone)
-}

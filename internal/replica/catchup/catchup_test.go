@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -15,20 +16,34 @@ import (
 	"github.com/latchkey-kv/latchkey/store"
 )
 
-const peerID = 2
+const selfID, peerID = 1, 2
 
-// A rig is an empty node, beside a peer that has applied revisions 1 to 3.
+// A rig is an empty node, beside a member that has applied revisions 1 to 3.
 type rig struct {
 	*Learner
-	t         *testing.T
-	peer      *store.Store
-	asked     []*wire.Fetch
-	forming   bool
-	restoring bool
+	t    *testing.T
+	now  cluster.Instant
+	peer *store.Store
+	feed *Feed
+	// pushes are on their way to the node.
+	pushes             []*wire.History
+	served             time.Duration
+	forming, restoring bool
 }
 
-func (r *rig) Send(_ cluster.NodeID, m wire.Body)  { r.asked = append(r.asked, m.(*wire.Fetch)) }
+func (r *rig) Send(_ cluster.NodeID, m wire.Body) {
+	switch m := m.(type) {
+	case *wire.Follow:
+		r.feed.OnFollow(selfID, m)
+	case *wire.Took:
+		r.feed.OnTook(selfID, m)
+	case *wire.History:
+		r.pushes = append(r.pushes, m)
+	}
+}
+
 func (r *rig) Restore(cluster.NodeID, kv.Revision) { r.restoring = true }
+func (r *rig) Served(d time.Duration)              { r.served += d }
 func (r *rig) Forming() bool                       { return r.forming }
 func (r *rig) Removed() bool                       { return false }
 func (r *rig) Installed(cluster.Ballot)            {}
@@ -40,57 +55,82 @@ func (r *rig) Fail(err error)                      { r.t.Fatal(err) }
 func (r *rig) Hindmost() kv.Revision               { return 0 }
 
 func (r *rig) Linked() iter.Seq[election.Node] {
-	n := election.Node{Status: &wire.Status{View: &cluster.View{Ballot: cluster.Ballot{Epoch: 1}}, Applied: r.peer.Revision()}}
-	n.ID = peerID
-	return slices.Values([]election.Node{n})
+	m := cluster.Member{Voter: cluster.Voter{ID: peerID}}
+	view := &cluster.View{Ballot: cluster.Ballot{Epoch: 1}, Members: []cluster.Member{m}}
+	return slices.Values([]election.Node{{Member: m, Status: &wire.Status{View: view, Applied: r.peer.Revision(), Serves: true}}})
 }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, peer: memdisk.Open(t, new(memdisk.Disk))}
-	for revision := range kv.Revision(3) {
-		u := &kv.Update{Epoch: 1, Revision: revision + 1}
-		u.Seal()
-		if _, err := r.peer.Apply(u); err != nil {
-			t.Fatal(err)
-		}
+	r.feed = NewFeed(r.peer, r.Send)
+	for range 3 {
+		r.write(0)
 	}
-	r.Learner = New(r, r, durable.NewRecovery(memdisk.Open(t, new(memdisk.Disk)), "data").Resume(durable.Limits{FlushBytes: 1 << 20}, r, r, 0))
+	disk := durable.NewRecovery(memdisk.Open(t, new(memdisk.Disk)), "data").Resume(durable.Limits{FlushBytes: 1 << 20}, r, r, 0)
+	r.Learner = New(cluster.Member{Voter: cluster.Voter{ID: selfID}}, r, r, disk)
 	return r
 }
 
-func (r *rig) answer(wantApplied kv.Revision) {
-	r.t.Helper()
-	reply, err := Serve(r.peer, r.asked[len(r.asked)-1])
-	r.OnHistory(peerID, reply)
-	if err != nil || r.disk.Applied() != wantApplied {
-		r.t.Errorf("revision %d is applied, want %d (%v)", r.disk.Applied(), wantApplied, err)
+// write has the member apply an update with a value of some size.
+func (r *rig) write(bytes int) {
+	at := r.peer.Revision() + 1
+	u := &kv.Update{Epoch: 1, Revision: at, Accesses: []kv.Access{
+		{Key: kv.Data.Key("k"), Read: at - 1, Effect: kv.Put, Record: kv.Record{Revision: at, Value: make([]byte, bytes)}},
+	}}
+	u.Seal()
+	if _, err := r.peer.Apply(u); err != nil {
+		r.t.Fatal(err)
+	}
+	r.feed.Applied(u)
+}
+
+// step lets both nodes settle, with the member's TTLs running.
+func (r *rig) step() {
+	r.now = r.now.Add(pushInterval)
+	r.peer.Advance(pushInterval)
+	r.Assess()
+	r.Settle(r.now)
+	if err := r.feed.Settle(r.now, r.peer.Revision(), true); err != nil {
+		r.t.Fatal(err)
 	}
 }
 
-func TestANodeIsCaughtUpOnceItHasHadEverything(t *testing.T) {
-	r := newRig(t)
-	r.Assess()
-	r.Settle(0)
-	r.Settle(0)
-	if r.CaughtUp(0) || len(r.asked) != 1 {
-		t.Errorf("it has asked %d times, and caught up is %t", len(r.asked), r.CaughtUp(0))
+func (r *rig) deliver(wantApplied kv.Revision) {
+	r.t.Helper()
+	for _, m := range r.pushes {
+		r.OnHistory(peerID, 1, m, r.now)
 	}
-	r.answer(3)
-	if !r.CaughtUp(0) {
-		t.Error("it is not caught up")
+	r.pushes = nil
+	if r.disk.Applied() != wantApplied {
+		r.t.Errorf("revision %d is applied, want %d", r.disk.Applied(), wantApplied)
+	}
+}
+
+func TestANodeFollowsOnceItHasHadEverything(t *testing.T) {
+	r := newRig(t)
+	r.step()
+	if r.CaughtUp(r.now) || r.Member(r.now) != 0 {
+		t.Error("it is level before the first push")
+	}
+	r.deliver(3)
+	r.write(0)
+	r.step()
+	r.deliver(4)
+	if !r.CaughtUp(r.now) || r.Member(r.now) != peerID || r.Member(r.now.Add(2*patience)) != 0 {
+		t.Error("it is not level, or stays so without a push")
 	}
 }
 
 func TestAfterAPromiseOnlyTheBaseIsApplied(t *testing.T) {
 	r := newRig(t)
-	r.Settle(0)
+	r.step()
 	r.forming = true
 	r.disk.Promise(2, func() {})
-	r.answer(0)
+	r.deliver(0)
 	v := &cluster.View{Ballot: cluster.Ballot{Epoch: 2}}
 	r.Install(&wire.Install{View: v, Base: 2, Source: peerID}, nil)
-	r.Settle(0)
-	r.answer(2)
+	r.step()
+	r.deliver(2)
 	if r.disk.View() != v {
 		t.Error("the view is not installed")
 	}
@@ -98,10 +138,49 @@ func TestAfterAPromiseOnlyTheBaseIsApplied(t *testing.T) {
 
 func TestAHistoryThatIsGoneCallsForASnapshot(t *testing.T) {
 	r := newRig(t)
-	r.Settle(0)
-	tooFar := r.OnHistory(peerID, &wire.History{Gone: true})
-	r.Settle(0)
-	if !tooFar || !r.restoring || len(r.asked) != 1 {
-		t.Errorf("too far is %t and restoring %t, after %d fetches", tooFar, r.restoring, len(r.asked))
+	r.step()
+	tooFar := r.OnHistory(peerID, 1, &wire.History{Stream: r.pushes[0].Stream, Gone: true}, r.now)
+	r.step()
+	if !tooFar || !r.restoring {
+		t.Errorf("too far is %t and restoring %t", tooFar, r.restoring)
+	}
+}
+
+func TestAskingAgainDoesNotWidenTheWindow(t *testing.T) {
+	r := newRig(t)
+	for range 8 {
+		r.write(pushBytes)
+	}
+	for range 10 * patience / pushInterval {
+		r.step()
+	}
+	if len(r.pushes) != windowBytes/pushBytes {
+		t.Fatalf("%d pushes are under way", len(r.pushes))
+	}
+	r.deliver(7)
+	for range 8 {
+		r.step()
+		for _, m := range r.pushes {
+			r.OnHistory(peerID, 1, m, r.now)
+		}
+		r.pushes = nil
+	}
+	r.deliver(11)
+}
+
+func TestServiceTimeCountsOnlyFromAPushThatLeftNothingOut(t *testing.T) {
+	r := newRig(t)
+	r.write(pushBytes)
+	r.write(0)
+	r.step()
+	r.step()
+	r.deliver(5)
+	if r.served != 0 {
+		t.Errorf("%v is charged for the time in which the node was behind", r.served)
+	}
+	r.step()
+	r.deliver(5)
+	if r.served != pushInterval {
+		t.Errorf("%v is charged, want %v", r.served, pushInterval)
 	}
 }

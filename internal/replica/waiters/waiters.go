@@ -128,8 +128,11 @@ func (r *Room) onResult(w *Waiter, result Result) {
 	case result.Replayed: // The receipt tells of a grant or a place that may have ended.
 		r.write(w, command.Write{Command: w.acquire.Repeat()})
 	// On a node that does not serve, the answer may be old news. Resume checks it.
-	case result.Queued, !r.serving():
+	case !r.serving():
 		r.add(w)
+	case result.Queued: // A follower may have applied the next change to the queue already.
+		r.add(w)
+		r.check(w)
 	default:
 		w.answer(result.Answer, nil)
 	}

@@ -67,7 +67,7 @@ func (w *world) unique() int {
 func (w *world) someNode() (p *process) {
 	for range 3 {
 		p = pick(w.rand, w.machines...).process
-		if p != nil && p.view != nil {
+		if p != nil && p.serves() {
 			break
 		}
 	}

@@ -66,6 +66,21 @@ func (w *world) checkExpiries(f fact) {
 	}
 }
 
+// checkTimers holds the clock of a node outside a view to the true time. Nothing
+// would show that it runs ahead until that node was a member again.
+func (w *world) checkTimers(p *process) {
+	left, running := p.store.NextExpiry(kv.KeyTimer)
+	if p.view != nil || !running {
+		return
+	}
+	timer := p.store.Expired(kv.KeyTimer, -command.MaxTTL, 1)[0]
+	record, _, err := p.store.Get(timer.Key)
+	w.must(err)
+	if age := w.now - w.oracle.history[w.oracle.next[timer.TimedAt]-1].at; age < shortest(record.TTL-left) {
+		w.failf("TTLs: n%d has charged %q with %v after %v", p.id, timer.Key.Name(), record.TTL-left, age)
+	}
+}
+
 // A watcher follows all keys, on one node after another.
 type watcher struct {
 	node    *process

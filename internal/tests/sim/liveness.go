@@ -100,7 +100,8 @@ func (w *world) awaitPeace() {
 	}
 	idle := func() bool {
 		return w.clients.busy == 0 && !slices.ContainsFunc(w.machines, func(m *machine) bool {
-			return m.process.unanswered > 0 || m.process.view != nil && m.process.applied != w.oracle.revision()
+			p := m.process
+			return p.unanswered > 0 || (p.view != nil || m.neverVotes()) && p.applied != w.oracle.revision() || m.neverVotes() && !p.serves()
 		})
 	}
 	done := func() bool { return whole() && idle() && w.timersEnded() }
@@ -112,7 +113,7 @@ func (w *world) awaitPeace() {
 	case !whole():
 		w.failf("progress: no lasting view has the whole roster%s", w.reasons())
 	case !idle():
-		w.failf("progress: %d clients have not finished, or a member lacks update %d%s", w.clients.busy, w.oracle.revision(), w.reasons())
+		w.failf("progress: %d clients have not finished, or a node lacks update %d%s", w.clients.busy, w.oracle.revision(), w.reasons())
 	default:
 		w.failf("progress: a lock or a key has outlived its TTL")
 	}

@@ -32,8 +32,10 @@ type machine struct {
 }
 
 func (w *world) newMachine(id cluster.NodeID) *machine {
-	return &machine{w: w, id: id, disk: w.newDisk(), settings: w.settings, routes: make([]route, w.founders+w.spares)}
+	return &machine{w: w, id: id, disk: w.newDisk(), settings: w.settings, routes: make([]route, w.size())}
 }
+
+func (m *machine) neverVotes() bool { return int(m.id) > m.w.founders+m.w.spares }
 
 // A process is one run of a node: what package node is in production.
 type process struct {
@@ -93,7 +95,7 @@ func (m *machine) start() {
 	}
 	config := replica.Config{
 		Config: election.Config{
-			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, Settings: m.settings,
+			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, NeverVotes: m.neverVotes(), Settings: m.settings,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
 		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
@@ -112,6 +114,8 @@ func (m *machine) start() {
 		w.redial(m, other)
 	}
 }
+
+func (p *process) serves() bool { return p.replica.Gate().Serving() }
 
 func (p *process) alive() bool { return p.process == p }
 
@@ -146,6 +150,7 @@ func (p *process) turn() {
 	if err := p.replica.Err(); err != nil {
 		w.failf("n%d has stopped: %v", p.id, err)
 	}
+	w.checkTimers(p)
 	p.sendFrames()
 	if p.leaving && p.replica.Quiet() {
 		p.exit(orderly)

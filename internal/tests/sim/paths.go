@@ -7,33 +7,35 @@ type Path string
 type Paths map[Path]int
 
 const (
-	pathAdopted     Path = "update adopted by a later view"
-	pathDropped     Path = "update dropped by a later view"
-	pathDuplicate   Path = "update met its own idempotency key"
-	pathVoid        Path = "update void"
-	pathLockFailure Path = "update void because a lock failed"
-	pathLostBatch   Path = "log batch lost in a crash"
-	pathHistory     Path = "catch-up from history"
-	pathSnapshot    Path = "catch-up from a snapshot"
-	pathRefusal     Path = "proposal refused"
-	pathJointWrite  Path = "write in a joint view"
-	pathWipe        Path = "directory wiped"
-	pathAdded       Path = "node added"
-	pathRemoved     Path = "node removed"
-	pathNotApplied  Path = "write answered 503"
-	pathUnknown     Path = "write answered 504"
-	pathHangUp      Path = "lock waiter hung up"
-	pathOverslept   Path = "fenced write refused"
-	pathSweep       Path = "keys swept"
-	pathExpiry      Path = "key expired"
-	pathWatchGone   Path = "watcher's history gone"
+	pathAdopted      Path = "update adopted by a later view"
+	pathDropped      Path = "update dropped by a later view"
+	pathDuplicate    Path = "update met its own idempotency key"
+	pathVoid         Path = "update void"
+	pathLockFailure  Path = "update void because a lock failed"
+	pathLostBatch    Path = "log batch lost in a crash"
+	pathHistory      Path = "catch-up from history"
+	pathSnapshot     Path = "catch-up from a snapshot"
+	pathRefusal      Path = "proposal refused"
+	pathJointWrite   Path = "write in a joint view"
+	pathWipe         Path = "directory wiped"
+	pathAdded        Path = "node added"
+	pathRemoved      Path = "node removed"
+	pathNotApplied   Path = "write answered 503"
+	pathUnknown      Path = "write answered 504"
+	pathHangUp       Path = "lock waiter hung up"
+	pathOverslept    Path = "fenced write refused"
+	pathSweep        Path = "keys swept"
+	pathExpiry       Path = "key expired"
+	pathForwarded    Path = "write passed on by a follower"
+	pathFollowerRead Path = "read on a follower"
+	pathWatchGone    Path = "watcher's history gone"
 )
 
 // RarePaths lists the paths that a few hundred seeds must reach.
 var RarePaths = []Path{
 	pathAdopted, pathDropped, pathDuplicate, pathVoid, pathLockFailure, pathLostBatch, pathHistory, pathSnapshot,
 	pathRefusal, pathJointWrite, pathWipe, pathAdded, pathRemoved, pathNotApplied, pathUnknown, pathHangUp,
-	pathOverslept, pathSweep, pathExpiry, pathWatchGone,
+	pathOverslept, pathSweep, pathExpiry, pathWatchGone, pathForwarded, pathFollowerRead,
 	"view ended: serf_failure", "view ended: left", "view ended: link_broken", "view ended: no_progress",
 	"view ended: disk", "view ended: join", "view ended: settings", "view ended: roster",
 }

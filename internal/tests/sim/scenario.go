@@ -14,7 +14,9 @@ type scenario struct {
 	// founders found the cluster, and an operator may add the spares.
 	founders, spares int
 	operator         bool
-	settings         cluster.Settings
+	// followers never vote. They have the highest ids.
+	followers int
+	settings  cluster.Settings
 	// anarchy replaces the strategy with one that grants every request at once.
 	anarchy bool
 
@@ -69,6 +71,7 @@ func draw(seed Seed) scenario {
 	if s.operator {
 		s.spares = min(r.IntN(3), 7-s.founders)
 	}
+	s.followers = pick(r, 0, 0, 0, 0, 0, 1, 1, 2)
 	s.timely = s.settings.Strategy == timedStrategy && r.IntN(3) == 0
 	if s.timely {
 		s.latency, s.settings.MaxDelay, s.lameMinority = 200*time.Microsecond, 5*time.Millisecond, false
@@ -82,6 +85,8 @@ func draw(seed Seed) scenario {
 	}
 	return s
 }
+
+func (s *scenario) size() int { return s.founders + s.spares + s.followers }
 
 // timedStrategy is the one strategy that excludes only while delay is bounded.
 const timedStrategy = "synchronized-clocks"

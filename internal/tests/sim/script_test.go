@@ -20,10 +20,15 @@ type script struct{ *world }
 // play runs a story on a cluster that has formed, under several timings.
 func play(t *testing.T, nodes int, strategy string, story func(script)) {
 	t.Helper()
+	playWithFollowers(t, nodes, 0, strategy, story)
+}
+
+func playWithFollowers(t *testing.T, nodes, followers int, strategy string, story func(script)) {
+	t.Helper()
 	for seed := range Seed(3) {
 		var log strings.Builder
 		s := script{newWorld(seed, scenario{
-			founders: nodes, latency: 200 * time.Microsecond, diskLatency: time.Millisecond, timely: true, encoded: true,
+			founders: nodes, followers: followers, latency: 200 * time.Microsecond, diskLatency: time.Millisecond, timely: true, encoded: true,
 			settings: cluster.Settings{Strategy: strategy, MaxDelay: 5 * time.Millisecond, Lease: 250 * time.Millisecond},
 		}, &log)}
 		err := s.guard(func() {

@@ -30,6 +30,7 @@ var delicateMoments = []moment{
 	moment(wire.KindElection), moment(wire.KindPropose), moment(wire.KindPromise), moment(wire.KindPromise),
 	moment(wire.KindLogged), moment(wire.KindInstall), moment(wire.KindInstall), moment(wire.KindInstalled),
 	moment(wire.KindActivate), moment(wire.KindHistory), moment(wire.KindUpdate), moment(wire.KindUpdate),
+	moment(wire.KindForward), moment(wire.KindReply), moment(wire.KindTold),
 	moment(wire.KindAck), moment(wire.KindLock), snapshotLoaded, firstApply, firstApply, jointView,
 }
 
@@ -61,6 +62,10 @@ func (w *world) noteMessage(p *process, to cluster.NodeID, m wire.Message) {
 		w.checkOrigin(p, body.Update)
 	case *wire.History:
 		w.paths[pathHistory] += min(len(body.Updates), 1)
+	case *wire.Reply:
+		w.paths[pathForwarded]++
+	case *wire.Told:
+		w.paths[pathFollowerRead]++
 	case *wire.Refuse:
 		w.paths[pathRefusal]++
 	case *wire.Promise:

@@ -66,7 +66,7 @@ type world struct {
 func newWorld(seed Seed, s scenario, log io.Writer) *world {
 	w := &world{scenario: s, rand: rand.New(rand.NewPCG(uint64(seed), 1)), log: log, paths: make(Paths)}
 	w.oracle.init()
-	for i := range s.founders + s.spares {
+	for i := range s.size() {
 		w.machines = append(w.machines, w.newMachine(cluster.NodeID(i+1)))
 	}
 	return w

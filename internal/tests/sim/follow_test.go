@@ -1,0 +1,211 @@
+package sim
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+)
+
+// expectFollowing waits for a node to serve from outside the view, and returns its source.
+func (s script) expectFollowing(id cluster.NodeID, limit time.Duration) *machine {
+	source := func() cluster.NodeID { return s.n(id).process.replica.Report().Source }
+	s.expect("a follower", limit, func() bool { return source() != 0 })
+	return s.n(source())
+}
+
+// get makes a linearizable read.
+func (s script) get(id cluster.NodeID, key string, quorum bool) string {
+	p, r := s.n(id).process, new(reply)
+	p.input(func() {
+		p.replica.Read(&replica.Read{Scope: replica.Named(key), Quorum: quorum, Done: func(err error) { r.err, r.came = err, true }})
+	})
+	s.must(s.await(r).err)
+	return s.value(id, key)
+}
+
+func TestWithOneLinkCutAllThreeServe(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.cutBoth(s.n(1), s.n(3))
+		s.expectView(2*time.Second, 2, 3)
+		s.expectFollowing(1, time.Second)
+		s.expectViewChanges(0, func() {
+			for i, id := range []cluster.NodeID{1, 2, 3, 1, 3} {
+				s.do(id, increment("n"))
+				if got := s.get(1, "n", i%2 == 0); number([]byte(got)) != i+1 {
+					s.failf("the follower reads %q after %d increments", got, i+1)
+				}
+			}
+			s.runFor(3 * time.Second)
+		})
+	})
+}
+
+func TestAFollowersWaiterKeepsItsTurn(t *testing.T) {
+	acquire := command.Write{Command: &command.Acquire{Name: "job", TTL: time.Minute, Wait: time.Minute}}
+	play(t, 3, "ricart-agrawala", func(s script) {
+		held := s.do(3, acquire)
+		first := s.send(1, acquire)
+		s.runFor(50 * time.Millisecond)
+		second := s.send(2, acquire)
+		s.cutBoth(s.n(1), s.n(3))
+		s.expectFollowing(1, 2*time.Second)
+		s.runFor(2 * time.Second)
+		// Node 3 cannot see node 1, and has only node 2's word that it is there.
+		s.do(3, command.Write{Command: &command.Release{Name: "job", Token: held.Holder.Token}})
+		if s.await(first); first.err != nil || first.Holder.Token == 0 || second.came {
+			s.failf("the first waiter is told %+v, and the second %+v", first, second)
+		}
+	})
+}
+
+func TestAWriteWhoseReplyIsLostAppliesOnce(t *testing.T) {
+	playWithFollowers(t, 3, 1, "lamport", func(s script) {
+		source := s.expectFollowing(4, time.Second)
+		s.cut(source, s.n(4))
+		if answer := s.do(4, increment("n")); string(answer.Results[0].Value) != "1" || s.get(4, "n", false) != "1" {
+			s.failf("it is answered %+v, and leaves %q", answer, s.value(4, "n"))
+		}
+	})
+}
+
+func TestSilenceAfterAWriteHasLeftIsNoRefusal(t *testing.T) {
+	playWithFollowers(t, 3, 1, "central", func(s script) {
+		for id := range cluster.NodeID(3) {
+			s.cut(s.n(id+1), s.n(4))
+		}
+		if r := s.await(s.send(4, increment("n"))); !errors.Is(r.err, replica.ErrOutcomeUnknown) || s.value(1, "n") != "1" {
+			s.failf("the write that left gets %v, and leaves %q", r.err, s.value(1, "n"))
+		}
+		if r := s.await(s.send(4, increment("n"))); !errors.Is(r.err, replica.ErrNotApplied) || s.value(1, "n") != "1" {
+			s.failf("a later one gets %v, and leaves %q", r.err, s.value(1, "n"))
+		}
+	})
+}
+
+func TestALateCopyIsRefusedOnceItsReceiptIsGone(t *testing.T) {
+	playWithFollowers(t, 3, 1, "central", func(s script) {
+		source := s.expectFollowing(4, time.Second)
+		late := increment("n").Forwarded(1, 1, s.oracle.revision())
+		forward := func() {
+			p := source.process
+			p.input(func() {
+				p.replica.Receive(4, wire.Message{Body: &wire.Forward{Errand: 1 << 40, Write: late.Marshal()}})
+			})
+			s.runFor(100 * time.Millisecond)
+		}
+		forward()
+		s.do(1, command.Write{Command: &command.Forget{Through: s.oracle.revision()}})
+		forward()
+		if s.value(1, "n") != "1" {
+			s.failf("two copies leave %q", s.value(1, "n"))
+		}
+	})
+}
+
+func TestAFollowerOutlivesItsSource(t *testing.T) {
+	for name, fail := range map[string]func(script, *machine){
+		"killed":  func(_ script, m *machine) { m.process.exit(reset) },
+		"stopped": func(s script, m *machine) { s.cleanStop(m, m) },
+		"frozen":  func(_ script, m *machine) { m.process.paused = true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			playWithFollowers(t, 3, 1, "suzuki-kasami", func(s script) {
+				source := s.expectFollowing(4, time.Second)
+				r := s.send(4, increment("n"))
+				s.runUntilSent(s.n(4), wire.KindForward)
+				fail(s, source)
+				if s.await(r).err != nil || s.get(4, "n", true) != "1" {
+					s.failf("the write gets %v, and leaves %q", r.err, s.value(4, "n"))
+				}
+			})
+		})
+	}
+}
+
+func TestAFollowerMakesNoMajority(t *testing.T) {
+	playWithFollowers(t, 3, 2, "central", func(s script) {
+		s.n(1).process.exit(reset)
+		s.n(2).process.exit(reset)
+		s.runFor(2 * time.Second)
+		for id := cluster.NodeID(3); id <= 5; id++ {
+			if r := s.await(s.send(id, increment("n"))); !errors.Is(r.err, replica.ErrNotApplied) || s.n(id).process.serves() {
+				s.failf("n%d answers %v", id, r.err)
+			}
+		}
+	})
+}
+
+func TestAFrozenFollowerHoldsNothingUp(t *testing.T) {
+	big := command.Write{Command: put("big", strings.Repeat("x", 256<<10))}
+	playWithFollowers(t, 3, 1, "central", func(s script) {
+		s.n(4).process.paused = true
+		s.expectViewChanges(0, func() {
+			for range 40 {
+				began := s.now
+				if s.do(1, big); s.now-began > 30*time.Millisecond {
+					s.failf("a write takes %v", s.now-began)
+				}
+			}
+		})
+		if waiting := len(s.n(4).process.inbox); waiting > 100 {
+			s.failf("%d frames wait for the follower", waiting)
+		}
+		s.n(4).resume()
+		s.expect("the follower to catch up", 2*time.Second, func() bool { return s.n(4).process.applied == s.oracle.revision() })
+	})
+}
+
+func TestAFollowersTTLsRunOnlyWithTheCluster(t *testing.T) {
+	playWithFollowers(t, 3, 1, "central", func(s script) {
+		write := put("k", "")
+		write.TTL = time.Minute
+		s.do(4, command.Write{Command: write})
+		left := func() time.Duration {
+			d, _ := s.n(4).process.store.NextExpiry(kv.KeyTimer)
+			return d
+		}
+		s.runFor(10 * time.Second)
+		for id := range cluster.NodeID(3) {
+			s.cutBoth(s.n(id+1), s.n(4))
+		}
+		s.runFor(10 * time.Second)
+		if left() < 49*time.Second || left() > 51*time.Second {
+			s.failf("%v are left after 10 s of following, and 10 s alone", left())
+		}
+	})
+}
+
+func TestANodeCatchesUpOverASlowLink(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.n(3).process.exit(reset)
+		for _, key := range []string{"a", "b", "c"} {
+			s.do(1, command.Write{Command: put(key, strings.Repeat("x", 1<<20))})
+		}
+		s.n(3).throttle(megabit)
+		s.n(3).start()
+		// The three values alone take 25 s.
+		s.expect("node 3 to catch up", 40*time.Second, func() bool { return s.n(3).process.applied == s.oracle.revision() })
+		s.expect("node 3 to serve", 20*time.Second, s.n(3).process.serves)
+	})
+}
+
+func TestARemovedVoterDoesNotFollow(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		p := s.n(1).process
+		p.input(func() { p.replica.ChangeRoster(cluster.Change{ID: 3, Remove: true}, s.must) })
+		s.expectView(2*time.Second, 1, 2)
+		s.runFor(time.Second)
+		s.do(1, increment("n"))
+		s.runFor(time.Second)
+		if s.n(3).process.serves() || s.value(3, "n") != "" {
+			s.failf("node 3 serves (%t), or has the value %q", s.n(3).process.serves(), s.value(3, "n"))
+		}
+	})
+}
