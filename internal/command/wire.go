@@ -85,6 +85,12 @@ func (w *Write) code(c *codec.Coder) {
 	}
 }
 
+// Forwardable reports whether w is made for a client, and is not a member's upkeep.
+func (w *Write) Forwardable() bool {
+	_, ok := w.Command.(request)
+	return ok
+}
+
 // Forwarded returns w in a form of which any number of copies apply once at most.
 // A write without an idempotency key gets an id from the run of its node and a number
 // that this run uses once. No copy of w may have been applied by the revision since.

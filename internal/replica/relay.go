@@ -91,14 +91,16 @@ func (y *relay) reply(w *Write, answer command.Answer, err error) {
 
 func (y *relay) forward(w *Write) {
 	r := y.r
-	// Once the write has left, it is too late to refuse it for want of memory.
-	if !w.HoldEstimate(r) {
+	switch {
+	case !w.Forwardable(): // An expiry, say, from when this node was a member.
+		y.reply(w, command.Answer{}, ErrNotApplied)
+	case !w.HoldEstimate(r): // Once the write has left, it is too late to refuse it.
 		y.reply(w, command.Answer{Refusal: command.NoMemory}, nil)
-		return
+	default:
+		r.writes.noteStray(w)
+		y.sent[w.errand] = w
+		r.Send(y.member, &wire.Forward{Errand: w.errand, Write: w.Marshal()})
 	}
-	r.writes.noteStray(w)
-	y.sent[w.errand] = w
-	r.Send(y.member, &wire.Forward{Errand: w.errand, Write: w.Marshal()})
 }
 
 func (y *relay) onReply(m *wire.Reply) {

@@ -30,15 +30,25 @@ func (s script) get(id cluster.NodeID, key string, quorum bool) string {
 	return s.value(id, key)
 }
 
+// cutEnds cuts the link between nodes 1 and 3, and waits for one of them to follow node 2.
+func (s script) cutEnds() (out, in cluster.NodeID) {
+	s.cutBoth(s.n(1), s.n(3))
+	s.expect("a view of two", 2*time.Second, func() bool { return len(s.oracle.latest.Members) == 2 })
+	out, in = 1, 3
+	if s.oracle.latest.Rank(1) >= 0 {
+		out, in = 3, 1
+	}
+	s.expectFollowing(out, time.Second)
+	return out, in
+}
+
 func TestWithOneLinkCutAllThreeServe(t *testing.T) {
 	play(t, 3, "central", func(s script) {
-		s.cutBoth(s.n(1), s.n(3))
-		s.expectView(2*time.Second, 2, 3)
-		s.expectFollowing(1, time.Second)
+		out, _ := s.cutEnds()
 		s.expectViewChanges(0, func() {
 			for i, id := range []cluster.NodeID{1, 2, 3, 1, 3} {
 				s.do(id, increment("n"))
-				if got := s.get(1, "n", i%2 == 0); number([]byte(got)) != i+1 {
+				if got := s.get(out, "n", i%2 == 0); number([]byte(got)) != i+1 {
 					s.failf("the follower reads %q after %d increments", got, i+1)
 				}
 			}
@@ -50,15 +60,15 @@ func TestWithOneLinkCutAllThreeServe(t *testing.T) {
 func TestAFollowersWaiterKeepsItsTurn(t *testing.T) {
 	acquire := command.Write{Command: &command.Acquire{Name: "job", TTL: time.Minute, Wait: time.Minute}}
 	play(t, 3, "ricart-agrawala", func(s script) {
-		held := s.do(3, acquire)
-		first := s.send(1, acquire)
+		held := s.do(2, acquire)
+		out, in := s.cutEnds()
+		s.runFor(100 * time.Millisecond)
+		first := s.send(out, acquire)
 		s.runFor(50 * time.Millisecond)
 		second := s.send(2, acquire)
-		s.cutBoth(s.n(1), s.n(3))
-		s.expectFollowing(1, 2*time.Second)
 		s.runFor(2 * time.Second)
-		// Node 3 cannot see node 1, and has only node 2's word that it is there.
-		s.do(3, command.Write{Command: &command.Release{Name: "job", Token: held.Holder.Token}})
+		// This member cannot see the follower, and has only node 2's word that it is there.
+		s.do(in, command.Write{Command: &command.Release{Name: "job", Token: held.Holder.Token}})
 		if s.await(first); first.err != nil || first.Holder.Token == 0 || second.came {
 			s.failf("the first waiter is told %+v, and the second %+v", first, second)
 		}
