@@ -38,7 +38,8 @@ func startUnder(t testing.TB, size int, prefix ...string) *cluster {
 	return c
 }
 
-func reportResidentPeak(b *testing.B, n *node) {
+// checkResidentPeak reports a node's peak memory, and fails if that passes a limit.
+func checkResidentPeak(b *testing.B, n *node, limitMiB float64) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.PID()))
 	must(b, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
@@ -46,6 +47,9 @@ func reportResidentPeak(b *testing.B, n *node) {
 	must(b, err)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(kibibytes/1024, "peak-RSS-MiB")
+	if kibibytes/1024 > limitMiB {
+		b.Errorf("the node took %.0f MiB; want at most %.0f", kibibytes/1024, limitMiB)
+	}
 }
 
 func openWatch(t testing.TB, n *node, query string) *http.Response {
@@ -118,7 +122,7 @@ func BenchmarkWatchedSweep(b *testing.B) {
 		b.ReportMetric(time.Since(began).Seconds(), "delivery-s")
 	}
 	b.ReportMetric(float64(len(c.waitView(c.Nodes...).ElectionsAfter(epoch))), "view-changes")
-	reportResidentPeak(b, n)
+	checkResidentPeak(b, n, 400)
 }
 
 // selfSigned returns the settings that turn HTTPS on.
@@ -208,7 +212,7 @@ func BenchmarkStalledClients(b *testing.B) {
 				}
 				must(b, healthy())
 			}
-			reportResidentPeak(b, n)
+			checkResidentPeak(b, n, 1024)
 		})
 	}
 }

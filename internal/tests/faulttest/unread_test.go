@@ -44,7 +44,7 @@ func BenchmarkUnreadAnswers(b *testing.B) {
 					conn.Close()
 				}
 			}
-			reportResidentPeak(b, n)
+			checkResidentPeak(b, n, 700)
 			for status, count := range statuses {
 				b.ReportMetric(count/float64(b.N), fmt.Sprint("status-", status))
 			}
