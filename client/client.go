@@ -46,6 +46,10 @@ type Config struct {
 	Token string
 	// CAFile names a PEM file of the authorities to trust in place of the system's.
 	CAFile string
+	// CertFile and KeyFile name a client certificate and its key, in PEM form, which
+	// stand in for Token. They are read for each new connection, so they can be
+	// renewed. With them, host:port means https.
+	CertFile, KeyFile string
 	// Timeout bounds a call whose context has no deadline, and how long a watch
 	// may be without a node. Waiting for a lock does not count. The default is
 	// 15 seconds.
@@ -105,7 +109,7 @@ func New(cfg Config) (*Client, error) {
 	}
 	c.patience = min(c.patience, c.timeout)
 	for _, endpoint := range cfg.Endpoints {
-		address, err := parseEndpoint(strings.TrimSpace(endpoint), cfg.CAFile != "")
+		address, err := parseEndpoint(strings.TrimSpace(endpoint), cfg.CAFile != "" || cfg.CertFile != "")
 		if err != nil {
 			return nil, err
 		}

@@ -43,6 +43,10 @@ type Status struct {
 	Keys       int64    `json:"keys"`
 	DataBytes  int64    `json:"data_bytes"`
 	QuotaBytes int64    `json:"quota_bytes"`
+	// TokensDigest is equal on nodes with the same auth.tokens. Only an unlimited token sees it.
+	TokensDigest string `json:"tokens_digest,omitempty"`
+	// RestartNeeded has the changed settings that wait for a restart.
+	RestartNeeded []string `json:"restart_needed,omitempty"`
 	// Nodes are all that this one knows of, itself included.
 	Nodes []NodeStatus `json:"nodes"`
 }

@@ -32,12 +32,13 @@ type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
 
-// isTLSMismatch reports whether a node's certificate was refused, or the node does
+// isTLSMismatch reports whether either side's certificate was refused, or the node does
 // not speak TLS. Only a change of settings mends either.
 func isTLSMismatch(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, plain := errors.AsType[tls.RecordHeaderError](err)
-	return untrusted || plain
+	alert, ofSocket := errors.AsType[*net.OpError](err)
+	return untrusted || plain || ofSocket && alert.Op == "remote error" && strings.Contains(alert.Error(), "certificate")
 }
 
 // A transport keeps a client's connections. It stands in for http.Transport,
@@ -71,6 +72,18 @@ func newTransport(cfg Config) (*transport, error) {
 		t.tls.RootCAs = x509.NewCertPool()
 		if !t.tls.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
 			return nil, fmt.Errorf("latchkey: the CA file %s holds no certificate; it must be in PEM form", cfg.CAFile)
+		}
+	}
+	if cfg.CertFile != "" || cfg.KeyFile != "" {
+		first, err := tls.LoadX509KeyPair(cfg.CertFile, cfg.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("latchkey: the client certificate %q and its key %q: %w; name both, in PEM form", cfg.CertFile, cfg.KeyFile, err)
+		}
+		t.tls.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			if renewed, err := tls.LoadX509KeyPair(cfg.CertFile, cfg.KeyFile); err == nil {
+				return &renewed, nil
+			}
+			return &first, nil // A renewal may be between its two files.
 		}
 	}
 	t.dialing, t.stopDials = context.WithCancel(context.Background())

@@ -19,6 +19,7 @@ http:
   # tls:                    # Renewed files are picked up within a second.
   #   cert_file: /etc/latchkey/cert.pem
   #   key_file: /etc/latchkey/key.pem
+  #   client_ca_file: /etc/latchkey/ca.pem   # A client certificate's common name picks a token's name.
 peer:
   listen: 127.0.0.1:7101    # Links between nodes, over TCP.
 gossip:
@@ -28,6 +29,7 @@ cluster:
   size: 1                   # How many nodes found the cluster. Unused afterwards.
   join: []                  # Gossip addresses.
   secrets: []               # Encrypt gossip and links. Make one with: openssl rand -hex 24
+  # secrets_file: secrets.txt   # In place of secrets: one on each line.
   lease: 250ms              # Reads need no round trip for this long; a failover may wait as long.
 
 lock:                       # A saved change here needs no restart.
@@ -39,16 +41,19 @@ storage:
   quota: 8GiB               # Beyond it, writes that add data get 507.
   history: 128MiB           # More lets watchers and stopped nodes resume after longer.
 
-auth:
+auth:                       # A saved change here needs no restart.
   tokens: []                # None means that the API is open. Or, for example:
   # tokens:
-  #   - token: <16 characters or more>
-  #   - token: <another>
-  #     prefix: billing/
-  #     read_only: true
+  #   - {name: admin, token: <16 characters or more>}
+  #   - name: billing
+  #     token_file: billing.token
+  #     grants:
+  #       - {prefix: billing/}
+  #       - {prefix: shared/, read_only: true}
 
 log:
   format: text              # Or json.
   level: info               # debug, info, warn or error.
+  requests: notable         # Refusals and dangerous calls. Or none, writes or all.
 
 insecure: false             # True allows listening beyond loopback without secrets and tokens.

@@ -45,7 +45,9 @@ func (s *Server) backup(c *gin.Context, admin service.Admin) *service.Problem {
 	c.Header("Content-Length", strconv.FormatInt(spool.Size, 10))
 	if _, err := io.Copy(out, spool); err != nil {
 		s.log.Warn("a backup was not sent in full", "revision", spool.Revision, "error", err)
+		return nil
 	}
+	s.metrics.lastBackup.SetToCurrentTime()
 	return nil
 }
 

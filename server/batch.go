@@ -34,6 +34,7 @@ func (s *Server) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	defer run.Close()
 	setType(c.Writer.Header(), batchType)
 	s.sendResults(c, run, len(frames))
+	s.trail.Count(caller, max(len(frames)-1, 0)) // The request itself has counted as one.
 	s.metrics.batched.Add(float64(len(frames)))
 	s.metrics.batchLatency.Observe(time.Since(began).Seconds())
 	return nil

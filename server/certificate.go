@@ -2,7 +2,9 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -16,12 +18,26 @@ const certificatePoll = time.Second
 type certificate struct {
 	certFile, keyFile string
 	current           atomic.Pointer[tls.Certificate]
+	// clientCAs is nil unless clients may show certificates.
+	clientCAs *x509.CertPool
 	// complaint is the last error logged. Only refresh uses it.
 	complaint string
 }
 
-func loadCertificate(certFile, keyFile string) (*certificate, error) {
-	c := &certificate{certFile: certFile, keyFile: keyFile}
+// loadCertificate returns nil for plain HTTP.
+func loadCertificate(config *Config, files snapshot) (*certificate, error) {
+	paths := config.HTTP.TLS
+	if paths.CertFile == "" {
+		return nil, nil
+	}
+	c := &certificate{certFile: paths.CertFile, keyFile: paths.KeyFile}
+	if file, named := files[paths.ClientCAFile]; named {
+		c.clientCAs = x509.NewCertPool()
+		if !c.clientCAs.AppendCertsFromPEM([]byte(file.content)) {
+			return nil, fmt.Errorf("http.tls.client_ca_file %q: %s; name a readable PEM file of authorities",
+				paths.ClientCAFile, cmp.Or(file.failure, "it holds no certificate"))
+		}
+	}
 	pair, err := c.read()
 	c.current.Store(pair)
 	return c, err
@@ -53,6 +69,22 @@ func (c *certificate) refresh(log *slog.Logger) {
 	}
 }
 
+// expiry returns when the certificate ends, in Unix seconds, or zero if there is none.
+func (c *certificate) expiry() float64 {
+	if c == nil {
+		return 0
+	}
+	return float64(c.current.Load().Leaf.NotAfter.Unix())
+}
+
+// config is nil for plain HTTP.
 func (c *certificate) config() *tls.Config {
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.current.Load(), nil }}
+	if c == nil {
+		return nil
+	}
+	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.current.Load(), nil }}
+	if c.clientCAs != nil { // Probes, and the bearers of tokens, have no certificate.
+		config.ClientCAs, config.ClientAuth = c.clientCAs, tls.VerifyClientCertIfGiven
+	}
+	return config
 }

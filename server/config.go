@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
@@ -33,8 +35,12 @@ type Config struct {
 		// Hosts are further names by which clients may address a node that has no
 		// tokens. "*" allows any name, and with it DNS rebinding.
 		Hosts []string
-		// TLS turns HTTPS on. The files are read again when they change.
-		TLS struct{ CertFile, KeyFile string }
+		TLS   struct {
+			// CertFile and KeyFile turn HTTPS on. They are read again when they change.
+			CertFile, KeyFile string
+			// ClientCAFile has the authorities whose certificates stand for Auth.Credentials.
+			ClientCAFile string
+		}
 	}
 	Peer    struct{ Listen, Advertise string }
 	Gossip  struct{ Listen, Advertise string }
@@ -45,6 +51,8 @@ type Config struct {
 		Join []string
 		// Secrets protect gossip and peer links. The first is used, and all are accepted.
 		Secrets []string
+		// SecretsFile, in place of Secrets, names a file with one on each line.
+		SecretsFile string
 		// Lease is how long a read lease runs. Zero makes every read ask a majority.
 		Lease time.Duration
 	}
@@ -61,16 +69,23 @@ type Config struct {
 		Quota, History int64
 	}
 	Auth struct {
-		// Tokens are the API's credentials. Without any, the API is open.
+		// Tokens and Credentials together are auth.tokens. Without any, the API is open.
 		Tokens []struct {
 			Token    string
 			Prefix   string
 			ReadOnly bool
 		}
+		// Credentials can also have a name, a file and several grants. LoadConfig puts
+		// all entries here if any of them needs that.
+		Credentials []Credential
 	}
-	// Log is for whoever makes the logger that Start takes. Format is text or
-	// json, and Level is debug, info, warn or error.
-	Log struct{ Format, Level string }
+	Log struct {
+		// Format and Level are for whoever makes the logger that Start takes. Format is
+		// text or json, and Level is debug, info, warn or error.
+		Format, Level string
+		// Requests says which requests are logged: none, notable, writes or all.
+		Requests string
+	}
 	// Insecure allows listening beyond loopback without secrets and tokens.
 	Insecure bool
 }
@@ -83,13 +98,12 @@ func DefaultConfig() Config {
 	c.Cluster.Size, c.Cluster.Lease = 1, 250*time.Millisecond
 	c.Lock.Strategy, c.Lock.MaxDelay = "central", 2*time.Millisecond
 	c.Storage.Quota, c.Storage.History = 8<<30, 128<<20
-	c.Log.Format, c.Log.Level = "text", "info"
+	c.Log.Format, c.Log.Level, c.Log.Requests = "text", "info", defaultLogRequests
 	return c
 }
 
 const (
-	// minSecretBytes keeps tokens and secrets from being guessed.
-	minSecretBytes = 16
+	defaultLogRequests = "notable"
 	// A failover waits out a lease, and a write two delays. Both must fit well
 	// within a request's time.
 	maxLease    = 2 * time.Second
@@ -113,6 +127,7 @@ func (c *Config) settle() error {
 		within("storage.history", byteSize(c.Storage.History), minStorage, maxStorage),
 		oneOf("log.format", c.Log.Format, "text", "json"),
 		oneOf("log.level", c.Log.Level, "debug", "info", "warn", "error"),
+		oneOf("log.requests", cmp.Or(c.Log.Requests, defaultLogRequests), audit.Levels...),
 		c.checkLock(), c.checkCredentials(), c.checkAddresses(),
 	}
 	if c.Node.DataDir == "" {
@@ -157,29 +172,6 @@ func (c *Config) checkLock() error {
 		within("lock.max_delay", c.Lock.MaxDelay, time.Microsecond, maxMaxDelay))
 }
 
-// checkCredentials names a credential by its place, never by its content.
-func (c *Config) checkCredentials() error {
-	const cure = "make one with: openssl rand -hex 24"
-	for i, secret := range c.Cluster.Secrets {
-		if len(secret) < minSecretBytes {
-			return fmt.Errorf("cluster.secrets: entry %d is shorter than %d characters; %s", i+1, minSecretBytes, cure)
-		}
-	}
-	places := make(map[string]int)
-	for i, t := range c.Auth.Tokens {
-		switch {
-		case len(t.Token) < minSecretBytes:
-			return fmt.Errorf("auth.tokens: the token of entry %d is shorter than %d characters; %s", i+1, minSecretBytes, cure)
-		case strings.ContainsFunc(t.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-			return fmt.Errorf("auth.tokens: the token of entry %d has a space or a character beyond printable ASCII; %s", i+1, cure)
-		case places[t.Token] != 0:
-			return fmt.Errorf("auth.tokens: entries %d and %d have the same token; give each its own", places[t.Token], i+1)
-		}
-		places[t.Token] = i + 1
-	}
-	return nil
-}
-
 func (c *Config) checkAddresses() error {
 	addresses := map[string]string{
 		"http.listen": c.HTTP.Listen, "peer.listen": c.Peer.Listen, "gossip.listen": c.Gossip.Listen,
@@ -204,10 +196,10 @@ func (c *Config) checkAddresses() error {
 
 func (c *Config) missingProtection() string {
 	var missing []string
-	if len(c.Cluster.Secrets) == 0 && !c.Insecure {
+	if len(c.Cluster.Secrets) == 0 && c.Cluster.SecretsFile == "" && !c.Insecure {
 		missing = append(missing, "cluster.secrets")
 	}
-	if len(c.Auth.Tokens) == 0 && !c.Insecure {
+	if len(credentialsOf(c.Auth)) == 0 && !c.Insecure {
 		missing = append(missing, "auth.tokens")
 	}
 	return strings.Join(missing, " and ")

@@ -22,21 +22,19 @@ import (
 
 const maxConfigBytes = 1 << 20
 
-func readConfig(path string) ([]byte, error) {
+// readText reads a file of settings as UTF-8, whatever its byte-order mark says.
+func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the config: %w", err)
+		return nil, err
 	}
 	defer file.Close()
 	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 	content, err := io.ReadAll(io.LimitReader(text, maxConfigBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the config: %w", err)
-	}
 	if len(content) > maxConfigBytes {
-		return nil, fmt.Errorf("%s is over %v, so it is hardly a config; check the path", path, byteSize(maxConfigBytes))
+		return nil, &os.PathError{Op: "read", Path: path, Err: fmt.Errorf("it is over %v, so it is hardly a config; check the path", byteSize(maxConfigBytes))}
 	}
-	return content, nil
+	return content, err
 }
 
 // parseFile checks a file's keys and gives its values to v. The check comes first,
@@ -194,10 +192,14 @@ func checkSpellings(key string, value any) error {
 	for i, entry := range list {
 		fields, _ := entry.(map[string]any)
 		given := make(map[string]bool)
-		for name := range fields {
+		for name, inner := range fields {
 			name = strings.ToLower(name)
+			path := fmt.Sprintf("%s[%d].%s", key, i, name)
 			if given[name] {
-				return givenTwice(fmt.Sprintf("%s[%d].%s", key, i, name))
+				return givenTwice(path)
+			}
+			if err := checkSpellings(path, inner); err != nil {
+				return err
 			}
 			given[name] = true
 		}

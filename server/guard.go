@@ -20,13 +20,13 @@ import (
 // by pointing its own DNS name at this node. It has no token then, but an open
 // node must refuse names that it does not know.
 type guard struct {
-	tokens  auth.Keyring
+	tokens  *auth.Keyring
 	origins http.CrossOriginProtection
 	hosts   []string
 }
 
-func newGuard(c *Config) *guard {
-	g := &guard{tokens: auth.NewKeyring(c.Auth.Tokens)}
+func newGuard(c *Config, tokens *auth.Keyring) *guard {
+	g := &guard{tokens: tokens}
 	machine, _ := os.Hostname() // Without it, one name fewer is known.
 	for _, name := range append([]string{"localhost", machine, c.HTTP.Listen, c.HTTP.Advertise}, c.HTTP.Hosts...) {
 		g.hosts = append(g.hosts, hostOf(name))
@@ -46,10 +46,19 @@ func (g *guard) admit(r *http.Request) (auth.Caller, *service.Problem) {
 	if g.crossOrigin(r) {
 		return auth.Caller{}, service.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
 	}
-	if g.tokens.Open() {
-		return auth.Caller{}, g.checkHost(hostOf(r.Host))
+	if anybody, open := g.tokens.Anybody(); open {
+		return anybody, g.checkHost(hostOf(r.Host))
 	}
-	caller, ok := g.tokens.Find(tokenOf(r))
+	// A token comes first, since a browser or a proxy sends its certificate unasked.
+	if r.Header["Authorization"] == nil && r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		name := r.TLS.VerifiedChains[0][0].Subject.CommonName
+		caller, ok := g.tokens.ByCertificate(name)
+		if !ok {
+			return caller, service.Unauthorized.Because("no entry of auth.tokens has the certificate's common name, %.64q; add one, or send a token", name)
+		}
+		return caller, nil
+	}
+	caller, ok := g.tokens.ByToken(tokenOf(r))
 	if !ok {
 		return caller, service.Unauthorized.Because("the token is missing or unknown; send one of auth.tokens as Authorization: Bearer TOKEN, or as the Basic password")
 	}

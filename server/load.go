@@ -61,9 +61,9 @@ func LoadConfig(path string, flags *pflag.FlagSet) (Config, error) {
 	var content []byte
 	if path != "" {
 		var err error
-		content, err = readConfig(path)
+		content, err = readText(path)
 		if err != nil {
-			return Config{}, err
+			return Config{}, fmt.Errorf("cannot read the config: %w", err)
 		}
 	}
 	config, _, err := parseConfig(path, content, flags)

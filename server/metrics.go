@@ -16,10 +16,11 @@ type metrics struct {
 	// batchLatency and waitLatency are kept apart, since they are long by design.
 	batchLatency, waitLatency prometheus.Observer
 	batched                   prometheus.Counter
+	lastBackup                prometheus.Gauge
 	problems                  map[service.Code]prometheus.Counter
 }
 
-func newMetrics(budgets []*service.Budget) *metrics {
+func newMetrics(budgets []*service.Budget, c *certificate) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry(), problems: map[service.Code]prometheus.Counter{}}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(m.registry)
@@ -40,6 +41,13 @@ func newMetrics(budgets []*service.Budget) *metrics {
 	for code := range httpapi.Statuses {
 		m.problems[code] = problems.WithLabelValues(string(code))
 	}
+
+	m.lastBackup = auto.NewGauge(prometheus.GaugeOpts{
+		Name: "latchkey_last_backup_timestamp_seconds", Help: "When this node last sent a backup in full, or 0 if it has not since it started.",
+	})
+	auto.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "latchkey_certificate_expiry_timestamp_seconds", Help: "When the certificate for HTTPS expires, or 0 without one.",
+	}, c.expiry)
 
 	for _, b := range budgets {
 		resource := prometheus.Labels{"resource": b.Label}

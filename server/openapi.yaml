@@ -495,7 +495,17 @@ components:
         quota_bytes: *count
         clock_offset: {type: number}
         clock_error: *seconds
-        access: {type: object, description: What the caller's token allows., required: [prefix, read_only], properties: {prefix: *text, read_only: *flag}}
+        access:
+          type: object
+          description: What the caller's token allows. `prefix` and `read_only` repeat the first of `grants`.
+          required: [prefix, read_only, grants]
+          properties:
+            name: *text
+            prefix: *text
+            read_only: *flag
+            grants: {type: array, items: {type: object, required: [prefix, read_only], properties: {prefix: *text, read_only: *flag}}}
+        tokens_digest: {type: string, description: Equal on nodes with the same auth.tokens. Only an unlimited token sees it.}
+        restart_needed: {type: array, items: *text, description: The changed settings that wait for a restart.}
         nodes:
           type: array
           items:

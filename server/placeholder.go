@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/latchkey-kv/latchkey/internal/auth"
 )
 
 // placeholder matches what a shell or a template would have replaced: ${NAME},
@@ -38,10 +36,12 @@ func (s setting) texts() (texts []string) {
 		return []string{*field}
 	case *[]string:
 		return *field
-	case *[]auth.Token:
-		for _, t := range *field {
-			// A prefix such as $SYS/ is an ordinary key's.
-			texts = append(texts, t.Token, "/"+t.Prefix)
+	case *authSection:
+		for _, c := range credentialsOf(*field) {
+			texts = append(texts, c.Name, c.Token, c.TokenFile)
+			for _, g := range c.Grants {
+				texts = append(texts, "/"+g.Prefix) // A prefix such as $SYS/ is an ordinary key's.
+			}
 		}
 	}
 	return texts

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/door"
 	"github.com/latchkey-kv/latchkey/internal/httpapi"
@@ -87,7 +88,7 @@ func (s *Server) guarded(h handler) gin.HandlerFunc { return s.guardedWith(h, s.
 
 func (s *Server) guardedWith(h handler, refuse func(*gin.Context, *service.Problem)) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		caller, p := s.guard.admit(c.Request)
+		caller, p := s.admit(c)
 		if door.Spare(c.Request) {
 			c.Header("Connection", "close")
 			p = s.noRoom()
@@ -100,6 +101,19 @@ func (s *Server) guardedWith(h handler, refuse func(*gin.Context, *service.Probl
 			refuse(c, p)
 		}
 	}
+}
+
+// admit finds out who is calling. A refusal is logged by its route, since the URL
+// may have a token in it.
+func (s *Server) admit(c *gin.Context) (auth.Caller, *service.Problem) {
+	caller, p := s.guard.admit(c.Request)
+	caller = caller.From(c.Request.RemoteAddr)
+	if p != nil {
+		s.trail.Refused(caller, audit.Call{Action: c.Request.Method, Subject: c.FullPath(), Outcome: string(p.Code)})
+	} else {
+		s.trail.Count(caller, 1)
+	}
+	return caller, p
 }
 
 // discardBody briefly reads what is left of a refused request. Many clients look
@@ -120,7 +134,7 @@ func (s *Server) discardBody(c *gin.Context) {
 // asAdmin keeps h for the tokens that the service takes for an administrator's.
 func (s *Server) asAdmin(h func(*gin.Context, service.Admin) *service.Problem) gin.HandlerFunc {
 	return s.guarded(func(c *gin.Context, caller auth.Caller) *service.Problem {
-		admin, p := s.service.Admin(caller)
+		admin, p := s.service.Admin(caller, c.Request.Method+" "+c.FullPath())
 		if p != nil {
 			return p
 		}

@@ -57,7 +57,7 @@ func TestEveryRouteButTheProbesAndTheConsoleNeedsAToken(t *testing.T) {
 	a.with("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("anyone:"+rootToken))).do("GET /v1/kv/a").holds("1")
 	a.as(rootToken).with("Host", "any.example").do("GET /v1/kv/a").holds("1")
 
-	config.Auth.Tokens, config.Cluster.Secrets = []auth.Token{{Token: appToken}}, []string{secret + "2"}
+	config.Auth.Tokens, config.Cluster.Secrets = []auth.Token{{Token: appToken}, {Token: readerToken}}, []string{secret + "2"}
 	s.Reload(config)
 	shown := a.as(appToken).do("GET /v1/status").is(200).body + a.as(readerToken).do("GET /metrics").is(200).body
 	if log.count("only at the next start") != 1 || log.count("0123456789abcdef") > 0 || strings.Contains(shown, "0123456789abcdef") {

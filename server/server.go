@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +13,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/latchkey-kv/latchkey/internal/audit"
+	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/door"
 	"github.com/latchkey-kv/latchkey/internal/httpapi"
@@ -41,15 +42,16 @@ type Server struct {
 	door     *door.Door
 	http     *http.Server
 	guard    *guard
+	trail    *audit.Trail
 	limits   *service.Limits
 	memory   *connectionMemory
 	discards *rate.Limiter
 	metrics  *metrics
 	feed     *watch.Feed
 
-	// reloading guards config, of which only Lock changes.
-	reloading sync.Mutex
-	config    Config
+	// config is as it was at the start. reloader has what has changed since.
+	config   Config
+	reloader *reloader
 
 	// life ends when the server begins to close, and with it every watch, wait and task.
 	life     context.Context
@@ -74,14 +76,22 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	if err := config.settle(); err != nil {
 		return nil, err
 	}
+	named := readFiles(config.namedFiles()...)
+	entries, badTokens := entriesOf(config.Auth, named)
+	secrets, badSecrets := config.secrets(named)
+	certificate, badCertificate := loadCertificate(&config, named)
+	if err := errors.Join(badTokens, badSecrets, badCertificate); err != nil {
+		return nil, err
+	}
+	tokens := auth.NewKeyring(entries)
 	s := &Server{
 		config: config, done: make(chan struct{}),
-		guard: newGuard(&config), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
+		guard: newGuard(&config, tokens), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
 	}
 	files := fileLimit()
 	connections, spares := shareFiles(files)
 	limits.Connections.Size = min(limits.Connections.Size, connections)
-	s.metrics = newMetrics(append(limits.Budgets(), s.memory.budgets()...))
+	s.metrics = newMetrics(append(limits.Budgets(), s.memory.budgets()...), certificate)
 	s.log, s.flushLog = queueLog(logger, s.metrics.registry)
 	defer func() {
 		if err != nil {
@@ -89,23 +99,19 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 		}
 	}()
 	s.warnOfFewFiles(files)
-	var certificate *certificate
-	if pem := config.HTTP.TLS; pem.CertFile != "" {
-		certificate, err = loadCertificate(pem.CertFile, pem.KeyFile)
-		if err != nil {
-			return nil, err
-		}
-	}
+	s.trail = audit.New(s.log, s.metrics.registry)
+	s.trail.SetLevel(config.auditLevel())
 	s.listener, err = net.Listen("tcp", config.HTTP.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("http.listen %q: %w; choose a free port on an address of this machine", config.HTTP.Listen, err)
 	}
-	s.node, err = node.Start(s.nodeConfig())
+	s.node, err = node.Start(s.nodeConfig(secrets))
 	if err != nil {
 		return nil, errors.Join(err, s.listener.Close())
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
-	s.service = service.New(s.life, s.node, limits)
+	s.service = service.New(s.life, s.node, limits, s.trail)
+	s.reloader = &reloader{log: s.log, tokens: tokens, trail: s.trail, vote: s.node.SetSettings, atStart: named, running: config}
 	s.feed = s.service.NewFeed(func(e kv.Event) []byte { return httpapi.AppendEvent(nil, e) })
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)
@@ -116,29 +122,28 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 
 	peer, gossip := s.node.Addrs()
 	s.log.Info("listening", "http", s.Addr(), "peer", peer, "gossip", gossip,
-		"https", certificate != nil, "tokens", len(config.Auth.Tokens), "data_dir", config.Node.DataDir)
+		"https", certificate != nil, "tokens", len(entries), "data_dir", config.Node.DataDir)
 	return s, nil
 }
 
-func (s *Server) nodeConfig() node.Config {
+func (s *Server) nodeConfig(secrets []string) node.Config {
 	c := &s.config
 	return node.Config{
 		ID: cluster.NodeID(c.Node.ID), DataDir: c.Node.DataDir, HTTPAddr: cmp.Or(c.HTTP.Advertise, s.Addr()),
 		PeerListen: c.Peer.Listen, PeerAdvertise: c.Peer.Advertise,
 		GossipListen: c.Gossip.Listen, GossipAdvertise: c.Gossip.Advertise,
-		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: c.Cluster.Secrets, Settings: c.vote(),
+		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: secrets, Settings: c.vote(),
 		QuotaBytes: c.Storage.Quota, HistoryBytes: int(c.Storage.History),
 		Logger: s.log, Metrics: s.metrics.registry,
 	}
 }
 
 func (s *Server) serve(certificate *certificate, spares int) {
-	var secure *tls.Config
 	if certificate != nil {
-		secure = certificate.config()
 		s.every(certificatePoll, func() { certificate.refresh(s.log) })
 	}
-	s.door = s.openDoor(spares, secure)
+	s.every(filePoll, s.reloader.pollTokenFiles)
+	s.door = s.openDoor(spares, certificate.config())
 	s.http = s.door.Server(s.routes())
 	s.tasks.Go(func() {
 		err := s.http.Serve(s.door)

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/duration"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
@@ -38,6 +35,7 @@ func (c *Config) settings() []setting {
 		{"http.hosts", &c.HTTP.Hosts, "further `names` by which clients address a node that has no tokens"},
 		{"http.tls.cert_file", &c.HTTP.TLS.CertFile, "the PEM `file` with the certificate chain for HTTPS"},
 		{"http.tls.key_file", &c.HTTP.TLS.KeyFile, "the PEM `file` with that certificate's key"},
+		{"http.tls.client_ca_file", &c.HTTP.TLS.ClientCAFile, "the PEM `file` with the authorities of client certificates"},
 		{"peer.listen", &c.Peer.Listen, "the `address` for links between nodes"},
 		{"peer.advertise", &c.Peer.Advertise, "the `address` that other nodes dial, if not peer.listen"},
 		{"gossip.listen", &c.Gossip.Listen, "the `address` for gossip, over TCP and UDP"},
@@ -45,14 +43,16 @@ func (c *Config) settings() []setting {
 		{"cluster.size", &c.Cluster.Size, "the `number` of nodes that found the cluster"},
 		{"cluster.join", &c.Cluster.Join, "gossip `addresses` of the cluster's nodes"},
 		{"cluster.secrets", &c.Cluster.Secrets, "`secrets` for gossip and peer links; other users can see flags, so prefer the file"},
+		{"cluster.secrets_file", &c.Cluster.SecretsFile, "a `file` with one secret on each line, in place of cluster.secrets"},
 		{"cluster.lease", &c.Cluster.Lease, "the `duration` of a read lease; 0 turns leases off"},
 		{"lock.strategy", (*choice)(&c.Lock.Strategy), "the lock `algorithm`: " + strings.Join(lockmgr.Names(), ", ")},
 		{"lock.max_delay", &c.Lock.MaxDelay, "the `duration` that bounds delay and skew, for synchronized-clocks"},
 		{"storage.quota", (*byteSize)(&c.Storage.Quota), "the `size` to which the data may grow"},
 		{"storage.history", (*byteSize)(&c.Storage.History), "the `size` of history kept for watchers and lagging nodes"},
-		{"auth.tokens", &c.Auth.Tokens, "the API's `tokens`; other users can see flags, so prefer the file"},
+		{"auth.tokens", &c.Auth, "the API's `tokens`; other users can see flags, so prefer the file"},
 		{"log.format", (*choice)(&c.Log.Format), "the log's `format`: text or json"},
 		{"log.level", (*choice)(&c.Log.Level), "the lowest `level` logged: debug, info, warn or error"},
+		{"log.requests", (*choice)(&c.Log.Requests), "which `requests` are logged with their callers: none, notable, writes or all"},
 		{"insecure", &c.Insecure, "allow listening beyond loopback without secrets and tokens"},
 	}
 }
@@ -71,7 +71,7 @@ func (s setting) set(value any) (err error) {
 	switch field := s.field.(type) {
 	case *[]string:
 		*field, err = parseList(value)
-	case *[]auth.Token:
+	case *authSection:
 		*field, err = parseTokens(value)
 	case *string:
 		*field = text
@@ -105,7 +105,7 @@ func (s setting) set(value any) (err error) {
 
 func (s setting) isList() bool {
 	switch s.field.(type) {
-	case *[]string, *[]auth.Token:
+	case *[]string, *authSection:
 		return true
 	}
 	return false
@@ -156,64 +156,6 @@ func parseList(value any) (texts []string, err error) {
 		texts = append(texts, strings.TrimSpace(text))
 	}
 	return texts, err
-}
-
-// parseTokens reads a list whose entries are {token, prefix, read_only}, or bare
-// tokens without limits. A flag or a variable may give that list as JSON.
-func parseTokens(value any) (tokens []auth.Token, err error) {
-	// The braces of a placeholder are no sign of JSON. It is refused by name later.
-	text, _ := value.(string)
-	if strings.ContainsAny(placeholder.ReplaceAllString(text, ""), "[{") {
-		err := json.Unmarshal([]byte(text), &value)
-		if err != nil {
-			return nil, errors.New(`this is not valid JSON; write [{"token":"...","prefix":"...","read_only":true}]`)
-		}
-		if err := cmp.Or(checkJSONKeys([]byte(text)), checkSpellings("", value)); err != nil {
-			return nil, err
-		}
-	}
-	list, err := entries(value)
-	for i, entry := range list {
-		fields, ok := entry.(map[string]any)
-		if !ok {
-			fields = map[string]any{"token": entry}
-		}
-		token, err := parseToken(fields)
-		if err != nil {
-			return nil, fmt.Errorf("entry %d: %w", i+1, err)
-		}
-		tokens = append(tokens, token)
-	}
-	return tokens, err
-}
-
-func parseToken(fields map[string]any) (t auth.Token, err error) {
-	for name, value := range fields {
-		var ok bool
-		name = strings.ToLower(name)
-		switch name {
-		case "token":
-			t.Token, ok = value.(string)
-			t.Token = strings.TrimSpace(t.Token)
-		case "prefix":
-			t.Prefix, ok = value.(string)
-		case "read_only":
-			t.ReadOnly, err = parseBool(fmt.Sprint(value))
-			if err != nil {
-				return t, errors.New("read_only must be true or false")
-			}
-			continue
-		default:
-			if len(name) >= minSecretBytes {
-				name = "..." // It may be a token in the wrong place.
-			}
-			return t, fmt.Errorf("the field %q is unknown; the fields are token, prefix and read_only", name)
-		}
-		if !ok {
-			return t, fmt.Errorf("%s is not text; put it in quotes", name)
-		}
-	}
-	return t, nil
 }
 
 // A byteSize is a number of bytes.

@@ -41,12 +41,28 @@ type statusPage struct {
 	Nodes       []nodeRow        `json:"nodes"`
 	Elections   []electionRow    `json:"elections"`
 	Access      accessRow        `json:"access"`
+	Tokens      string           `json:"tokens_digest,omitempty"`
+	Waiting     []string         `json:"restart_needed"`
 }
 
-// accessRow tells the caller what its own token allows.
+// accessRow tells the caller what its own token allows. Its own fields repeat the first grant.
 type accessRow struct {
+	Name string `json:"name,omitempty"`
+	grantRow
+	Grants []grantRow `json:"grants"`
+}
+
+type grantRow struct {
 	Prefix   string `json:"prefix"`
 	ReadOnly bool   `json:"read_only"`
+}
+
+func accessOf(caller auth.Caller) accessRow {
+	access := accessRow{Name: caller.Name, grantRow: grantRow(caller.Grants()[0])}
+	for _, g := range caller.Grants() {
+		access.Grants = append(access.Grants, grantRow(g))
+	}
+	return access
 }
 
 type nodeRow struct {
@@ -82,10 +98,12 @@ func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
 		Strategy: view.Strategy, Revision: now.Usage.Revision, Problems: listOf(problemsOf(&now, quota)),
 		Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
-		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessRow(caller.Grants()[0]),
+		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),
 	}
+	waiting, unapplied := s.reloader.report()
+	page.Waiting, page.Problems = listOf(waiting), append(page.Problems, unapplied...)
 	if hasDigest {
-		page.Digest = now.Usage.Digest.String()
+		page.Digest, page.Tokens = now.Usage.Digest.String(), s.guard.tokens.Fingerprint()
 	}
 	if now.Cluster != 0 {
 		page.ClusterID = now.Cluster.String()

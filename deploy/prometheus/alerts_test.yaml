@@ -155,3 +155,27 @@ tests:
           - exp_labels: {severity: warning, job: latchkey, instance: kv1}
             exp_annotations:
               summary: Two nodes keep holding one stripe, which costs retries but no data. With synchronized-clocks, raise lock.max_delay; otherwise report a bug.
+  - interval: 5m
+    input_series: # kv1 sends a backup in the tenth hour, and restarts in the twentieth.
+      - {series: 'latchkey_last_backup_timestamp_seconds{job="latchkey",instance="kv1"}', values: 0x119 36000x119 0x240}
+      - {series: 'latchkey_last_backup_timestamp_seconds{job="latchkey",instance="kv2"}', values: 0x480}
+    alert_rule_test:
+      - {alertname: LatchkeyBackupOverdue, eval_time: 35h}
+      - alertname: LatchkeyBackupOverdue
+        eval_time: 38h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: latchkey}
+            exp_annotations:
+              summary: No node has sent a backup for over a day. Run `latchkey backup`, and check what should have.
+  - interval: 1m
+    input_series: # kv1's has two weeks and 20 minutes left, and kv2 has none.
+      - {series: 'latchkey_certificate_expiry_timestamp_seconds{job="latchkey",instance="kv1"}', values: 1210800x40}
+      - {series: 'latchkey_certificate_expiry_timestamp_seconds{job="latchkey",instance="kv2"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: LatchkeyCertificateExpiring, eval_time: 19m}
+      - alertname: LatchkeyCertificateExpiring
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: latchkey, instance: kv1}
+            exp_annotations:
+              summary: The certificate for HTTPS expires within two weeks. Replace its files; no restart is needed.

@@ -24,6 +24,7 @@ import (
 type remote struct {
 	*cobra.Command
 	endpoints, token, caFile string
+	certFile, keyFile        string
 	timeout                  time.Duration
 	json                     bool
 }
@@ -37,6 +38,8 @@ func newRemote(cmd *cobra.Command, run func(r *remote, c *client.Client, args []
 	flags.StringVar(&r.endpoints, "endpoints", "", "the nodes, as host:port or URLs with commas between ($LATCHKEY_ENDPOINTS, or 127.0.0.1:7001)")
 	flags.StringVar(&r.token, "token", "", "an API token ($LATCHKEY_TOKEN, which other users cannot see in ps)")
 	flags.StringVar(&r.caFile, "ca-file", "", "a PEM file of authorities to trust; makes host:port mean https ($LATCHKEY_CA_FILE)")
+	flags.StringVar(&r.certFile, "cert-file", "", "a client certificate in PEM form, in place of a token ($LATCHKEY_CERT_FILE)")
+	flags.StringVar(&r.keyFile, "key-file", "", "that certificate's key ($LATCHKEY_KEY_FILE)")
 	duration.Var(flags, &r.timeout, "timeout", 10*time.Second, "how long to keep trying a call")
 	flags.BoolVar(&r.json, "json", false, "print JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -61,6 +64,8 @@ func (r *remote) config() client.Config {
 		Endpoints: splitList(cmp.Or(r.endpoints, strings.TrimSpace(os.Getenv("LATCHKEY_ENDPOINTS")), "127.0.0.1:7001")),
 		Token:     cmp.Or(r.token, os.Getenv("LATCHKEY_TOKEN")),
 		CAFile:    cmp.Or(r.caFile, os.Getenv("LATCHKEY_CA_FILE")),
+		CertFile:  cmp.Or(r.certFile, os.Getenv("LATCHKEY_CERT_FILE")),
+		KeyFile:   cmp.Or(r.keyFile, os.Getenv("LATCHKEY_KEY_FILE")),
 		Timeout:   r.timeout,
 	}
 }

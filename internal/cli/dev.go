@@ -183,7 +183,7 @@ func (o devOptions) greet(out io.Writer, cluster *localcluster.Cluster, config s
 		fmt.Fprintf(out, "  node %d  %s  pid %d  log %s\n", n.ID, n.URL(), n.PID(), n.LogFile)
 	}
 	curl := "curl"
-	if len(config.Auth.Tokens) > 0 {
+	if len(config.Auth.Tokens)+len(config.Auth.Credentials) > 0 {
 		curl += ` -H "Authorization: Bearer $LATCHKEY_TOKEN"`
 	}
 	fmt.Fprintf(out, `

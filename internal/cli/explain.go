@@ -50,7 +50,7 @@ func (r *remote) reword(err error) error {
 		return errors.New("the key is absent, so it is not at the revision of --if-revision, where absent is 0")
 	case refused && refusal.Is(client.ErrConditionFailed):
 		return fmt.Errorf("the key is at revision %d, not at that of --if-revision; read it again", refusal.Revision)
-	case refused && refusal.Is(client.ErrUnauthorized):
+	case refused && refusal.Is(client.ErrUnauthorized) && r.config().CertFile == "":
 		return errors.New("the token is missing or unknown\n" + tokenAdvice)
 	}
 	if advice := r.adviceOn(err); advice != "" {
@@ -92,6 +92,7 @@ func (r *remote) blameSetting(err error) error {
 	}{
 		{"token", client.Config{Token: all.Token}},
 		{"ca-file", client.Config{CAFile: all.CAFile}},
+		{"cert-file", client.Config{CertFile: all.CertFile, KeyFile: all.KeyFile}},
 		{"endpoints", client.Config{Endpoints: all.Endpoints}},
 	} {
 		c, refusal := client.New(setting.alone)

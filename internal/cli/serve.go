@@ -25,7 +25,7 @@ func newServeCommand() *cobra.Command {
 
 With no settings it is a cluster of one, on loopback. A flag such as
 --lock.strategy beats the variable LATCHKEY_LOCK_STRATEGY, which beats the file.
-Save another lock.strategy in the file, and the running node takes it up.
+Save other tokens or another lock.strategy, and the running node takes them up.
 SIGHUP makes it read the file at once.`,
 		Example: "  latchkey serve --config configs/node1.yaml",
 		Args:    onlyFlags,

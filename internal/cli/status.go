@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -70,6 +71,7 @@ func diagnose(nodes []sighting) diagnosis {
 		}
 		d.Answers = append(d.Answers, line)
 	}
+	d.compareTokens(nodes)
 	d.Healthy = len(d.Problems) == 0
 	return d
 }
@@ -78,6 +80,9 @@ func diagnose(nodes []sighting) diagnosis {
 func (d *diagnosis) judge(n sighting) (state string) {
 	member := d.Ready && slices.Contains(d.Members, n.id)
 	switch {
+	case errors.Is(n.err, client.ErrUnauthorized):
+		d.complain("The tokens differ: %s refuses this one, which another node takes. %s", printable(n.host()), alignTokens)
+		return "refuses"
 	case n.err != nil && n.id == 0:
 		d.complain("%s does not answer: %s. Start that node, or correct --endpoints.", printable(n.endpoint), reasonOf(n.err))
 		return "no answer"

@@ -31,3 +31,16 @@ func TestStatusSuggestsRemovalOnlyWithAMajority(t *testing.T) {
 		}
 	}
 }
+
+func TestStatusNamesTheNodesWhoseTokensDiffer(t *testing.T) {
+	node := func(id client.NodeID, tokens string) sighting {
+		return sighting{id: id, status: client.Status{Node: id, Ready: true, TokensDigest: tokens}}
+	}
+	if d := diagnose([]sighting{node(1, "a"), node(2, "a")}); !d.Healthy {
+		t.Errorf("with the same tokens: %q", d.Problems)
+	}
+	d := diagnose([]sighting{node(1, "a"), node(2, "b"), node(3, "a"), {id: 4, endpoint: "kv4:7001", err: client.ErrUnauthorized}})
+	if said := strings.Join(d.Problems, "\n"); !strings.Contains(said, "nodes [1 3] and [2]") || !strings.Contains(said, "kv4:7001 refuses") {
+		t.Errorf("with different tokens: %s", said)
+	}
+}

@@ -3,8 +3,10 @@ package service
 import (
 	"context"
 	"slices"
+	"strconv"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -27,14 +29,20 @@ func (s *Service) Status(caller auth.Caller) (status node.Status, hasDigest bool
 }
 
 // An Admin has the operations that see or concern the whole cluster.
-type Admin struct{ s *Service }
+type Admin struct {
+	s      *Service
+	caller auth.Caller
+}
 
-// Admin is the only way to an Admin. It refuses a token that has any limit.
-func (s *Service) Admin(caller auth.Caller) (Admin, *Problem) {
+// Admin is the only way to an Admin. It refuses a token that has any limit, and
+// logs that under the name that the front end has for the request.
+func (s *Service) Admin(caller auth.Caller, request string) (Admin, *Problem) {
 	if !caller.Unlimited() {
-		return Admin{}, Forbidden.Because("this token has a prefix or is read-only; use one without limits")
+		p := Forbidden.Because("this token has a prefix or is read-only; use one without limits")
+		s.record(audit.Notable, caller, request, "", p)
+		return Admin{}, p
 	}
-	return Admin{s}, nil
+	return Admin{s, caller}, nil
 }
 
 // A Backup is leave to copy the data, which is at least at Revision.
@@ -45,7 +53,9 @@ type Backup struct {
 
 // Backup waits until the store is up to date. The caller closes the result.
 func (a Admin) Backup() (Backup, *Problem) {
-	if p := a.s.enter(&a.s.limits.Backups, node.Quorum); p != nil {
+	p := a.s.enter(&a.s.limits.Backups, node.Quorum)
+	a.s.record(audit.Notable, a.caller, "backup", "", p)
+	if p != nil {
 		return Backup{}, p
 	}
 	return Backup{a.s.node.Store().Revision(), a.s}, nil
@@ -58,7 +68,12 @@ func (b Backup) Spool() (*node.Spool, error) { return b.s.node.Spool((*store.Cut
 func (b Backup) Close() { b.s.limits.Backups.Give(1) }
 
 // ChangeRoster adds a node or removes one, and returns the new roster.
-func (a Admin) ChangeRoster(change cluster.Change) ([]cluster.NodeID, *Problem) {
+func (a Admin) ChangeRoster(change cluster.Change) (_ []cluster.NodeID, p *Problem) {
+	action := "member_add"
+	if change.Remove {
+		action = "member_remove"
+	}
+	defer func() { a.s.record(audit.Notable, a.caller, action, strconv.Itoa(int(change.ID)), p) }()
 	n := a.s.node
 	if change.Remove {
 		if p := a.s.sync(node.Quorum); p != nil {

@@ -33,11 +33,9 @@ type flight struct {
 // admit validates and authorizes c.
 func (c *call) admit(caller auth.Caller, limits *Limits) *Problem {
 	k := check{caller: caller}
-	if p := k.operation(&c.Operation); p != nil {
-		return p
-	}
+	p := k.operation(&c.Operation)
 	c.subject, c.written, c.fetches, c.memory = k.subject, k.written, k.fetches, limits.AnswerBytes.Loan()
-	return nil
+	return p
 }
 
 func (c *call) acquires() bool {

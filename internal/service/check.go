@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"context"
 	"strconv"
 	"strings"
 	"time"
@@ -60,6 +61,9 @@ type check struct {
 
 // problem returns why the request is refused, if it is.
 func (k *check) problem() *Problem {
+	if life := k.caller.Life(); life.Err() != nil { // It has ended while the request's body arrived.
+		return ProblemOf(context.Cause(life))
+	}
 	if k.invalid == nil && k.written != "" && k.caller.ReadOnly() {
 		return Forbidden.Because("this token is read-only; use one that may write")
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
@@ -60,6 +61,10 @@ func ProblemOf(err error) *Problem {
 		return nil
 	case errors.Is(err, replica.ErrOutcomeUnknown): // First, since every other code says that nothing changed.
 		return OutcomeUnknown.Because("%v; repeat the request, with the same Idempotency-Key if it had one", err)
+	case errors.Is(err, auth.ErrRevoked):
+		return Unauthorized.Because("%v; use a current one", err)
+	case errors.Is(err, auth.ErrNarrowed):
+		return NotApplied.Because("%v; send the request again", err)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return NoSpace.Because("%v; free space on this node's disk", err)
 	case errors.Is(err, replica.ErrChangeRefused):

@@ -23,6 +23,9 @@ const (
 
 var errHungUp = errors.New("the client hung up")
 
+// abandoned stands in the audit trail for the outcome of an operation whose client has gone.
+var abandoned = OutcomeUnknown.Because("%v", errHungUp)
+
 // A Run is the operations of one request: a single one, or a batch of independent
 // ones. It starts no goroutine. Its owner calls Next once for each operation, or
 // until the client has gone, and then Close.
@@ -64,6 +67,7 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
 		place = &s.limits.Waiters
 	}
 	if p := c.admit(caller, s.limits); p != nil {
+		s.recordCall(caller, &c, p)
 		return nil, p
 	}
 	if p := place.Take(1); p != nil {
@@ -162,6 +166,7 @@ func (r *Run) Next(ctx context.Context) (int, *Outcome) {
 	default:
 		c.conclude(o)
 	}
+	r.service.recordCall(r.caller, c, o.Problem)
 	if r.single {
 		r.leave() // Before the answer is sent, which takes as long as the client likes.
 	}
@@ -172,9 +177,9 @@ func (r *Run) Next(ctx context.Context) (int, *Outcome) {
 // it, if that is so. Only a single acquire is cut short for that reason.
 func (r *Run) await(ctx context.Context) (index int, cause error) {
 	if r.single && r.calls[0].acquires() {
-		var closing <-chan struct{}
+		var closing, revoked <-chan struct{}
 		if r.calls[0].Wait() > 0 {
-			closing = r.service.life.Done()
+			closing, revoked = r.service.life.Done(), r.caller.Life().Done()
 		}
 		select {
 		case <-r.ready:
@@ -183,6 +188,9 @@ func (r *Run) await(ctx context.Context) (index int, cause error) {
 		case <-closing:
 			r.ready = nil
 			return 0, context.Cause(r.service.life)
+		case <-revoked:
+			r.ready = nil
+			return 0, context.Cause(r.caller.Life())
 		}
 	} else {
 		index = <-r.ready
@@ -199,6 +207,9 @@ func (r *Run) take(index int, unheard error) *call {
 	c := &r.calls[index]
 	if unheard != nil && c.flight != nil && c.acquires() {
 		c.problem = ProblemOf(r.service.node.Cancel(&c.flight.Write, unheard))
+		if errors.Is(unheard, auth.ErrRevoked) { // It cannot ask again, and a lock that it got is given back.
+			c.problem = ProblemOf(unheard)
+		}
 		c.problem.HungUp = errors.Is(unheard, errHungUp)
 	}
 	r.left, r.current, r.outcome = r.left-1, c, Outcome{Operation: &c.Operation}
@@ -239,7 +250,7 @@ func (r *Run) leave() {
 func (r *Run) Close() {
 	r.release(true)
 	for r.left > 0 {
-		r.take(<-r.ready, errHungUp)
+		r.service.recordCall(r.caller, r.take(<-r.ready, errHungUp), abandoned)
 		r.release(true)
 	}
 	r.leave()

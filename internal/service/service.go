@@ -10,6 +10,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 )
@@ -18,6 +19,7 @@ import (
 type Service struct {
 	node   *node.Node
 	limits *Limits
+	trail  *audit.Trail
 	// life ends when the node begins to close. Its cause is told to those who wait.
 	life context.Context
 	// majority ends when the node has been without one for maxCutOff.
@@ -29,8 +31,8 @@ type Service struct {
 
 // New returns the service of a node. Whatever waits without a short bound, as for
 // a lock, ends with life.
-func New(life context.Context, n *node.Node, limits *Limits) *Service {
-	s := &Service{node: n, limits: limits, life: life, scans: make(turnstile, maxScans), gathering: make(turnstile, maxGathering)}
+func New(life context.Context, n *node.Node, limits *Limits, trail *audit.Trail) *Service {
+	s := &Service{node: n, limits: limits, trail: trail, life: life, scans: make(turnstile, maxScans), gathering: make(turnstile, maxGathering)}
 	go s.watchMajority(s.renewMajority())
 	return s
 }

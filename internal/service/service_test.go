@@ -16,6 +16,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -53,7 +54,7 @@ func newFixture(t *testing.T) fixture {
 		t.Fatal(err)
 	}
 	life, endLife := context.WithCancelCause(context.Background())
-	f := fixture{Service: New(life, n, NewLimits()), t: t, endLife: endLife}
+	f := fixture{Service: New(life, n, NewLimits(), audit.New(slog.New(slog.DiscardHandler), nil)), t: t, endLife: endLife}
 	t.Cleanup(func() {
 		endLife(nil)
 		for _, b := range f.limits.Budgets() {
@@ -325,7 +326,7 @@ func TestOnlyAnUnlimitedTokenSeesTheWholeCluster(t *testing.T) {
 	f.want(success, put("a/1", "v"))
 	for grant, want := range map[auth.Grant]Code{{}: success, {Prefix: "a/"}: Forbidden, {ReadOnly: true}: Forbidden} {
 		caller := auth.NewCaller("", grant)
-		_, p := f.Admin(caller)
+		_, p := f.Admin(caller, "backup")
 		f.check(p, want)
 		if status, _ := f.Status(caller); (status.Usage.Digest != 0) != (want == success) {
 			t.Errorf("%+v sees the digest %v", caller, status.Usage.Digest)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
@@ -31,6 +32,7 @@ type Watch struct {
 // A Stream is a watch that has been admitted.
 type Stream struct {
 	s      *Service
+	caller auth.Caller
 	filter watch.Filter
 	after  kv.Revision
 }
@@ -38,7 +40,9 @@ type Stream struct {
 // Watch admits a watch. The caller closes the stream.
 func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
 	k := check{caller: caller}
-	if p := k.watch(w); p != nil {
+	p := k.watch(w)
+	s.record(audit.All, caller, "watch", w.Key, p)
+	if p != nil {
 		return nil, p
 	}
 	if p := s.enter(&s.limits.Watchers, w.Consistency); p != nil {
@@ -49,7 +53,7 @@ func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
 		s.limits.Watchers.Give(1)
 		return nil, p
 	}
-	return &Stream{s, w.Filter, after}, nil
+	return &Stream{s, caller, w.Filter, after}, nil
 }
 
 // startOf returns the revision after which a watch begins.
@@ -78,6 +82,8 @@ func (st *Stream) Follow(client context.Context, feed *watch.Feed, sink watch.Si
 	ctx, end := until(client, st.s.life)
 	defer end()
 	ctx, end = until(ctx, *st.s.majority.Load())
+	defer end()
+	ctx, end = until(ctx, st.caller.Life())
 	defer end()
 	watcher := st.s.node.Watch(st.filter, st.after)
 	defer watcher.Close()

@@ -1,0 +1,57 @@
+package service
+
+import (
+	"cmp"
+
+	"github.com/latchkey-kv/latchkey/internal/audit"
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/command"
+)
+
+// record puts a call on the audit trail. p is nil if it succeeded.
+func (s *Service) record(l audit.Level, caller auth.Caller, action, subject string, p *Problem) {
+	c := audit.Call{Action: action, Subject: subject, Outcome: "ok"}
+	if p != nil {
+		c.Outcome = string(p.Code)
+	}
+	if p != nil && (p.Code == Forbidden || p.Code == Unauthorized) {
+		s.trail.Refused(caller, c)
+	} else {
+		s.trail.Record(l, caller, c)
+	}
+}
+
+func (s *Service) recordCall(caller auth.Caller, c *call, p *Problem) {
+	l, action := c.describe()
+	s.record(l, caller, action, cmp.Or(c.written, c.subject), p)
+}
+
+var opActions = [...]string{command.Get: "get", command.Put: "put", command.Delete: "delete", command.Add: "add"}
+
+// describe returns the level at which c is logged, and the word for it.
+func (c *call) describe() (audit.Level, string) {
+	switch cmd := c.Command.(type) {
+	case *command.DeletePrefix:
+		return audit.Notable, "delete_prefix"
+	case *command.Single:
+		return audit.Writes, opActions[cmd.Kind]
+	case *command.Txn:
+		if c.written == "" {
+			return audit.All, "txn"
+		}
+		return audit.Writes, "txn"
+	case *command.Acquire:
+		return audit.Writes, "acquire"
+	case *command.Release:
+		return audit.Writes, "release"
+	case *command.Renew:
+		return audit.All, "renew"
+	}
+	switch {
+	case c.Read.Locks:
+		return audit.All, "locks"
+	case c.Read.Page != nil:
+		return audit.All, "list"
+	}
+	return audit.All, "get"
+}
