@@ -54,7 +54,7 @@ func (e *Elector) self() Node {
 		if e.health.Linked(p.ID) {
 			s.Links = append(s.Links, p.Member)
 		}
-		if e.health.Linked(p.ID) && p.Status != nil && p.Status.Source == e.Self.ID {
+		if e.health.Linked(p.ID) && p.Status != nil && p.Source == e.Self.ID {
 			s.Feeds = append(s.Feeds, p.Boot)
 		}
 		if e.health.Shuns(p.ID) {

@@ -160,7 +160,8 @@ func TestABadEntryIsNamedWithItsCure(t *testing.T) {
 		if err == nil {
 			_, err = server.Start(config, nil)
 		}
-		if mentions(t, err, want); strings.Contains(fmt.Sprint(err), "0123456789abcdef") {
+		mentions(t, err, want)
+		if strings.Contains(fmt.Sprint(err), "0123456789abcdef") {
 			t.Errorf("%s: %v", content, err)
 		}
 	}

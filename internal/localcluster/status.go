@@ -32,7 +32,6 @@ type Election struct {
 	Coordinator   int
 	Members       []int
 	At            time.Time
-	TookSeconds   float64 `json:"took"`
 	// Messages counts, by kind, those that the node sent.
 	Messages map[string]int
 }

@@ -69,7 +69,8 @@ func TestAFollowersWaiterKeepsItsTurn(t *testing.T) {
 		s.runFor(2 * time.Second)
 		// This member cannot see the follower, and has only node 2's word that it is there.
 		s.do(in, command.Write{Command: &command.Release{Name: "job", Token: held.Holder.Token}})
-		if s.await(first); first.err != nil || first.Holder.Token == 0 || second.came {
+		s.await(first)
+		if first.err != nil || first.Holder.Token == 0 || second.came {
 			s.failf("the first waiter is told %+v, and the second %+v", first, second)
 		}
 	})
@@ -159,7 +160,8 @@ func TestAFrozenFollowerHoldsNothingUp(t *testing.T) {
 		s.expectViewChanges(0, func() {
 			for range 40 {
 				began := s.now
-				if s.do(1, big); s.now-began > 30*time.Millisecond {
+				s.do(1, big)
+				if s.now-began > 30*time.Millisecond {
 					s.failf("a write takes %v", s.now-began)
 				}
 			}
