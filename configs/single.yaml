@@ -30,7 +30,7 @@ cluster:
   join: []                  # Gossip addresses.
   secrets: []               # Encrypt gossip and links. Make one with: openssl rand -hex 24
   # secrets_file: secrets.txt   # In place of secrets: one on each line.
-  lease: 250ms              # Reads need no round trip for this long; a failover may wait as long.
+  lease: 40ms               # Reads need no round trip for this long; a failover may wait as long.
 
 lock:                       # A saved change here needs no restart.
   # central, lamport, token-ring, ricart-agrawala, suzuki-kasami or synchronized-clocks.

@@ -34,6 +34,8 @@ type bully struct {
 	awaited cluster.NodeID
 	// until ends the wait of a candidate or a follower.
 	until cluster.Instant
+	// roundTrip is the longest to a node that takes part. Every wait allows for it.
+	roundTrip time.Duration
 }
 
 type role uint8
@@ -55,6 +57,8 @@ type contender interface {
 	// sendCoordinator proposes a view and calls onCoordinator, if it can.
 	sendCoordinator()
 }
+
+func (b *bully) allowFor(roundTrip time.Duration) { b.roundTrip = roundTrip }
 
 func (b *bully) step(now cluster.Instant) {
 	if b.role == follower && now >= b.deadline() {
@@ -81,17 +85,28 @@ func (b *bully) deadline() cluster.Instant {
 	return b.until
 }
 
+// waitsFor lists the higher ids whose word the election waits for.
+func (b *bully) waitsFor() []cluster.NodeID {
+	switch {
+	case b.role == candidate:
+		return slices.Clone(b.unanswered)
+	case b.role == follower && b.awaited != 0:
+		return []cluster.NodeID{b.awaited}
+	}
+	return nil
+}
+
 func (b *bully) becomeLeaderless() { b.role = leaderless }
 
 func (b *bully) becomeCandidate(higher []cluster.NodeID, now cluster.Instant) {
-	b.role, b.unanswered, b.until = candidate, higher, now.Add(answerTimeout)
+	b.role, b.unanswered, b.until = candidate, higher, now.Add(answerTimeout+2*b.roundTrip)
 	for _, id := range higher {
 		b.node.sendElection(id)
 	}
 }
 
 func (b *bully) becomeFollower(of cluster.NodeID, wait time.Duration, now cluster.Instant) {
-	b.role, b.awaited, b.until = follower, of, now.Add(jitter(b.rand, wait))
+	b.role, b.awaited, b.until = follower, of, now.Add(jitter(b.rand, wait+b.roundTrip))
 }
 
 func (b *bully) becomeCoordinator(now cluster.Instant) {

@@ -12,12 +12,12 @@ import (
 func (e *Elector) rivals() (higher []cluster.NodeID, ok bool) {
 	s := e.survey()
 	p := s.plan(allIDs)
-	e.steward.consider(p, e.now)
+	e.steward.consider(p, e.now.Add(2*e.bully.roundTrip))
 	if !e.steward.accepts(p, e.now) {
 		return nil, false
 	}
 	for _, n := range s.peers {
-		if n.ID > e.Self.ID && (p.flawed || !e.health.Shuns(n.ID)) {
+		if n.ID > e.Self.ID && (!e.health.Shuns(n.ID) || p.flawed() && among(p.nodes)(n.Voter)) {
 			higher = append(higher, n.ID)
 		}
 	}
@@ -37,7 +37,7 @@ func (e *Elector) sendAnswer(to cluster.NodeID) {
 // sendCoordinator begins with this node's own promise. Promised sends the message.
 func (e *Elector) sendCoordinator() {
 	if p := e.survey().plan(lowerIDs); e.steward.accepts(p, e.now) {
-		v := p.view(e.Rand)
+		v := p.view(e.Rand, e.health.LongestTrip())
 		e.proposal = newProposal(v, p.basis.Epoch)
 		e.host.Notify(Event{Step: Proposed, Cause: e.seat.last.Cause, View: v})
 		e.promise(v, e.seat.last.Cause, e.health.Stretch(formingTimeout))

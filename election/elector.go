@@ -91,6 +91,9 @@ const (
 	Abandoned
 	// Activated comes with the cause that began the election.
 	Activated
+	// Sidelined says that a node outside the active view is kept out as a laggard,
+	// or for another reason than before.
+	Sidelined
 )
 
 // An Elector is one node's part in agreeing on views. Its caller sets the time
@@ -107,6 +110,7 @@ type Elector struct {
 	bully   bully
 	steward steward
 	seat    seat
+	demand  demand
 	// proposal is set while this node coordinates a forming view.
 	proposal *proposal
 
@@ -115,7 +119,10 @@ type Elector struct {
 	// tails gathers the updates that come before a peer's Promise or Install.
 	tails   map[cluster.NodeID][]*kv.Update
 	wish    cluster.Change
+	backlog wire.Backlog
 	leaving bool
+	// laggards are those that the host has been told of.
+	laggards []cluster.Cause
 	// changed is set when something that a plan depends on may have changed.
 	changed bool
 }
@@ -124,7 +131,7 @@ type Elector struct {
 func New(config Config, host Host, now cluster.Instant) *Elector {
 	e := &Elector{
 		Config: config, host: host, now: now, nextBeat: now, tails: make(map[cluster.NodeID][]*kv.Update),
-		health:  health.NewMonitor(config.Self.ID, func() bool { return host.Condition().DiskSlow }, now),
+		health: health.NewMonitor(config.Self.Voter, config.NeverVotes, host.Condition().View.Roster, now), demand: noDemand,
 		granted: lease.NewLedger(host.Condition().View, now), lease: lease.None(),
 		steward: steward{compromiseAt: cluster.Never},
 		seat:    seat{served: new(cluster.View), last: wire.End{Cause: cluster.Cause{Reason: cluster.Startup, Node: config.Self.ID}}},
@@ -136,7 +143,7 @@ func New(config Config, host Host, now cluster.Instant) *Elector {
 // Advance sets the time at which the next inputs are handled.
 func (e *Elector) Advance(now cluster.Instant) {
 	e.now = now
-	e.health.Advance(now)
+	e.health.Advance(now, e.Deadline())
 }
 
 // Settle acts on the inputs so far, and on the time. The steps that may end a view
@@ -148,6 +155,8 @@ func (e *Elector) Settle() {
 	e.changed = false
 	if e.seat.view != nil {
 		e.watchView()
+	} else {
+		e.watchRivals()
 	}
 	if e.now >= e.proposal.startsAt(e.granted) {
 		e.activate()
@@ -159,15 +168,17 @@ func (e *Elector) Settle() {
 			e.End(cause)
 		}
 	}
+	e.bully.allowFor(e.health.LongestTrip())
 	e.bully.step(e.now)
 	if e.now >= e.nextBeat {
 		e.beat()
 	}
+	e.meetDemand()
 }
 
 // Deadline returns when Settle is next due.
 func (e *Elector) Deadline() cluster.Instant {
-	return min(e.nextBeat, e.bully.deadline(), e.proposal.startsAt(e.granted))
+	return min(e.nextBeat, e.demand.deadline(), e.bully.deadline(), e.proposal.startsAt(e.granted))
 }
 
 // Connect reports a new connection. The last one to that id has been reported
@@ -186,7 +197,9 @@ func (e *Elector) Disconnect(id cluster.NodeID) {
 		e.End(cluster.Cause{Reason: cluster.LinkBroken, Node: id})
 	}
 	e.bully.onCrash(id, e.now)
-	e.announce()
+	if status := e.health.Peer(id).Status; status == nil || !status.NeverVotes {
+		e.announce()
+	}
 }
 
 // Suspect reports a serf failure event. It is a hint, which a live link overrules.
@@ -254,7 +267,7 @@ func (e *Elector) handle(from cluster.NodeID, body wire.Body, tail []*kv.Update)
 		e.onInstall(m, tail)
 	case *wire.Installed:
 		if e.proposal.expects(from, m.Ballot) {
-			e.proposal.onInstalled(from)
+			e.proposal.onInstalled(from, m.Leases, e.now)
 			e.changed = true
 		}
 	}

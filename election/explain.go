@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -25,6 +26,45 @@ func (e *Elector) Peers() (reports []PeerReport) {
 	return reports
 }
 
+// Patience returns how long after a majority a member may answer, while a request waits.
+func (e *Elector) Patience() time.Duration { return e.health.Patience() }
+
+// Laggards lists, in id order, the nodes that run but are kept out of the view for
+// being slow, with the reason for each. This node may be one. It takes the word of
+// the members in its reach, so all nodes tell the same.
+func (e *Elector) Laggards() (laggards []cluster.Cause) {
+	note := func(id cluster.NodeID, reason cluster.Reason) {
+		running := id == e.Self.ID && e.seat.phase != active || id != e.Self.ID && e.health.Runs(id) && !e.seat.with(id)
+		if running && reason.Laggard() && !slices.ContainsFunc(laggards, func(c cluster.Cause) bool { return c.Node == id }) {
+			laggards = append(laggards, cluster.Cause{Reason: reason, Node: id})
+		}
+	}
+	for p := range e.health.Peers {
+		if e.seat.phase == active && e.health.Shuns(p.ID) {
+			note(p.ID, p.ShunnedFor())
+		}
+	}
+	for p := range e.health.Peers {
+		if p.Status != nil && p.Serves && len(p.Shuns) > 0 && e.Trusts(p.ID) {
+			for i, id := range p.Shuns {
+				note(id, p.ShunsFor[i])
+			}
+		}
+	}
+	slices.SortFunc(laggards, func(a, b cluster.Cause) int { return cmp.Compare(a.Node, b.Node) })
+	return laggards
+}
+
+// noteLaggards tells the host of each laggard and reason once in a view.
+func (e *Elector) noteLaggards() {
+	for _, cause := range e.Laggards() {
+		if !slices.Contains(e.laggards, cause) {
+			e.laggards = append(e.laggards, cause)
+			e.host.Notify(Event{Step: Sidelined, Cause: cause, View: e.latestView()})
+		}
+	}
+}
+
 // Explain says why this node is in no active view, and what would help.
 func (e *Elector) Explain() string {
 	c, s, latest := e.host.Condition(), e.survey(), e.latestView()
@@ -47,14 +87,21 @@ func (e *Elector) Explain() string {
 		return "this node is copying a snapshot from another node"
 	case !c.CaughtUp:
 		return "this node is catching up"
+	case e.NeverVotes:
+		return "this node is a follower, and reaches no member that serves; check the other nodes, and cluster.join"
 	case s.founding():
 		return explainFounding(self, linked)
 	case !held:
 		return fmt.Sprintf("this node is not on the roster %v; admit it with `latchkey member add %d`", latest.Roster.IDs(), self.ID)
 	case !latest.Roster.Majority(among(linked)):
-		return explainMinority(latest.Roster, linked)
+		return e.explainMinority(latest.Roster, linked)
 	case holder != self.Voter:
 		return "this node has lost its data directory, and has no vote until the others have put it back on the roster"
+	}
+	for _, cause := range e.Laggards() {
+		if cause.Node == self.ID {
+			return fmt.Sprintf("this node is kept out of the view, because %s", cause)
+		}
 	}
 	for _, m := range latest.Members {
 		if m.ID != self.ID && !e.health.Linked(m.ID) {
@@ -78,13 +125,15 @@ func explainFounding(self Node, linked []Node) string {
 		"start the others, and check cluster.join", self.Size, len(linked))
 }
 
-func explainMinority(roster cluster.Roster, linked []Node) string {
-	var missing, wiped []cluster.NodeID
+func (e *Elector) explainMinority(roster cluster.Roster, linked []Node) string {
+	var missing, silent, wiped []cluster.NodeID
 	for _, v := range slices.Concat(roster.Voters, roster.Next) {
 		switch {
-		case among(linked)(v) || slices.Contains(missing, v.ID):
+		case among(linked)(v) || slices.Contains(slices.Concat(missing, silent), v.ID):
 		case slices.ContainsFunc(linked, func(n Node) bool { return n.ID == v.ID }):
 			wiped = append(wiped, v.ID)
+		case e.health.Peer(v.ID).Connected && !e.health.Linked(v.ID):
+			silent = append(silent, v.ID)
 		default:
 			missing = append(missing, v.ID)
 		}
@@ -93,8 +142,14 @@ func explainMinority(roster cluster.Roster, linked []Node) string {
 	if len(wiped) > 0 {
 		text += fmt.Sprintf("; nodes %v have lost their data directories and cannot vote", wiped)
 	}
-	if len(missing) == 0 {
-		return text + "; restore a backup"
+	if len(silent) > 0 {
+		text += fmt.Sprintf("; nodes %v are connected and do not answer, so check their load and the network to them", silent)
 	}
-	return fmt.Sprintf("%s; start nodes %v, or mend the network to them", text, missing)
+	if len(missing) > 0 {
+		text += fmt.Sprintf("; start nodes %v, or mend the network to them", missing)
+	}
+	if len(missing)+len(silent) == 0 {
+		text += "; restore a backup"
+	}
+	return text
 }

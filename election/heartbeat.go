@@ -2,7 +2,6 @@ package election
 
 import (
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -16,22 +15,51 @@ func (e *Elector) announce() { e.nextBeat, e.changed = min(e.nextBeat, e.now), t
 
 func (e *Elector) beat() {
 	e.nextBeat = e.now.Add(health.HeartbeatInterval)
-	e.health.CheckDisks(e.seat.view)
-	ping := e.newPing(e.self().Status)
+	e.health.Beat()
+	status := e.self().Status
+	e.health.NoteDisk(status.SlowDisk, status.Backlog)
+	e.ping(status, func(p *health.Peer) bool { return p.Connected })
+	e.noteLaggards()
+}
+
+// ping sends a heartbeat to the chosen peers.
+func (e *Elector) ping(status *wire.Status, chosen func(*health.Peer) bool) {
+	e.lastPing = max(e.now, e.lastPing+1)
+	ping := &wire.Ping{SentAt: e.lastPing, Asks: e.askLease(), Status: status}
+	lean := withoutFeeds(ping)
 	for p := range e.health.Peers {
-		if p.Connected {
+		if !chosen(p) {
+			continue
+		}
+		e.health.Asked(p.ID, ping.SentAt)
+		if p.MayVote() {
 			e.host.Send(p.ID, ping)
+		} else {
+			e.host.Send(p.ID, lean)
 		}
 	}
 }
 
-func (e *Elector) newPing(status *wire.Status) *wire.Ping {
-	e.lastPing = max(e.now, e.lastPing+1)
-	return &wire.Ping{SentAt: e.lastPing, Status: status}
+// withoutFeeds spares each follower the list of all the others, which only members read.
+func withoutFeeds(ping *wire.Ping) *wire.Ping {
+	if ping.Status == nil || len(ping.Status.Feeds) == 0 {
+		return ping
+	}
+	lean, status := *ping, *ping.Status
+	lean.Status, status.Feeds = &status, nil
+	return &lean
 }
 
 // Probe sends the members of the active view an extra heartbeat.
-func (e *Elector) Probe() { e.sendOthers(e.newPing(nil)) }
+func (e *Elector) Probe() { e.probe(false) }
+
+// probe may ask the voters outside the view too, since they can make the majority
+// that shows a member to be overdue. A slow one gets one probe at a time.
+func (e *Elector) probe(outsiders bool) {
+	e.ping(nil, func(p *health.Peer) bool {
+		return e.seat.with(p.ID) || outsiders && e.health.Votes(p) && !p.Owes()
+	})
+}
 
 // LastProbe returns the time on the latest heartbeat. Once Vouched exceeds it,
 // a majority has answered one that was sent after this call.
@@ -44,21 +72,21 @@ func (e *Elector) self() Node {
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
 		Fit:    c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes,
 		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes,
-		SlowDisk: c.DiskSlow, Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
+		SlowDisk: c.DiskSlow, Backlog: e.backlog, Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
 		Links: make([]cluster.Member, 0, cluster.MaxVoters),
 	}
 	if e.seat.view != nil {
 		s.Ballot = e.seat.view.Ballot
 	}
 	for p := range e.health.Peers {
-		if e.health.Linked(p.ID) {
+		if e.health.Linked(p.ID) && p.MayVote() {
 			s.Links = append(s.Links, p.Member)
 		}
 		if e.health.Linked(p.ID) && p.Status != nil && p.Source == e.Self.ID {
 			s.Feeds = append(s.Feeds, p.Boot)
 		}
 		if e.health.Shuns(p.ID) {
-			s.Shuns = append(s.Shuns, p.ID)
+			s.Shuns, s.ShunsFor = append(s.Shuns, p.ID), append(s.ShunsFor, p.ShunnedFor())
 		}
 	}
 	return Node{e.Self, s}
@@ -67,14 +95,16 @@ func (e *Elector) self() Node {
 func (e *Elector) onPing(from cluster.Member, epoch cluster.Epoch, ping *wire.Ping) {
 	if ping.Status != nil {
 		e.health.Heard(from.ID, ping.Status)
-		e.granted.Heard(from.Voter, ping.Status)
+		e.noteSurrender(from.Voter, ping.Status)
 		// A healthy view can wait for its next heartbeat to look at the news.
-		e.changed = e.changed || e.seat.phase != active
+		e.changed = e.changed || !ping.Status.NeverVotes && (e.seat.phase != active || ping.Status.Backlog == wire.BacklogFull)
 	}
 	pong := &wire.Pong{SentAt: ping.SentAt, Clock: e.Clock.Read(time.Duration(e.now))}
 	if v := e.seat.view; e.seat.phase == active && epoch == v.Epoch && v.Has(from) {
-		pong.Vouches = epoch
-		e.granted.Grant(lease.Grant{Holder: from.Voter, Epoch: epoch, Until: e.now.Add(v.Lease)}, e.now)
+		pong.Vouches, pong.Grants = epoch, lease.Allowed(v, ping.Asks)
+	}
+	if pong.Grants > 0 {
+		e.granted.Grant(lease.Grant{Holder: from.Voter, Epoch: epoch, Until: e.now.Add(pong.Grants)}, e.now)
 	}
 	e.host.Send(from.ID, pong)
 }
@@ -82,29 +112,36 @@ func (e *Elector) onPing(from cluster.Member, epoch cluster.Epoch, ping *wire.Pi
 func (e *Elector) onPong(from cluster.Member, pong *wire.Pong) {
 	wasLinked := e.health.Linked(from.ID)
 	e.health.Answered(from.ID, pong.SentAt)
+	// A node that never votes has no part in plans, or in the members' common clock.
+	if p := e.health.Peer(from.ID); p.Status != nil && p.NeverVotes {
+		return
+	}
 	if !wasLinked && e.health.Linked(from.ID) {
 		e.announce()
 	}
 	e.Clock.Observe(uint16(from.ID), time.Duration(pong.SentAt), time.Duration(e.now), pong.Clock)
-	e.lease.Vouch(from, pong.Vouches, pong.SentAt)
+	e.lease.Answered(from, pong)
 }
 
 // Vouched returns the latest time at which this node is known to have been a
 // member of the current view: when it sent a heartbeat that a majority answered.
-func (e *Elector) Vouched() cluster.Instant { return e.lease.ByMajority() }
+func (e *Elector) Vouched() cluster.Instant { return e.lease.Vouched() }
 
 // LeaseUntil returns a time before which no view without this node can serve.
 func (e *Elector) LeaseUntil() cluster.Instant { return e.lease.Until() }
 
 // ServingUntil returns how long the active view may be taken to work. TTLs do
-// not run past it, since a silent member, or a majority of slow disks, holds up
-// every renewal.
-func (e *Elector) ServingUntil() cluster.Instant { return e.health.ServingUntil(e.lease.ByAll()) }
+// not run past it, since a silent member, a full backlog or a majority of slow disks
+// holds up every renewal.
+func (e *Elector) ServingUntil() cluster.Instant { return e.health.Verdict().ServingUntil }
+
+// Backlog returns how far the slowest disk of the active view is behind.
+func (e *Elector) Backlog() wire.Backlog { return e.health.Verdict().Backlog }
 
 // Dispensable reports whether the linked nodes whose disks keep up are a majority
 // without this one.
 func (e *Elector) Dispensable() bool {
-	return e.health.DisksKeepUp(e.seat.view.Roster, among(slices.Collect(e.Linked())))
+	return e.health.DisksKeepUp(e.seat.view.Roster, among(e.survey().peers))
 }
 
 // watchView ends a view, formed or not, that cannot make progress.
@@ -113,13 +150,7 @@ func (e *Elector) watchView() {
 		if m == e.Self {
 			continue
 		}
-		reason, failed := e.health.Judge(m.ID, e.seat.since)
-		// Unless better disks can form a view, dropping this one only stops reads too.
-		if failed && reason == cluster.DiskTrouble {
-			p := e.survey().plan(allIDs)
-			failed = p != nil && e.health.DisksKeepUp(p.roster, among(p.nodes))
-		}
-		if failed {
+		if reason, failed := e.health.Judge(m.ID, e.demand.waiting()); failed && e.betterWithout(m.ID, reason) {
 			e.End(cluster.Cause{Reason: reason, Node: m.ID})
 			return
 		}
@@ -130,6 +161,36 @@ func (e *Elector) watchView() {
 			late = e.proposal.holdout()
 		}
 		e.End(cluster.Cause{Reason: cluster.Timeout, Node: late})
+	}
+}
+
+// watchRivals stops waiting for a higher id that is overdue.
+func (e *Elector) watchRivals() {
+	for _, id := range e.bully.waitsFor() {
+		if e.health.GiveUpOn(id) {
+			e.bully.onCrash(id, e.now)
+			e.announce()
+		}
+	}
+}
+
+// betterWithout reports whether a member's fault is worth an election. One that
+// still works is dropped only if others can do better, or reads would stop too.
+func (e *Elector) betterWithout(id cluster.NodeID, reason cluster.Reason) bool {
+	if reason != cluster.DiskTrouble && !reason.Laggard() {
+		return true
+	}
+	s := e.survey()
+	if s.founding() {
+		return reason == cluster.DiskTrouble
+	}
+	switch p := s.without(id).plan(allIDs); {
+	case p == nil:
+		return false
+	case reason == cluster.DiskTrouble:
+		return e.health.DisksKeepUp(p.roster, among(p.nodes))
+	default:
+		return reason == cluster.Overdue || !p.flawed()
 	}
 }
 

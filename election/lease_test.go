@@ -15,8 +15,37 @@ func leasedWorld(t *testing.T) *world {
 		h.vote.Lease = longLease
 	}
 	w.start(1, 2, 3)
-	w.until("node 1 to hold a lease", func() bool { return w.host(1).elector.LeaseUntil() > w.now })
+	w.until("node 1 to hold a lease", func() bool {
+		w.host(1).elector.WantLease()
+		return w.host(1).elector.LeaseUntil() > w.now
+	})
 	return w
+}
+
+func TestOnlyANodeThatReadsHoldsALease(t *testing.T) {
+	w := leasedWorld(t)
+	if running := w.host(3).elector.granted.Running(w.now); len(running) != 1 || running[0].Holder.ID != 1 {
+		t.Errorf("node 3 has granted %+v, want a lease to node 1 alone", running)
+	}
+	w.run(readLinger + longLease)
+	if running := w.host(3).elector.granted.Running(w.now); len(running) > 0 || w.host(1).elector.LeaseUntil() > w.now {
+		t.Errorf("the leases %+v outlast the reads", running)
+	}
+}
+
+// The first release granted every member a lease at each heartbeat, and stored its
+// length as the view's Grace.
+func TestTheLeasesOfAViewThatTheFirstReleaseStoredAreWaitedOut(t *testing.T) {
+	const stored = 250 * time.Millisecond
+	w := newWorld(t, 3)
+	w.host(1).state.View.Lease, w.host(1).state.View.Grace = stored, stored // All share that view.
+	for _, h := range w.hosts {
+		h.vote.Lease = 40 * time.Millisecond
+	}
+	w.start(2, 3)
+	if took := w.untilView(2, 3); took < stored {
+		t.Errorf("the view began after %v, while node 1 could hold a lease of %v", took, stored)
+	}
 }
 
 func TestViewWaitsOutLeaseOfOutsider(t *testing.T) {

@@ -27,19 +27,30 @@ func (e *Elector) onPropose(from cluster.NodeID, m *wire.Propose) {
 	connected := !slices.ContainsFunc(v.Members, func(m cluster.Member) bool {
 		return m != e.Self && (e.health.Peer(m.ID).Member != m || !e.Trusts(m.ID))
 	})
-	able := v.Has(e.Self) && (c.Cluster == 0 || c.Cluster == v.Cluster) && !c.Restoring && !c.DiskStalled && !e.leaving
-	if e.seat.view != nil || v.Epoch <= c.Promised || !connected || !able {
+	able := v.Has(e.Self) && (c.Cluster == 0 || c.Cluster == v.Cluster) && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes
+	if e.seat.view != nil || v.Epoch <= c.Promised || !connected || !able || e.doesBetterWithout(from) {
 		e.send(from, &wire.Refuse{Ballot: v.Ballot, Promised: c.Promised})
 		return
 	}
 	e.promise(v, m.After.Cause, jitter(e.Rand, e.health.Stretch(2*formingTimeout)))
 }
 
+// doesBetterWithout reports whether a node is on probation, and a sound view can be
+// had without it. Its proposal may have been long on its way.
+func (e *Elector) doesBetterWithout(id cluster.NodeID) bool {
+	if !e.health.Shuns(id) {
+		return false
+	}
+	p := e.survey().plan(allIDs)
+	return p != nil && !p.flawed()
+}
+
 func (e *Elector) promise(v *cluster.View, why cluster.Cause, patience time.Duration) {
 	if before := e.host.Condition().Promised; v.Epoch <= before {
 		invariant.Broken("epoch %d is promised after epoch %d", v.Epoch, before)
 	}
-	e.seat.becomePromising(v, why, e.now, e.now.Add(patience))
+	e.seat.becomePromising(v, why, e.now.Add(patience))
+	e.health.ViewPromised(v)
 	e.bully.onCoordinator()
 	e.steward.stopCompromising()
 	e.host.Promise(v.Ballot)
@@ -77,7 +88,25 @@ func (e *Elector) onInstall(m *wire.Install, tail []*kv.Update) {
 func (e *Elector) Installed(b cluster.Ballot) {
 	if e.seat.at(installing, b) {
 		e.seat.become(installed)
-		e.send(b.Coordinator, &wire.Installed{Ballot: b})
+		e.sendInstalled()
+	}
+}
+
+func (e *Elector) sendInstalled() {
+	b := e.seat.view.Ballot
+	e.send(b.Coordinator, &wire.Installed{Ballot: b, Leases: e.granted.Running(e.now)})
+}
+
+// noteSurrender passes on that a holder has given up a lease which the view waits for.
+func (e *Elector) noteSurrender(holder cluster.Voter, status *wire.Status) {
+	if e.seat.phase != installed {
+		e.granted.Heard(holder, status)
+		return
+	}
+	before := len(e.granted.Running(e.now))
+	e.granted.Heard(holder, status)
+	if len(e.granted.Running(e.now)) < before {
+		e.sendInstalled()
 	}
 }
 
@@ -89,6 +118,8 @@ func (e *Elector) activate() {
 	e.steward.review(e.now, e.seat.served, v)
 	e.seat.becomeActive()
 	e.health.ViewBegan()
+	e.demand.viewChanged()
+	e.laggards = nil
 	e.proposal, e.lease = nil, lease.NewHolder(v, e.Self)
 	e.host.Notify(Event{Step: Activated, Cause: e.seat.last.Cause, View: v})
 	e.host.Activate(v)
@@ -104,10 +135,18 @@ func (e *Elector) End(cause cluster.Cause) {
 	if wasActive {
 		step = Ended
 	}
-	e.sendOthers(&wire.End{Ballot: v.Ballot, Cause: cause})
+	cause = e.health.Review(cause)
+	end := &wire.End{Ballot: v.Ballot, Cause: cause}
+	for p := range e.health.Peers {
+		// A voter outside the view may be needed now, and has no way to find a member overdue.
+		if e.seat.with(p.ID) || cause.Reason == cluster.Overdue && e.health.Votes(p) {
+			e.send(p.ID, end)
+		}
+	}
 	e.seat.becomeIdle(cause)
 	e.bully.onViewEnded(wasActive, e.now)
-	e.health.ViewEnded(cause, wasActive)
+	e.health.ViewEnded(cause)
+	e.demand.viewChanged()
 	e.proposal, e.lease = nil, lease.None()
 	e.host.End()
 	e.host.Notify(Event{Step: step, Cause: cause, View: v})
@@ -119,6 +158,12 @@ func (e *Elector) onEnd(m *wire.End) {
 		e.End(m.Cause)
 		return
 	}
-	news := e.seat.hearOf(m)
-	e.changed = e.changed || news
+	if !e.seat.hearOf(m) {
+		return
+	}
+	e.changed = true
+	if e.seat.view == nil && m.Cause.Reason == cluster.Overdue && m.Cause.Node != e.Self.ID {
+		e.health.Doubt(m.Cause.Node)
+		e.announce()
+	}
 }

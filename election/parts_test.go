@@ -34,14 +34,17 @@ func TestProposalWaitsForMembersAndThenForOutsidersLeases(t *testing.T) {
 	if install, _ := p.adopt(110); install.View.Grace != 60 {
 		t.Errorf("the grace is %d, want the 60 that are left of node 1's lease", install.View.Grace)
 	}
-	p.onInstalled(3)
+	p.onInstalled(3, nil, 110)
 	want(2, cluster.Never)
-	p.onInstalled(2)
-	want(3, 170)
+	p.onInstalled(2, leases, 120)
+	want(3, 190)
+	p.onInstalled(2, nil, 130) // Node 1 has told it that it is out.
+	want(3, cluster.LongAgo)
 }
 
 func TestStewardSettlesForFlawedPlanOnlyAfterDelay(t *testing.T) {
-	s, flawed, due := steward{compromiseAt: cluster.Never}, &plan{flawed: true}, cluster.Instant(compromiseDelay)
+	rivalled := []Node{{cluster.Member{Voter: voters(1)[0]}, &wire.Status{Links: viewOf(6, 3).Members}}}
+	s, flawed, due := steward{compromiseAt: cluster.Never}, &plan{flaws: 1, nodes: rivalled, basis: viewOf(6, 1, 2)}, cluster.Instant(compromiseDelay)
 	s.consider(flawed, 0)
 	s.consider(flawed, due-1)
 	if s.accepts(flawed, due-1) || !s.accepts(new(plan), 0) || !s.accepts(flawed, due) {
@@ -71,7 +74,7 @@ func TestStewardBacksOffWhileElectionsChangeNothing(t *testing.T) {
 func TestSeatKeepsWhyTheElectionBegan(t *testing.T) {
 	s, why := seat{served: new(cluster.View)}, cluster.Cause{Reason: cluster.Joining, Node: 1}
 	v := viewOf(6, 2, 3)
-	s.becomePromising(v, why, 0, 0)
+	s.becomePromising(v, why, 0)
 	s.becomeIdle(cluster.Cause{Reason: cluster.Refused, Node: 2})
 	if s.hearOf(&wire.End{Ballot: v.Ballot}) || !s.hearOf(&wire.End{Ballot: viewOf(5, 1, 2).Ballot}) {
 		t.Error("only the end of the other view should be news")
@@ -95,7 +98,7 @@ func TestWrongStatesPanic(t *testing.T) {
 	for want, wrong := range map[string]func(*testing.T){
 		"follows phase": func(*testing.T) { new(seat).becomeActive() },
 		"after view 6": func(*testing.T) {
-			(&seat{served: viewOf(6, 1, 2)}).becomePromising(viewOf(6, 2, 3), cluster.Cause{}, 0, 0)
+			(&seat{served: viewOf(6, 1, 2)}).becomePromising(viewOf(6, 2, 3), cluster.Cause{}, 0)
 		},
 		"no majority":         func(*testing.T) { newProposal(viewOf(6, 3), pastEpoch) },
 		"revision 1 applied":  tamper(promised, func(c *Condition) { c.Applied++ }),

@@ -8,14 +8,18 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/lease"
 )
 
 // A survey is what the heartbeats tell at one moment. Plans are worked out from
 // it alone, and change nothing.
 type survey struct {
 	self Node
-	// peers are the linked nodes that this one trusts, and strangers the rest.
+	// peers are the linked nodes that this one trusts and that may vote. strangers
+	// are those that it does not trust.
 	peers, strangers []Node
+	// clusterKnown is set if any node in reach knows of a cluster.
+	clusterKnown bool
 	// served is the last view that was active in this run, and over has some that ended.
 	served cluster.Ballot
 	over   []cluster.Ballot
@@ -23,14 +27,27 @@ type survey struct {
 
 func (e *Elector) survey() *survey {
 	s := &survey{self: e.self(), served: e.seat.served.Ballot, over: e.seat.over}
-	for _, m := range s.self.Links {
-		if n := (Node{m, e.health.Peer(m.ID).Status}); foreign(s.self, n) {
+	s.clusterKnown = s.self.Cluster != 0
+	for p := range e.health.Peers {
+		if !e.health.Linked(p.ID) {
+			continue
+		}
+		s.clusterKnown = s.clusterKnown || p.Cluster != 0
+		switch n := (Node{p.Member, p.Status}); {
+		case foreign(s.self, n):
 			s.strangers = append(s.strangers, n)
-		} else {
+		case p.MayVote():
 			s.peers = append(s.peers, n)
 		}
 	}
 	return s
+}
+
+// without returns the survey as it would be if a peer were gone.
+func (s *survey) without(id cluster.NodeID) *survey {
+	rest := *s
+	rest.peers = slices.DeleteFunc(slices.Clone(s.peers), func(n Node) bool { return n.ID == id })
+	return &rest
 }
 
 // free reports whether a node is in no view, or in one that it is about to hear
@@ -48,9 +65,21 @@ type plan struct {
 	roster cluster.Roster
 	// voters counts the nodes that are on roster.
 	voters int
-	// flawed is set if a node shuns another, or is not on roster. Such a plan is
-	// for when there is no other majority.
-	flawed bool
+	// flaws counts the nodes that another of them shuns, or that are not on roster.
+	flaws int
+}
+
+// flawed reports that the plan is for when there is no other majority.
+func (p *plan) flawed() bool { return p.flaws > 0 }
+
+// unrivalled reports that no other majority could form a view: the plan needs each
+// of its nodes, and none of them has a link to another voter.
+func (p *plan) unrivalled() bool {
+	in := among(p.nodes)
+	return !slices.ContainsFunc(p.nodes, func(n Node) bool {
+		return p.basis.Roster.Majority(func(v cluster.Voter) bool { return v != n.Voter && in(v) }) ||
+			slices.ContainsFunc(n.Links, func(m cluster.Member) bool { return p.basis.Roster.Has(m.Voter) && !in(m.Voter) })
+	})
 }
 
 // reach says which peers a plan may include.
@@ -85,7 +114,7 @@ func (s *survey) plan(r reach) *plan {
 	own, nodes := uint(1)<<slices.Index(candidates, s.self), make([]Node, 0, len(candidates))
 	// Counting down favours higher ids on a tie, and meets the whole set first.
 	for set := uint(1)<<len(candidates) - 1; set > 0; set-- {
-		if set&own == 0 || best != nil && !best.flawed && bits.OnesCount(set) <= best.voters {
+		if set&own == 0 || best != nil && !best.flawed() && bits.OnesCount(set) <= best.voters {
 			continue
 		}
 		nodes = nodes[:0]
@@ -106,8 +135,8 @@ func (s *survey) plan(r reach) *plan {
 }
 
 func (p *plan) beats(other *plan) bool {
-	if other == nil || p.flawed != other.flawed {
-		return other == nil || other.flawed
+	if other == nil || p.flaws != other.flaws {
+		return other == nil || p.flaws < other.flaws
 	}
 	return p.voters > other.voters
 }
@@ -152,12 +181,12 @@ func (s *survey) draft(nodes []Node) (p plan, ok bool) {
 			p.voters++
 		// A node that a change removes may be needed to finish that change.
 		case p.basis.Roster.Has(n.Voter), cluster.InView(p.basis)(n.Voter):
-			p.flawed = true
+			p.flaws++
 		default:
 			return p, false
 		}
-		for _, shunned := range n.Shuns {
-			p.flawed = p.flawed || slices.ContainsFunc(nodes, func(other Node) bool { return other.ID == shunned })
+		if slices.ContainsFunc(nodes, func(other Node) bool { return slices.Contains(other.Shuns, n.ID) }) {
+			p.flaws++
 		}
 	}
 	return p, true
@@ -169,10 +198,7 @@ func among(nodes []Node) func(cluster.Voter) bool {
 	}
 }
 
-// founding reports whether no node in reach knows of a cluster.
-func (s *survey) founding() bool {
-	return s.self.Cluster == 0 && len(s.strangers) == 0 && !slices.ContainsFunc(s.peers, func(n Node) bool { return n.Cluster != 0 })
-}
+func (s *survey) founding() bool { return !s.clusterKnown }
 
 // planFounding returns the first view, which needs all of the founders. If more
 // nodes than that have started, the founders are those with the lowest ids.
@@ -199,8 +225,9 @@ func (s *survey) planFounding(r reach) *plan {
 
 // view returns the view to propose. Its epoch is above all that its members have
 // promised, and the last of them coordinates. The first view draws the cluster's id.
-func (p *plan) view(r *rand.Rand) *cluster.View {
+func (p *plan) view(r *rand.Rand, roundTrip time.Duration) *cluster.View {
 	v := &cluster.View{Cluster: p.basis.Cluster, Roster: p.roster, Settings: p.settings()}
+	v.Grace = lease.Bound(v.Settings, roundTrip)
 	for v.Cluster == 0 {
 		v.Cluster = cluster.ID(r.Uint64())
 	}

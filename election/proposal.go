@@ -20,8 +20,6 @@ type proposal struct {
 	basis cluster.Epoch
 	// reports go by rank.
 	reports []report
-	// leases are those of outsiders, on the coordinator's clock.
-	leases []lease.Grant
 }
 
 // A report is a member's promise, with its logged updates.
@@ -30,6 +28,8 @@ type report struct {
 	from      cluster.NodeID
 	tail      []*kv.Update
 	installed bool
+	// leases are those that it granted to outsiders, on the coordinator's clock.
+	leases []lease.Grant
 }
 
 func (r report) missing() bool     { return r.Promise == nil }
@@ -48,16 +48,30 @@ func (p *proposal) expects(from cluster.NodeID, b cluster.Ballot) bool {
 }
 
 func (p *proposal) onPromise(from cluster.NodeID, m *wire.Promise, tail []*kv.Update, now cluster.Instant) {
-	p.reports[p.view.Rank(from)] = report{Promise: m, from: from, tail: tail}
-	for _, l := range m.Leases {
-		// A member dropped its own lease when it promised.
-		if !cluster.InView(p.view)(l.Holder) {
-			p.leases = append(p.leases, lease.Grant{Holder: l.Holder, Epoch: l.Epoch, Until: now.Add(l.Left)})
-		}
-	}
+	p.reports[p.view.Rank(from)] = report{Promise: m, from: from, tail: tail, leases: p.ofOutsiders(m.Leases, now)}
 }
 
-func (p *proposal) onInstalled(from cluster.NodeID) { p.reports[p.view.Rank(from)].installed = true }
+func (p *proposal) onInstalled(from cluster.NodeID, leases []wire.Lease, now cluster.Instant) {
+	r := &p.reports[p.view.Rank(from)]
+	r.installed, r.leases = true, p.ofOutsiders(leases, now)
+}
+
+// ofOutsiders leaves out the members, which dropped their leases when they promised.
+func (p *proposal) ofOutsiders(leases []wire.Lease, now cluster.Instant) (grants []lease.Grant) {
+	for _, l := range leases {
+		if !cluster.InView(p.view)(l.Holder) {
+			grants = append(grants, lease.Grant{Holder: l.Holder, Epoch: l.Epoch, Until: now.Add(l.Left)})
+		}
+	}
+	return grants
+}
+
+func (p *proposal) leases() (all []lease.Grant) {
+	for _, r := range p.reports {
+		all = append(all, r.leases...)
+	}
+	return all
+}
 
 // latest returns the report of a member that installed a view most recently.
 func (p *proposal) latest() report {
@@ -69,8 +83,8 @@ func (p *proposal) latest() report {
 // logged an update that a later view dropped, and has since gone on without.
 func (p *proposal) adopt(now cluster.Instant) (m *wire.Install, tail []*kv.Update) {
 	v := *p.view
-	v.Grace = v.Lease
-	for _, g := range p.leases {
+	v.Grace = max(v.Grace, v.Lease)
+	for _, g := range p.leases() {
 		v.Grace = max(v.Grace, g.Until.Since(now))
 	}
 	longest := slices.MaxFunc(p.reports, func(a, b report) int { return cmp.Compare(a.Applied, b.Applied) })
@@ -91,7 +105,7 @@ func (p *proposal) startsAt(ledger *lease.Ledger) cluster.Instant {
 	if p == nil || slices.ContainsFunc(p.reports, report.uninstalled) {
 		return cluster.Never
 	}
-	return ledger.Over(p.leases)
+	return ledger.Over(p.leases())
 }
 
 // holdout returns the member that the view waits for: the first that has not

@@ -88,9 +88,12 @@ func (e *Elector) Vet(c cluster.Change) error {
 	nodes := []Node{e.self()}
 	var newcomer []Node
 	for n := range e.Linked() {
-		if e.seat.view.Has(n.Member) {
+		switch {
+		case e.seat.view.Has(n.Member):
 			nodes = append(nodes, n)
-		} else if n.ID == c.ID && n.Fit {
+		case n.ID == c.ID && n.NeverVotes && !c.Remove:
+			return fmt.Errorf("node %d is a follower, which needs no place on the roster; to have it vote, change its node.role and restart it", n.ID)
+		case n.ID == c.ID && n.Fit:
 			newcomer = []Node{n}
 		}
 	}

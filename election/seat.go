@@ -26,8 +26,8 @@ type seat struct {
 	phase phase
 	// view is nil in phase idle. served is the last one that was active in this run.
 	view, served *cluster.View
-	// since is when view was promised, and giveUpAt when it must be active.
-	since, giveUpAt cluster.Instant
+	// giveUpAt is when view must be active.
+	giveUpAt cluster.Instant
 	// last is the latest view known to be over, and why the election began.
 	last wire.End
 	// over has the latest few such views. Rivals can share an epoch, so the
@@ -49,12 +49,12 @@ func (s *seat) become(next phase) {
 	s.phase = next
 }
 
-func (s *seat) becomePromising(v *cluster.View, why cluster.Cause, now, giveUpAt cluster.Instant) {
+func (s *seat) becomePromising(v *cluster.View, why cluster.Cause, giveUpAt cluster.Instant) {
 	if v.Epoch <= s.served.Epoch {
 		invariant.Broken("view %d is promised after view %d was active", v.Epoch, s.served.Epoch)
 	}
 	s.become(promising)
-	s.view, s.last.Cause, s.since, s.giveUpAt = v, why, now, giveUpAt
+	s.view, s.last.Cause, s.giveUpAt = v, why, giveUpAt
 }
 
 // becomeInstalling takes the view with its Grace, and allows that long for leases.

@@ -23,19 +23,20 @@ type steward struct {
 	nextCallAt cluster.Instant
 }
 
-// consider starts the wait for a flawless plan when any plan first exists.
-func (s *steward) consider(p *plan, now cluster.Instant) {
+// consider starts the wait for a flawless plan when any plan first exists. The
+// wait runs from when the peers' news will have come.
+func (s *steward) consider(p *plan, from cluster.Instant) {
 	if p == nil {
 		s.stopCompromising()
 	} else {
-		s.compromiseAt = min(s.compromiseAt, now.Add(compromiseDelay))
+		s.compromiseAt = min(s.compromiseAt, from.Add(compromiseDelay))
 	}
 }
 
 func (s *steward) stopCompromising() { s.compromiseAt = cluster.Never }
 
 func (s *steward) accepts(p *plan, now cluster.Instant) bool {
-	return p != nil && (!p.flawed || now >= s.compromiseAt)
+	return p != nil && (!p.flawed() || p.unrivalled() || now >= s.compromiseAt)
 }
 
 // improve tells the coordinator of a working view whether to end it, and why.
@@ -58,7 +59,7 @@ func improvement(v *cluster.View, s *survey) (cluster.Cause, bool) {
 	}
 	// An outsider comes in only if it displaces nobody.
 	p := s.plan(allIDs)
-	if p == nil || p.flawed || p.basis.Epoch != v.Epoch ||
+	if p == nil || p.flawed() || p.basis.Epoch != v.Epoch ||
 		slices.ContainsFunc(v.Members, func(m cluster.Member) bool { return !among(p.nodes)(m.Voter) }) {
 		return cluster.Cause{}, false
 	}

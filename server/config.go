@@ -53,7 +53,8 @@ type Config struct {
 		Secrets []string
 		// SecretsFile, in place of Secrets, names a file with one on each line.
 		SecretsFile string
-		// Lease is how long a read lease runs. Zero makes every read ask a majority.
+		// Lease is how long a read lease runs, unless round trips call for more. Zero
+		// makes every read ask a majority.
 		Lease time.Duration
 	}
 	// Lock is this node's vote: the cluster runs what most members name.
@@ -95,7 +96,7 @@ func DefaultConfig() Config {
 	var c Config
 	c.Node.ID, c.Node.DataDir = 1, "data/node1"
 	c.HTTP.Listen, c.Peer.Listen, c.Gossip.Listen = "127.0.0.1:7001", "127.0.0.1:7101", "127.0.0.1:7201"
-	c.Cluster.Size, c.Cluster.Lease = 1, 250*time.Millisecond
+	c.Cluster.Size, c.Cluster.Lease = 1, 40*time.Millisecond
 	c.Lock.Strategy, c.Lock.MaxDelay = "central", 2*time.Millisecond
 	c.Storage.Quota, c.Storage.History = 8<<30, 128<<20
 	c.Log.Format, c.Log.Level, c.Log.Requests = "text", "info", defaultLogRequests

@@ -74,6 +74,7 @@ type nodeRow struct {
 	Revision  kv.Revision    `json:"revision"`
 	RoundTrip float64        `json:"round_trip"`
 	Strategy  string         `json:"strategy"`
+	Laggard   string         `json:"laggard,omitempty"`
 }
 
 type electionRow struct {
@@ -149,6 +150,9 @@ func nodesOf(s *node.Status) []nodeRow {
 		r.Linked, r.RoundTrip, r.Revision, r.Strategy = p.Linked, p.RoundTrip.Seconds(), p.Applied, p.Settings.Strategy
 		r.Voter = s.View.Roster.Has(p.Voter) // Not if it has lost its directory.
 	}
+	for _, cause := range s.Laggards {
+		row(cause.Node).Laggard = cause.Reason.String()
+	}
 	self := row(s.Self.ID)
 	self.Linked, self.Voter, self.Revision, self.Strategy = true, s.View.Roster.Has(s.Self.Voter), s.Usage.Revision, s.Settings.Strategy
 
@@ -163,6 +167,12 @@ func problemsOf(s *node.Status, quotaBytes int64) []string {
 	problems := s.Problems
 	if s.DiskErr != nil {
 		problems = append(problems, fmt.Sprintf("this node's disk is failing (%v); free space on it, or replace it", s.DiskErr))
+	}
+	for _, cause := range s.Laggards {
+		if s.Active && s.View.Coordinator == s.Self.ID { // One voice is enough.
+			problems = append(problems, fmt.Sprintf("node %d is kept out of the view until it keeps pace, because %s; "+
+				"check its load, its disk and its network", cause.Node, cause))
+		}
 	}
 	if percent := 100 * s.Usage.Bytes / quotaBytes; percent >= 90 {
 		problems = append(problems, fmt.Sprintf("the data fills %d%% of storage.quota; delete keys, or raise it", percent))

@@ -24,6 +24,11 @@ const (
 	Refused
 	Superseded
 	TooFarBehind
+	// Unknown stands for any reason that a later release adds.
+	Unknown
+	Overdue
+	SlowLink
+	SlowDisk
 	// Reasons is how many there are.
 	Reasons
 )
@@ -42,10 +47,28 @@ var reasons = [Reasons]struct{ label, text string }{
 	Refused:       {"refused", "node %d refused the proposal"},
 	Superseded:    {"superseded", "node %d knows of a later view"},
 	TooFarBehind:  {"behind", "node %d is too far behind"},
+	Overdue:       {"overdue", "node %d answers much later than a majority"},
+	SlowLink:      {"slow_link", "round trips to node %d stay far above what a majority needs"},
+	SlowDisk:      {"slow_disk", "the disk of node %d holds writes back"},
+	Unknown:       {"unknown", "of node %d, for a reason that only a later release knows"},
 }
 
 // String returns a label for metrics and for scripts.
 func (r Reason) String() string { return reasons[r].label }
+
+// Lateness reports whether the reason is that a node's answers came late, or not at all.
+func (r Reason) Lateness() bool { return r == Overdue || r == SlowLink || r == NoProgress }
+
+// Laggard reports whether the reason is that a node works, but too slowly.
+func (r Reason) Laggard() bool { return r == Overdue || r == SlowLink || r == SlowDisk }
+
+// Code lays the reason out for package codec.
+func (r *Reason) Code(c *codec.Coder) {
+	codec.Uint(c, r)
+	if *r >= Reasons {
+		*r = Unknown
+	}
+}
 
 // A Cause is why an election began.
 type Cause struct {
@@ -59,10 +82,6 @@ func (c Cause) String() string { return fmt.Sprintf(reasons[c.Reason].text, c.No
 
 // Code lays the cause out for package codec.
 func (c *Cause) Code(coder *codec.Coder) {
-	codec.Uint(coder, &c.Reason)
+	c.Reason.Code(coder)
 	codec.Uint(coder, &c.Node)
-	if c.Reason >= Reasons {
-		c.Reason = Startup
-		coder.Fail()
-	}
 }

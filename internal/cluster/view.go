@@ -32,8 +32,8 @@ type View struct {
 	Members []Member
 	Roster  Roster
 	Settings
-	// Grace bounds every lease that a member may have granted, in this view or
-	// an earlier one. A restarted node assumes that it granted one this long.
+	// Grace bounds every lease that a member grants in this view, and what is left
+	// of earlier ones. A restarted node assumes that it granted one this long.
 	Grace time.Duration
 }
 
@@ -44,7 +44,8 @@ type Settings struct {
 	// MaxDelay is the bound on message delay and skew that the
 	// synchronized-clocks strategy waits out.
 	MaxDelay time.Duration
-	// Lease is how long a read lease runs. Zero turns leases off.
+	// Lease is how long a read lease runs where round trips are short. Zero turns
+	// leases off.
 	Lease time.Duration
 }
 

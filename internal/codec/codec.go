@@ -201,6 +201,13 @@ func Optional[T any](c *Coder, v **T) bool {
 	return present
 }
 
+// Spare codes room to grow: a byte string that this release leaves empty, and skips
+// whatever it holds. A later release puts its new fields there.
+func Spare(c *Coder) {
+	var fields []byte
+	Bytes(c, &fields)
+}
+
 func (c *Coder) take(n uint64) []byte {
 	if n > uint64(len(c.buf)) {
 		c.Fail()

@@ -1,6 +1,10 @@
 // Package health judges a node's peers, from their heartbeats and from serf.
 // Whatever depends on health asks a [Monitor]: who may be in a view, when a view
-// must end, and whether TTLs may run. Like its callers, it reads no clock.
+// must end, which writes must wait, and whether TTLs may run. Like its callers, it
+// reads no clock.
+//
+// This file keeps what is known of each peer and its link. pace.go measures how
+// late a peer is, verdict.go draws the conclusions, and probation.go remembers them.
 package health
 
 import (
@@ -15,18 +19,12 @@ import (
 const (
 	// HeartbeatInterval is the longest time between two heartbeats of a node.
 	HeartbeatInterval = 50 * time.Millisecond
-	// linkTimeout is how long a link counts after a heartbeat has crossed it.
+	// linkTimeout is how long a link counts after an answer has come over it. A
+	// link with a long round trip gets twice that round trip more.
 	linkTimeout = 300 * time.Millisecond
-	// progressTimeout ends a view with a silent member that serf does not report.
-	// Lowering it shortens that pause, and lets a busy machine pass for a dead one.
-	progressTimeout = 750 * time.Millisecond
-	// maxStretches is how often the timeouts of a forming view may double.
-	maxStretches = 4
-	// A node that ends a view by failing is shunned for minBackoff, and for twice
-	// as long each time that it does so again within backoffMemory.
-	minBackoff    = 200 * time.Millisecond
-	maxBackoff    = 5 * time.Second
-	backoffMemory = 10 * time.Second
+	// maxRoundTrip is the longest at which a request can still finish in time. No
+	// timeout allows for more.
+	maxRoundTrip = 1500 * time.Millisecond
 )
 
 // A Peer is all that is known of another node id. It outlasts connections.
@@ -36,39 +34,62 @@ type Peer struct {
 	*wire.Status
 	Connected bool
 	RoundTrip time.Duration
-	// answered is when the latest heartbeat that it has answered was sent.
-	answered cluster.Instant
+	// asked and answered are when the latest heartbeat to it, and the latest that it
+	// has answered, were sent. That answer came at heardAt.
+	asked, answered, heardAt cluster.Instant
+	// spokeAt is when its latest Status came.
+	spokeAt cluster.Instant
+	// doubted is when it was last found overdue. Earlier heartbeats prove no link.
+	doubted cluster.Instant
 	// suspected is set from a serf failure event until its next answer.
-	suspected   bool
-	backoff     time.Duration
-	shunnedTill cluster.Instant
+	suspected bool
+	debt      debt
+	lag       lag
+	disk      disk
+	probation probation
 }
+
+// MayVote reports whether the peer has been heard from, and has not said that it never votes.
+func (p *Peer) MayVote() bool { return p.Status != nil && !p.NeverVotes }
 
 // A Monitor is one node's judgement of the others. It blames no peer for a
 // silence that this node's own pause explains, nor on serf's word alone. A wrong
 // judgement costs time and never safety, which rests on promises and leases.
 type Monitor struct {
-	self        cluster.NodeID
-	ownDiskSlow func() bool
-	peers       []*Peer // In id order.
-	// blameAfter is the earliest time at which silence counts against a peer.
+	self       cluster.Voter
+	neverVotes bool
+	ownDisk    disk
+	peers      []*Peer // In id order.
+	// view is the one that this node has promised, since viewSince, or else nil.
+	// roster is that of the last such view.
+	view      *cluster.View
+	viewSince cluster.Instant
+	active    bool
+	roster    cluster.Roster
+
+	// blameAfter is the earliest time at which a long silence counts against a peer.
 	now, blameAfter cluster.Instant
+	pace            pace
 	// stretches counts the proposals since the last view that ran out of time.
 	stretches int
-	// disksLag is set if the members whose disks keep up are no majority.
-	disksLag bool
+	verdict   Verdict
 }
 
 // NewMonitor returns the Monitor of a node that has heard from nobody yet.
-func NewMonitor(self cluster.NodeID, ownDiskSlow func() bool, now cluster.Instant) *Monitor {
-	return &Monitor{self: self, ownDiskSlow: ownDiskSlow, now: now}
+func NewMonitor(self cluster.Voter, neverVotes bool, roster cluster.Roster, now cluster.Instant) *Monitor {
+	return &Monitor{
+		self: self, neverVotes: neverVotes, ownDisk: soundDisk, roster: roster, now: now,
+		pace: pace{mark: cluster.LongAgo, fadedAt: now}, verdict: noView,
+	}
 }
 
-// Advance sets the time. A leap means that this node itself stood still.
-func (m *Monitor) Advance(now cluster.Instant) {
+// Advance sets the time. This node meant to look at its clock by due, so for any
+// time beyond that it has stood still.
+func (m *Monitor) Advance(now, due cluster.Instant) {
 	if now.Since(m.now) > 4*HeartbeatInterval {
 		m.blameAfter = now.Add(linkTimeout)
 	}
+	m.pace.pass(now.Since(m.now), now.Since(max(due, m.now)))
 	m.now = now
 }
 
@@ -76,20 +97,26 @@ func (m *Monitor) Advance(now cluster.Instant) {
 func (m *Monitor) peer(id cluster.NodeID) *Peer {
 	i, found := slices.BinarySearchFunc(m.peers, id, func(p *Peer, id cluster.NodeID) int { return cmp.Compare(p.ID, id) })
 	if !found {
-		p := &Peer{answered: cluster.LongAgo, shunnedTill: cluster.LongAgo}
+		p := &Peer{probation: probation{until: cluster.LongAgo}}
 		p.ID = id
+		p.forgetLink()
 		m.peers = slices.Insert(m.peers, i, p)
 	}
 	return m.peers[i]
 }
 
-// Peer returns a copy of what is known of an id.
-func (m *Monitor) Peer(id cluster.NodeID) Peer { return *m.peer(id) }
+func (p *Peer) forgetLink() {
+	p.asked, p.answered, p.heardAt, p.doubted = cluster.LongAgo, cluster.LongAgo, cluster.LongAgo, cluster.LongAgo
+	p.Connected, p.debt, p.lag, p.disk = false, debt{}, lag{}, soundDisk
+}
 
-// Peers yields a copy of each peer, in id order.
-func (m *Monitor) Peers(yield func(Peer) bool) {
+// Peer returns what is known of an id. Only the Monitor changes it.
+func (m *Monitor) Peer(id cluster.NodeID) *Peer { return m.peer(id) }
+
+// Peers yields each peer, in id order.
+func (m *Monitor) Peers(yield func(*Peer) bool) {
 	for _, p := range m.peers {
-		if !yield(*p) {
+		if !yield(p) {
 			return
 		}
 	}
@@ -102,104 +129,78 @@ func (m *Monitor) Connect(to cluster.Member) {
 }
 
 // Disconnect notes a broken connection.
-func (m *Monitor) Disconnect(id cluster.NodeID) {
-	p := m.peer(id)
-	p.Connected, p.answered = false, cluster.LongAgo
-}
+func (m *Monitor) Disconnect(id cluster.NodeID) { m.peer(id).forgetLink() }
 
 // Heard notes what a peer says of itself.
-func (m *Monitor) Heard(id cluster.NodeID, status *wire.Status) { m.peer(id).Status = status }
+func (m *Monitor) Heard(id cluster.NodeID, status *wire.Status) {
+	p := m.peer(id)
+	p.Status, p.spokeAt = status, m.now
+	if p.disk.note(status.SlowDisk, status.Backlog, m.now) {
+		m.conclude()
+	}
+}
+
+// Asked notes a heartbeat to a peer.
+func (m *Monitor) Asked(id cluster.NodeID, sentAt cluster.Instant) { m.peer(id).asked = sentAt }
 
 // Answered notes a peer's answer to a heartbeat.
 func (m *Monitor) Answered(id cluster.NodeID, sentAt cluster.Instant) {
 	p := m.peer(id)
-	p.answered, p.RoundTrip, p.suspected = sentAt, m.now.Since(sentAt), false
+	silence := m.now.Since(p.heardAt)
+	p.answered, p.heardAt, p.RoundTrip, p.suspected = sentAt, m.now, m.now.Since(sentAt), false
+	if m.Votes(p) {
+		m.measure(p, silence)
+	}
+	if m.member(p) {
+		m.conclude()
+	}
 }
 
 // Suspect notes a serf failure event for a peer's present run.
 func (m *Monitor) Suspect(id cluster.NodeID) { m.peer(id).suspected = true }
 
-// Linked reports whether heartbeats have lately crossed a link both ways.
+// Linked reports whether answers keep coming over a link, however long they take.
 func (m *Monitor) Linked(id cluster.NodeID) bool {
 	p := m.peer(id)
-	return p.Connected && p.Status != nil && m.now.Since(p.answered) <= linkTimeout
+	return p.Connected && p.Status != nil && p.answered >= p.doubted && m.now.Since(p.heardAt) <= linkTimeout+2*p.usualTrip()
 }
 
-// JustWoke reports that this node has lately stood still. What peers sent in
-// that time may still be unread, so it cannot tell who was late.
+// Runs reports whether a peer has lately sent a heartbeat, and did so since this node
+// last promised a view. That needs no working link in the other direction.
+func (m *Monitor) Runs(id cluster.NodeID) bool {
+	p := m.peer(id)
+	return p.Connected && p.Status != nil && p.spokeAt > m.viewSince && m.now.Since(p.spokeAt) <= progressTimeout
+}
+
+func (p *Peer) usualTrip() time.Duration { return min(p.RoundTrip, maxRoundTrip) }
+
+// LongestTrip returns the longest round trip to a peer that could be in the next view.
+func (m *Monitor) LongestTrip() (longest time.Duration) {
+	for _, p := range m.peers {
+		if p.MayVote() && m.Linked(p.ID) && !m.Shuns(p.ID) {
+			longest = max(longest, p.usualTrip())
+		}
+	}
+	return max(longest, min(m.pace.need, maxRoundTrip))
+}
+
+// JustWoke reports that this node has lately stood still for long. What peers sent
+// in that time may still be unread, so it cannot tell who was late.
 func (m *Monitor) JustWoke() bool { return m.now < m.blameAfter }
 
-// Judge says what is wrong, if anything, with a member of a view that this node
-// promised at the given time.
-func (m *Monitor) Judge(id cluster.NodeID, since cluster.Instant) (reason cluster.Reason, failed bool) {
-	switch p := m.peer(id); {
-	case m.JustWoke():
-		return 0, false
-	case p.suspected && m.now.Since(p.answered) > m.Stretch(linkTimeout):
-		return cluster.GossipFailure, true
-	case m.now.Since(max(p.answered, since)) > m.Stretch(progressTimeout):
-		return cluster.NoProgress, true
-	default:
-		return cluster.DiskTrouble, p.SlowDisk && !p.Fit
-	}
-}
+func (m *Monitor) member(p *Peer) bool { return m.view != nil && m.view.Has(p.Member) }
 
-// DisksKeepUp reports whether the chosen voters are a majority even without
-// those whose disks are slow. Each is this node, or has been heard from.
-func (m *Monitor) DisksKeepUp(roster cluster.Roster, chosen func(cluster.Voter) bool) bool {
-	return roster.Majority(func(v cluster.Voter) bool {
-		if v.ID == m.self {
-			return chosen(v) && !m.ownDiskSlow()
+// Votes reports whether a connected peer counts towards a majority.
+func (m *Monitor) Votes(p *Peer) bool { return p.Connected && p.MayVote() && m.roster.Has(p.Voter) }
+
+// majority reports whether this node, if it agrees, and the peers that agree are a
+// majority of the roster.
+func (m *Monitor) majority(selfAgrees bool, agrees func(*Peer) bool) bool {
+	return m.roster.Majority(func(v cluster.Voter) bool {
+		if v.ID == m.self.ID {
+			return v == m.self && selfAgrees && !m.neverVotes
 		}
-		return chosen(v) && !m.peer(v.ID).SlowDisk
+		p := m.peer(v.ID)
+		return p.Voter == v && p.Connected && p.MayVote() && agrees(p)
 	})
 }
-
-// CheckDisks looks at the disks of a view, or of none, for ServingUntil.
-func (m *Monitor) CheckDisks(v *cluster.View) {
-	m.disksLag = v != nil && !m.DisksKeepUp(v.Roster, cluster.InView(v))
-}
-
-// ServingUntil returns how long a view may be taken to work, given when the
-// latest heartbeat that all of its members answered was sent.
-func (m *Monitor) ServingUntil(allAnswered cluster.Instant) cluster.Instant {
-	if m.disksLag || allAnswered == cluster.LongAgo {
-		return cluster.LongAgo
-	}
-	return allAnswered.Add(linkTimeout)
-}
-
-// Stretch lengthens a timeout after proposals that have run out of time. A long
-// tail on a slow link holds up heartbeats, and is no shorter at the next try.
-func (m *Monitor) Stretch(timeout time.Duration) time.Duration { return timeout << m.stretches }
-
-// ViewBegan returns timeouts to their usual length.
-func (m *Monitor) ViewBegan() { m.stretches = 0 }
-
-// ViewEnded shuns the node that the cause blames, if it blames one.
-func (m *Monitor) ViewEnded(cause cluster.Cause, wasActive bool) {
-	r := cause.Reason
-	late := r == cluster.NoProgress || r == cluster.GossipFailure || r == cluster.Timeout
-	if late && !wasActive {
-		m.stretches = min(m.stretches+1, maxStretches)
-	}
-	switch {
-	case cause.Node == m.self:
-	case r == cluster.Left:
-		p := m.peer(cause.Node)
-		p.shunnedTill = max(p.shunnedTill, m.now.Add(minBackoff))
-	case late, r == cluster.LinkBroken, r == cluster.DiskTrouble, r == cluster.TooFarBehind:
-		p := m.peer(cause.Node)
-		if m.now.Since(p.shunnedTill) > backoffMemory {
-			p.backoff = 0
-		}
-		p.backoff = NextBackoff(p.backoff)
-		p.shunnedTill = m.now.Add(p.backoff)
-	}
-}
-
-// Shuns reports whether a peer should stay out of views that can do without it.
-func (m *Monitor) Shuns(id cluster.NodeID) bool { return m.now < m.peer(id).shunnedTill }
-
-// NextBackoff doubles a wait, within bounds. The first follows a wait of zero.
-func NextBackoff(last time.Duration) time.Duration { return min(max(2*last, minBackoff), maxBackoff) }

@@ -1,7 +1,8 @@
-// Package lease keeps both sides of read leases. A member that answers another's
-// heartbeat vouches for it, and so grants it a lease. The sender holds the lease
-// once a majority has. The next view has a member of that majority, learns of
-// the grant from it, and does not serve before the lease is over.
+// Package lease keeps both sides of read leases. A node that serves reads asks for
+// one in its heartbeats. A member that answers records the grant first, and says so
+// in the answer. The asker holds the lease once a majority has granted it. The next
+// view has a member of that majority, learns of the grant from it, and does not serve
+// before the lease is over.
 package lease
 
 import (
@@ -15,6 +16,38 @@ import (
 // margin is the share of a lease that its holder does not use. It covers clocks
 // whose rates differ by several times clock.MaxDrift.
 const margin = 0.1
+
+const (
+	// A lease spans tripsPerLease round trips, so that the next is there before it ends.
+	tripsPerLease = 3
+	// minBound leaves room for jitter. A restart takes about as long, so assuming
+	// such a grant after one seldom delays a view. maxBound is for far nodes.
+	minBound = 200 * time.Millisecond
+	maxBound = 2 * time.Second
+)
+
+// Bound returns the longest lease to allow in a new view, given the longest round
+// trip between its members.
+func Bound(s cluster.Settings, roundTrip time.Duration) time.Duration {
+	if s.Lease == 0 {
+		return 0
+	}
+	return max(s.Lease, min(max((tripsPerLease+1)*roundTrip, minBound), maxBound))
+}
+
+// Length returns the lease to ask for, given the round trip to a majority and the
+// jitter on it.
+func Length(v *cluster.View, roundTrip, jitter time.Duration) time.Duration {
+	return Allowed(v, max(v.Lease, tripsPerLease*roundTrip+jitter))
+}
+
+// Allowed returns how much of a lease a view lets its members grant.
+func Allowed(v *cluster.View, asked time.Duration) time.Duration {
+	if v.Lease == 0 {
+		return 0
+	}
+	return min(asked, v.Grace)
+}
 
 // A Grant is a lease, timed on the clock of the node that keeps the Grant.
 type Grant struct {
@@ -60,7 +93,7 @@ func (l *Ledger) Grant(g Grant, now cluster.Instant) {
 // Running lists the granted leases that may still run.
 func (l *Ledger) Running(now cluster.Instant) (running []wire.Lease) {
 	for _, g := range l.granted {
-		if g.Until > now {
+		if g.Until > now && !l.givenUp(g) {
 			running = append(running, wire.Lease{Holder: g.Holder, Epoch: g.Epoch, Left: g.Until.Since(now)})
 		}
 	}
@@ -84,11 +117,16 @@ func (l *Ledger) Heard(v cluster.Voter, status *wire.Status) {
 	}
 }
 
+func (l *Ledger) givenUp(g Grant) bool {
+	s := l.surrendered[g.Holder.ID]
+	return s.voter == g.Holder && s.through >= g.Epoch
+}
+
 // Over returns when each of these leases has run out or been surrendered.
 func (l *Ledger) Over(grants []Grant) cluster.Instant {
 	end := cluster.LongAgo
 	for _, g := range grants {
-		if s := l.surrendered[g.Holder.ID]; s.voter != g.Holder || s.through < g.Epoch {
+		if !l.givenUp(g) {
 			end = max(end, g.Until)
 		}
 	}
@@ -99,47 +137,56 @@ func (l *Ledger) Over(grants []Grant) cluster.Instant {
 // heartbeat was sent, which is before any granter began to count.
 type Holder struct {
 	view *cluster.View
-	// vouchedBy holds, by rank, when the latest heartbeat that each member has
-	// vouched for was sent.
-	vouchedBy []cluster.Instant
-	// majority is the latest such time for a majority, and all for all.
-	majority, all cluster.Instant
+	// vouched has when the latest heartbeat that each member vouched for was sent,
+	// and granted when each member's grant ends.
+	vouched, granted tally
 }
 
-// None returns the Holder of a node that is in no active view.
-func None() Holder {
-	return Holder{view: new(cluster.View), majority: cluster.LongAgo, all: cluster.LongAgo}
+// A tally has a time for each member, and the latest that a majority has reached.
+type tally struct {
+	byRank   []cluster.Instant
+	majority cluster.Instant
 }
 
-// NewHolder returns the Holder of a member, which always vouches for itself.
-func NewHolder(v *cluster.View, self cluster.Member) Holder {
-	h := None()
-	h.view, h.vouchedBy = v, slices.Repeat([]cluster.Instant{cluster.LongAgo}, len(v.Members))
-	h.Vouch(self, v.Epoch, cluster.Never)
-	return h
+func newTally(members int) tally {
+	return tally{slices.Repeat([]cluster.Instant{cluster.LongAgo}, members), cluster.LongAgo}
 }
 
-// Vouch notes an answer to a heartbeat. Only a member's, in this view, counts.
-func (h *Holder) Vouch(by cluster.Member, epoch cluster.Epoch, sentAt cluster.Instant) {
-	if epoch != h.view.Epoch || !h.view.Has(by) {
-		return
-	}
-	h.vouchedBy[h.view.Rank(by.ID)] = sentAt
-	h.all = slices.Min(h.vouchedBy)
-	for _, t := range h.vouchedBy {
-		if t > h.majority && h.view.Majority(func(rank int) bool { return h.vouchedBy[rank] >= t }) {
-			h.majority = t
+func (t *tally) raise(v *cluster.View, rank int, to cluster.Instant) {
+	t.byRank[rank] = max(t.byRank[rank], to)
+	for _, at := range t.byRank {
+		if at > t.majority && v.Majority(func(rank int) bool { return t.byRank[rank] >= at }) {
+			t.majority = at
 		}
 	}
 }
 
-// ByMajority returns when the latest heartbeat that a majority vouched for was sent.
-func (h *Holder) ByMajority() cluster.Instant { return h.majority }
+// None returns the Holder of a node that is in no active view.
+func None() Holder { return Holder{new(cluster.View), newTally(0), newTally(0)} }
 
-// ByAll returns when the latest heartbeat that all vouched for was sent.
-func (h *Holder) ByAll() cluster.Instant { return h.all }
+// NewHolder returns the Holder of a member. It needs no grant of its own, since it
+// drops its lease before it promises another view.
+func NewHolder(v *cluster.View, self cluster.Member) Holder {
+	h := Holder{v, newTally(len(v.Members)), newTally(len(v.Members))}
+	h.vouched.raise(v, v.Rank(self.ID), cluster.Never)
+	h.granted.raise(v, v.Rank(self.ID), cluster.Never)
+	return h
+}
+
+// Answered notes an answer to a heartbeat. Only a member's, in this view, counts.
+func (h *Holder) Answered(by cluster.Member, pong *wire.Pong) {
+	if pong.Vouches != h.view.Epoch || !h.view.Has(by) {
+		return
+	}
+	rank := h.view.Rank(by.ID)
+	h.vouched.raise(h.view, rank, pong.SentAt)
+	if length := pong.Grants; length > 0 {
+		h.granted.raise(h.view, rank, pong.SentAt.Add(time.Duration(float64(length)*(1-margin))))
+	}
+}
+
+// Vouched returns when the latest heartbeat that a majority vouched for was sent.
+func (h *Holder) Vouched() cluster.Instant { return h.vouched.majority }
 
 // Until returns when the lease ends.
-func (h *Holder) Until() cluster.Instant {
-	return h.majority.Add(time.Duration(float64(h.view.Lease) * (1 - margin)))
-}
+func (h *Holder) Until() cluster.Instant { return h.granted.majority }

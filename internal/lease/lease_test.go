@@ -3,6 +3,7 @@ package lease
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/wire"
@@ -51,14 +52,28 @@ func TestOnlyItsHolderGivesUpALease(t *testing.T) {
 func TestHolderNeedsMajorityOfItsView(t *testing.T) {
 	h, restarted := NewHolder(view, a), b
 	restarted.Boot++
-	h.Vouch(b, 4, 1000)
-	h.Vouch(restarted, 5, 1000)
+	h.Answered(b, &wire.Pong{SentAt: 1000, Vouches: 4, Grants: 100})
+	h.Answered(restarted, &wire.Pong{SentAt: 1000, Vouches: 5, Grants: 100})
 	if h.Until() > 0 {
 		t.Fatalf("strangers to the view gave a lease until %d", h.Until())
 	}
-	h.Vouch(b, 5, 1000)
-	h.Vouch(c, 5, 900)
-	if h.ByMajority() != 1000 || h.ByAll() != 900 || h.Until() != 1090 {
-		t.Errorf("vouched for at %d and by all at %d, with a lease until %d; want 1000, 900 and 1090", h.ByMajority(), h.ByAll(), h.Until())
+	h.Answered(b, &wire.Pong{SentAt: 1000, Vouches: 5})
+	if h.Vouched() != 1000 || h.Until() > 0 {
+		t.Fatalf("an answer without a grant vouched for %d, with a lease until %d; want 1000 and none", h.Vouched(), h.Until())
+	}
+	h.Answered(c, &wire.Pong{SentAt: 900, Vouches: 5, Grants: 100})
+	if h.Vouched() != 1000 || h.Until() != 990 {
+		t.Errorf("vouched for at %d, with a lease until %d; want 1000 and 990", h.Vouched(), h.Until())
+	}
+}
+
+func TestLengthFollowsRoundTripsUpToTheViewsBound(t *testing.T) {
+	for roundTrip, want := range map[time.Duration]time.Duration{1: 100, 50: 160, 500: 300} {
+		if got := Length(view, roundTrip, 10); got != want {
+			t.Errorf("at a round trip of %d the lease is %d, want %d", roundTrip, got, want)
+		}
+	}
+	if got := Allowed(&cluster.View{Grace: 300}, 100); got != 0 {
+		t.Errorf("a view without leases allows one of %d", got)
 	}
 }

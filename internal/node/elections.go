@@ -43,6 +43,9 @@ func (n *Node) noteElection(event election.Event) {
 		n.log.Debug("no higher node has taken over, so this one stands", "epoch", v.Epoch, "members", v.IDs())
 	case election.Abandoned:
 		n.log.Info(fmt.Sprintf("the proposal of node %d is given up, because %s", v.Coordinator, event.Cause), "epoch", v.Epoch)
+	case election.Sidelined:
+		n.log.Warn(fmt.Sprintf("node %d is kept out of the view until it keeps pace, because %s", event.Cause.Node, event.Cause),
+			"laggard", event.Cause.Node, "reason", event.Cause.Reason.String())
 	case election.Activated:
 		done := Election{View: v, Cause: event.Cause, At: time.Now(), Took: time.Since(e.since), Sent: make(map[string]int)}
 		for kind, count := range e.sent {

@@ -79,6 +79,11 @@ func (n statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("lock_waiters", "Clients that wait on this node for a named lock.", float64(s.Waiters), nil)
 	gauge("clock_offset_seconds", "How far the leading synchronized clock is ahead of this node's.", s.ClockOffset.Seconds(), nil)
 	gauge("clock_error_seconds", "The bound on the error of the clock offset.", s.ClockError.Seconds(), nil)
+	gauge("patience_seconds", "How long after a majority a member may answer before it is overdue.", s.Patience.Seconds(), nil)
+	for _, c := range s.Laggards {
+		gauge("laggard", "A node that is kept out of the view for being slow, and why.", 1,
+			prometheus.Labels{"peer": strconv.Itoa(int(c.Node)), "reason": c.Reason.String()})
+	}
 	for _, p := range s.Peers {
 		peer := prometheus.Labels{"peer": strconv.Itoa(int(p.ID))}
 		gauge("peer_linked", "Whether heartbeats cross the link to a peer both ways.", flag[p.Linked], peer)

@@ -67,7 +67,7 @@ func (d *decider) add(w *Write, after kv.Revision) { d.ready = append(d.ready, r
 
 // settle decides, in order of readiness, the writes that have nothing to wait for.
 func (d *decider) settle() {
-	r, backlogged := d.r, d.s.order.Backlog() == wire.BacklogFull
+	r, backlogged := d.r, d.r.elector.Backlog() == wire.BacklogFull
 	d.ready = slices.DeleteFunc(d.ready, func(w readyWrite) bool {
 		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil
 		if due && !w.answered {

@@ -20,10 +20,12 @@ var Everything Scope
 // Named returns the scope of the key or the lock with this name.
 func Named(name string) Scope { return Scope{stripe: kv.StripeOf(name), narrow: true} }
 
-// A Gate tells any goroutine whether it may read the store at once. Only the
-// replica changes it.
+// A Gate tells any goroutine whether it may read the store at once. The readers
+// note that they came, and the replica changes all else.
 type Gate struct {
 	serving atomic.Bool
+	// used is set if a read has come since the replica last looked.
+	used atomic.Bool
 	// leaseUntil and vouched are instants, and the rest are revisions.
 	leaseUntil, vouched atomic.Int64
 	applied             atomic.Uint64
@@ -41,8 +43,18 @@ func newGate() *Gate {
 }
 
 // Open reports whether the store, read from here on, is linearizable for a
-// request that arrived before now.
+// request that arrived before now. Calling it keeps the node's lease renewed.
 func (g *Gate) Open(now cluster.Instant, scope Scope) bool {
+	if !g.used.Load() { // Most reads then leave the cache line shared.
+		g.used.Store(true)
+	}
+	return g.WouldOpen(now, scope)
+}
+
+func (g *Gate) takeUse() bool { return g.used.Load() && g.used.Swap(false) }
+
+// WouldOpen is Open for an onlooker, which asks for no lease.
+func (g *Gate) WouldOpen(now cluster.Instant, scope Scope) bool {
 	return int64(now) < g.leaseUntil.Load() && g.awaited(scope) <= kv.Revision(g.applied.Load())
 }
 
@@ -113,8 +125,10 @@ func (g *Gate) reach(applied kv.Revision) { g.applied.Store(uint64(applied)) }
 
 // vouch publishes when a majority last answered, and the lease that this gave.
 func (g *Gate) vouch(at, leaseUntil cluster.Instant) {
-	if at != cluster.LongAgo && int64(leaseUntil) != g.leaseUntil.Load() {
+	if int64(leaseUntil) != g.leaseUntil.Load() {
 		g.leaseUntil.Store(int64(leaseUntil))
+	}
+	if at != cluster.LongAgo && int64(at) != g.vouched.Load() {
 		g.vouched.Store(int64(at))
 	}
 }

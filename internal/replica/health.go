@@ -3,7 +3,6 @@ package replica
 import (
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
 func (r inside) Condition() election.Condition {
@@ -17,9 +16,18 @@ func (r inside) Condition() election.Condition {
 	return c
 }
 
+// reportLoad tells the elector what is under way, from which it knows when to probe
+// the members and whether to hold a lease.
+func (r *Replica) reportLoad() {
+	r.elector.SetLoad(election.Load{Waiting: r.InFlight() > 0, Applied: r.disk.Applied(), Backlog: r.disk.Backlog()})
+	if r.gate.takeUse() {
+		r.elector.WantLease()
+	}
+}
+
 // servingUntil returns how long TTLs may run: while a renewal could get through.
 func (r *Replica) servingUntil() cluster.Instant {
-	if s := r.session; s == nil || s.order.Backlog() == wire.BacklogFull || r.disk.Err() != nil {
+	if r.disk.Err() != nil {
 		return cluster.LongAgo
 	}
 	return r.elector.ServingUntil()

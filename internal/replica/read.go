@@ -3,7 +3,6 @@ package replica
 import (
 	"slices"
 
-	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -52,33 +51,5 @@ func (rs *reads) expire(before cluster.Instant, reason func() error) {
 		read := rs.waiting[0]
 		rs.waiting[0], rs.waiting = nil, rs.waiting[1:]
 		read.Done(reason())
-	}
-}
-
-// A prober shows that this node is still a member, with one heartbeat at a time
-// for all the reads that wait.
-type prober struct {
-	elector *election.Elector
-	// after is the heartbeat that waiting reads need a successor of, and sent the
-	// last that went out for their sake.
-	after, sent cluster.Instant
-}
-
-// vouchedAlready is a probe that any vouch is later than.
-const vouchedAlready = cluster.LongAgo - 1
-
-// need returns the heartbeat after which a majority must answer another.
-func (p *prober) need(now cluster.Instant, quorum bool) cluster.Instant {
-	if !quorum && now < p.elector.LeaseUntil() {
-		return vouchedAlready
-	}
-	p.after = p.elector.LastProbe()
-	return p.after
-}
-
-func (p *prober) settle() {
-	if p.after == p.elector.LastProbe() && p.elector.Vouched() >= p.sent {
-		p.elector.Probe()
-		p.sent = p.elector.LastProbe()
 	}
 }

@@ -286,6 +286,7 @@ func (r *Replica) Settle() {
 		r.learner.Assess()
 	}
 	r.change.pursue(r)
+	r.reportLoad()
 	r.elector.Settle()
 	// A request that is overdue must not be started.
 	r.expireRequests(r.now.Add(-RequestTimeout))

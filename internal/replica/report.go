@@ -24,6 +24,10 @@ type Report struct {
 	// Settings are those of this node's config.
 	Settings cluster.Settings
 	Peers    []election.PeerReport
+	// Laggards are the nodes that are kept out of the view for being slow, and Patience
+	// is how long after a majority this node lets a member answer.
+	Laggards []cluster.Cause
+	Patience time.Duration
 	// DiskErr is the failure of the last disk request, if it failed.
 	DiskErr error
 	// Pending counts the updates that are logged and not applied, and Waiters the
@@ -38,7 +42,7 @@ func (r *Replica) Report() Report {
 	report := Report{
 		Cluster: r.disk.Cluster(), View: r.disk.View(), Active: r.session != nil, Serving: r.route != nil, Source: r.source(),
 		Removed: r.elector.Removed(), Settings: r.elector.Settings, Peers: r.elector.Peers(), DiskErr: r.disk.Err(),
-		Pending: len(r.disk.Tail()), Waiters: r.waiters.Len(),
+		Pending: len(r.disk.Tail()), Waiters: r.waiters.Len(), Laggards: r.elector.Laggards(), Patience: r.elector.Patience(),
 	}
 	if !report.Serving {
 		report.Reason = r.reason()
@@ -68,7 +72,7 @@ func (r *Replica) reason() string {
 		return r.elector.Explain()
 	case !s.serves:
 		return "this node is entering or leaving the roster"
-	case s.order.Backlog() > wire.BacklogNone || slow:
+	case r.elector.Backlog() > wire.BacklogNone || slow:
 		return "the disks are not keeping up"
 	default:
 		return fmt.Sprintf("the cluster did not finish the request in %v", RequestTimeout)

@@ -135,12 +135,12 @@ func (s *session) settle() {
 	}
 	// A write that ends without an update frees them too, and its answer may start another.
 	for again := true; again && r.err == nil; again = s.scheduler.Changed() || s.tenures.busy() {
-		s.scheduler.Admit(r.now, s.order.Backlog(), s.tenures.advance)
+		s.scheduler.Admit(r.now, r.elector.Backlog(), s.tenures.advance)
 		s.tenures.settle(r.now)
 		s.decider.settle()
 	}
 	// An acknowledgement must follow all of this node's own lower updates.
-	if ack := s.order.Acknowledge(r.now, r.disk.SyncingSince(), r.disk.Backlog()); ack != nil {
+	if ack := s.order.Acknowledge(r.now, r.disk.SyncingSince()); ack != nil {
 		s.broadcast(ack)
 	}
 	s.prober.settle()

@@ -114,6 +114,8 @@ func describeStep(step election.Event) record {
 		e.Label, e.Detail = "stands", fmt.Sprintf("view %d, of %s", v.Epoch, listNodes(v.IDs()))
 	case election.Abandoned:
 		e.Label, e.Detail = fmt.Sprintf("view %d given up", v.Epoch), step.Cause.String()
+	case election.Sidelined:
+		e.Label, e.Detail = fmt.Sprintf("node %d stays out", step.Cause.Node), step.Cause.String()
 	case election.Activated:
 		e.Label, e.Detail = fmt.Sprintf("view %d begins", v.Epoch), fmt.Sprintf("%s, under %s", listNodes(v.IDs()), v.Strategy)
 	}

@@ -63,8 +63,13 @@ type Install struct {
 	Source cluster.NodeID
 }
 
-// Installed says that its sender has made the starting history durable.
-type Installed struct{ Ballot cluster.Ballot }
+// Installed says that its sender has made the starting history durable. It is
+// repeated when a holder gives one of the leases up, which the coordinator may not hear.
+type Installed struct {
+	Ballot cluster.Ballot
+	// Leases takes the place of the list in the Promise.
+	Leases []Lease
+}
 
 // Activate has only its envelope to offer: any message from a node that is
 // active in a view activates the others.
@@ -91,7 +96,7 @@ func (m *Election) code(c *codec.Coder) { m.After.code(c) }
 func (m *Answer) code(c *codec.Coder) { codec.Bool(c, &m.OK) }
 
 func (m *Propose) code(c *codec.Coder) {
-	cluster.CodeView(c, &m.View)
+	codeView(c, &m.View)
 	m.After.code(c)
 }
 
@@ -106,8 +111,18 @@ func (m *Promise) code(c *codec.Coder) {
 	m.Ballot.Code(c)
 	codec.Uint(c, &m.LogEpoch)
 	codec.Uint(c, &m.Applied)
-	for i := range codec.Len(c, &m.Leases) {
-		lease := &m.Leases[i]
+	codeLeases(c, &m.Leases)
+}
+
+// codeView leaves a view the room to grow that its stored form lacks.
+func codeView(c *codec.Coder, v **cluster.View) {
+	cluster.CodeView(c, v)
+	codec.Spare(c)
+}
+
+func codeLeases(c *codec.Coder, leases *[]Lease) {
+	for i := range codec.Len(c, leases) {
+		lease := &(*leases)[i]
 		lease.Holder.Code(c)
 		codec.Uint(c, &lease.Epoch)
 		codec.Int(c, &lease.Left)
@@ -115,11 +130,14 @@ func (m *Promise) code(c *codec.Coder) {
 }
 
 func (m *Install) code(c *codec.Coder) {
-	cluster.CodeView(c, &m.View)
+	codeView(c, &m.View)
 	codec.Uint(c, &m.Base)
 	codec.Uint(c, &m.Source)
 }
 
-func (m *Installed) code(c *codec.Coder) { m.Ballot.Code(c) }
+func (m *Installed) code(c *codec.Coder) {
+	m.Ballot.Code(c)
+	codeLeases(c, &m.Leases)
+}
 
 func (*Activate) code(*codec.Coder) {}

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"time"
+
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/codec"
@@ -12,7 +14,9 @@ import (
 type Ping struct {
 	// SentAt is later in each heartbeat of one run than in the last.
 	SentAt cluster.Instant
-	// Status is left out of the extra heartbeats that quorum reads send.
+	// Asks is the lease that the sender wants, or zero.
+	Asks time.Duration
+	// Status is left out of the extra heartbeats that requests cause.
 	Status *Status
 }
 
@@ -21,7 +25,9 @@ type Pong struct {
 	SentAt cluster.Instant
 	// Vouches is the epoch in which both nodes were active, or zero.
 	Vouches cluster.Epoch
-	Clock   clock.Reading
+	// Grants is the lease that the sender has recorded, or zero.
+	Grants time.Duration
+	Clock  clock.Reading
 }
 
 // Status is what a node tells its peers about itself.
@@ -37,14 +43,17 @@ type Status struct {
 	Fit bool
 	// SlowDisk is set well before a stalled disk makes it unfit.
 	SlowDisk bool
-	Links    []cluster.Member
-	// Shuns lists the nodes whose backoff, after a failure, has not run out.
-	Shuns []cluster.NodeID
+	Backlog  Backlog
+	// Links leaves out the nodes that never vote.
+	Links []cluster.Member
+	// Shuns lists the nodes that it keeps on probation, and ShunsFor the reason for each.
+	Shuns    []cluster.NodeID
+	ShunsFor []cluster.Reason
 	// Serves is set while it takes requests as an active member of View. Source is the
 	// member through which it takes them from outside a view, or zero.
 	Serves bool
 	Source cluster.NodeID
-	// Feeds lists the linked nodes whose Source it is.
+	// Feeds lists the linked nodes whose Source it is. Nodes that never vote are not told.
 	Feeds []cluster.BootID
 	// Wish is the change of roster that an operator has asked it for.
 	Wish cluster.Change
@@ -56,11 +65,24 @@ type Status struct {
 	NeverVotes  bool
 }
 
+// Backlog says how far a node's disk is behind, and so which writes must wait.
+type Backlog uint8
+
+// The backlogs.
+const (
+	BacklogNone Backlog = iota
+	// BacklogHalf slows the bulky writes.
+	BacklogHalf
+	// BacklogFull stops all writes.
+	BacklogFull
+)
+
 func (*Ping) Kind() Kind { return KindPing }
 func (*Pong) Kind() Kind { return KindPong }
 
 func (m *Ping) code(c *codec.Coder) {
 	codec.Int(c, &m.SentAt)
+	codec.Int(c, &m.Asks)
 	if codec.Optional(c, &m.Status) {
 		m.Status.code(c)
 	}
@@ -69,21 +91,26 @@ func (m *Ping) code(c *codec.Coder) {
 func (m *Pong) code(c *codec.Coder) {
 	codec.Int(c, &m.SentAt)
 	codec.Uint(c, &m.Vouches)
+	codec.Int(c, &m.Grants)
 	codec.Int(c, &m.Clock)
 }
 
 func (s *Status) code(c *codec.Coder) {
 	codec.Uint(c, &s.Cluster)
-	cluster.CodeView(c, &s.View)
+	codeView(c, &s.View)
 	codec.Uint(c, &s.Promised)
 	s.Ballot.Code(c)
 	codec.Uint(c, &s.Applied)
 	codec.Bool(c, &s.Fit)
 	codec.Bool(c, &s.SlowDisk)
+	codec.Uint(c, &s.Backlog)
 	for i := range codec.Len(c, &s.Links) {
 		s.Links[i].Code(c)
 	}
 	codec.Uints(c, &s.Shuns)
+	for i := range codec.Len(c, &s.ShunsFor) {
+		s.ShunsFor[i].Code(c)
+	}
 	s.Wish.Code(c)
 	s.Settings.Code(c)
 	codec.Int(c, &s.Size)
@@ -92,4 +119,8 @@ func (s *Status) code(c *codec.Coder) {
 	codec.Bool(c, &s.Serves)
 	codec.Uint(c, &s.Source)
 	codec.Uints(c, &s.Feeds)
+	codec.Spare(c)
+	if len(s.Shuns) != len(s.ShunsFor) || s.Backlog > BacklogFull {
+		c.Fail()
+	}
 }

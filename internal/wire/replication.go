@@ -14,20 +14,7 @@ type Ack struct {
 	// Received and Durable hold, by the rank of each origin, the last of its
 	// updates that has arrived and the last that is on disk.
 	Received, Durable []kv.Revision
-	Backlog           Backlog
 }
-
-// Backlog says how far a member's disk is behind, and so which writes must wait.
-type Backlog uint8
-
-// The backlogs.
-const (
-	BacklogNone Backlog = iota
-	// BacklogHalf slows the bulky writes.
-	BacklogHalf
-	// BacklogFull stops all writes.
-	BacklogFull
-)
 
 // Lock carries a message between two instances of a lock strategy.
 type Lock struct{ lockmgr.Message }
@@ -41,8 +28,7 @@ func (m *Update) code(c *codec.Coder) { kv.CodeUpdate(c, &m.Update) }
 func (m *Ack) code(c *codec.Coder) {
 	codec.Uints(c, &m.Received)
 	codec.Uints(c, &m.Durable)
-	codec.Uint(c, &m.Backlog)
-	if len(m.Received) != len(m.Durable) || m.Backlog > BacklogFull {
+	if len(m.Received) != len(m.Durable) {
 		c.Fail()
 	}
 }

@@ -71,7 +71,7 @@ func (t *Tracker) OnAck(rank int, m *wire.Ack) {
 	ack := &t.acks[rank]
 	copy(ack.Received, m.Received)
 	copy(ack.Durable, m.Durable)
-	ack.Backlog, t.stale = m.Backlog, true
+	t.stale = true
 }
 
 // Stable reports whether an update may be applied, once all lower ones are.
@@ -97,14 +97,6 @@ func (t *Tracker) stableThrough(origin int) kv.Revision {
 	return min(received, durable)
 }
 
-// Backlog returns the worst of the members'.
-func (t *Tracker) Backlog() (worst wire.Backlog) {
-	for _, ack := range t.acks {
-		worst = max(worst, ack.Backlog)
-	}
-	return worst
-}
-
 // Deadline returns when an acknowledgement is due, given when the fsync that is
 // under way began.
 func (t *Tracker) Deadline(syncingSince cluster.Instant) cluster.Instant {
@@ -115,11 +107,11 @@ func (t *Tracker) Deadline(syncingSince cluster.Instant) cluster.Instant {
 }
 
 // Acknowledge returns what to tell the other members, or nil if that can wait.
-func (t *Tracker) Acknowledge(now, syncingSince cluster.Instant, backlog wire.Backlog) *wire.Ack {
-	if now < t.Deadline(syncingSince) && t.own.Backlog == backlog {
+func (t *Tracker) Acknowledge(now, syncingSince cluster.Instant) *wire.Ack {
+	if now < t.Deadline(syncingSince) {
 		return nil
 	}
-	t.ackBy, t.own.Backlog = cluster.Never, backlog
+	t.ackBy = cluster.Never
 	marks := slices.Concat(t.own.Received, t.own.Durable)
-	return &wire.Ack{Received: marks[:len(t.acks)], Durable: marks[len(t.acks):], Backlog: backlog}
+	return &wire.Ack{Received: marks[:len(t.acks)], Durable: marks[len(t.acks):]}
 }

@@ -51,18 +51,15 @@ func TestAnUpdateNeedsEveryMemberAndAMajorityOfDisks(t *testing.T) {
 func TestAnAcknowledgementWaitsBrieflyForTheDisk(t *testing.T) {
 	tracker, u := pending()
 	soon, late := cluster.Instant(time.Millisecond), cluster.Instant(ackDelay)
-	if m := tracker.Acknowledge(soon, 0, wire.BacklogNone); m != nil {
+	if m := tracker.Acknowledge(soon, 0); m != nil {
 		t.Errorf("%+v does not wait", m)
 	}
-	if m := tracker.Acknowledge(late, 0, wire.BacklogNone); m == nil || m.Received[1] != u.Revision || m.Durable[1] != 0 {
+	if m := tracker.Acknowledge(late, 0); m == nil || m.Received[1] != u.Revision || m.Durable[1] != 0 {
 		t.Errorf("after the delay: %+v", m)
 	}
 	tracker.Stored([]*kv.Update{u}, late)
-	if m := tracker.Acknowledge(late, cluster.Never, wire.BacklogNone); m == nil || m.Durable[1] != u.Revision {
+	if m := tracker.Acknowledge(late, cluster.Never); m == nil || m.Durable[1] != u.Revision {
 		t.Errorf("after the fsync: %+v", m)
-	}
-	if m := tracker.Acknowledge(late, cluster.Never, wire.BacklogFull); m == nil || tracker.Backlog() != wire.BacklogFull {
-		t.Errorf("after a backlog: %+v", m)
 	}
 }
 

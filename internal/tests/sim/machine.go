@@ -195,6 +195,9 @@ func (p *process) Elected(e election.Event) {
 	case election.Abandoned:
 		w.paths["proposal ended: "+Path(e.Cause.Reason.String())]++
 		w.tell("n%d abandons view %d: %s", p.id, v.Epoch, e.Cause)
+	case election.Sidelined:
+		w.tell("n%d knows that %s", p.id, e.Cause)
+		return
 	case election.Activated:
 		p.view = v
 		w.tell("n%d activates view %d under %s", p.id, v.Epoch, v.Strategy)

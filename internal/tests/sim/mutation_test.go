@@ -39,7 +39,7 @@ var mutations = []mutation{
 	{"a promise is not durable", "internal/replica/durable/recovery.go",
 		"l.promise(epoch)", "l.promise(l.promised)", 2000},
 	{"activate before old leases have run out", "election/proposal.go",
-		"return ledger.Over(p.leases)", "return ledger.Over(nil)", 500},
+		"return ledger.Over(p.leases())", "return ledger.Over(nil)", 500},
 	{"adopt updates from a lower log epoch", "election/proposal.go",
 		"r.LogEpoch == p.basis && ", "", 5000},
 	{"a read does not wait for received updates", "internal/replica/gate.go",

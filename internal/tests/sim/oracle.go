@@ -125,7 +125,7 @@ func (w *world) checkReaders(f fact) {
 	for _, c := range f.Event(f.Outcome).Changes {
 		for _, m := range w.machines {
 			p := m.process
-			if p != nil && p.applied < f.Revision && p.replica.Gate().Open(p.clock(), replica.Named(c.Key)) {
+			if p != nil && p.applied < f.Revision && p.replica.Gate().WouldOpen(p.clock(), replica.Named(c.Key)) {
 				w.failf("linearizability: n%d would read %q without update %d, which has been applied", p.id, c.Key, f.Revision)
 			}
 		}
@@ -136,7 +136,7 @@ func (w *world) checkReaders(f fact) {
 // on the others may apply its update, whatever becomes of the origin's loop.
 func (w *world) checkOrigin(p *process, u *kv.Update) {
 	for _, a := range u.Accesses {
-		if a.Effect != kv.Keep && p.replica.Gate().Open(p.clock(), replica.Named(a.Key.Stem())) {
+		if a.Effect != kv.Keep && p.replica.Gate().WouldOpen(p.clock(), replica.Named(a.Key.Stem())) {
 			w.failf("linearizability: n%d sends update %d before its own readers wait for it", p.id, u.Revision)
 		}
 	}

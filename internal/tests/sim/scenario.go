@@ -50,7 +50,7 @@ func draw(seed Seed) scenario {
 		settings: cluster.Settings{
 			Strategy: strategies[int(seed)%len(strategies)],
 			MaxDelay: 2 * time.Millisecond,
-			Lease:    pick(r, 250*time.Millisecond, 250*time.Millisecond, 250*time.Millisecond, 0, 1500*time.Millisecond),
+			Lease:    pick(r, 40*time.Millisecond, 40*time.Millisecond, 250*time.Millisecond, 0, 1500*time.Millisecond),
 		},
 		anarchy:      r.IntN(16) == 0,
 		latency:      pick(r, 200*time.Microsecond, 2*time.Millisecond, 15*time.Millisecond),

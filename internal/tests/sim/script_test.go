@@ -29,7 +29,7 @@ func playWithFollowers(t *testing.T, nodes, followers int, strategy string, stor
 		var log strings.Builder
 		s := script{newWorld(seed, scenario{
 			founders: nodes, followers: followers, latency: 200 * time.Microsecond, diskLatency: time.Millisecond, timely: true, encoded: true,
-			settings: cluster.Settings{Strategy: strategy, MaxDelay: 5 * time.Millisecond, Lease: 250 * time.Millisecond},
+			settings: cluster.Settings{Strategy: strategy, MaxDelay: 5 * time.Millisecond, Lease: 40 * time.Millisecond},
 		}, &log)}
 		err := s.guard(func() {
 			s.heal(s.machines)

@@ -1,0 +1,37 @@
+package replica
+
+import (
+	"github.com/latchkey-kv/latchkey/election"
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+)
+
+// A prober shows that this node is still a member, with one heartbeat at a time
+// for all the reads that wait.
+type prober struct {
+	elector *election.Elector
+	// after is the heartbeat that waiting reads need a successor of, and sent the
+	// last that went out for their sake.
+	after, sent cluster.Instant
+}
+
+// vouchedAlready is a probe that any vouch is later than.
+const vouchedAlready = cluster.LongAgo - 1
+
+// need returns the heartbeat after which a majority must answer another.
+func (p *prober) need(now cluster.Instant, quorum bool) cluster.Instant {
+	if !quorum {
+		p.elector.WantLease()
+		if now < p.elector.LeaseUntil() {
+			return vouchedAlready
+		}
+	}
+	p.after = p.elector.LastProbe()
+	return p.after
+}
+
+func (p *prober) settle() {
+	if p.after == p.elector.LastProbe() && p.elector.Vouched() >= p.sent {
+		p.elector.Probe()
+		p.sent = p.elector.LastProbe()
+	}
+}
