@@ -510,7 +510,8 @@ components:
           type: array
           items:
             type: object
-            properties: {id: *count, http: *text, linked: *flag, member: *flag, voter: *flag, revision: *revision, round_trip: *seconds, strategy: *text}
+            properties: {id: *count, http: *text, linked: *flag, member: *flag, voter: *flag, revision: *revision, round_trip: *seconds, strategy: *text,
+              laggard: {type: string, enum: [overdue, slow_link, slow_disk], description: Why the node is kept out of the view for being slow.}}
         elections:
           type: array
           items:
