@@ -57,7 +57,7 @@ func (e *Elector) Probe() { e.probe(false) }
 // that shows a member to be overdue. A slow one gets one probe at a time.
 func (e *Elector) probe(outsiders bool) {
 	e.ping(nil, func(p *health.Peer) bool {
-		return e.seat.with(p.ID) || outsiders && e.health.Votes(p) && !p.Owes()
+		return p.Connected && e.seat.with(p.ID) || outsiders && e.health.Votes(p) && !p.Owes()
 	})
 }
 

@@ -137,9 +137,10 @@ func (e *Elector) End(cause cluster.Cause) {
 	}
 	cause = e.health.Review(cause)
 	end := &wire.End{Ballot: v.Ballot, Cause: cause}
+	e.sendOthers(end)
 	for p := range e.health.Peers {
 		// A voter outside the view may be needed now, and has no way to find a member overdue.
-		if e.seat.with(p.ID) || cause.Reason == cluster.Overdue && e.health.Votes(p) {
+		if cause.Reason == cluster.Overdue && e.health.Votes(p) && !e.seat.with(p.ID) {
 			e.send(p.ID, end)
 		}
 	}

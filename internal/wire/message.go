@@ -1,5 +1,6 @@
 // Package wire defines the messages that nodes exchange, and their encoding.
-// A frame is any number of encoded messages, one after another.
+// A frame is any number of encoded messages, one after another. Each message, and
+// each status and view in one, ends in spare room for the fields of a later release.
 package wire
 
 import (
@@ -102,6 +103,7 @@ func (e *Encoder) Append(m Message) {
 	codec.Uint(&e.coder, &m.Epoch)
 	codec.Uint(&e.coder, &m.Time)
 	m.Body.code(&e.coder)
+	codec.Spare(&e.coder)
 	e.messages++
 }
 
@@ -143,6 +145,7 @@ func Decode(dst []Message, frame []byte) ([]Message, error) {
 		codec.Uint(&c, &m.Time)
 		m.Body = kinds[kind].make()
 		m.Body.code(&c)
+		codec.Spare(&c)
 		if c.Err() != nil {
 			return dst, fmt.Errorf("%s message: %w", kind, c.Err())
 		}

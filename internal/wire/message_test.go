@@ -151,3 +151,17 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestWhatALaterReleaseAddsIsSkipped(t *testing.T) {
+	for _, m := range samples() {
+		frame := slices.Clone(frameOf(m))
+		grown := slices.Concat(frame[:len(frame)-1], []byte{3, 0xff, 0xff, 0xff}, frame)
+		if got, err := Decode(nil, grown); err != nil || !reflect.DeepEqual(got, []Message{m, m}) {
+			t.Errorf("%v with more fields came back as %+v, %v", m.Body.Kind(), got, err)
+		}
+	}
+	got, err := Decode(nil, frameOf(Message{Body: &End{Cause: cluster.Cause{Reason: cluster.Reasons}}}))
+	if err != nil || got[0].Body.(*End).Cause.Reason != cluster.Unknown {
+		t.Errorf("a new reason came back as %+v, %v", got, err)
+	}
+}

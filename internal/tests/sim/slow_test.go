@@ -202,7 +202,7 @@ func TestASlowNodeLeavesTheViewAndReturnsWhenItKeepsPace(t *testing.T) {
 				}
 				load.stop()
 				s.heal(s.machines)
-				s.expectView(10*time.Second, 1, 2, 3)
+				s.expectView(recoveryLimit, 1, 2, 3)
 			})
 		})
 	}
