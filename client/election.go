@@ -59,7 +59,7 @@ func (t Term) Txn(ctx context.Context, txn Txn, options ...WriteOption) (TxnResu
 			if op.json.Op != "put" || op.json.Key != t.name {
 				continue
 			}
-			if op.json.TTL != nil {
+			if op.json.TTL != nil && !op.json.TTL.untilUnlocked {
 				return TxnResult{}, t.refuseTTL()
 			}
 			branch[i].json.TTL = &ttlJSON{untilUnlocked: true}

@@ -40,6 +40,13 @@ func (c *Client) ListLocks(ctx context.Context, prefix string) iter.Seq2[LockInf
 	return pages(ctx, c, target, func(j lockJSON, _ Revision) (LockInfo, string) { return j.info(), j.Name })
 }
 
+// Release ends a token's hold on a lock, whoever took it. That holder finds out at its
+// next renewal. The error is ErrLockLost if the token does not hold the lock.
+func (c *Client) Release(ctx context.Context, name string, token Revision) error {
+	_, err := c.do(ctx, c.release(name, token))
+	return err
+}
+
 type lockJSON struct {
 	Name    string     `json:"name"`
 	Holder  holderJSON `json:"holder"`

@@ -77,6 +77,14 @@ func OpPutTTL(key string, value []byte, ttl time.Duration) Op {
 	return op
 }
 
+// OpPutUntilUnlocked sets a key that is deleted when the transaction's lock ends. It
+// needs Lock.Txn, or the option Fence.
+func OpPutUntilUnlocked(key string, value []byte) Op {
+	op := OpPut(key, value)
+	op.json.TTL = &ttlJSON{untilUnlocked: true}
+	return op
+}
+
 // OpDelete removes a key.
 func OpDelete(key string) Op { return Op{opJSON{Op: "delete", Key: key}} }
 

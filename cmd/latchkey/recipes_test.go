@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
@@ -147,4 +148,62 @@ func TestRecipeServiceRegistry(t *testing.T) {
 	watch.awaitOutput("put\tservices/web/b:80")
 	instances[1].signal(syscall.SIGKILL)
 	watch.awaitOutput("delete\tservices/web/b:80")
+}
+
+func TestRecipeWorkQueue(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("enqueue.sh")
+	sh.install("worker.sh")
+	sh.script("work", "#!/bin/sh\necho \"$1\" >>done\n")
+	sh.says(`for job in first 'a b' -c 4 5 6; do ./enqueue.sh mail "$job" || exit; done`, 0)
+
+	// This worker dies amid the first job, with the wrapper that holds its lock.
+	doomed := sh.start(`./worker.sh mail sh -c 'echo "took $0"; read line'`)
+	doomed.awaitOutput("took first")
+	doomed.signal(syscall.SIGKILL)
+	_, wrapper, _ := strings.Cut(must(sh.client.InspectLock(t.Context(), "queues/mail/jobs/000000000001")).Holder.Owner, ":")
+	sh.says("kill -KILL "+wrapper, 0)
+
+	workers := []*process{sh.start(`./worker.sh mail ./work`), sh.start(`./worker.sh mail ./work`)}
+	eventually(t, "the queue is empty", func() bool {
+		for range sh.client.List(t.Context(), "queues/mail/jobs/") {
+			return false
+		}
+		return true
+	})
+	for _, worker := range workers {
+		worker.signal(syscall.SIGTERM)
+	}
+	sh.prints(`LC_ALL=C sort done`, "-c\n4\n5\n6\na b\nfirst\n")
+}
+
+func TestRecipePython(t *testing.T) {
+	if _, err := exec.LookPath("python3"); err != nil {
+		t.Skip("it needs python3")
+	}
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	for _, name := range []string{"latchkey.py", "count.py", "follow.py"} {
+		sh.write(name, sh.recipe(name))
+	}
+	sh.says(`latchkey put report/title 'Größe 1'`, 0)
+	follower := sh.start(`python3 follow.py`)
+	follower.awaitOutput("put report/title Größe 1\n")
+
+	holder := sh.start(`python3 -c 'import latchkey
+with latchkey.lock("report", ttl=3): print("held", flush=True); input()'`)
+	holder.awaitOutput("held")
+	counter := sh.start(`python3 count.py`)
+	sh.awaitWaiters("report", 1)
+	least := time.Hour
+	eventually(t, "the lock is renewed", func() bool {
+		left := must(sh.client.InspectLock(t.Context(), "report")).Holder.TTLLeft
+		least = min(least, left)
+		return left > least
+	})
+	must(io.WriteString(holder.stdin, "\n"))
+	holder.exits(0)
+	counter.exits(0)
+	follower.awaitOutput("put report/runs 1\n")
 }

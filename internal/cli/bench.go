@@ -86,8 +86,8 @@ func (b *bench) check() error {
 		return usageError("--callers is %d; give from 1 to %d", b.callers, maxBenchCallers)
 	case b.keys < 1:
 		return usageError("--keys is %d; give at least 1", b.keys)
-	case b.valueSize < 0 || b.valueSize > maxValueBytes:
-		return usageError("--value-size is %d; give from 0 to %d", b.valueSize, maxValueBytes)
+	case b.valueSize < 0 || b.valueSize > command.MaxValueBytes:
+		return usageError("--value-size is %d; give from 0 to %d", b.valueSize, command.MaxValueBytes)
 	case b.duration <= 0:
 		return usageError("--duration is %v; give a positive duration, such as 3s", b.duration)
 	}

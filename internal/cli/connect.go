@@ -87,6 +87,8 @@ func (r *remote) print(asJSON any, format string, args ...any) error {
 	return err
 }
 
+func (r *remote) warn(text string) { fmt.Fprintln(r.ErrOrStderr(), "latchkey:", printableLines(text)) }
+
 func printJSON(out io.Writer, value any) error {
 	var encoded, safe strings.Builder
 	encoder := json.NewEncoder(&encoded)

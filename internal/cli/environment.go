@@ -22,7 +22,7 @@ const (
 // commandVariables are no settings, but other commands read or set them.
 var commandVariables = []string{
 	configVariable, "LATCHKEY_ENDPOINTS", "LATCHKEY_TOKEN", "LATCHKEY_CA_FILE", "LATCHKEY_CERT_FILE", "LATCHKEY_KEY_FILE",
-	"LATCHKEY_LOCK_NAME", "LATCHKEY_LOCK_TOKEN",
+	"LATCHKEY_LOCK_NAME", "LATCHKEY_LOCK_TOKEN", revisionVariable,
 }
 
 // serviceLink matches the variables that Kubernetes gives a pod for each service

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,10 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/duration"
 )
-
-const maxValueBytes = 1 << 20
 
 type itemJSON struct {
 	Key string `json:"key"`
@@ -70,7 +70,7 @@ func newGetCommand() *cobra.Command {
 	return cmd
 }
 
-// conditions are the flags that put and delete share.
+// conditions are the flags that the writing commands share.
 type conditions struct {
 	revision client.Revision
 	fenced   bool
@@ -78,6 +78,10 @@ type conditions struct {
 
 func (c *conditions) addFlags(cmd *cobra.Command) {
 	numberVar(cmd, &c.revision, "if-revision", 0, "only if the key is at this revision, where 0 is absent; else exit 4")
+	c.addFence(cmd)
+}
+
+func (c *conditions) addFence(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.fenced, "fenced", false, "only while the enclosing 'latchkey lock' holds its lock; else exit 4")
 }
 
@@ -140,24 +144,36 @@ func valueFrom(cmd *cobra.Command, args []string) ([]byte, error) {
 	if len(args) > 0 {
 		return []byte(args[0]), nil
 	}
+	return readInput(cmd, cmd.InOrStdin(), "value", command.MaxValueBytes)
+}
+
+// readInput reads all of standard input, by way of in.
+func readInput(cmd *cobra.Command, in io.Reader, what string, maxBytes int64) ([]byte, error) {
 	if onTerminal(cmd.InOrStdin()) {
-		fmt.Fprintln(cmd.ErrOrStderr(), "Type the value, and end it with Ctrl-D.")
+		fmt.Fprintf(cmd.ErrOrStderr(), "Type the %s, and end it with Ctrl-D.\n", what)
 	}
-	var value []byte
-	read := make(chan error, 1)
-	go func() { // A read cannot be interrupted, and Ctrl-C must work.
+	content, err := interruptibly(cmd.Context(), func() ([]byte, error) { return io.ReadAll(io.LimitReader(in, maxBytes+1)) })
+	if int64(len(content)) > maxBytes {
+		return nil, fmt.Errorf("standard input has more than %v MiB, the limit for a %s; split it up", float64(maxBytes)/(1<<20), what)
+	}
+	return content, err
+}
+
+// interruptibly abandons read when ctx ends. A read of a pipe or a terminal cannot be
+// interrupted, and Ctrl-C must work.
+func interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+	var result T
+	done := make(chan error, 1)
+	go func() {
 		var err error
-		value, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxValueBytes+1))
-		read <- err
+		result, err = read()
+		done <- err
 	}()
 	select {
-	case <-cmd.Context().Done():
-		return nil, errors.New("interrupted; nothing was written")
-	case err := <-read:
-		if len(value) > maxValueBytes {
-			return nil, errors.New("standard input has more than 1 MiB, the limit for a value; split it up")
-		}
-		return value, err
+	case <-ctx.Done():
+		return none, errors.New("interrupted; nothing was written")
+	case err := <-done:
+		return result, err
 	}
 }
 

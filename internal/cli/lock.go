@@ -66,8 +66,7 @@ stop, the lock is kept until the whole group is gone.`,
 			return nil
 		},
 	}, func(r *remote, c *client.Client, args []string) error {
-		host, _ := os.Hostname() // It is only for a label.
-		g.remote, g.name, g.owner = r, args[0], cmp.Or(g.owner, host+":"+strconv.Itoa(os.Getpid()))
+		g.remote, g.name, g.owner = r, args[0], cmp.Or(g.owner, ownLabel())
 		if err := g.check(); err != nil {
 			return err
 		}
@@ -98,12 +97,7 @@ func (g *guard) run(c *client.Client, argv []string) error {
 	if err != nil {
 		return cannotRun(err)
 	}
-	g.signals = make(chan os.Signal, 8)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
-		if !signal.Ignored(s) { // Under nohup the command inherits that.
-			signal.Notify(g.signals, s)
-		}
-	}
+	g.signals = catchSignals()
 	defer signal.Stop(g.signals)
 
 	lock, err := g.acquire(c)
@@ -182,7 +176,22 @@ func (g *guard) supervise(program job.Command, lock *client.Lock) (err error) {
 	return exitError{status: g.outcome.Status} // If the lock was lost, Unlock says so.
 }
 
-func (g *guard) warn(text string) { fmt.Fprintln(g.ErrOrStderr(), "latchkey:", printableLines(text)) }
+// ownLabel tells others which process holds a lock.
+func ownLabel() string {
+	host, _ := os.Hostname() // It is only for a label.
+	return host + ":" + strconv.Itoa(os.Getpid())
+}
+
+// catchSignals takes the signals that a wrapper passes on to its command.
+func catchSignals() chan os.Signal {
+	signals := make(chan os.Signal, 8)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2} {
+		if !signal.Ignored(s) { // Under nohup the command inherits that.
+			signal.Notify(signals, s)
+		}
+	}
+	return signals
+}
 
 func cannotRun(err error) error {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {

@@ -27,6 +27,7 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Fill an empty data directory from a backup, to found a new cluster",
 		Long: `Fill an empty data directory from a backup, to found a new cluster. No node need run.
+A FILE of - is standard input.
 
 Revisions move far ahead, so that no fencing token is issued twice, and watchers of
 the old cluster are told to start again. How far is taken from this machine's clock,
@@ -55,7 +56,7 @@ which must be right. Stop the old cluster first.`,
   1. Make sure that no node of the old cluster runs.
   2. On the other founding nodes, restore the same file or leave the data directory empty.
   3. Start all cluster.size nodes with 'latchkey serve'. They found a new cluster.
-`, printable(args[0]), printable(dir), revision)
+`, printable(inputName(args[0])), printable(dir), revision)
 			return err
 		},
 	}
@@ -83,24 +84,42 @@ func restoreConfig(cmd *cobra.Command, path, dataDir string) (config server.Conf
 }
 
 func restore(cmd *cobra.Command, path string, config server.Config, skip clock.Time) (kv.Revision, error) {
-	file, err := os.Open(path)
+	in, size, err := openInput(cmd, path)
 	if err != nil {
 		return 0, err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return 0, err
-	}
-	bar := newProgress(cmd, "restoring", info.Size(), progressbar.OptionShowBytes(true))
+	defer in.Close()
+	bar := newProgress(cmd, "restoring", size, progressbar.OptionShowBytes(true))
 	defer bar.Close()
-	source := store.Source{Name: path, Reader: progressReader{cmd.Context(), file, bar}}
+	source := store.Source{Name: inputName(path), Reader: progressReader{cmd.Context(), in, bar}}
 	moveOn := func(backup kv.Revision) (kv.Revision, error) { return restoredRevision(backup, time.Now(), skip) }
 	revision, err := node.Restore(config.Node.DataDir, source, moveOn, config.Storage.Quota)
 	if err != nil && cmd.Context().Err() != nil {
 		return 0, errors.New("interrupted; nothing was restored, and no node starts on the directory until a restore finishes")
 	}
 	return revision, err
+}
+
+// openInput opens a file or standard input. The size of a pipe is zero.
+func openInput(cmd *cobra.Command, path string) (_ io.ReadCloser, size int64, _ error) {
+	if path == standardStream && onTerminal(cmd.InOrStdin()) {
+		return nil, 0, usageError("standard input is a terminal; pipe the data in, or name a file")
+	} else if path == standardStream {
+		return io.NopCloser(cmd.InOrStdin()), 0, nil
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	file, err := os.Open(path)
+	return file, info.Size(), err
+}
+
+func inputName(path string) string {
+	if path == standardStream {
+		return "standard input"
+	}
+	return path
 }
 
 // A progressReader moves a bar as it is read, and fails once its context ends.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -53,9 +54,14 @@ func newRoot() *cobra.Command {
 		newGetCommand(),
 		newPutCommand(),
 		newDeleteCommand(),
+		newAddCommand(),
+		newTxnCommand(),
 		newListCommand(),
 		newWatchCommand(),
 		newLockCommand(),
+		newLocksCommand(),
+		newUnlockCommand(),
+		newRegisterCommand(),
 		newStatusCommand(),
 		newVerifyCommand(),
 		newBackupCommand(),
@@ -109,6 +115,9 @@ func hideFlagValue(_ *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return err
+	}
+	if _, notANumber := strconv.ParseFloat(unknown.GetSpecifiedShortnames(), 64); notANumber == nil {
+		return errors.New("a negative number is taken for a flag; put -- before the arguments, as in: latchkey add -- stock -5")
 	}
 	name, _, hasValue := strings.Cut(unknown.GetSpecifiedShortnames(), "=")
 	if !hasValue {

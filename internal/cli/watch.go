@@ -1,26 +1,49 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/job"
 )
+
+const revisionVariable = "LATCHKEY_REVISION"
 
 func newWatchCommand() *cobra.Command {
 	var prefix, initial bool
 	var after client.Revision
 	cmd := newRemote(&cobra.Command{
-		Use:               "watch KEY",
-		Short:             "Print the changes to a key, or to all with a prefix, until interrupted",
-		Args:              cobra.ExactArgs(1),
+		Use:   "watch KEY [-- COMMAND [ARGUMENT...]]",
+		Short: "Print the changes to a key, or to all with a prefix, until interrupted",
+		Long: `Print the changes to a key, or to all with a prefix, until interrupted.
+
+With a COMMAND, run that after each update instead, one run at a time. It gets the
+update as JSON on standard input, and its revision in LATCHKEY_REVISION.`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if dash := cmd.ArgsLenAtDash(); len(args) == 1 && dash != 1 || len(args) > 1 && dash == 1 {
+				return nil
+			}
+			return errors.New("give one key and, to run a command, -- and then the command")
+		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
 		if args[0] == "" && !prefix {
 			return errors.New("the key is empty; name one, or add --prefix to watch every key")
+		}
+		handle := func(event client.Event) error { return printEvent(r, event) }
+		if argv := args[1:]; len(argv) > 0 {
+			if _, err := job.Find(argv); err != nil {
+				return cannotRun(err)
+			}
+			handle = func(event client.Event) error { return runAfter(r, event, argv) }
 		}
 		var options []client.WatchOption
 		if r.Flags().Changed("after") {
@@ -38,7 +61,7 @@ func newWatchCommand() *cobra.Command {
 		}
 		for event, err := range watch(r.Context(), args[0], options...) {
 			if err == nil {
-				err = printEvent(r, event)
+				err = handle(event)
 			}
 			if errors.Is(err, client.ErrHistoryGone) {
 				return errors.New("the cluster's history does not hold the revision that this watch has to follow; start again with --initial, and without --after")
@@ -55,25 +78,64 @@ func newWatchCommand() *cobra.Command {
 	return cmd
 }
 
-func printEvent(r *remote, event client.Event) error {
-	type changeJSON struct {
-		Type string `json:"type"`
-		Key  string `json:"key"`
-		valueJSON
-	}
+type eventJSON struct {
+	Revision client.Revision `json:"revision"`
+	Changes  []changeJSON    `json:"changes"`
+}
+
+type changeJSON struct {
+	Type string `json:"type"`
+	Key  string `json:"key"`
+	valueJSON
+}
+
+func eventOf(event client.Event) eventJSON {
 	changes := []changeJSON{}
+	for _, c := range event.Changes {
+		changes = append(changes, changeOf(c))
+	}
+	return eventJSON{event.Revision, changes}
+}
+
+func changeOf(c client.Change) changeJSON {
+	if c.Deleted {
+		return changeJSON{Type: "delete", Key: c.Key}
+	}
+	return changeJSON{"put", c.Key, valueOf(c.Value)}
+}
+
+// changeText is a change as the fields of a line.
+func changeText(c client.Change) string {
+	if c.Deleted {
+		return "delete\t" + printable(c.Key)
+	}
+	return "put\t" + printable(c.Key) + "\t" + printable(string(c.Value))
+}
+
+func printEvent(r *remote, event client.Event) error {
 	var lines strings.Builder
 	for _, c := range event.Changes {
-		if c.Deleted {
-			changes = append(changes, changeJSON{Type: "delete", Key: c.Key})
-			fmt.Fprintf(&lines, "%d\tdelete\t%s\n", event.Revision, printable(c.Key))
-		} else {
-			changes = append(changes, changeJSON{"put", c.Key, valueOf(c.Value)})
-			fmt.Fprintf(&lines, "%d\tput\t%s\t%s\n", event.Revision, printable(c.Key), printable(string(c.Value)))
-		}
+		fmt.Fprintf(&lines, "%d\t%s\n", event.Revision, changeText(c))
 	}
-	return r.print(struct {
-		Revision client.Revision `json:"revision"`
-		Changes  []changeJSON    `json:"changes"`
-	}{event.Revision, changes}, "%s", lines.String())
+	return r.print(eventOf(event), "%s", lines.String())
+}
+
+// runAfter runs a command for one event. If that fails the watch goes on, since the
+// next update may well mend what it failed on.
+func runAfter(r *remote, event client.Event, argv []string) error {
+	var input bytes.Buffer
+	if err := printJSON(&input, eventOf(event)); err != nil {
+		return err
+	}
+	run := exec.CommandContext(r.Context(), argv[0], argv[1:]...)
+	run.Stdin, run.Stdout, run.Stderr = &input, r.OutOrStdout(), r.ErrOrStderr()
+	run.Env = append(os.Environ(), fmt.Sprintf("%s=%d", revisionVariable, event.Revision))
+	run.Cancel, run.WaitDelay = func() error { return run.Process.Signal(syscall.SIGTERM) }, maxGrace
+	if err := run.Start(); err != nil {
+		return cannotRun(err)
+	}
+	if err := run.Wait(); err != nil && r.Context().Err() == nil {
+		r.warn(fmt.Sprintf("after revision %d the command failed: %v", event.Revision, err))
+	}
+	return nil
 }

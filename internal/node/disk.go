@@ -54,21 +54,27 @@ func openDisk(config Config) (_ *disk, _ *durable.Recovery, err error) {
 	if err := d.dir.Sync(); err != nil {
 		return nil, nil, err
 	}
+	recovery, err := d.replay()
+	return d, recovery, err
+}
+
+// replay opens the store, and brings it up to date from the log.
+func (d *disk) replay() (*durable.Recovery, error) {
 	path := d.dir.Path(storeFile)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, datadir.Damaged(path, "it is missing")
+		return nil, datadir.Damaged(path, "it is missing")
 	}
 	bolt, err := store.OpenBolt(path, path, d.roomBytes)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	d.store, err = store.Open(bolt)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	recovery := durable.NewRecovery(d.store, path)
 	d.log, err = wal.Open(d.dir.Path(logDir), false, func(_ wal.Seq, batch []byte) error { return recovery.Replay(batch) })
-	return d, recovery, err
+	return recovery, err
 }
 
 // initialize gives a fresh directory its store and an empty log.

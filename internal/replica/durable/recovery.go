@@ -90,6 +90,16 @@ func (rec *Recovery) apply(through kv.Revision, updates ...*kv.Update) error {
 	return nil
 }
 
+// Salvage takes the place of Resume when no view will ever judge the tail. Any update
+// in it may have been acknowledged, so all are applied, in memory. One that rests on
+// an update which never arrived is void. It returns the last view and the tail's length.
+func (rec *Recovery) Salvage() (*cluster.View, int, error) {
+	l := &rec.ledger
+	l.reach(rec.store.Revision())
+	unconfirmed := len(l.tail)
+	return l.view, unconfirmed, rec.apply(l.applied, l.tail...)
+}
+
 // Resume returns the State that carries on after the last batch.
 func (rec *Recovery) Resume(limits Limits, disk Disk, owner Owner, now cluster.Instant) *State {
 	l := rec.ledger

@@ -1,0 +1,53 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/datadir"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// Salvaged describes the backup of a stopped node.
+type Salvaged struct {
+	Revision kv.Revision
+	// View is the last that the node installed. It knows nothing of later ones.
+	View *cluster.View
+	// Unconfirmed counts the updates that it had logged, but not yet seen to be stable.
+	Unconfirmed int
+}
+
+// Salvage writes a backup of all that a stopped node has on its disk. It changes none
+// of that data, so the node can still be started.
+func Salvage(dataDir string, w io.Writer) (_ Salvaged, err error) {
+	// To open a directory would make one, where a path is mistyped.
+	if _, err := os.Stat(filepath.Join(dataDir, storeFile)); err != nil {
+		return Salvaged{}, fmt.Errorf("%w; name a node's data directory", err)
+	}
+	dir, err := datadir.Open(dataDir)
+	if errors.Is(err, datadir.ErrLocked) {
+		return Salvaged{}, fmt.Errorf("%s is %w; stop the node first", dataDir, datadir.ErrLocked)
+	} else if err != nil {
+		return Salvaged{}, err
+	}
+	d := &disk{dir: dir}
+	defer func() { err = errors.Join(err, d.close()) }()
+	recovery, err := d.replay()
+	if err != nil {
+		return Salvaged{}, err
+	}
+	view, unconfirmed, err := recovery.Salvage()
+	if err != nil {
+		return Salvaged{}, err
+	}
+	cut, err := d.store.Cut()
+	if err != nil {
+		return Salvaged{}, err
+	}
+	defer cut.Close()
+	return Salvaged{cut.Revision(), view, unconfirmed}, cut.WriteBackup(w)
+}
