@@ -6,8 +6,12 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/codec"
 )
 
-// MaxVoters is the largest roster.
-const MaxVoters = 9
+const (
+	// MaxVoters is the largest roster.
+	MaxVoters = 9
+	// MaxFollowers bounds the nodes that never vote, each of which links to every voter.
+	MaxFollowers = 32
+)
 
 // A Roster lists the nodes that vote, in id order.
 type Roster struct {

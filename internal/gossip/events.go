@@ -10,10 +10,12 @@ import (
 )
 
 const (
-	nameFormat = "%d-%x-%x" // Node id, directory, boot.
-	peerTag    = "peer"
-	httpTag    = "http"
-	clusterTag = "cluster"
+	nameFormat   = "%d-%x-%x" // Node id, directory, boot.
+	peerTag      = "peer"
+	httpTag      = "http"
+	clusterTag   = "cluster"
+	roleTag      = "role"
+	followerRole = "follower"
 	// eventBuffer holds the events that serf sends before relay runs.
 	eventBuffer = 64
 )
@@ -22,6 +24,7 @@ const (
 type Peer struct {
 	cluster.Member
 	PeerAddr, HTTPAddr string
+	NeverVotes         bool
 }
 
 // Kind says what became of a run.
@@ -78,6 +81,7 @@ func peerOf(m serf.Member) (Peer, bool) {
 		return text
 	}
 	p.PeerAddr, p.HTTPAddr = complete(m.Tags[peerTag]), complete(m.Tags[httpTag])
+	p.NeverVotes = m.Tags[roleTag] == followerRole
 	return p, true
 }
 

@@ -68,7 +68,7 @@ func (n *node) await(what string, holds func() bool) {
 func (n *node) awaitNews(of *node, kinds ...Kind) {
 	n.t.Helper()
 	self := of.config.Self
-	peer := Peer{self, fmt.Sprintf("127.0.0.1:%d", self.Boot), "node.test:80"}
+	peer := Peer{Member: self, PeerAddr: fmt.Sprintf("127.0.0.1:%d", self.Boot), HTTPAddr: "node.test:80"}
 	n.await(fmt.Sprintf("%v to be %v", self, kinds), func() bool {
 		e, _ := n.heard.Load(self)
 		return slices.ContainsFunc(kinds, func(kind Kind) bool { return e == Event{kind, peer} })

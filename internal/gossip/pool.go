@@ -29,6 +29,8 @@ import (
 // Config describes one node's part in the gossip.
 type Config struct {
 	Self cluster.Member
+	// NeverVotes is set on a node that only follows.
+	NeverVotes bool
 	// Listen is the address to bind, for TCP and UDP. Advertise, if set, is
 	// where others reach it. Either host may be a DNS name.
 	Listen, Advertise string

@@ -38,7 +38,11 @@ func (p *Pool) create(events chan<- serf.Event, own cluster.ID) (*serf.Serf, err
 
 // tags are as long without a cluster as with one, so if they fit once they always do.
 func (p *Pool) tags(own cluster.ID) map[string]string {
-	return map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr, clusterTag: own.String()}
+	tags := map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr, clusterTag: own.String()}
+	if p.config.NeverVotes {
+		tags[roleTag] = followerRole
+	}
+	return tags
 }
 
 // tuned returns settings for a handful of nodes in one region.
@@ -61,8 +65,9 @@ func tuned() *serf.Config {
 	list.GossipInterval = 40 * time.Millisecond
 	// A full exchange makes up for a lost broadcast.
 	list.PushPullInterval = 5 * time.Second
-	// A join that hangs in a partition delays the one that would heal it.
-	list.TCPTimeout = 400 * time.Millisecond
+	// A join takes a round trip, also from afar. One that hangs in a partition delays
+	// the one that would heal it.
+	list.TCPTimeout = time.Second
 	// Packets are tiny, and compressing them would be most of the idle cost.
 	list.EnableCompression = false
 	return conf

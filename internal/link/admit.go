@@ -21,6 +21,8 @@ const (
 	duplicate
 	// copied is duplicate, where both run on copies of one data directory.
 	copied
+	// crowded says that cluster.MaxFollowers other nodes follow already.
+	crowded
 )
 
 func (v *verdict) code(c *codec.Coder) { codec.Uint(c, v) }
@@ -81,6 +83,8 @@ func (m *Mesh) admit(ctx context.Context, s *session) (err error) {
 		return nil
 	case duplicate, copied:
 		return errDuplicate(s.peer.ID)
+	case crowded:
+		return refuse("node %d is a follower too many; a cluster takes %d", s.peer.ID, cluster.MaxFollowers)
 	case accepted:
 	}
 	if !decides {
@@ -94,6 +98,12 @@ func (m *Mesh) admit(ctx context.Context, s *session) (err error) {
 
 // judge weighs the peer against any other run that is linked under its id.
 func (m *Mesh) judge(s *session) verdict {
+	m.mu.Lock()
+	full := m.fullFor(&s.peer)
+	m.mu.Unlock()
+	if full {
+		return crowded
+	}
 	rival := m.linkTo(s.peer.ID)
 	if rival == nil || rival.Peer() == s.peer.Member {
 		return accepted
@@ -124,7 +134,21 @@ func (m *Mesh) hearVerdict(s *session) (bool, error) {
 	if theirs == duplicate || theirs == copied {
 		return false, m.yieldID(theirs, fmt.Sprintf("node %d is linked to another node with that id", s.peer.ID))
 	}
+	if theirs == crowded {
+		return false, refuse("it has the %d followers that a cluster takes; stop one of them", cluster.MaxFollowers)
+	}
 	return theirs == accepted, nil
+}
+
+// fullFor reports whether a peer would be one follower too many. The caller holds mu.
+func (m *Mesh) fullFor(peer *hello) bool {
+	others := 0
+	for id, c := range m.links {
+		if id != peer.ID && c.live() && c.session.peer.NeverVotes {
+			others++
+		}
+	}
+	return peer.NeverVotes && others >= cluster.MaxFollowers
 }
 
 // meetNamesake settles a connection between two runs with one id. Both ends
@@ -171,7 +195,7 @@ func (m *Mesh) install(s *session, decides bool) (bool, error) {
 	defer m.mu.Unlock()
 	previous, outcome := m.links[s.peer.ID], accepted
 	switch {
-	case m.life.Err() != nil:
+	case m.life.Err() != nil, m.fullFor(&s.peer):
 		outcome = declined
 	case previous == nil || !previous.live():
 	case previous.Peer() == c.Peer() && decides:

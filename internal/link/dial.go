@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +18,8 @@ const (
 	// recheckEvery replaces it for a peer that has dialled this node. The link
 	// works then, but a wrong peer.advertise should still come to light.
 	recheckEvery = 2 * time.Second
-	// connectTimeout is short because a new dial beats waiting a second for
-	// TCP to repeat a lost SYN. Peers are nearer than this, or useless.
-	connectTimeout = 250 * time.Millisecond
+	// connectTimeout bounds the round trip to a peer.
+	connectTimeout = 1200 * time.Millisecond
 	// patience is how long dials may fail before that is a problem. It covers
 	// a peer that is starting or stopping.
 	patience = time.Second
@@ -174,19 +174,47 @@ func (m *Mesh) dial(ctx context.Context, addr string, req request) (*session, er
 	return s, err
 }
 
-// connect tries the last known addresses of a name, without waiting for DNS.
+// connect tries the last known addresses of a name in turn, without waiting for DNS.
+// It starts another attempt beside one that is slow, since that beats waiting a
+// second for TCP to repeat a lost SYN, and a far peer still gets its time.
 func (m *Mesh) connect(ctx context.Context, addr string) (*net.TCPConn, error) {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
 		return nil, err
 	}
 	ips, err := m.config.Names.Lookup(ctx, host)
-	dialer := net.Dialer{Timeout: connectTimeout}
-	for _, ip := range ips {
-		var conn net.Conn
-		conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(ip.String(), port))
-		if err == nil {
-			return conn.(*net.TCPConn), nil
+	if len(ips) == 0 {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	type attempt struct {
+		ip   int
+		conn net.Conn
+		err  error
+	}
+	ended, failed := make(chan attempt), make(map[int]bool)
+	for started := 0; len(failed) < len(ips); started++ {
+		ip := started % len(ips)
+		go func() {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ips[ip].String(), port))
+			select {
+			case ended <- attempt{ip, conn, err}:
+			case <-ctx.Done():
+				if err == nil {
+					_ = conn.Close()
+				}
+			}
+		}()
+		select {
+		case a := <-ended:
+			if a.err == nil {
+				return a.conn.(*net.TCPConn), nil
+			}
+			failed[a.ip], err = true, a.err
+		case <-time.After(redialEvery):
+		case <-ctx.Done():
+			return nil, cmp.Or(err, fmt.Errorf("no answer in %v: %w", connectTimeout, ctx.Err()))
 		}
 	}
 	return nil, err

@@ -17,10 +17,13 @@ import (
 
 const (
 	magic = "LATCHKEY"
-	// protocolVersion covers the handshake, the frames and the messages in them.
-	protocolVersion = 1
+	// protocolVersion covers the handshake, the frames and the messages in them. A later
+	// release keeps it for as long as it can link with this one: it may add fields to
+	// the hello and to messages, and announce there what else it understands.
+	protocolVersion = 2
 
-	handshakeTimeout  = 3 * time.Second
+	// handshakeTimeout allows for six round trips to another continent.
+	handshakeTimeout  = 5 * time.Second
 	maxHandshakeBytes = 1 << 10
 	readBufferBytes   = 64 << 10
 	// writeBufferBytes is the size of a TLS record.
@@ -42,6 +45,8 @@ type hello struct {
 	Cluster cluster.ID
 	// Rostered is whether the sender finds itself on its own roster.
 	Rostered bool
+	// NeverVotes is set on a node that only follows.
+	NeverVotes bool
 	// Started is when the run began, in Unix nanoseconds. It only ranks the
 	// nodes with one id, which all nodes must do alike, skewed or not.
 	Started int64
@@ -73,6 +78,8 @@ func (h *hello) code(c *codec.Coder) {
 	codec.Int(c, &h.Trace)
 	codec.Uint(c, &h.Serial)
 	codec.Uint(c, &h.Lost)
+	codec.Bool(c, &h.NeverVotes)
+	codec.Bytes(c, new([]byte)) // SPARE
 }
 
 // A session is a connection whose ends have been introduced.
@@ -105,11 +112,12 @@ func (m *Mesh) handshake(ctx context.Context, tcp *net.TCPConn, req *request) (*
 func (m *Mesh) hello() hello {
 	id, roster := m.config.Identity()
 	return hello{
-		Member:   m.config.Self,
-		Cluster:  id,
-		Rostered: roster.Has(m.config.Self.Voter),
-		Started:  m.started.UnixNano(),
-		Listen:   m.Addr().String(),
+		Member:     m.config.Self,
+		Cluster:    id,
+		Rostered:   roster.Has(m.config.Self.Voter),
+		NeverVotes: m.config.NeverVotes,
+		Started:    m.started.UnixNano(),
+		Listen:     m.Addr().String(),
 	}
 }
 

@@ -42,6 +42,8 @@ const maxHandshakes = 128
 // Config describes one node's end of all its links.
 type Config struct {
 	Self cluster.Member
+	// NeverVotes is set on a node that only follows.
+	NeverVotes bool
 	// Listen is the address to bind: the setting peer.listen.
 	Listen string
 	// Secrets turn TLS on. The first is used, and all are accepted.

@@ -257,3 +257,26 @@ func TestBadAddressesAreNamedBySetting(t *testing.T) {
 	a.awaitProblem("node 2 answers there; check that it is running and that its peer.advertise is right")
 	a.wantNoLinkEver()
 }
+
+func TestAFollowerTooManyIsTurnedAwayUntilOneLeaves(t *testing.T) {
+	voter := start(t, run(1, 1, 1))
+	follow := func(id cluster.NodeID) *node {
+		n := start(t, run(id, 1, 1))
+		n.config.NeverVotes = true
+		n.find(voter)
+		return n
+	}
+	var first *node
+	for i := range cluster.NodeID(cluster.MaxFollowers) {
+		first = follow(100 + i)
+		voter.awaitLink(first)
+	}
+	last := follow(2)
+	last.awaitProblem("32 followers")
+	last.wantNoLinkEver()
+	other := start(t, run(3, 1, 1))
+	other.find(voter)
+	voter.awaitLink(other)
+	must(t, first.Close())
+	voter.awaitLink(last)
+}

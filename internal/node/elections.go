@@ -58,6 +58,7 @@ func (n *Node) noteElection(event election.Event) {
 		n.metrics.viewChanges.WithLabelValues(event.Cause.Reason.String()).Inc()
 		n.log.Info(fmt.Sprintf("node %d won the election, which began because %s", v.Coordinator, event.Cause),
 			"epoch", v.Epoch, "members", v.IDs(), "strategy", v.Strategy, "took", done.Took.Round(10*time.Microsecond))
+		n.followed = 0
 		n.rosterLog.activated(v)
 	}
 }

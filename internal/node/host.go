@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/election"
@@ -39,6 +40,14 @@ func (n host) Restore(from cluster.NodeID, above kv.Revision) {
 func (n host) Elected(event election.Event) {
 	n.tap.Elected(event)
 	n.noteElection(event)
+}
+
+func (n host) Following(member cluster.NodeID) {
+	if member != n.followed {
+		n.log.Info(fmt.Sprintf("this node serves as a follower of node %d", member))
+	}
+	n.followed = member
+	n.rosterLog.served()
 }
 
 func (n host) Applied(u *kv.Update, outcome kv.Outcome) {

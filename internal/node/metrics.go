@@ -58,11 +58,12 @@ func (n statusCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	flag := map[bool]float64{true: 1}
 	members := 0
-	if s.Active {
+	if s.Active || s.Source != 0 {
 		members = len(s.View.Members)
 	}
-	gauge("ready", "Whether this node takes requests in an active view.", flag[s.Serving], nil)
-	gauge("epoch", "The epoch of the last view installed.", float64(s.View.Epoch), nil)
+	gauge("ready", "Whether this node takes requests, as a member or as a follower.", flag[s.Serving], nil)
+	gauge("following", "Whether this node takes requests from outside the view, through a member.", flag[s.Source != 0], nil)
+	gauge("epoch", "The epoch of the last view installed, or of the one followed.", float64(s.View.Epoch), nil)
 	gauge("view_members", "Members of the active view.", float64(members), nil)
 	gauge("roster_nodes", "Nodes on the roster.", float64(len(s.View.Roster.Voters)), nil)
 	gauge("disk_failing", "Whether the last request to the disk failed.", flag[s.DiskErr != nil], nil)

@@ -47,7 +47,7 @@ func openNetwork(n *Node) (_ *network, err error) {
 	config, net := n.config, &network{node: n}
 	book := names.NewBook(n.life, stdnet.DefaultResolver)
 	net.mesh, err = link.Listen(link.Config{
-		Self: n.self, Listen: config.PeerListen, Secrets: config.Secrets, Names: book, Logger: n.log, Handler: net,
+		Self: n.self, NeverVotes: config.NeverVotes, Listen: config.PeerListen, Secrets: config.Secrets, Names: book, Logger: n.log, Handler: net,
 		Serve: n.serveSnapshot, ServeTrace: n.serveTrace,
 		Identity: func() (cluster.ID, cluster.Roster) {
 			id := net.identity.Load()
@@ -58,7 +58,7 @@ func openNetwork(n *Node) (_ *network, err error) {
 		return nil, err
 	}
 	net.pool, err = gossip.Listen(gossip.Config{
-		Self: n.self, Listen: config.GossipListen, Advertise: config.GossipAdvertise,
+		Self: n.self, NeverVotes: config.NeverVotes, Listen: config.GossipListen, Advertise: config.GossipAdvertise,
 		PeerAddr: cmp.Or(config.PeerAdvertise, net.mesh.Addr().String()), HTTPAddr: config.HTTPAddr,
 		Join: config.Join, Secrets: config.Secrets, Names: book, Logger: n.log, Notify: net.onGossip,
 		Cluster: func() cluster.ID { return net.identity.Load().cluster },
@@ -82,7 +82,9 @@ func (net *network) onGossip(event gossip.Event) {
 	n, peer := net.node, event.Peer.Member
 	switch event.Kind {
 	case gossip.Alive:
-		net.mesh.Discover(peer, event.Peer.PeerAddr)
+		if !n.config.NeverVotes || !event.Peer.NeverVotes { // Two followers have nothing to say to each other.
+			net.mesh.Discover(peer, event.Peer.PeerAddr)
+		}
 	case gossip.Failed:
 		n.inbox.post(input{call: func() { n.replica.Suspect(peer) }})
 	case gossip.Left:

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -29,6 +30,8 @@ import (
 type Config struct {
 	ID      cluster.NodeID
 	DataDir string
+	// NeverVotes makes the node a follower for good.
+	NeverVotes bool
 	// An empty Advertise stands for the address that is bound.
 	PeerListen, PeerAdvertise     string
 	GossipListen, GossipAdvertise string
@@ -69,11 +72,13 @@ type Node struct {
 	inbox   inbox
 
 	// Only the loop uses these.
-	loop         loop
-	replica      *replica.Replica
-	elections    elections
-	rosterLog    rosterLog
-	tap          trace.Tap
+	loop      loop
+	replica   *replica.Replica
+	elections elections
+	rosterLog rosterLog
+	tap       trace.Tap
+	// followed is the member that the log last named as this node's source.
+	followed     cluster.NodeID
 	leaving      bool
 	warnedOfVoid time.Time
 
@@ -115,8 +120,9 @@ func Start(config Config) (_ *Node, err error) {
 	n.replica = replica.New(replica.Config{
 		Config: election.Config{
 			Self: n.self, Size: config.Size, NamesOthers: n.network.pool.NamesOthers(), Settings: config.Settings,
-			Clock: clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
-			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+			NeverVotes: config.NeverVotes,
+			Clock:      clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
+			Rand:       rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
 		Limits:     durable.Limits{HistoryBytes: config.HistoryBytes, FlushBytes: flushBytes, FlushRecords: flushRecords},
 		QuotaBytes: config.QuotaBytes, NewStrategy: lockmgr.New,
@@ -125,6 +131,9 @@ func Start(config Config) (_ *Node, err error) {
 	id, view := n.replica.Identity()
 	n.rosterLog = rosterLog{log: n.log, voters: view.Roster.Voters}
 	n.network.publish(id, view)
+	if err := n.checkRole(view); err != nil {
+		return nil, errors.Join(err, n.network.close(), n.disk.close())
+	}
 	if err := n.network.pool.Start(); err != nil {
 		return nil, errors.Join(err, n.network.close(), n.disk.close())
 	}
@@ -135,6 +144,20 @@ func Start(config Config) (_ *Node, err error) {
 	go n.run()
 	n.network.mesh.Start()
 	return n, nil
+}
+
+// checkRole refuses a follower that could not follow, or whose vote would be missed.
+func (n *Node) checkRole(last *cluster.View) error {
+	switch {
+	case !n.config.NeverVotes:
+		return nil
+	case last.Epoch != 0:
+		return fmt.Errorf("node.role is follower, but %s is a voter's directory; to make this node a follower, run "+
+			"'latchkey member remove %d' and empty the directory", n.config.DataDir, n.config.ID)
+	case !n.network.pool.NamesOthers():
+		return errors.New("node.role is follower, but cluster.join names no other node; give the gossip addresses of the cluster to follow")
+	}
+	return nil
 }
 
 func (n *Node) now() cluster.Instant { return cluster.Instant(time.Since(n.started)) }

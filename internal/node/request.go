@@ -70,7 +70,7 @@ func (n *Node) Sync(scope replica.Scope, c Consistency) error {
 	return <-done
 }
 
-// Ready reports whether the node takes requests in an active view.
+// Ready reports whether the node takes requests, as a member or as a follower.
 func (n *Node) Ready() bool { return n.gate.Serving() }
 
 // CutOffFor returns how long ago the node was last known to serve with a

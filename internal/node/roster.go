@@ -25,12 +25,17 @@ type rosterLog struct {
 	lostAt time.Time
 }
 
-// activated takes each view that becomes active.
-func (l *rosterLog) activated(view *cluster.View) {
+// served reports that the node takes requests again.
+func (l *rosterLog) served() {
 	if !l.lostAt.IsZero() {
-		l.log.Info("the majority is back", "members", view.IDs(), "after", time.Since(l.lostAt).Round(time.Millisecond))
+		l.log.Info("the majority is back", "after", time.Since(l.lostAt).Round(time.Millisecond))
 		l.lostAt = time.Time{}
 	}
+}
+
+// activated takes each view that becomes active.
+func (l *rosterLog) activated(view *cluster.View) {
+	l.served()
 	before, after := cluster.Roster{Voters: l.voters}, cluster.Roster{Voters: view.Roster.Voters}
 	l.voters = after.Voters
 	if len(before.Voters) == 0 {

@@ -82,8 +82,9 @@ func (r *Replica) follow() {
 	if r.relay != nil && (r.relay.member != member || r.disk.Err() != nil) {
 		r.stopServing()
 	}
-	if r.relay == nil && member != 0 && r.disk.Err() == nil && r.welcomeAt(member) {
+	if r.relay == nil && member != 0 && r.disk.Err() == nil && r.welcomeIn(r.viewOf(member)) {
 		r.relay = newRelay(inside{r}, member)
+		r.host.Following(member)
 		// A grant is heard of late here, so each is renewed before its client is told.
 		r.startServing(r.relay, math.MaxUint64)
 	}
@@ -93,15 +94,20 @@ func (r *Replica) follow() {
 	}
 }
 
-// welcomeAt reports whether a member's view lets this node serve. A node that is to
-// vote serves only once it is on the roster.
-func (r *Replica) welcomeAt(member cluster.NodeID) bool {
-	for n := range r.elector.Linked() {
-		if n.ID == member {
-			return r.config.NeverVotes || slices.Contains(n.View.Roster.Voters, r.config.Self.Voter)
+// viewOf returns the view that a peer last told of, or nil.
+func (r *Replica) viewOf(id cluster.NodeID) *cluster.View {
+	for _, p := range r.elector.Peers() {
+		if p.ID == id {
+			return p.View
 		}
 	}
-	return false
+	return nil
+}
+
+// welcomeIn reports whether a member's view lets this node serve. A node that is to
+// vote serves only once it is on the roster.
+func (r *Replica) welcomeIn(v *cluster.View) bool {
+	return v != nil && (r.config.NeverVotes || slices.Contains(v.Roster.Voters, r.config.Self.Voter))
 }
 
 // Has implements command.Presence. A waiter keeps its turn while its node is a

@@ -50,6 +50,8 @@ type Host interface {
 	Restore(from cluster.NodeID, above kv.Revision)
 
 	Elected(election.Event)
+	// Following reports that the node begins to serve through a member.
+	Following(member cluster.NodeID)
 	Applied(*kv.Update, kv.Outcome)
 	// Voided reports an own update that was void because the lock failed.
 	Voided(*kv.Update)

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -12,7 +13,8 @@ import (
 // A Report describes a replica for an operator.
 type Report struct {
 	Cluster cluster.ID
-	// View is the last one installed, and Active is set while it runs.
+	// View is the last one installed, or that of the Source. Active is set while this
+	// node is active in it.
 	View   *cluster.View
 	Active bool
 	// Serving is set if the node takes requests. If not, Reason says why.
@@ -43,6 +45,9 @@ func (r *Replica) Report() Report {
 		Cluster: r.disk.Cluster(), View: r.disk.View(), Active: r.session != nil, Serving: r.route != nil, Source: r.source(),
 		Removed: r.elector.Removed(), Settings: r.elector.Settings, Peers: r.elector.Peers(), DiskErr: r.disk.Err(),
 		Pending: len(r.disk.Tail()), Waiters: r.waiters.Len(), Laggards: r.elector.Laggards(), Patience: r.elector.Patience(),
+	}
+	if report.Source != 0 {
+		report.View = cmp.Or(r.viewOf(report.Source), report.View)
 	}
 	if !report.Serving {
 		report.Reason = r.reason()

@@ -206,6 +206,8 @@ func (p *process) Elected(e election.Event) {
 	w.oracle.lastElection = w.now
 }
 
+func (p *process) Following(member cluster.NodeID) { p.w.tell("n%d follows n%d", p.id, member) }
+
 func (p *process) Applied(u *kv.Update, outcome kv.Outcome) {
 	p.tap.Applied(u, outcome)
 	p.w.checkApplied(p, u, outcome)
