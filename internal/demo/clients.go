@@ -25,6 +25,8 @@ type clients struct {
 	all      []*client.Client
 	stopping chan struct{}
 	workers  sync.WaitGroup
+	// resting is read-locked for each increment, and locked while there must be none.
+	resting sync.RWMutex
 
 	mu           sync.Mutex
 	acknowledged int64
@@ -50,7 +52,10 @@ func startClients(ctx context.Context, endpoints []string) (*clients, error) {
 
 func (cs *clients) increment(ctx context.Context, c *client.Client) {
 	for {
-		if _, err := c.Add(ctx, counterKey, 1); !cs.record(err) {
+		cs.resting.RLock()
+		_, err := c.Add(ctx, counterKey, 1)
+		cs.resting.RUnlock()
+		if !cs.record(err) {
 			return
 		}
 		select {
@@ -59,6 +64,13 @@ func (cs *clients) increment(ctx context.Context, c *client.Client) {
 		case <-time.After(clientRest):
 		}
 	}
+}
+
+// rest calls during while no increment is under way.
+func (cs *clients) rest(during func() error) error {
+	cs.resting.Lock()
+	defer cs.resting.Unlock()
+	return during()
 }
 
 func (cs *clients) record(err error) (ok bool) {

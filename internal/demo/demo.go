@@ -1,9 +1,9 @@
-// Package demo shows a cluster of real processes losing its coordinator twice,
-// and no write.
+// Package demo shows a cluster of real processes losing its coordinator three
+// times, and no write.
 //
 // The script (demo.go) records what the nodes report as a Story (story.go), which
 // is told as it unfolds (narrate.go) and ends in a verdict (verdict.go). The
-// first failover can also be drawn (diagram.go).
+// failover under load can also be drawn (diagram.go).
 package demo
 
 import (
@@ -53,7 +53,7 @@ type stage struct {
 
 // Run performs the demo and narrates it to out. It fails unless nothing was lost.
 func Run(ctx context.Context, options Options, out io.Writer) (Story, error) {
-	return perform(ctx, options, out, (*stage).loseCoordinatorTwice)
+	return perform(ctx, options, out, (*stage).loseCoordinator)
 }
 
 func perform(ctx context.Context, options Options, out io.Writer, script func(*stage, context.Context) error) (Story, error) {
@@ -96,7 +96,7 @@ func perform(ctx context.Context, options Options, out io.Writer, script func(*s
 	return s.story, s.story.Verdict.Err()
 }
 
-func (s *stage) loseCoordinatorTwice(ctx context.Context) error {
+func (s *stage) loseCoordinator(ctx context.Context) error {
 	all := s.cluster.Nodes
 	coordinator := all[len(all)-1]
 	others := s.cluster.Without(coordinator)
@@ -109,6 +109,8 @@ func (s *stage) loseCoordinatorTwice(ctx context.Context) error {
 		// members are those of the view that must follow.
 		members []*localcluster.Node
 	}{
+		{FreezeAtRest, signal(syscall.SIGSTOP), others},
+		{Resume, signal(syscall.SIGCONT), all},
 		{Freeze, signal(syscall.SIGSTOP), others},
 		{Resume, signal(syscall.SIGCONT), all},
 		{Kill, func() error { coordinator.Kill(); return nil }, others},
@@ -121,7 +123,7 @@ func (s *stage) loseCoordinatorTwice(ctx context.Context) error {
 			failover = startFilm(ctx, others[0])
 		}
 		err := s.act(ctx, Act{Action: step.action, Node: coordinator.ID}, step.do, step.members)
-		if err == nil && s.draws && step.action == Resume {
+		if err == nil && failover != nil && step.action == Resume {
 			s.story.Diagram, err = failover.develop(ctx, s.story)
 		}
 		if err != nil {
@@ -141,16 +143,29 @@ func (s *stage) act(ctx context.Context, act Act, do func() error, members []*lo
 	act.At = time.Now()
 	s.narrator.action(act, s.story.Began)
 	s.clients.takeLongestPause()
-	if err := do(); err != nil {
+	failOver := func() error {
+		if err := do(); err != nil {
+			return err
+		}
+		_, err := localcluster.WaitView(ctx, members...)
 		return err
 	}
-	if _, err := localcluster.WaitView(ctx, members...); err != nil {
+	var err error
+	if act.Action == FreezeAtRest {
+		err = s.clients.rest(failOver)
+	} else {
+		err = failOver()
+	}
+	if err != nil {
 		return err
 	}
 	if err := s.clients.waitAcknowledged(ctx, time.Now()); err != nil {
 		return err
 	}
 	act.Pause, act.Acknowledged = s.clients.takeLongestPause()
+	if act.Action == FreezeAtRest {
+		act.Pause = 0
+	}
 
 	for _, n := range members {
 		status, err := n.Status(ctx)

@@ -29,14 +29,14 @@ func TestDemo(t *testing.T) {
 			last := act.Elections[len(act.Elections)-1]
 			winners = append(winners, last.Winner)
 			account := last.Accounts[last.Winner]
-			if len(last.Accounts) != len(last.Members) || account.Messages["coordinator"] == 0 || act.Pause <= 0 {
+			if len(last.Accounts) != len(last.Members) || account.Messages["coordinator"] == 0 || (act.Pause == 0) != (act.Action == FreezeAtRest) {
 				t.Errorf("the record of an act is incomplete: %+v", act)
 			}
 			if account.Detail == "" || !strings.Contains(out.String(), account.Detail) {
 				t.Errorf("the cause %q is not told:\n%s", account.Detail, &out)
 			}
 		}
-		if want := []int{2, 3, 2, 3}; !slices.Equal(winners, want) {
+		if want := []int{2, 3, 2, 3, 2, 3}; !slices.Equal(winners, want) {
 			t.Errorf("the winners are %v, want %v", winners, want)
 		}
 		for _, event := range []string{"node 2 sends coordinator to node 1", "applies an update"} {

@@ -25,7 +25,7 @@ const (
 	drawnKinds = "lock,update,election"
 )
 
-// A film is a recording of the first failover. It spans the freeze and the
+// A film is a recording of the failover under load. It spans the freeze and the
 // resumption, since only a coordinator that lives can hand in its own part.
 type film struct {
 	node  *localcluster.Node
@@ -47,13 +47,13 @@ func startFilm(ctx context.Context, node *localcluster.Node) *film {
 }
 
 // develop waits for the end of the recording, and draws the election between the
-// story's first two acts with a few writes on either side.
+// story's last two acts with a few writes on either side.
 func (f *film) develop(ctx context.Context, story Story) ([]byte, error) {
 	<-f.done
 	if f.err != nil {
 		return nil, f.err
 	}
-	resumed := story.Acts[Resume].At.Sub(f.began)
+	resumed := story.Acts[len(story.Acts)-1].At.Sub(f.began)
 	election, err := f.times(ctx, "election", resumed)
 	if err != nil {
 		return nil, err

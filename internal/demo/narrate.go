@@ -15,10 +15,11 @@ import (
 type narrator struct{ out io.Writer }
 
 var actions = [...]string{
-	Freeze:  "Freeze node %d, the coordinator, with SIGSTOP. Its connections stay open.",
-	Resume:  "Resume node %d with SIGCONT.",
-	Kill:    "Kill node %d, the coordinator, with SIGKILL. Its connections close.",
-	Restart: "Start node %d again, from its data directory.",
+	FreezeAtRest: "Let the clients rest, and freeze node %d, the coordinator, with SIGSTOP. Its connections stay open.",
+	Freeze:       "Freeze node %d again, this time while writes are waiting for it.",
+	Resume:       "Resume node %d with SIGCONT.",
+	Kill:         "Kill node %d, the coordinator, with SIGKILL. Its connections close.",
+	Restart:      "Start node %d again, from its data directory.",
 }
 
 // bullyMessages are the textbook's. The other kinds end the old view and form the new one.
@@ -45,6 +46,10 @@ func (n narrator) outcome(act Act) {
 			say("  messages from node %d: %s", id, listMessages(e.Accounts[id].Messages))
 		}
 		say("Node %d wins: view %d has the members %v.", e.Winner, e.Epoch, e.Members)
+	}
+	if act.Action == FreezeAtRest {
+		say("No request was waiting, so nobody noticed. The clients go on.")
+		return
 	}
 	say("Writes paused for %v. %d increments are acknowledged so far.", act.Pause.Round(time.Millisecond), act.Acknowledged)
 }

@@ -15,16 +15,18 @@ type Story struct {
 	Began    time.Time
 	Acts     []Act
 	Verdict  Verdict
-	// Diagram is the first failover as SVG, if Options asked for it.
+	// Diagram is the failover under load as SVG, if Options asked for it.
 	Diagram []byte
 }
 
 // An Action is something that the demo does to a node.
 type Action int
 
-// The actions, in the order in which they happen.
+// The actions.
 const (
-	Freeze Action = iota
+	// FreezeAtRest happens while no client writes, so that only serf can notice it.
+	FreezeAtRest Action = iota
+	Freeze
 	Resume
 	Kill
 	Restart
@@ -38,6 +40,7 @@ type Act struct {
 	// Elections is in the order of their epochs. There is usually one.
 	Elections []Election
 	// Pause is the longest time in which no client had an increment acknowledged.
+	// It is zero if the clients were at rest.
 	Pause time.Duration
 	// Acknowledged counts the increments from the start of the demo to the end of the act.
 	Acknowledged int64

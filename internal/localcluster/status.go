@@ -11,15 +11,15 @@ import (
 // Status is part of a node's answer to GET /v1/status. Asking for it, or for a
 // digest, takes an API that needs no token.
 type Status struct {
-	ClusterID       string `json:"cluster_id"`
-	Ready           bool
-	Reason          string
-	Problems        []string
-	Epoch           uint64
-	Coordinator     int
-	Members, Roster []int
-	Strategy        string
-	Revision        uint64
+	ClusterID           string `json:"cluster_id"`
+	Ready               bool
+	Reason              string
+	Problems            []string
+	Epoch               uint64
+	Coordinator, Source int
+	Members, Roster     []int
+	Strategy            string
+	Revision            uint64
 	// Elections has the latest ones, oldest first.
 	Elections []Election
 }

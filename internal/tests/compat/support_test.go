@@ -13,21 +13,21 @@ import (
 	"github.com/latchkey-kv/latchkey/client"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func expect[T comparable](t *testing.T, what string, got, want T) {
+func expect[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s is %#v, want %#v", what, got, want)
 	}
 }
 
-func run(t *testing.T, program string, args ...string) string {
+func run(t testing.TB, program string, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), program, args...)
@@ -39,7 +39,7 @@ func run(t *testing.T, program string, args ...string) string {
 	return string(out)
 }
 
-func connect(t *testing.T, url string) *client.Client {
+func connect(t testing.TB, url string) *client.Client {
 	t.Helper()
 	c, err := client.New(client.Config{Endpoints: []string{url}})
 	must(t, err)
@@ -49,7 +49,7 @@ func connect(t *testing.T, url string) *client.Client {
 
 // send makes a request just as given, which the client would not: it renews its
 // locks, and picks its own idempotency keys. It returns the body of a success.
-func send(t *testing.T, method, url, body, idempotencyKey string) string {
+func send(t testing.TB, method, url, body, idempotencyKey string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
