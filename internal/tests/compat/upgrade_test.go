@@ -33,7 +33,7 @@ func buildBoth(t testing.TB) (released, present string) {
 	}
 	run(t, "tar", "-xf", archive, "-C", source)
 	released, present = filepath.Join(dir, "released"), filepath.Join(dir, "present")
-	run(t, "go", "-C", source, "build", "-trimpath", "-o", released, "./cmd/latchkey")
+	run(t, "go", "-C", source, "build", "-o", released, "./cmd/latchkey")
 	run(t, "go", "build", "-o", present, "../../../cmd/latchkey")
 	return released, present
 }
