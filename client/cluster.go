@@ -31,6 +31,9 @@ type Status struct {
 	// Ready reports whether the node serves. If not, Reason says why.
 	Ready  bool   `json:"ready"`
 	Reason string `json:"reason,omitempty"`
+	// Source is the member through which the node serves, if it is a follower. The
+	// view that follows is then that member's.
+	Source NodeID `json:"source,omitempty"`
 	// Problems are in plain words, with what to do about them.
 	Problems    []string `json:"problems"`
 	Epoch       uint64   `json:"epoch"`
@@ -58,9 +61,11 @@ type NodeStatus struct {
 	HTTP string `json:"http"`
 	// Linked reports whether the two hear each other, Member whether it is in the
 	// view, and Voter whether it is on the roster.
-	Linked    bool     `json:"linked"`
-	Member    bool     `json:"member"`
-	Voter     bool     `json:"voter"`
+	Linked bool `json:"linked"`
+	Member bool `json:"member"`
+	Voter  bool `json:"voter"`
+	// Follower reports whether it never votes, or serves from outside the view for now.
+	Follower  bool     `json:"follower"`
 	Revision  Revision `json:"revision"`
 	RoundTrip Seconds  `json:"round_trip"`
 	// Strategy is the one that its config names.

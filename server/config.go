@@ -27,6 +27,9 @@ type Config struct {
 		// as a StatefulSet's pod latchkey-0, and stands for that ordinal plus one.
 		IDFrom  string
 		DataDir string
+		// Role is voter or follower. A follower copies the data and serves clients, and
+		// never votes. Empty stands for voter.
+		Role string
 	}
 	HTTP struct {
 		// Listen is the host and port to bind; port 0 takes a free one. Advertise
@@ -91,10 +94,12 @@ type Config struct {
 	Insecure bool
 }
 
+const roleVoter, roleFollower = "voter", "follower"
+
 // DefaultConfig returns the settings of a one-node cluster on loopback.
 func DefaultConfig() Config {
 	var c Config
-	c.Node.ID, c.Node.DataDir = 1, "data/node1"
+	c.Node.ID, c.Node.DataDir, c.Node.Role = 1, "data/node1", roleVoter
 	c.HTTP.Listen, c.Peer.Listen, c.Gossip.Listen = "127.0.0.1:7001", "127.0.0.1:7101", "127.0.0.1:7201"
 	c.Cluster.Size, c.Cluster.Lease = 1, 40*time.Millisecond
 	c.Lock.Strategy, c.Lock.MaxDelay = "central", 2*time.Millisecond
@@ -122,6 +127,7 @@ func (c *Config) settle() error {
 	errs := []error{
 		c.deriveID(),
 		within("node.id", c.Node.ID, 1, 65535),
+		oneOf("node.role", cmp.Or(c.Node.Role, roleVoter), roleVoter, roleFollower),
 		within("cluster.size", c.Cluster.Size, 1, cluster.MaxVoters),
 		within("cluster.lease", c.Cluster.Lease, 0, maxLease),
 		within("storage.quota", byteSize(c.Storage.Quota), minStorage, maxStorage),

@@ -349,9 +349,9 @@ paths:
   /readyz:
     get:
       operationId: ready
-      summary: Whether the node is in an active view
+      summary: Whether the node serves, as a member or as a follower
       security: []
-      responses: {"200": {description: It is., content: *plain}, "503": *problem}
+      responses: {"200": {description: It does., content: *plain}, "503": *problem}
     head: {operationId: headReady, security: [], responses: {"200": {description: It is ready.}, "503": {description: It is not.}}}
 
   /:
@@ -504,13 +504,14 @@ components:
             prefix: *text
             read_only: *flag
             grants: {type: array, items: {type: object, required: [prefix, read_only], properties: {prefix: *text, read_only: *flag}}}
+        source: {type: integer, description: The member through which a follower serves.}
         tokens_digest: {type: string, description: Equal on nodes with the same auth.tokens. Only an unlimited token sees it.}
         restart_needed: {type: array, items: *text, description: The changed settings that wait for a restart.}
         nodes:
           type: array
           items:
             type: object
-            properties: {id: *count, http: *text, linked: *flag, member: *flag, voter: *flag, revision: *revision, round_trip: *seconds, strategy: *text,
+            properties: {id: *count, http: *text, linked: *flag, member: *flag, voter: *flag, follower: *flag, revision: *revision, round_trip: *seconds, strategy: *text,
               laggard: {type: string, enum: [overdue, slow_link, slow_disk], description: Why the node is kept out of the view for being slow.}}
         elections:
           type: array

@@ -129,7 +129,8 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 func (s *Server) nodeConfig(secrets []string) node.Config {
 	c := &s.config
 	return node.Config{
-		ID: cluster.NodeID(c.Node.ID), DataDir: c.Node.DataDir, HTTPAddr: cmp.Or(c.HTTP.Advertise, s.Addr()),
+		ID: cluster.NodeID(c.Node.ID), DataDir: c.Node.DataDir, NeverVotes: c.Node.Role == roleFollower,
+		HTTPAddr:   cmp.Or(c.HTTP.Advertise, s.Addr()),
 		PeerListen: c.Peer.Listen, PeerAdvertise: c.Peer.Advertise,
 		GossipListen: c.Gossip.Listen, GossipAdvertise: c.Gossip.Advertise,
 		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: secrets, Settings: c.vote(),

@@ -30,6 +30,7 @@ func (c *Config) settings() []setting {
 		{"node.id", &c.Node.ID, "this node's `number`, from 1 to 65535; the highest coordinates"},
 		{"node.id_from", &c.Node.IDFrom, "a `name` such as latchkey-0, whose ordinal plus one is node.id"},
 		{"node.data_dir", &c.Node.DataDir, "the `directory` for this node's data"},
+		{"node.role", (*choice)(&c.Node.Role), "this node's `role`: voter, or follower for one that serves clients and never votes"},
 		{"http.listen", &c.HTTP.Listen, "the `address` of the API"},
 		{"http.advertise", &c.HTTP.Advertise, "the `address` at which clients reach the API, if not http.listen"},
 		{"http.hosts", &c.HTTP.Hosts, "further `names` by which clients address a node that has no tokens"},

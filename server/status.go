@@ -25,6 +25,7 @@ type statusPage struct {
 	ClusterID   string           `json:"cluster_id"`
 	Ready       bool             `json:"ready"`
 	Reason      string           `json:"reason,omitempty"`
+	Source      cluster.NodeID   `json:"source,omitempty"`
 	Epoch       cluster.Epoch    `json:"epoch"`
 	Coordinator cluster.NodeID   `json:"coordinator"`
 	Members     []cluster.NodeID `json:"members"`
@@ -66,15 +67,17 @@ func accessOf(caller auth.Caller) accessRow {
 }
 
 type nodeRow struct {
-	ID        cluster.NodeID `json:"id"`
-	HTTP      string         `json:"http"`
-	Linked    bool           `json:"linked"`
-	Member    bool           `json:"member"`
-	Voter     bool           `json:"voter"`
-	Revision  kv.Revision    `json:"revision"`
-	RoundTrip float64        `json:"round_trip"`
-	Strategy  string         `json:"strategy"`
-	Laggard   string         `json:"laggard,omitempty"`
+	ID     cluster.NodeID `json:"id"`
+	HTTP   string         `json:"http"`
+	Linked bool           `json:"linked"`
+	Member bool           `json:"member"`
+	Voter  bool           `json:"voter"`
+	// Follower is set if it never votes, or serves from outside the view for now.
+	Follower  bool        `json:"follower"`
+	Revision  kv.Revision `json:"revision"`
+	RoundTrip float64     `json:"round_trip"`
+	Strategy  string      `json:"strategy"`
+	Laggard   string      `json:"laggard,omitempty"`
 }
 
 type electionRow struct {
@@ -94,7 +97,7 @@ func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
 	now, hasDigest := s.service.Status(caller)
 	view, quota := now.View, s.config.Storage.Quota
 	page := statusPage{
-		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason,
+		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason, Source: now.Source,
 		Epoch: view.Epoch, Coordinator: view.Coordinator, Members: listOf(view.IDs()), Roster: listOf(view.Roster.IDs()),
 		Strategy: view.Strategy, Revision: now.Usage.Revision, Problems: listOf(problemsOf(&now, quota)),
 		Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
@@ -131,7 +134,7 @@ func nodesOf(s *node.Status) []nodeRow {
 	row := func(id cluster.NodeID) *nodeRow {
 		if rows[id] == nil {
 			_, voter := s.View.Roster.Holder(id)
-			rows[id] = &nodeRow{ID: id, Voter: voter, Member: s.Active && s.View.Rank(id) >= 0}
+			rows[id] = &nodeRow{ID: id, Voter: voter, Member: (s.Active || s.Source != 0) && s.View.Rank(id) >= 0}
 		}
 		return rows[id]
 	}
@@ -142,12 +145,13 @@ func nodesOf(s *node.Status) []nodeRow {
 		// Of two live runs with one id, the linked one is the node.
 		linked := slices.ContainsFunc(s.Peers, func(p election.PeerReport) bool { return p.Linked && p.Member == a.Member })
 		if r := row(a.ID); r.HTTP == "" || linked || a.Member == s.Self {
-			r.HTTP = a.HTTPAddr
+			r.HTTP, r.Follower = a.HTTPAddr, a.NeverVotes
 		}
 	}
 	for _, p := range s.Peers {
 		r := row(p.ID)
 		r.Linked, r.RoundTrip, r.Revision, r.Strategy = p.Linked, p.RoundTrip.Seconds(), p.Applied, p.Settings.Strategy
+		r.Follower = p.NeverVotes || p.Linked && p.Source != 0
 		r.Voter = s.View.Roster.Has(p.Voter) // Not if it has lost its directory.
 	}
 	for _, cause := range s.Laggards {
@@ -155,6 +159,7 @@ func nodesOf(s *node.Status) []nodeRow {
 	}
 	self := row(s.Self.ID)
 	self.Linked, self.Voter, self.Revision, self.Strategy = true, s.View.Roster.Has(s.Self.Voter), s.Usage.Revision, s.Settings.Strategy
+	self.Follower = self.Follower || s.Source != 0
 
 	var list []nodeRow
 	for _, id := range slices.Sorted(maps.Keys(rows)) {
@@ -186,5 +191,5 @@ func (s *Server) ready(c *gin.Context) {
 		c.String(http.StatusOK, "ok\n")
 		return
 	}
-	s.refuse(c, service.NotApplied.Because("this node is not in an active view; GET /v1/status gives the reason"))
+	s.refuse(c, service.NotApplied.Because("this node does not serve now; GET /v1/status gives the reason"))
 }

@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"strconv"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -12,17 +16,62 @@ import (
 func newMemberCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "member",
-		Short: "Change which nodes vote",
+		Short: "List the nodes, or change which of them vote",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usageError("say 'latchkey member add ID' or 'latchkey member remove ID'; 'latchkey status' lists the nodes")
+			return usageError("say 'latchkey member list', 'latchkey member add ID' or 'latchkey member remove ID'")
 		},
 	}
 	cmd.AddCommand(
+		newMemberListCommand(),
 		newRosterCommand("add ID", "Put a running node that has joined and caught up on the roster", (*client.Client).AddMember),
 		newRosterCommand("remove ID", "Take a node off the roster for good", (*client.Client).RemoveMember),
 	)
 	return cmd
+}
+
+type memberLine struct {
+	Node     client.NodeID `json:"node"`
+	Endpoint string        `json:"endpoint"`
+	// Role is voter or follower, or none for a node that is off the roster.
+	Role  string `json:"role"`
+	State string `json:"state"`
+}
+
+func newMemberListCommand() *cobra.Command {
+	return newRemote(&cobra.Command{
+		Use:   "list",
+		Short: "Show the roster and the followers",
+		Args:  cobra.NoArgs,
+	}, func(r *remote, _ *client.Client, _ []string) error {
+		nodes, err := r.survey()
+		if err != nil {
+			return err
+		}
+		d, lines := diagnose(nodes), []memberLine{}
+		for i, n := range nodes {
+			line := memberLine{Node: n.id, Endpoint: n.host(), Role: "none", State: d.Answers[i].State}
+			if slices.Contains(d.Roster, n.id) {
+				line.Role = "voter"
+			} else if d.neverVotes(n.id) {
+				line.Role = "follower"
+			}
+			if n.id != 0 && !n.foreign {
+				lines = append(lines, line)
+			}
+		}
+		if r.json {
+			return printJSON(r.OutOrStdout(), struct {
+				Members []memberLine `json:"members"`
+			}{lines})
+		}
+		table := tabwriter.NewWriter(r.OutOrStdout(), 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "NODE\tENDPOINT\tROLE\tSTATE")
+		for _, line := range lines {
+			fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", line.Node, printable(cmp.Or(line.Endpoint, "-")), line.Role, line.State)
+		}
+		return table.Flush()
+	})
 }
 
 func newRosterCommand(use, short string, change func(*client.Client, context.Context, client.NodeID) ([]client.NodeID, error)) *cobra.Command {

@@ -53,7 +53,7 @@ type nodeLine struct {
 func diagnose(nodes []sighting) diagnosis {
 	var d diagnosis
 	for _, n := range nodes {
-		if s := n.status; n.err == nil && !n.foreign && (d.Node == 0 || s.Ready && !d.Ready || s.Ready == d.Ready && s.Epoch > d.Epoch) {
+		if s := n.status; n.err == nil && !n.foreign && (d.Node == 0 || betterInformed(&s, &d.Status)) {
 			d.Status = s
 		}
 	}
@@ -76,6 +76,13 @@ func diagnose(nodes []sighting) diagnosis {
 	return d
 }
 
+func betterInformed(a, b *client.Status) bool {
+	if a.Ready != b.Ready {
+		return a.Ready
+	}
+	return a.Epoch > b.Epoch || a.Epoch == b.Epoch && a.Source == 0 && b.Source != 0
+}
+
 // judge returns a node's state, and notes what is wrong with it.
 func (d *diagnosis) judge(n sighting) (state string) {
 	member := d.Ready && slices.Contains(d.Members, n.id)
@@ -88,6 +95,9 @@ func (d *diagnosis) judge(n sighting) (state string) {
 		return "no answer"
 	case n.err != nil && member:
 		d.complain("Node %d is in the view, but does not answer from here: %s. Check its http.advertise, or name it in --endpoints.", n.id, reasonOf(n.err))
+		return "no answer"
+	case n.err != nil && d.neverVotes(n.id):
+		d.complain("Node %d, a follower, does not answer: %s. Start it, or check its http.advertise.", n.id, reasonOf(n.err))
 		return "no answer"
 	case n.err != nil && !d.Ready: // Removing it would take a majority.
 		d.complain("Node %d is down: %s. Start it or, if a majority is gone for good, restore a backup.", n.id, reasonOf(n.err))
@@ -102,10 +112,29 @@ func (d *diagnosis) judge(n sighting) (state string) {
 	case !n.status.Ready:
 		d.complain("Node %d is not ready: %s", n.id, printable(n.status.Reason))
 		return "not ready"
+	case n.status.Source != 0:
+		if slices.Contains(n.status.Roster, n.id) {
+			d.complain("Node %d is outside the view, and serves through node %d. %s", n.id, n.status.Source, d.whyOutside(n))
+		}
+		return "follower"
 	case n.id == n.status.Coordinator:
 		return "coordinator"
 	}
 	return "member"
+}
+
+func (d *diagnosis) neverVotes(id client.NodeID) bool {
+	return slices.ContainsFunc(d.Nodes, func(n client.NodeStatus) bool { return n.ID == id && n.Follower && !n.Voter })
+}
+
+// whyOutside says what keeps a voter that follows out of the view.
+func (d *diagnosis) whyOutside(n sighting) string {
+	for _, other := range n.status.Nodes {
+		if other.Member && !other.Linked {
+			return fmt.Sprintf("It has no working link to node %d; check the network between them.", other.ID)
+		}
+	}
+	return "It returns by itself once it keeps up."
 }
 
 func (d *diagnosis) complain(format string, args ...any) {

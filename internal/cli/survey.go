@@ -65,7 +65,7 @@ func (r *remote) survey() ([]sighting, error) {
 				all[failed].id = n.ID
 			case n.HTTP == "" && n.Voter:
 				unheard = append(unheard, sighting{id: n.ID, err: errUnheard})
-			case n.Voter || n.Linked: // The rest have been removed, or have left.
+			case n.Voter || n.Linked || n.Follower: // The rest have been removed, or have left.
 				more = append(more, sighting{id: n.ID, endpoint: scheme + n.HTTP})
 			}
 		}
