@@ -10,6 +10,7 @@ node:
   id: 1                     # 1 to 65535, and unique in the cluster.
   # id_from: latchkey-0     # In place of id: a pod's name, whose ordinal plus one is the id.
   data_dir: data/node1      # Relative to the working directory. Made if missing.
+  role: voter               # Or follower: it copies the data and serves clients, and never votes.
 
 # To listen beyond loopback, set cluster.secrets and auth.tokens.
 http:

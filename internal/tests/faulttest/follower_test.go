@@ -75,7 +75,7 @@ func TestFollowersKeepEveryGuarantee(t *testing.T) {
 
 	must(t, voters[0].Signal(syscall.SIGKILL))
 	must(t, voters[1].Signal(syscall.SIGKILL))
-	c.waitComplaint(follower, "majority")
+	c.waitComplaint(follower, "reaches no member")
 	if a := (request{method: "GET", path: "/v1/kv/without?consistency=stale"}).send(follower); a.body != freeze.name {
 		t.Errorf("a stale read without a majority is answered %v", a)
 	}
