@@ -79,7 +79,7 @@ func (h *hello) code(c *codec.Coder) {
 	codec.Uint(c, &h.Serial)
 	codec.Uint(c, &h.Lost)
 	codec.Bool(c, &h.NeverVotes)
-	codec.Bytes(c, new([]byte)) // SPARE
+	codec.Spare(c)
 }
 
 // A session is a connection whose ends have been introduced.
