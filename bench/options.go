@@ -35,15 +35,18 @@ type suite struct {
 	run         func(context.Context, *bench) error
 }
 
-var suites = []suite{peersSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite}
+var suites = []suite{
+	peersSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
+	pausesSuite, slowSuite, soakSuite, againstSuite,
+}
 
 type options struct {
 	suites                                []suite
 	systems, workloads, strategies, nodes choice
 	client                                string
 	rounds, keys, crowd                   int
-	duration, warmUp                      time.Duration
-	dir, json, chart, profile             string
+	duration, warmUp, soak                time.Duration
+	dir, json, chart, profile, binary     string
 }
 
 // A choice is a list flag. An empty one chooses everything.
@@ -73,12 +76,14 @@ func (o *options) flags() *flag.FlagSet {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.Var(&o.systems, "systems", "in peers, measure only these `names`: "+strings.Join(systemNames, ","))
 	flags.Var(&o.workloads, "workloads", "measure only these `names`, from the lists above")
-	flags.Var(&o.strategies, "strategies", "in basics and strategies, measure only these `names`")
+	flags.Var(&o.strategies, "strategies", "in basics, strategies, pauses and slow, measure only these `names`")
 	flags.Var(&o.nodes, "nodes", "in strategies, measure only clusters of this `size`: 3 or 5")
 	flags.StringVar(&o.client, "client", "", "outside peers, call Latchkey through `http or go` (default: the suite's own)")
 	flags.IntVar(&o.rounds, "rounds", 0, "repeat each measurement this often (default: the suite's own)")
 	flags.DurationVar(&o.duration, "duration", 2*time.Second, "length of one measurement")
 	flags.DurationVar(&o.warmUp, "warmup", 500*time.Millisecond, "load before each measurement")
+	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "length of the soak")
+	flags.StringVar(&o.binary, "binary", "", "in against, compare with the latchkey program at this `path`")
 	flags.IntVar(&o.keys, "keys", 100_000, "keys in the dataset; operations and growth also use ten times as many")
 	flags.IntVar(&o.crowd, "crowd", 1000, "watchers and waiters in locks, and the most callers in growth")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "keep data under this `directory`, which must be on a real disk")
@@ -133,8 +138,8 @@ func parse(args []string) (options, error) {
 		errs = append(errs, choice{o.client}.within("client", []string{"http", "go"}))
 		o.client = "latchkey-" + o.client
 	}
-	if o.duration <= 0 || o.keys <= 0 || o.crowd <= 0 || o.warmUp < 0 || o.rounds < 0 {
-		errs = append(errs, errors.New("-duration, -keys and -crowd must be positive, and -warmup and -rounds not negative"))
+	if o.duration <= 0 || o.soak <= 0 || o.keys <= 0 || o.crowd <= 0 || o.warmUp < 0 || o.rounds < 0 {
+		errs = append(errs, errors.New("-duration, -soak, -keys and -crowd must be positive, and -warmup and -rounds not negative"))
 	}
 	if o.chart != "" && !names.has(peersSuite.name) {
 		errs = append(errs, errors.New("-chart draws the peers suite; name that suite too"))

@@ -103,6 +103,9 @@ func AtLeast[T figure](got, floor T) string { return verdict(got != 0, got >= fl
 // AtMost says whether a figure stays within a ceiling.
 func AtMost[T figure](got, ceiling T) string { return verdict(got != 0, got <= ceiling) }
 
+// Met words whether a target is reached.
+func Met(met bool) string { return verdict(true, met) }
+
 func verdict(known, met bool) string {
 	switch {
 	case !known:

@@ -15,6 +15,7 @@ import (
 	"github.com/latchkey-kv/latchkey/bench/internal/load"
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/shaper"
 )
 
 // readyLimit allows for a node that has millions of keys to fetch.
@@ -26,13 +27,21 @@ type Setup struct {
 	Strategy string // Empty for the default.
 	Secure   bool   // Secrets, tokens and HTTPS.
 	Slow     bool   // 1 ms each way between nodes, and 2 ms for an fsync of the log.
+	Faulty   bool   // Links run through Latchkey.Network, and nodes heed HangDisk.
+	Follower bool   // One more node, which never votes.
+	Binary   string // Empty for one built from the checkout.
 }
+
+// HangDisk makes the fsyncs of a Faulty node's log hang, until it is sent again.
+const HangDisk = syscall.SIGUSR2
 
 // Latchkey is a running cluster, with both kinds of client for each node.
 type Latchkey struct {
 	*localcluster.Cluster
 	HTTP []*HTTP
 	Go   []GoClient
+	// Network is nil unless the setup is Slow or Faulty.
+	Network *shaper.Network
 
 	binary, dir string
 	undo        []func()
@@ -58,7 +67,7 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 			l.Close()
 		}
 	}()
-	l.binary, err = w.latchkeyBinary(ctx, setup.Slow)
+	l.binary, err = w.latchkeyBinary(ctx, setup)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +93,13 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 		return nil, err
 	}
 	l.undo = append(l.undo, l.Cluster.Close)
+	if setup.Follower {
+		follower, err := l.Add()
+		if err != nil {
+			return nil, err
+		}
+		follower.Settings["node.role"] = "follower"
+	}
 
 	for _, node := range l.Nodes {
 		coalescing, err := client.New(client.Config{Endpoints: []string{node.URL()}, Token: access.token, CAFile: access.caFile})
@@ -93,29 +109,19 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 		plain := newHTTP(node.URL(), access.token, access.trust)
 		l.HTTP, l.Go = append(l.HTTP, plain), append(l.Go, GoClient{coalescing})
 		l.undo = append(l.undo, plain.close, func() { _ = coalescing.Close() })
+	}
+	if setup.Slow || setup.Faulty {
+		var usual shaper.Shape
 		if setup.Slow {
-			if err := l.delayLinks(node); err != nil {
-				return nil, err
-			}
+			usual.Delay = time.Millisecond
 		}
+		l.Network, err = shaper.Attach(l.Nodes, usual)
+		if err != nil {
+			return nil, err
+		}
+		l.undo = append(l.undo, l.Network.Close)
 	}
 	return l, nil
-}
-
-// delayLinks makes the other nodes dial this one through a proxy.
-func (l *Latchkey) delayLinks(node *localcluster.Node) error {
-	free, err := localcluster.FreeAddrs()
-	if err != nil {
-		return err
-	}
-	proxy, err := startDelayProxy(free.Peer, node.Peer, time.Millisecond)
-	if err != nil {
-		return err
-	}
-	l.undo = append(l.undo, proxy.close)
-	// The node's command line already has this flag, and the last one counts.
-	node.Prefix = []string{"/bin/sh", "-c", `exec "$@" --peer.advertise "$0"`, proxy.addr}
-	return nil
 }
 
 // Start starts the nodes that are not running, and waits until all are ready.

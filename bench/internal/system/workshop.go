@@ -53,7 +53,10 @@ func (w *Workshop) PeerVersions(ctx context.Context) (string, error) {
 
 // latchkeyBinary builds in the product's own module, so it gets the versions and
 // the default.pgo of a release. Overlays add what a release must not contain.
-func (w *Workshop) latchkeyBinary(ctx context.Context, slowSync bool) (string, error) {
+func (w *Workshop) latchkeyBinary(ctx context.Context, setup Setup) (string, error) {
+	if setup.Binary != "" {
+		return filepath.Abs(setup.Binary)
+	}
 	name, overlay := "latchkey", map[string]string{}
 	replace := func(path, with string) {
 		overlay[filepath.Join(w.source, path)] = filepath.Join(w.source, "bench/internal/system/overlay", with)
@@ -61,7 +64,11 @@ func (w *Workshop) latchkeyBinary(ctx context.Context, slowSync bool) (string, e
 	if w.Profiled {
 		replace("cmd/latchkey/bench_profile.go", "profile.go.txt")
 	}
-	if slowSync {
+	if setup.Faulty {
+		name += "-faulty"
+		replace("internal/wal/datasync_linux.go", "hangsync.go.txt")
+	}
+	if setup.Slow {
 		name += "-slow"
 		replace("internal/wal/datasync_linux.go", "slowsync.go.txt")
 	}
