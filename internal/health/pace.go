@@ -18,8 +18,9 @@ const (
 	// A peak fades to about a third in peakMemory. The mean spans meanSamples.
 	peakMemory  = 2 * time.Second
 	meanSamples = 32
-	// A delay of more than faultFactor times the patience is a fault, and not jitter.
-	faultFactor = 4
+	// A delay that exceeds the patience by nearMiss at most was jitter, and the verdict
+	// on it hasty. A longer one was a fault, and says nothing about the next answer.
+	nearMiss = 2 * basePatience
 	// timerSlack is how late a timer may fire on a node that has not stood still.
 	timerSlack = 2 * time.Millisecond
 
@@ -56,9 +57,9 @@ func (p *pace) pass(elapsed, stoodStill time.Duration) {
 }
 
 func (p *pace) observe(delay time.Duration) {
-	if delay <= faultFactor*p.patience() {
+	if delay <= p.patience()+nearMiss {
 		p.peak = max(p.peak, delay)
-		p.mean += (delay - p.mean) / meanSamples
+		p.mean += (min(delay, basePatience) - p.mean) / meanSamples
 	}
 }
 
