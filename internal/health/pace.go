@@ -12,9 +12,9 @@ const (
 	basePatience = 30 * time.Millisecond
 	// maxAllowance bounds what jitter can make of that.
 	maxAllowance = 500 * time.Millisecond
-	// The allowance for jitter is a multiple of its recent peak plus one of its
-	// mean. The mean rises under steady load, before the first bad delay has come.
-	peakWeight, meanWeight = 2, 16
+	// The allowance for jitter is a multiple of its recent peak, or of its mean if
+	// that is more. The mean rises under steady load, before the first bad delay has come.
+	peakWeight, meanWeight = 2, 32
 	// A peak fades to about a third in peakMemory. The mean spans meanSamples.
 	peakMemory  = 2 * time.Second
 	meanSamples = 32
@@ -74,7 +74,7 @@ func (p *pace) fade(now cluster.Instant) {
 func (p *pace) explained() { p.peak, p.mean = 0, 0 }
 
 func (p *pace) allowance() time.Duration {
-	return min(peakWeight*p.peak+meanWeight*p.mean, maxAllowance)
+	return min(max(peakWeight*p.peak, meanWeight*p.mean), maxAllowance)
 }
 
 func (p *pace) patience() time.Duration {

@@ -46,7 +46,7 @@ func TestWhenAMemberIsOverdue(t *testing.T) {
 	}{
 		"on a quick network": {func(*Monitor) {}, 0, basePatience},
 		"on a slow one":      {func(*Monitor) {}, 100 * ms, basePatience + 100*ms},
-		"after jitter":       {func(m *Monitor) { m.rounds(1, 0, 32*ms) }, 0, 80 * ms},
+		"after jitter":       {func(m *Monitor) { m.rounds(1, 0, 32*ms) }, 0, 64 * ms},
 		"long after jitter":  {func(m *Monitor) { m.rounds(1, 0, 32*ms); m.rounds(3*peakMemory, 0, 0) }, 0, basePatience},
 		"after a freeze":     {func(m *Monitor) { m.rounds(1, 0, 200*ms) }, 0, basePatience},
 	} {
