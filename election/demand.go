@@ -97,6 +97,8 @@ type Load struct {
 	Applied kv.Revision
 	// Backlog is how much the disk has yet to do.
 	Backlog wire.Backlog
+	// SyncTime is how long an append to the log takes.
+	SyncTime time.Duration
 }
 
 // SetLoad is called before each Settle. Without it no member of an active view is overdue,
@@ -105,10 +107,10 @@ func (e *Elector) SetLoad(l Load) {
 	if e.seat.phase == active {
 		e.demand.wait(l.Waiting, l.Applied, e.now)
 	}
-	if e.backlog != l.Backlog {
-		e.backlog = l.Backlog
+	if e.load.Backlog != l.Backlog {
 		e.announce()
 	}
+	e.load = l
 }
 
 // WantLease reports a read that a lease has served, or could have. The next

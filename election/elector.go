@@ -119,7 +119,7 @@ type Elector struct {
 	// tails gathers the updates that come before a peer's Promise or Install.
 	tails   map[cluster.NodeID][]*kv.Update
 	wish    cluster.Change
-	backlog wire.Backlog
+	load    Load
 	leaving bool
 	// laggards are those that the host has been told of.
 	laggards []cluster.Cause

@@ -17,7 +17,7 @@ func (e *Elector) beat() {
 	e.nextBeat = e.now.Add(health.HeartbeatInterval)
 	e.health.Beat()
 	status := e.self().Status
-	e.health.NoteDisk(status.SlowDisk, status.Backlog)
+	e.health.NoteDisk(status)
 	e.ping(status, func(p *health.Peer) bool { return p.Connected })
 	e.noteLaggards()
 }
@@ -72,7 +72,8 @@ func (e *Elector) self() Node {
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
 		Fit:    c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes,
 		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes,
-		SlowDisk: c.DiskSlow, Backlog: e.backlog, Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
+		SlowDisk: c.DiskSlow, Backlog: e.load.Backlog, SyncTime: e.load.SyncTime,
+		Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
 		Links: make([]cluster.Member, 0, cluster.MaxVoters),
 	}
 	if e.seat.view != nil {

@@ -4,7 +4,8 @@
 // reads no clock.
 //
 // This file keeps what is known of each peer and its link. pace.go measures how
-// late a peer is, verdict.go draws the conclusions, and probation.go remembers them.
+// late a peer is and disk.go how slow its disk, verdict.go draws the conclusions,
+// and probation.go remembers them.
 package health
 
 import (
@@ -135,7 +136,7 @@ func (m *Monitor) Disconnect(id cluster.NodeID) { m.peer(id).forgetLink() }
 func (m *Monitor) Heard(id cluster.NodeID, status *wire.Status) {
 	p := m.peer(id)
 	p.Status, p.spokeAt = status, m.now
-	if p.disk.note(status.SlowDisk, status.Backlog, m.now) {
+	if p.disk.note(status, m.now) {
 		m.conclude()
 	}
 }

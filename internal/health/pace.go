@@ -91,7 +91,7 @@ type debt struct {
 	ofMember bool
 }
 
-// lag adds up the time for which a peer's round trips have been slow.
+// lag adds up the time for which a peer's round trips, or its appends, have been slow.
 type lag struct {
 	sum time.Duration
 	// lasting is set when the sum reaches lagTime, until it is back at zero.
@@ -119,7 +119,9 @@ func (m *Monitor) measure(p *Peer, silence time.Duration) {
 		pace.mark, pace.need = p.answered, p.RoundTrip
 	}
 	slow := p.answered <= pace.mark && p.RoundTrip >= max(lagFactor*pace.need, pace.need+lagFloor)
-	p.lag.note(slow, min(silence, 2*HeartbeatInterval))
+	span := min(silence, 2*HeartbeatInterval)
+	p.lag.note(slow, span)
+	m.timeSyncs(p, span)
 	for _, q := range m.peers {
 		if owed := min(q.asked, pace.mark); !q.debt.open && q.answered < owed && m.Votes(q) {
 			q.debt = debt{open: true, heartbeat: owed, since: pace.awake, ofMember: m.member(q)}

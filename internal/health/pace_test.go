@@ -98,8 +98,8 @@ func TestADiskIsALaggardOnlyBesideSoundOnes(t *testing.T) {
 	if v := m.Verdict(); m.judgement(false) != "slow_disk" || v.Backlog != wire.BacklogFull || v.ServingUntil > m.now {
 		t.Errorf("node 3 is judged %q, and the view %+v", m.judgement(false), v)
 	}
-	m.NoteDisk(false, wire.BacklogHalf)
-	m.NoteDisk(false, wire.BacklogNone)
+	m.NoteDisk(&wire.Status{Backlog: wire.BacklogHalf})
+	m.NoteDisk(new(wire.Status))
 	if got := m.judgement(false); got != "" {
 		t.Errorf("node 3 is judged %q, though this node's disk has only just caught up", got)
 	}

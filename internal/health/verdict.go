@@ -13,61 +13,7 @@ const (
 	progressTimeout = 750 * time.Millisecond
 	// maxStretches is how often the timeouts of a forming view may double.
 	maxStretches = 4
-	// backlogTime is how long a disk may slow the bulky writes before it is a laggard.
-	backlogTime = time.Second
-	// soundTime is how long other disks must have kept up for one to be a laggard.
-	// When it stops all writes they catch up at once, however slow they are too.
-	soundTime = 2 * time.Second
 )
-
-// disk is what a node has said of its disk.
-type disk struct {
-	// slow is set while a request is long under way.
-	slow    bool
-	backlog wire.Backlog
-	// changedAt is when it last fell behind, or caught up.
-	changedAt cluster.Instant
-}
-
-var soundDisk = disk{changedAt: cluster.LongAgo}
-
-func (d *disk) behind() bool { return d.slow || d.backlog > wire.BacklogNone }
-
-// note reports whether anything has changed.
-func (d *disk) note(slow bool, backlog wire.Backlog, now cluster.Instant) bool {
-	before := *d
-	d.slow, d.backlog = slow, backlog
-	if d.behind() != before.behind() {
-		d.changedAt = now
-	}
-	return *d != before
-}
-
-func (d *disk) holdsWritesBack(now cluster.Instant) bool {
-	return d.backlog == wire.BacklogFull || d.backlog == wire.BacklogHalf && now.Since(d.changedAt) >= backlogTime
-}
-
-func (d *disk) sound(now cluster.Instant) bool {
-	return !d.behind() && now.Since(d.changedAt) >= soundTime
-}
-
-// NoteDisk takes the state of this node's own disk.
-func (m *Monitor) NoteDisk(slow bool, backlog wire.Backlog) {
-	if m.ownDisk.note(slow, backlog, m.now) {
-		m.conclude()
-	}
-}
-
-// DisksKeepUp reports whether the chosen voters are a majority even without
-// those whose disks are slow. Each is this node, or has been heard from.
-func (m *Monitor) DisksKeepUp(roster cluster.Roster, chosen func(cluster.Voter) bool) bool {
-	return roster.Majority(func(v cluster.Voter) bool {
-		if v.ID == m.self.ID {
-			return chosen(v) && !m.ownDisk.slow
-		}
-		return chosen(v) && !m.peer(v.ID).disk.slow
-	})
-}
 
 // A Verdict says what the members' health means for the work of the active view.
 // It rests on the same facts as Judge. So whatever holds back writes or TTLs also
@@ -130,7 +76,7 @@ func (m *Monitor) lags(p *Peer) (reason cluster.Reason, lags bool) {
 	switch {
 	case p.lag.lasting:
 		return cluster.SlowLink, true
-	case p.disk.holdsWritesBack(m.now) && m.majority(m.ownDisk.sound(m.now), func(q *Peer) bool { return q.disk.sound(m.now) }):
+	case m.holdsBack(p):
 		return cluster.SlowDisk, true
 	default:
 		return cluster.Overdue, m.overdue(p)

@@ -1,6 +1,8 @@
 package replica
 
 import (
+	"time"
+
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 )
@@ -19,11 +21,16 @@ func (r inside) Condition() election.Condition {
 // reportLoad tells the elector what is under way, from which it knows when to probe
 // the members and whether to hold a lease.
 func (r *Replica) reportLoad() {
-	r.elector.SetLoad(election.Load{Waiting: r.InFlight() > 0, Applied: r.disk.Applied(), Backlog: r.disk.Backlog()})
+	r.elector.SetLoad(election.Load{
+		Waiting: r.InFlight() > 0, Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: max(r.lastSync, r.syncAge()),
+	})
 	if r.gate.takeUse() {
 		r.elector.WantLease()
 	}
 }
+
+// syncAge returns how long the append that is under way has taken, if one is.
+func (r *Replica) syncAge() time.Duration { return max(r.now.Since(r.disk.SyncingSince()), 0) }
 
 // servingUntil returns how long TTLs may run: while a renewal could get through.
 func (r *Replica) servingUntil() cluster.Instant {

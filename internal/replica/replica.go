@@ -95,7 +95,9 @@ type Replica struct {
 	// route is the one of them that takes requests, if either does.
 	route route
 
-	leaving bool
+	// lastSync is how long the last append to the log took.
+	lastSync time.Duration
+	leaving  bool
 	// err is damage in the store. Nothing happens after it.
 	err error
 }
@@ -170,6 +172,7 @@ func (r *Replica) learns() bool { return r.session == nil && !r.leaving && r.err
 
 // Logged reports how the last Append ended.
 func (r *Replica) Logged(seq wal.Seq, err error) {
+	r.lastSync = r.syncAge()
 	stored := r.disk.Logged(seq, err)
 	if r.session != nil {
 		r.session.order.Stored(stored, r.now)

@@ -44,6 +44,8 @@ type Status struct {
 	// SlowDisk is set well before a stalled disk makes it unfit.
 	SlowDisk bool
 	Backlog  Backlog
+	// SyncTime is how long an append to its log takes.
+	SyncTime time.Duration
 	// Links leaves out the nodes that never vote.
 	Links []cluster.Member
 	// Shuns lists the nodes that it keeps on probation, and ShunsFor the reason for each.
@@ -104,6 +106,7 @@ func (s *Status) code(c *codec.Coder) {
 	codec.Bool(c, &s.Fit)
 	codec.Bool(c, &s.SlowDisk)
 	codec.Uint(c, &s.Backlog)
+	codec.Int(c, &s.SyncTime)
 	for i := range codec.Len(c, &s.Links) {
 		s.Links[i].Code(c)
 	}

@@ -16,8 +16,9 @@ import (
 	"github.com/latchkey-kv/latchkey/store"
 )
 
-// A disk is a data directory. A batch or a flush is on it whole or not at all:
-// packages wal and bbolt turn torn writes into that.
+// A disk is a data directory. A crash tears the batch that is being appended, and the
+// log's own reader judges the remains. A flush is on it whole or not at all, which
+// bbolt sees to.
 type disk struct {
 	id   cluster.DirID
 	data *memdisk.Disk
@@ -27,6 +28,8 @@ type disk struct {
 	// appending and flushing may or may not survive a crash.
 	appending []byte
 	flushing  *store.Flush
+	// tail has what torn appends have left behind the last batch.
+	tail wal.Tail
 
 	full, hung bool
 	// slowBy is added to every request, and flushTime to each flush.
@@ -59,15 +62,37 @@ func (d *disk) recover(w *world) (*store.Store, *durable.Recovery) {
 
 // interrupt settles the fate of the requests that a crash has cut short.
 func (d *disk) interrupt(w *world) {
-	if d.appending != nil && w.oneIn(3) {
-		d.log = append(d.log, d.appending)
-	} else if d.appending != nil {
-		w.paths[pathLostBatch]++
+	if d.appending != nil {
+		d.tear(w)
 	}
 	if d.flushing != nil && w.oneIn(2) {
 		w.must(d.flushing.Commit())
 	}
 	d.appending, d.flushing, d.stuck = nil, nil, nil
+}
+
+func (d *disk) tear(w *world) {
+	odds, landed := pick(w.rand, 1, 2, 2, 8), 0
+	batch, err := d.tail.Tear(d.trimmed+wal.Seq(len(d.log))+1, d.appending, func() bool {
+		lands := w.oneIn(odds)
+		if lands {
+			landed++
+		}
+		return lands
+	})
+	w.must(err)
+	switch {
+	case batch != nil:
+		d.store(batch)
+	case landed > 0:
+		w.paths[pathTornBatch]++
+	default:
+		w.paths[pathLostBatch]++
+	}
+}
+
+func (d *disk) store(batch []byte) {
+	d.log, d.appending, d.tail = append(d.log, batch), nil, wal.Tail{}
 }
 
 // holds reports whether an update is in the durable log.
@@ -110,7 +135,7 @@ func (p *process) Append(batch []byte) {
 	d.appending = bytes.Clone(batch)
 	p.useDisk(p.w.upTo(p.w.diskLatency), func(err error) {
 		if err == nil {
-			d.log, d.appending = append(d.log, d.appending), nil
+			d.store(d.appending)
 		}
 		seq := d.trimmed + wal.Seq(len(d.log))
 		p.input(func() { p.replica.Logged(seq, err) })

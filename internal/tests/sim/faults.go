@@ -25,6 +25,10 @@ const (
 	flap
 	cutOneByOne
 	slowLink
+	farNode
+	thinLinks
+	stuttering
+	slowFlushes
 	slowDisk
 	hungDisk
 	fullDisk
@@ -61,6 +65,10 @@ func init() { // The faults refer back to the table, by way of traps.
 		flap:           {"flapping link", (*world).flap, true},
 		cutOneByOne:    {"links cut one by one", (*world).cutOneByOne, true},
 		slowLink:       {"slow link", (*world).slowLink, true},
+		farNode:        {"far node", (*world).farNode, true},
+		thinLinks:      {"thin links", (*world).thinLinks, true},
+		stuttering:     {"stutter", (*world).stuttering, true},
+		slowFlushes:    {"slow flushes", func(w *world, a, _ *machine) { w.harm(a).flushTime = w.spread(12 * time.Second) }, false},
 		slowDisk:       {"slow disk", func(w *world, a, _ *machine) { w.harm(a).slowBy = w.spread(1500 * time.Millisecond) }, false},
 		hungDisk:       {"hung disk", func(w *world, a, _ *machine) { w.harm(a).hung = true }, false},
 		fullDisk:       {"full disk", func(w *world, a, _ *machine) { w.harm(a).full = true }, false},

@@ -41,23 +41,25 @@ func (w *world) healAll() {
 }
 
 // healMajority heals just enough machines, and leaves the rest with the faults
-// that they have. A delay near a timeout would be a fault that comes and goes.
-func (w *world) healMajority() {
-	healthy := slices.Clone(w.machines)
+// that they have, and perhaps some more.
+func (w *world) healMajority() (healthy []*machine) {
+	healthy = slices.Clone(w.machines)
 	w.rand.Shuffle(len(healthy), func(i, j int) { healthy[i], healthy[j] = healthy[j], healthy[i] })
 	for len(healthy) > 1 && w.enough(healthy[1:]) {
 		lame := healthy[0]
 		healthy = healthy[1:]
-		lame.disk.slowBy = 0
 		for _, other := range w.machines {
-			lame.routeTo(other).slowBy, other.routeTo(lame).slowBy = 0, 0
-			if w.oneIn(3) {
+			if w.oneIn(5) {
 				w.cut(lame, other)
 			}
 		}
 		w.tell("n%d stays faulty", lame.id)
+		if w.oneIn(2) {
+			w.strike(pick(w.rand, farNode, thinLinks, stuttering, slowFlushes, slowDisk), lame, lame)
+		}
 	}
 	w.heal(healthy)
+	return healthy
 }
 
 // enough reports whether machines are a majority of every roster that may matter.
@@ -76,19 +78,6 @@ func (w *world) settled() bool {
 		p := w.machines[m.ID-1].process
 		return p == nil || p.view == nil || p.view.Epoch != v.Epoch
 	})
-}
-
-// awaitService requires a lasting view that takes writes.
-func (w *world) awaitService() {
-	w.oracle.lastElection = w.now
-	if !w.runUntil(recoveryLimit, w.settled) {
-		w.failf("progress: a fully linked majority has no lasting view%s", w.reasons())
-	}
-	served := false
-	w.write(command.Write{Command: &command.Single{Op: command.Op{Kind: command.Put, Key: "probe"}}}, func(command.Answer) { served = true })
-	if !w.runUntil(recoveryLimit, func() bool { return served }) {
-		w.failf("progress: a fully linked majority takes no write%s", w.reasons())
-	}
 }
 
 // awaitPeace requires one view of the whole roster, and every request answered.

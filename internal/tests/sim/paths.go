@@ -13,6 +13,7 @@ const (
 	pathVoid         Path = "update void"
 	pathLockFailure  Path = "update void because a lock failed"
 	pathLostBatch    Path = "log batch lost in a crash"
+	pathTornBatch    Path = "log batch torn in a crash"
 	pathHistory      Path = "catch-up from history"
 	pathSnapshot     Path = "catch-up from a snapshot"
 	pathRefusal      Path = "proposal refused"
@@ -33,9 +34,10 @@ const (
 
 // RarePaths lists the paths that a few hundred seeds must reach.
 var RarePaths = []Path{
-	pathAdopted, pathDropped, pathDuplicate, pathVoid, pathLockFailure, pathLostBatch, pathHistory, pathSnapshot,
+	pathAdopted, pathDropped, pathDuplicate, pathVoid, pathLockFailure, pathLostBatch, pathTornBatch, pathHistory, pathSnapshot,
 	pathRefusal, pathJointWrite, pathWipe, pathAdded, pathRemoved, pathNotApplied, pathUnknown, pathHangUp,
 	pathOverslept, pathSweep, pathExpiry, pathWatchGone, pathForwarded, pathFollowerRead,
 	"view ended: serf_failure", "view ended: left", "view ended: link_broken", "view ended: no_progress",
 	"view ended: disk", "view ended: join", "view ended: settings", "view ended: roster",
+	"view ended: overdue", "view ended: slow_link", "view ended: slow_disk",
 }

@@ -48,3 +48,19 @@ func (m *machine) stutter(frozen, period time.Duration) {
 }
 
 func (m *machine) steady() { m.stuttering = nil }
+
+func (w *world) farNode(m, _ *machine) {
+	m.moveAway(pick(w.rand, 10*time.Millisecond, w.upTo(50*time.Millisecond), w.upTo(400*time.Millisecond)))
+	w.eventually(func() { m.moveAway(0) })
+}
+
+func (w *world) thinLinks(m, _ *machine) {
+	m.throttle(pick(w.rand, megabit/4, megabit, 10*megabit))
+	w.eventually(func() { m.throttle(0) })
+}
+
+func (w *world) stuttering(m, _ *machine) {
+	frozen := 10*time.Millisecond + w.upTo(300*time.Millisecond)
+	m.stutter(frozen, frozen+10*time.Millisecond+w.upTo(2*frozen))
+	w.eventually(m.steady)
+}

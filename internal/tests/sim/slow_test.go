@@ -152,6 +152,9 @@ func TestLosingAnyNodePausesWritesBriefly(t *testing.T) {
 						s.runFor(100 * ms)
 					})
 					load.expectPauseSince(began, limit, s.oracle.latest.IDs()...)
+					if strings.HasSuffix(name, "link") { // The node that is left out follows.
+						load.expectPauseSince(began, 2*limit, 1, 2, 3)
+					}
 				})
 			}
 		})
@@ -272,6 +275,35 @@ func TestAMemberWithSlowFlushesLeavesBeforeItStopsWrites(t *testing.T) {
 		s.expectView(0, 1, 2)
 		s.expectLaggard(3, cluster.SlowDisk)
 		s.expectLockToEnd(1, 1100*ms)
+	})
+}
+
+func TestAnOutsiderReplacesAMemberWhoseSlowLogIsNeeded(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		load := s.startTraffic(100, 3)
+		s.cutBoth(s.n(1), s.n(2))
+		s.expect("a view of two", time.Second, func() bool { return len(s.oracle.latest.Members) == 2 })
+		inside := s.oracle.latest.Members[0].ID
+		s.n(inside).disk.slowBy = 100 * ms
+		s.expectView(2*time.Second, 3-inside, 3)
+		load.expectPause(20*ms, time.Second, 3)
+	})
+}
+
+func TestFollowersNeitherSwellHeartbeatsNorSlowAFailover(t *testing.T) {
+	playWithFollowers(t, 3, 32, "central", func(s script) {
+		for _, peer := range s.n(4).process.replica.Report().Peers {
+			if len(peer.Links) > 3 || len(peer.Feeds) > 0 {
+				s.failf("n%d tells a follower of %d links and %d feeds", peer.ID, len(peer.Links), len(peer.Feeds))
+			}
+		}
+		load := s.startTraffic(100, 1)
+		s.expectViewChanges(1, func() {
+			s.pause(s.n(35), nil)
+			s.crash(s.n(34), reset)
+			s.pause(s.n(3), nil)
+			load.expectPause(60*ms, 200*ms, 1)
+		})
 	})
 }
 

@@ -80,8 +80,7 @@ func (w *world) play() {
 	w.startClients()
 	w.wreakHavoc()
 	if w.lameMinority {
-		w.healMajority()
-		w.awaitService()
+		w.awaitService(w.healMajority())
 	}
 	w.healAll()
 	w.stopClients()

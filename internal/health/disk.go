@@ -1,0 +1,81 @@
+package health
+
+import (
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/wire"
+)
+
+const (
+	// backlogTime is how long a disk may slow the bulky writes before it is a laggard.
+	backlogTime = time.Second
+	// soundTime is how long other disks must have kept up for one to be a laggard.
+	// When it stops all writes they catch up at once, however slow they are too.
+	soundTime = 2 * time.Second
+	// syncFloor is lagFloor for appends to the log, which vary more than round trips.
+	syncFloor = 20 * time.Millisecond
+)
+
+// disk is what a node has said of its disk.
+type disk struct {
+	// slow is set while a request is long under way.
+	slow    bool
+	backlog wire.Backlog
+	// changedAt is when it last fell behind, or caught up.
+	changedAt cluster.Instant
+	syncTime  time.Duration
+	lag       lag
+}
+
+var soundDisk = disk{changedAt: cluster.LongAgo}
+
+func (d *disk) behind() bool { return d.slow || d.backlog > wire.BacklogNone }
+
+// note reports whether a Verdict may have changed.
+func (d *disk) note(s *wire.Status, now cluster.Instant) bool {
+	changed, wasBehind := d.slow != s.SlowDisk || d.backlog != s.Backlog, d.behind()
+	d.slow, d.backlog, d.syncTime = s.SlowDisk, s.Backlog, s.SyncTime
+	if d.behind() != wasBehind {
+		d.changedAt = now
+	}
+	return changed
+}
+
+func (d *disk) sound(now cluster.Instant) bool {
+	return !d.behind() && now.Since(d.changedAt) >= soundTime
+}
+
+// NoteDisk takes the state of this node's own disk.
+func (m *Monitor) NoteDisk(own *wire.Status) {
+	if m.ownDisk.note(own, m.now) {
+		m.conclude()
+	}
+}
+
+// DisksKeepUp reports whether the chosen voters are a majority even without
+// those whose disks are slow. Each is this node, or has been heard from.
+func (m *Monitor) DisksKeepUp(roster cluster.Roster, chosen func(cluster.Voter) bool) bool {
+	return roster.Majority(func(v cluster.Voter) bool {
+		if v.ID == m.self.ID {
+			return chosen(v) && !m.ownDisk.slow
+		}
+		return chosen(v) && !m.peer(v.ID).disk.slow
+	})
+}
+
+// holdsBack reports whether a peer's disk makes writes wait that others would not.
+func (m *Monitor) holdsBack(p *Peer) bool {
+	d, sound := &p.disk, func(q *Peer) bool { return q.disk.sound(m.now) }
+	backlogged := d.backlog == wire.BacklogFull || d.backlog == wire.BacklogHalf && m.now.Since(d.changedAt) >= backlogTime
+	return backlogged && m.majority(m.ownDisk.sound(m.now), sound) || d.lag.lasting && m.member(p)
+}
+
+// timeSyncs notes whether a member's log sets the pace of writes: the view has no
+// majority of much quicker ones, and the roster has. Otherwise a slow log costs nothing.
+func (m *Monitor) timeSyncs(p *Peer, span time.Duration) {
+	quicker := func(d *disk) bool { return p.disk.syncTime >= max(lagFactor*d.syncTime, d.syncTime+syncFloor) }
+	slow := m.member(p) && m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) }) &&
+		!m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) && m.member(q) })
+	p.disk.lag.note(slow, span)
+}
