@@ -39,13 +39,15 @@ type Status struct {
 	Epoch       uint64   `json:"epoch"`
 	Coordinator NodeID   `json:"coordinator"`
 	// Members are in the present view. Roster has all the nodes that vote.
-	Members    []NodeID `json:"members"`
-	Roster     []NodeID `json:"roster"`
-	Strategy   string   `json:"strategy"`
-	Revision   Revision `json:"revision"`
-	Keys       int64    `json:"keys"`
-	DataBytes  int64    `json:"data_bytes"`
-	QuotaBytes int64    `json:"quota_bytes"`
+	Members  []NodeID `json:"members"`
+	Roster   []NodeID `json:"roster"`
+	Strategy string   `json:"strategy"`
+	Revision Revision `json:"revision"`
+	// OldestRevision is the lowest that AtRevision can read on this node.
+	OldestRevision Revision `json:"oldest_revision"`
+	Keys           int64    `json:"keys"`
+	DataBytes      int64    `json:"data_bytes"`
+	QuotaBytes     int64    `json:"quota_bytes"`
 	// TokensDigest is equal on nodes with the same auth.tokens. Only an unlimited token sees it.
 	TokensDigest string `json:"tokens_digest,omitempty"`
 	// RestartNeeded has the changed settings that wait for a restart.

@@ -56,7 +56,7 @@ func (t Term) Txn(ctx context.Context, txn Txn, options ...WriteOption) (TxnResu
 	txn.Then, txn.Else = slices.Clone(txn.Then), slices.Clone(txn.Else)
 	for _, branch := range [][]Op{txn.Then, txn.Else} {
 		for i, op := range branch {
-			if op.json.Op != "put" || op.json.Key != t.name {
+			if op.json.Op != "put" || op.json.key() != t.name {
 				continue
 			}
 			if op.json.TTL != nil && !op.json.TTL.untilUnlocked {

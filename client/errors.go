@@ -80,6 +80,8 @@ type Error struct {
 	Revision Revision
 	// Holder has the lock, with ErrLockHeld.
 	Holder Holder
+	// Oldest is the lowest revision that the node can serve, with ErrHistoryGone.
+	Oldest Revision
 }
 
 func (e *Error) Error() string { return "latchkey: " + e.Detail }
@@ -94,6 +96,7 @@ func (r *response) refusal() *Error {
 		Detail   string     `json:"detail"`
 		Revision Revision   `json:"revision"`
 		Holder   holderJSON `json:"holder"`
+		Oldest   Revision   `json:"oldest_revision"`
 	}
 	if json.Unmarshal(r.body, &problem) != nil || problem.Code == "" {
 		detail := fmt.Sprintf("the answer %d %s (%.80q) is not Latchkey's; check the endpoint's scheme, port and path",
@@ -105,7 +108,7 @@ func (r *response) refusal() *Error {
 		route, _, _ = strings.Cut(route, "; ")
 		return &Error{Status: r.status, Detail: "the node has no route " + route + "; check the endpoint's path, which a proxy must remove"}
 	}
-	return &Error{r.status, problem.Code, problem.Detail, problem.Revision, problem.Holder.holder()}
+	return &Error{r.status, problem.Code, problem.Detail, problem.Revision, problem.Holder.holder(), problem.Oldest}
 }
 
 // A failure is a call that ended without a verdict from the cluster.

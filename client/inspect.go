@@ -37,7 +37,27 @@ func (c *Client) InspectLock(ctx context.Context, name string) (LockInfo, error)
 // after the first error.
 func (c *Client) ListLocks(ctx context.Context, prefix string) iter.Seq2[LockInfo, error] {
 	target := "/v1/locks?prefix=" + url.QueryEscape(prefix)
-	return pages(ctx, c, target, func(j lockJSON, _ Revision) (LockInfo, string) { return j.info(), j.Name })
+	return func(yield func(LockInfo, error) bool) {
+		for after := ""; ; {
+			page, err := doJSON[struct {
+				Items []lockJSON `json:"items"`
+				More  bool       `json:"more"`
+			}](ctx, c, read(target+after, alone))
+			if err != nil {
+				yield(LockInfo{}, err)
+				return
+			}
+			for _, j := range page.Items {
+				if !yield(j.info(), nil) {
+					return
+				}
+				after = "&after=" + url.QueryEscape(j.Name)
+			}
+			if !page.More || len(page.Items) == 0 {
+				return
+			}
+		}
+	}
 }
 
 // Release ends a token's hold on a lock, whoever took it. That holder finds out at its

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -26,6 +25,13 @@ type Item struct {
 	// the lock to which the key is tied. List sets these three; Get does not.
 	TTL, TTLLeft time.Duration
 	Lock         string
+	// Created is the revision that made the key, and Version counts its puts since.
+	// List sets these too.
+	Created Revision
+	Version uint64
+	// Folder marks an item that stands for all the keys which begin with its Key. Only
+	// a List with a Separator yields them.
+	Folder bool
 }
 
 // A Deletion is the result of a delete.
@@ -91,50 +97,13 @@ func (c *Client) Add(ctx context.Context, key string, n int64, options ...WriteO
 	return sum.Value, err
 }
 
-// List yields the keys that begin with prefix, in order, and ends after the first
-// error. It reads a page at a time, and each page is a snapshot of its own: to
-// miss no change, watch after the first item's AsOf.
-func (c *Client) List(ctx context.Context, prefix string, options ...ReadOption) iter.Seq2[Item, error] {
-	target := withOptions("/v1/kv?prefix="+url.QueryEscape(prefix), options)
-	return pages(ctx, c, target, func(j itemJSON, asOf Revision) (Item, string) { return j.item(asOf), j.Key })
-}
-
-// pages yields a listing, whose entries convert turns into items and their names.
-func pages[J, T any](ctx context.Context, c *Client, target string, convert func(J, Revision) (T, string)) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for next := target; ; {
-			page, err := doJSON[struct {
-				Revision Revision `json:"revision"`
-				Items    []J      `json:"items"`
-				More     bool     `json:"more"`
-			}](ctx, c, read(next, alone))
-			var item T
-			if err != nil {
-				yield(item, err)
-				return
-			}
-			var name string
-			for _, entry := range page.Items {
-				item, name = convert(entry, page.Revision)
-				if !yield(item, nil) {
-					return
-				}
-			}
-			if !page.More || name == "" {
-				return
-			}
-			next = target + "&after=" + url.QueryEscape(name)
-		}
-	}
-}
-
 const (
-	maxValueBytes = 1 << 20
+	maxValueBytes = 3 << 19
 	maxTxnBytes   = 4 << 20
 )
 
 func tooLarge(what string, size, limit int) error {
-	detail := fmt.Sprintf("%s has %d bytes, and the limit is %d MiB; split it up", what, size, limit>>20)
+	detail := fmt.Sprintf("%s has %d bytes, and the limit is %g MiB; split it up", what, size, float64(limit)/(1<<20))
 	return &Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Detail: detail}
 }
 
@@ -169,17 +138,37 @@ func (v valueJSON) bytes() []byte {
 	return v.Binary
 }
 
+// keyJSON is the same for a key.
+type keyJSON struct {
+	TextKey   string `json:"key,omitempty"`
+	BinaryKey []byte `json:"key_base64,omitempty"`
+}
+
+func encodeKey(key string) keyJSON {
+	if utf8.ValidString(key) {
+		return keyJSON{TextKey: key}
+	}
+	return keyJSON{BinaryKey: []byte(key)}
+}
+
+func (k keyJSON) key() string { return k.TextKey + string(k.BinaryKey) }
+
 type itemJSON struct {
 	valueJSON
-	Key      string   `json:"key"`
+	keyJSON
 	Size     int      `json:"size"`
 	Revision Revision `json:"revision"`
 	TTL      Seconds  `json:"ttl"`
 	TTLLeft  Seconds  `json:"ttl_left"`
 	Lock     string   `json:"lock"`
+	Created  Revision `json:"created"`
+	Version  uint64   `json:"version"`
 }
 
 func (j itemJSON) item(asOf Revision) Item {
 	value := j.bytes()
-	return Item{j.Key, value, max(j.Size, len(value)), j.Revision, asOf, j.TTL.Duration(), j.TTLLeft.Duration(), j.Lock}
+	return Item{
+		Key: j.key(), Value: value, Size: max(j.Size, len(value)), Revision: j.Revision, AsOf: asOf,
+		TTL: j.TTL.Duration(), TTLLeft: j.TTLLeft.Duration(), Lock: j.Lock, Created: j.Created, Version: j.Version,
+	}
 }

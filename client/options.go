@@ -2,6 +2,7 @@ package client
 
 import (
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ const (
 // An option is one or more query parameters, escaped.
 type option struct{ query string }
 
-// A ReadOption changes a Get or a List.
+// A ReadOption changes a Get, a List or a History.
 type ReadOption option
 
 // WithConsistency sets a read's consistency.
@@ -34,6 +35,21 @@ func WithConsistency(c Consistency) ReadOption {
 
 // KeysOnly makes a List leave the values out. Item.Size is still set.
 func KeysOnly() ReadOption { return ReadOption{"values=false"} }
+
+// AtRevision makes a Get or a List read the keys as they were at revision r. The error
+// is ErrHistoryGone if that is too old, or not yet reached.
+func AtRevision(r Revision) ReadOption { return ReadOption{"revision=" + r.text()} }
+
+func (o ReadOption) isRevision() bool { return strings.HasPrefix(o.query, "revision=") }
+
+// Separator makes a List fold the keys that have s after the prefix into folders.
+func Separator(s string) ReadOption { return ReadOption{"separator=" + url.QueryEscape(s)} }
+
+// replacing returns a copy of options in which o takes the place of any of its kind.
+func replacing(options []ReadOption, o ReadOption) []ReadOption {
+	name, _, _ := strings.Cut(o.query, "=")
+	return append(slices.DeleteFunc(slices.Clone(options), func(old ReadOption) bool { return strings.HasPrefix(old.query, name+"=") }), o)
+}
 
 // A WriteOption changes a write. One that does not suit the write, or is given
 // twice, is refused with ErrBadRequest.

@@ -6,11 +6,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"time"
-	"unicode/utf8"
 )
 
 // A Txn runs Then if all its conditions hold, and Else if not, as one update. Each
-// list has at most 128 entries, and an operation sees the effects of earlier ones.
+// list has at most 1,024 entries, and an operation sees the effects of earlier ones.
 type Txn struct {
 	If         []Condition
 	Then, Else []Op
@@ -20,14 +19,14 @@ type Txn struct {
 type Condition struct{ json conditionJSON }
 
 type conditionJSON struct {
-	Key      string    `json:"key"`
+	keyJSON
 	Revision *Revision `json:"revision,omitempty"`
 	valueJSON
 }
 
 // RevisionIs holds if key is at revision r.
 func RevisionIs(key string, r Revision) Condition {
-	return Condition{conditionJSON{Key: key, Revision: &r}}
+	return Condition{conditionJSON{keyJSON: encodeKey(key), Revision: &r}}
 }
 
 // Absent holds if key does not exist.
@@ -35,15 +34,16 @@ func Absent(key string) Condition { return RevisionIs(key, 0) }
 
 // ValueIs holds if key exists and has that value.
 func ValueIs(key string, value []byte) Condition {
-	return Condition{conditionJSON{Key: key, valueJSON: encodeValue(value)}}
+	return Condition{conditionJSON{keyJSON: encodeKey(key), valueJSON: encodeValue(value)}}
 }
 
 // An Op is one operation of a transaction.
 type Op struct{ json opJSON }
 
 type opJSON struct {
-	Op  string `json:"op"`
-	Key string `json:"key"`
+	Op string `json:"op"`
+	keyJSON
+	Prefix []byte `json:"prefix_base64,omitempty"`
 	valueJSON
 	TTL *ttlJSON `json:"ttl,omitempty"`
 	By  *int64   `json:"by,omitempty"`
@@ -63,11 +63,11 @@ func (t ttlJSON) MarshalJSON() ([]byte, error) {
 }
 
 // OpGet reads a key.
-func OpGet(key string) Op { return Op{opJSON{Op: "get", Key: key}} }
+func OpGet(key string) Op { return Op{opJSON{Op: "get", keyJSON: encodeKey(key)}} }
 
 // OpPut sets a key.
 func OpPut(key string, value []byte) Op {
-	return Op{opJSON{Op: "put", Key: key, valueJSON: encodeValue(value)}}
+	return Op{opJSON{Op: "put", keyJSON: encodeKey(key), valueJSON: encodeValue(value)}}
 }
 
 // OpPutTTL sets a key that is deleted after ttl.
@@ -86,10 +86,13 @@ func OpPutUntilUnlocked(key string, value []byte) Op {
 }
 
 // OpDelete removes a key.
-func OpDelete(key string) Op { return Op{opJSON{Op: "delete", Key: key}} }
+func OpDelete(key string) Op { return Op{opJSON{Op: "delete", keyJSON: encodeKey(key)}} }
+
+// OpDeletePrefix removes all keys that begin with prefix. An empty prefix is refused.
+func OpDeletePrefix(prefix string) Op { return Op{opJSON{Op: "delete", Prefix: []byte(prefix)}} }
 
 // OpAdd adds n to a key, as Client.Add does.
-func OpAdd(key string, n int64) Op { return Op{opJSON{Op: "add", Key: key, By: &n}} }
+func OpAdd(key string, n int64) Op { return Op{opJSON{Op: "add", keyJSON: encodeKey(key), By: &n}} }
 
 // A TxnResult is what a transaction did.
 type TxnResult struct {
@@ -102,13 +105,15 @@ type TxnResult struct {
 
 // An OpResult is what one operation did.
 type OpResult struct {
+	// Key is the operation's key, or its prefix.
 	Key string
 	// Value is what a get read, or the decimal sum of an add.
 	Value []byte
 	// Revision is the key's after the operation: zero if it is absent.
 	Revision Revision
-	// Deleted reports whether a delete found its key.
+	// Deleted reports whether a delete found a key. Count is how many that of a prefix found.
 	Deleted bool
+	Count   int
 }
 
 // Txn runs a transaction. Conditions that do not hold are no error: see
@@ -138,7 +143,11 @@ func (c *Client) Txn(ctx context.Context, txn Txn, options ...WriteOption) (TxnR
 		if op.Op == "delete" {
 			r.Revision = 0 // The answer has the update's.
 		}
-		result.Results = append(result.Results, OpResult{op.Key, r.bytes(), r.Revision, r.Deleted > 0})
+		one := OpResult{Key: op.key(), Value: r.bytes(), Revision: r.Revision, Deleted: r.Deleted > 0}
+		if op.Prefix != nil {
+			one.Key, one.Count = string(op.Prefix), r.Deleted
+		}
+		result.Results = append(result.Results, one)
 	}
 	return result, nil
 }
@@ -149,20 +158,14 @@ func (t Txn) encode() ([]byte, error) {
 		Then []opJSON        `json:"then,omitempty"`
 		Else []opJSON        `json:"else,omitempty"`
 	}
-	var keys []string
 	for _, c := range t.If {
-		body.If, keys = append(body.If, c.json), append(keys, c.json.Key)
+		body.If = append(body.If, c.json)
 	}
 	for _, op := range t.Then {
-		body.Then, keys = append(body.Then, op.json), append(keys, op.json.Key)
+		body.Then = append(body.Then, op.json)
 	}
 	for _, op := range t.Else {
-		body.Else, keys = append(body.Else, op.json), append(keys, op.json.Key)
-	}
-	for _, key := range keys {
-		if !utf8.ValidString(key) { // The encoder would quietly make it another key.
-			return nil, invalid("the key %q is not UTF-8; encode binary names, in hex for example", key)
-		}
+		body.Else = append(body.Else, op.json)
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

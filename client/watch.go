@@ -36,9 +36,12 @@ type Change struct {
 	Key     string
 	Value   []byte
 	Deleted bool
+	// Previous is the item that the change replaced, in a history or in a watch with the
+	// Previous option. It is nil if the key is new.
+	Previous *Item
 }
 
-// A WatchOption says where a watch starts.
+// A WatchOption says where a watch starts, or what it yields.
 type WatchOption struct{ apply func(*watcher) }
 
 // After starts a watch with the first update after revision r.
@@ -49,6 +52,9 @@ func After(r Revision) WatchOption {
 // Initial starts a watch with one event that holds all the present keys.
 func Initial() WatchOption { return WatchOption{func(w *watcher) { w.initial = true }} }
 
+// Previous gives each change of a watch the item that it replaced.
+func Previous() WatchOption { return WatchOption{func(w *watcher) { w.previous = true }} }
+
 // Watch yields the changes to a key in order, none lost and none repeated. Without
 // an option it starts once the loop over it has reached a node. It moves to another
 // node by itself when one fails, or is silent for seven seconds.
@@ -57,12 +63,12 @@ func Initial() WatchOption { return WatchOption{func(w *watcher) { w.initial = t
 // ErrHistoryGone, if it has fallen too far behind; or ErrNotApplied, if no node has
 // served it for Config.Timeout.
 func (c *Client) Watch(ctx context.Context, key string, options ...WatchOption) iter.Seq2[Event, error] {
-	return c.watch(ctx, "/v1/watch?key="+url.QueryEscape(key), options)
+	return c.watch(ctx, "/v1/watch?binary_keys=true&key="+url.QueryEscape(key), options)
 }
 
 // WatchPrefix is Watch for all the keys that begin with prefix.
 func (c *Client) WatchPrefix(ctx context.Context, prefix string, options ...WatchOption) iter.Seq2[Event, error] {
-	return c.watch(ctx, "/v1/watch?prefix="+url.QueryEscape(prefix), options)
+	return c.watch(ctx, "/v1/watch?binary_keys=true&prefix="+url.QueryEscape(prefix), options)
 }
 
 func (c *Client) watch(ctx context.Context, target string, options []WatchOption) iter.Seq2[Event, error] {
@@ -90,7 +96,8 @@ type watcher struct {
 	after  Revision
 	placed bool
 	// initial is set until the present keys have been yielded.
-	initial bool
+	initial  bool
+	previous bool
 	// failingSince is when the streams began to end without a whole frame.
 	failingSince time.Time
 }
@@ -129,6 +136,9 @@ func (w *watcher) run(ctx context.Context) error {
 func (w *watcher) request() request {
 	req := read(w.target, alone)
 	req.streamed = true
+	if w.previous {
+		req.target += "&previous=true"
+	}
 	if w.placed {
 		req.target += "&after=" + w.after.text()
 	}
@@ -207,17 +217,28 @@ func readFrame(lines *bufio.Scanner) (f frame, err error) {
 }
 
 func decodeChanges(data []byte) ([]Change, error) {
-	var event struct {
-		Changes []struct {
-			Type string `json:"type"`
-			Key  string `json:"key"`
-			valueJSON
-		} `json:"changes"`
-	}
+	var event eventJSON
 	err := json.Unmarshal(data, &event)
-	changes := make([]Change, len(event.Changes))
-	for i, c := range event.Changes {
-		changes[i] = Change{c.Key, c.bytes(), c.Type == "delete"}
+	return event.changes(), err
+}
+
+type eventJSON struct {
+	Revision Revision `json:"revision"`
+	Changes  []struct {
+		Type string `json:"type"`
+		keyJSON
+		valueJSON
+		Previous *itemJSON `json:"previous"`
+	} `json:"changes"`
+}
+
+func (j *eventJSON) changes() []Change {
+	changes := make([]Change, len(j.Changes))
+	for i, c := range j.Changes {
+		changes[i] = Change{Key: c.key(), Value: c.bytes(), Deleted: c.Type == "delete"}
+		if c.Previous != nil {
+			changes[i].Previous = new(c.Previous.item(j.Revision - 1))
+		}
 	}
-	return changes, err
+	return changes
 }

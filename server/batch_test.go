@@ -63,7 +63,7 @@ func TestEachOperationOfABatchHasItsOwnResult(t *testing.T) {
 		frame("DELETE /v1/kv?prefix=p/", ""),
 		frame("POST /v1/txn", `{"then":[{"op":"get","key":"none"}]}`),
 		frame("POST /v1/locks/l", ""),
-		frame("PUT /v1/kv/big", strings.Repeat("v", mebibyte+1)),
+		frame("PUT /v1/kv/big", strings.Repeat("v", largestValue+1)),
 	)
 	equal(t, "a read's tag", r[0].holds("x\ny").header.Get("ETag"), old)
 	r[1].is(404, "not_found")

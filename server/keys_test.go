@@ -10,7 +10,10 @@ import (
 	"github.com/latchkey-kv/latchkey/server"
 )
 
-const mebibyte = 1 << 20
+const (
+	mebibyte     = 1 << 20
+	largestValue = 3 << 19
+)
 
 func TestAKeyIsWrittenReadAndDeletedThroughAnyNode(t *testing.T) {
 	_, n := threeNodes(t)
@@ -49,8 +52,8 @@ func TestValuesAreBytesThatNoBrowserRenders(t *testing.T) {
 		header := a.do("GET /v1/kv/v").holds(value).header
 		equal(t, "type", header.Get("Content-Type")+" "+header.Get("X-Content-Type-Options"), "application/octet-stream nosniff")
 	}
-	a.do("PUT /v1/kv/v", strings.Repeat("w", mebibyte+1)).is(413, "too_large")
-	for size, status := range map[int]int{0: 201, 100_000: 201, mebibyte: 201, mebibyte + 1: 413} {
+	a.do("PUT /v1/kv/v", strings.Repeat("w", largestValue+1)).is(413, "too_large")
+	for size, status := range map[int]int{0: 201, 100_000: 201, largestValue: 201, largestValue + 1: 413} {
 		chunked := io.MultiReader(strings.NewReader(strings.Repeat("w", size)))
 		got, err := a.try(t.Context(), fmt.Sprint("PUT /v1/kv/", size), chunked)
 		if err != nil {
@@ -197,8 +200,8 @@ func TestWhatIsNotUnderstoodIsRefusedAndChangesNothing(t *testing.T) {
 	a := oneNode(t)
 	revision := a.do("PUT /v1/kv/k", "1").revision()
 	for line, cause := range map[string]string{
-		"PUT /v1/kv/":    "key is empty",
-		"GET /v1/kv/%ff": "not UTF-8",
+		"PUT /v1/kv/":       "key is empty",
+		"GET /v1/locks/%ff": "not UTF-8",
 		"PUT /v1/kv/" + strings.Repeat("k", 1025):   "1025 bytes",
 		"PUT /v1/kv/k?if_revison=0":                 "takes token, ttl, if_revision, lock",
 		"PUT /v1/kv/k?If_Revision=0":                "unknown",

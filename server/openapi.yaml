@@ -16,6 +16,7 @@ paths:
       operationId: get
       summary: Read a key's value
       parameters: &readParameters
+        - &atRevision {$ref: "#/components/parameters/atRevision"}
         - &consistency {$ref: "#/components/parameters/consistency"}
         - &ifMatch {$ref: "#/components/parameters/ifMatch"}
         - &ifNoneMatch {$ref: "#/components/parameters/ifNoneMatch"}
@@ -36,6 +37,7 @@ paths:
             application/octet-stream: {schema: {type: string, format: binary}}
         "304": &unchanged {description: The key matches If-None-Match., headers: *keyHeaders}
         "404": *problem
+        "410": *problem
         "412": *problem
     head:
       operationId: head
@@ -60,7 +62,7 @@ paths:
         - &lock {$ref: "#/components/parameters/lock"}
         - &fence {$ref: "#/components/parameters/fence"}
         - &idempotencyKey {$ref: "#/components/parameters/idempotencyKey"}
-      requestBody: {description: Up to 1 MiB of any type., content: *bytes}
+      requestBody: {description: Up to 1.5 MiB of any type., content: *bytes}
       responses:
         <<: &keyErrors
           <<: &writeErrors
@@ -106,9 +108,13 @@ paths:
         - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, default: 1000}}
         - &after {name: after, in: query, description: The last name of the previous page., schema: *name}
         - {name: values, in: query, description: False gives sizes in place of values., schema: {type: boolean, default: true}}
+        - {name: separator, in: query, description: Keys that have this after the prefix are folded into folders., schema: *name}
+        - &binaryKeys {name: binary_keys, in: query, description: Include the keys that are not UTF-8., schema: {type: boolean, default: false}}
+        - *atRevision
         - *consistency
       responses:
         <<: *readErrors
+        "410": *problem
         "200":
           description: A page, which ends at the limit or after 4 MiB.
           headers: *readHeaders
@@ -120,6 +126,9 @@ paths:
                 properties:
                   revision: &revision {$ref: "#/components/schemas/Revision"}
                   items: {type: array, items: *item}
+                  folders: {type: array, items: *name, description: They count towards the limit. The next page is after the highest name of any list.}
+                  folders_base64: {type: array, items: &base64 {type: string, format: byte}, description: The folders that are not UTF-8.}
+                  skipped: {type: integer, description: How many keys were left out because they are not UTF-8.}
                   more: &flag {type: boolean}
     head: {<<: *listRoute, operationId: listHead}
     delete:
@@ -164,15 +173,44 @@ paths:
           content: *frames
         "413": *problem
 
+  /v1/history:
+    get: &historyRoute
+      operationId: history
+      summary: Read the updates that changed a key or a prefix, newest first
+      parameters:
+        - &keyOrPrefix {name: key, in: query, description: Give either this or prefix., schema: *name}
+        - *prefix
+        - {name: before, in: query, description: Only updates below this revision., schema: *revision}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 100}}
+        - *binaryKeys
+        - *consistency
+      responses:
+        <<: *readErrors
+        "200":
+          description: A page, which ends at the limit or after 4 MiB.
+          headers: *readHeaders
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, more, oldest_revision]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Update"}}
+                  more: *flag
+                  oldest_revision: *revision
+    head: {<<: *historyRoute, operationId: historyHead}
+
   /v1/watch:
     get: &watchRoute
       operationId: watch
       summary: Follow the changes to a key or a prefix
       parameters:
-        - {name: key, in: query, description: Give either this or prefix., schema: *name}
+        - *keyOrPrefix
         - *prefix
         - {name: after, in: query, description: Start after this revision., schema: *revision}
         - {name: initial, in: query, description: Send the present keys first., schema: {type: boolean, default: false}}
+        - {name: previous, in: query, description: Give each change the item that it replaced., schema: {type: boolean, default: false}}
+        - *binaryKeys
         - {name: Last-Event-ID, in: header, description: Beats after and initial., schema: *revision}
         - {name: consistency, in: query, schema: {type: string, enum: [lease, quorum], default: lease}}
       responses:
@@ -378,6 +416,7 @@ components:
 
   parameters:
     consistency: {name: consistency, in: query, schema: {type: string, enum: [lease, quorum, stale], default: lease}}
+    atRevision: {name: revision, in: query, description: Read as of this revision., schema: *revision}
     ifRevision: {name: if_revision, in: query, description: Only if the key is at this revision; 0 means absent., schema: *revision}
     ifMatch: {name: If-Match, in: header, schema: *text}
     ifNoneMatch: {name: If-None-Match, in: header, schema: *text}
@@ -399,16 +438,20 @@ components:
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
 
   schemas:
-    Name: {type: string, minLength: 1, maxLength: 1024, description: Up to 1024 bytes of UTF-8. It may contain slashes.}
+    Name: {type: string, minLength: 1, maxLength: 1024, description: "Up to 1024 bytes, slashes included. A lock's name is UTF-8."}
     Revision: {type: integer, format: int64, minimum: 0, maximum: 9007199254740991}
     Seconds: {type: number, minimum: 0}
     Item:
       type: object
-      description: A value is in value if it is UTF-8, and else in value_base64. An absent key has revision 0. Only a list gives size, ttl, ttl_left and lock.
-      required: [key, revision]
+      description: >-
+        A key is in key if it is UTF-8, and else in key_base64, and so is a value. An absent key has revision 0.
+        The answer to a write has only those and the revision.
+      required: [revision]
       properties:
-        <<: &keyAndValue {key: *name, value: *text, value_base64: {type: string, format: byte}}
+        <<: &keyAndValue {key: *name, key_base64: *base64, value: *text, value_base64: *base64}
         revision: *revision
+        created: *revision
+        version: *count
         size: *count
         ttl: *seconds
         ttl_left: *seconds
@@ -418,24 +461,25 @@ components:
       type: object
       additionalProperties: false
       properties:
-        if: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Condition"}}
-        then: &branch {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Op"}}
+        if: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Condition"}}
+        then: &branch {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Op"}}
         else: *branch
     Condition:
       type: object
       description: A key and exactly one comparison.
       additionalProperties: false
-      required: [key]
       minProperties: 2
       maxProperties: 2
       properties: {<<: *keyAndValue, revision: *revision}
     Op:
       type: object
-      description: A put has one of the two values and may have a ttl. An add has by.
+      description: A put has one of the two values and may have a ttl. An add has by. A delete may have a prefix in place of its key.
       additionalProperties: false
-      required: [op, key]
+      required: [op]
       properties:
         <<: *keyAndValue
+        prefix: *name
+        prefix_base64: *base64
         op: {type: string, enum: [put, delete, add, get]}
         ttl: {oneOf: [*seconds, {type: string, description: 'A duration such as 30s or 7d, or "lock".'}]}
         by: {type: integer, format: int64}
@@ -444,9 +488,19 @@ components:
       required: [revision, changes]
       properties:
         revision: *revision
-        changes:
+        changes: &changes
           type: array
-          items: {type: object, required: [type, key], properties: {<<: *keyAndValue, type: {type: string, enum: [put, delete]}}}
+          items: {type: object, required: [type], properties: {<<: *keyAndValue, type: {type: string, enum: [put, delete]}, previous: *item}}
+    Update:
+      type: object
+      required: [revision, changes]
+      properties:
+        revision: *revision
+        time: {type: string, format: date-time, description: The wall clock of the node that made it.}
+        by: {type: string, description: The name of the caller's token.}
+        expired: {type: boolean, description: It ended a TTL.}
+        truncated: {type: boolean, description: It made more changes than one answer holds.}
+        changes: *changes
     Holder:
       type: object
       required: [owner, token, ttl]
@@ -472,6 +526,7 @@ components:
                  outcome_unknown, no_space]
         detail: *text
         revision: *revision
+        oldest_revision: *revision
         holder: *holder
     Status:
       type: object
@@ -488,6 +543,7 @@ components:
         roster: *ids
         strategy: *text
         revision: *revision
+        oldest_revision: *revision
         problems: {type: array, items: *text}
         digest: *text
         keys: *count

@@ -18,7 +18,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/door"
 	"github.com/latchkey-kv/latchkey/internal/httpapi"
-	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/watch"
@@ -47,7 +46,7 @@ type Server struct {
 	memory   *connectionMemory
 	discards *rate.Limiter
 	metrics  *metrics
-	feed     *watch.Feed
+	feeds    map[httpapi.Style]*watch.Feed
 
 	// config is as it was at the start. reloader has what has changed since.
 	config   Config
@@ -112,7 +111,7 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.service = service.New(s.life, s.node, limits, s.trail)
 	s.reloader = &reloader{log: s.log, tokens: tokens, trail: s.trail, vote: s.node.SetSettings, atStart: named, running: config}
-	s.feed = s.service.NewFeed(func(e kv.Event) []byte { return httpapi.AppendEvent(nil, e) })
+	s.feeds = newFeeds(s.service)
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)
 	go func() {

@@ -56,8 +56,8 @@ func TestARefusedTransactionChangesNothing(t *testing.T) {
 
 	a.do("POST /v1/txn", then(`,{"op":"add","key":"big","by":1}`)).is(409, "not_a_number", `\"big\"`)
 	a.do("POST /v1/txn", then(strings.Repeat(get, 5))).is(413, "reads more")
-	a.do("POST /v1/txn", then(strings.Repeat(","+put, 128))).is(413, "more than 128")
-	a.do("POST /v1/txn", then(fmt.Sprintf(`,{"op":"put","key":"b","value":"%s"}`, strings.Repeat("v", mebibyte+1)))).is(413, "then[1].value")
+	a.do("POST /v1/txn", then(strings.Repeat(","+put, 1024))).is(413, "more than 1024")
+	a.do("POST /v1/txn", then(fmt.Sprintf(`,{"op":"put","key":"b","value":"%s"}`, strings.Repeat("v", largestValue+1)))).is(413, "then[1].value")
 	a.do("POST /v1/txn", then(""), strings.Repeat(" ", 4*mebibyte)).is(413, "4 MiB")
 	for body, cause := range map[string]string{
 		``:                                                      "malformed JSON",

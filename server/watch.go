@@ -11,6 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/watch"
 )
 
 func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
@@ -18,11 +19,11 @@ func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	if p != nil {
 		return p
 	}
-	request, initial, p := httpapi.ParseWatch(c.Request.URL.RawQuery, lastEventID)
+	request, p := httpapi.ParseWatch(c.Request.URL.RawQuery, lastEventID)
 	if p != nil {
 		return p
 	}
-	changes, p := s.service.Watch(caller, request)
+	changes, p := s.service.Watch(caller, request.Watch)
 	if p != nil {
 		return p
 	}
@@ -32,9 +33,9 @@ func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	case c.Request.Method == http.MethodHead:
 		beginEvents(c, changes.After())
 		return nil
-	case initial:
+	case request.Initial:
 		var broken error
-		p := changes.Present(httpapi.AppendPresent, func(keys io.Reader) {
+		p := changes.Present(request.Style.AppendPresent, func(keys io.Reader) {
 			beginEvents(c, changes.After())
 			_, broken = io.Copy(out, keys)
 		})
@@ -44,12 +45,20 @@ func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	default:
 		beginEvents(c, changes.After())
 	}
-	p = changes.Follow(client, s.feed, eventStream{out})
+	p = changes.Follow(client, s.feeds[request.Style], eventStream{out})
 	if client.Err() == nil { // A failed write ends that context too.
 		s.metrics.count(p)
 		_ = out.send(httpapi.AppendFailure(nil, p)) // The stream ends either way.
 	}
 	return nil
+}
+
+func newFeeds(s *service.Service) map[httpapi.Style]*watch.Feed {
+	feeds := make(map[httpapi.Style]*watch.Feed)
+	for _, style := range httpapi.Styles {
+		feeds[style] = s.NewFeed(style.Event, style.Previous)
+	}
+	return feeds
 }
 
 // refuseWatch tells a browser of a passing problem in a stream that ends at once. Its

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
@@ -9,6 +10,8 @@ import (
 
 // Apply applies the next update. It fails only once [Store.Err] is set.
 func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
+	for !s.Prepare(u) {
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.err(); err != nil {
@@ -17,25 +20,18 @@ func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
 	if u.Revision <= s.applied {
 		panic(fmt.Sprintf("store: update %d comes after %d", u.Revision, s.applied))
 	}
-	now := s.Clock()
 	outcome := kv.Outcome{Verdict: s.judge(u)}
 	if outcome.Verdict == kv.Applied {
-		for i := range u.Accesses {
-			if a := &u.Accesses[i]; a.Effect != kv.Keep {
-				s.write(a.Key, &s.found[i], &a.Record, now)
-			}
-		}
-		outcome.Swept = s.sweep(u.Sweep, now)
-		s.keepReceipt(u, len(outcome.Swept), now)
-		s.forget(u.Forget)
+		outcome = s.carryOut(u, s.Clock())
 	}
+	s.dropPlan()
 	s.applied = u.Revision
 	s.remember(u, outcome)
 	clear(s.found)
 	return outcome, s.err()
 }
 
-// judge gives u its verdict, and leaves the records that it accesses in found.
+// judge gives u its verdict, and leaves what lies under the keys that it accesses in found.
 func (s *state) judge(u *kv.Update) kv.Verdict {
 	if u.Receipt.Exists() {
 		if _, ok := s.receipt(u.Receipt.ID); ok {
@@ -44,8 +40,13 @@ func (s *state) judge(u *kv.Update) kv.Verdict {
 	}
 	s.found = s.found[:0]
 	for i := range u.Accesses {
-		r, _ := s.record(u.Accesses[i].Key)
-		if r.Revision != u.Accesses[i].Read {
+		a := &u.Accesses[i]
+		r := s.record(a.Key)
+		revision := r.Revision
+		if s.sweptAt(a.Key, &r.Record) != never {
+			revision = 0
+		}
+		if revision != a.Read {
 			return kv.Void
 		}
 		s.found = append(s.found, r)
@@ -53,21 +54,61 @@ func (s *state) judge(u *kv.Update) kv.Verdict {
 	return kv.Applied
 }
 
-// write replaces k's old record, and keeps the indexes and the sums in step.
-func (s *state) write(k kv.Key, old *stored, r *kv.Record, now kv.ServiceTime) {
-	e := recordEntry(k, r)
-	if e != nil {
-		s.digest += kv.Digest(e.sum())
+// carryOut gives an update that has just been judged its effects.
+func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) {
+	receipt := u.Receipt
+	if s.plan != nil {
+		outcome = s.plan.outcome
 	}
-	s.set(k, e)
-	s.digest -= old.sum
-	s.count(k, &old.Record, -1)
-	s.count(k, r, 1)
-	if old.Lock != r.Lock {
-		s.rebind(k, old.Lock, r.Lock)
+	if outcome.Settled != nil {
+		receipt.Answer, s.found = outcome.Answer, s.found[:0]
+		for i := range outcome.Settled.Accesses {
+			s.found = append(s.found, s.record(outcome.Settled.Accesses[i].Key))
+		}
+	}
+	accesses := u.Effective(outcome).Accesses
+	for i := range accesses {
+		if a := &accesses[i]; a.Effect != kv.Keep {
+			s.write(a.Key, &s.found[i], &a.Record, u.Revision, now)
+		}
+	}
+	for _, k := range outcome.Swept {
+		old := s.record(k)
+		s.write(k, &old, new(kv.Record), u.Revision, now)
+	}
+	if outcome.Unlisted > 0 {
+		s.entomb(s.plan)
+	}
+	s.keepReceipt(Receipt{receipt, u.Revision, outcome.SweptCount()}, now)
+	s.forget(u.Forget)
+	s.compacted = max(s.compacted, min(u.Floor, u.Revision))
+	return outcome
+}
+
+// write replaces what lies under k, and keeps the sums and the past in step.
+func (s *state) write(k kv.Key, old *stored, r *kv.Record, at kv.Revision, now kv.ServiceTime) {
+	replaced := old
+	if sweptAt := s.sweptAt(k, &old.Record); sweptAt != never {
+		s.noteVersion(k, sweptAt, old) // The purge will not find it any more.
+		replaced = new(stored)
+	}
+	written := stored{Record: *r, entry: recordEntry(k, r)}
+	s.count(k, replaced, -1)
+	s.count(k, &written, 1)
+	s.place(k, &old.Record, &written, now)
+	if k.Space() == kv.Data && (replaced.Exists() || r.Exists()) {
+		s.noteVersion(k, at, replaced)
+	}
+}
+
+// place puts a record in the overlay, and keeps the indexes in step.
+func (s *state) place(k kv.Key, old *kv.Record, r *stored, now kv.ServiceTime) {
+	s.set(k, r.entry)
+	if old.Owner() != r.Owner() {
+		s.rebind(k, old.Owner(), r.Owner())
 	}
 	if old.TimedAt != r.TimedAt || old.TTL != r.TTL {
-		s.retime(k, &old.Record, r, now)
+		s.retime(k, old, &r.Record, now)
 	}
 }
 
@@ -75,50 +116,49 @@ func recordEntry(k kv.Key, r *kv.Record) entry {
 	if !r.Exists() {
 		return nil
 	}
-	c := codec.Encoder(blankEntry(16 + len(r.Lock) + len(r.Value)))
+	c := codec.Encoder(blankEntry(24 + len(r.Lock) + len(r.Value)))
 	r.Code(&c)
 	return entry(c.Buffer()).seal(k)
 }
 
-func (s *state) count(k kv.Key, r *kv.Record, sign int64) {
-	s.bytes += sign * r.Size(k)
+// A tally sums up a set of records.
+type tally struct {
+	// digest is the sum of their checksums.
+	digest kv.Digest
+	// keys counts users' keys, and bytes is what the quota counts.
+	keys, bytes int64
+}
+
+// count adds a record to the set if sign is 1, and takes it away if sign is -1.
+func (t *tally) count(k kv.Key, r *stored, sign int64) {
+	t.digest += kv.Digest(sign) * r.sum()
+	t.bytes += sign * r.Size(k)
 	if r.Exists() && k.Space() == kv.Data {
-		s.keys += sign
+		t.keys += sign
 	}
 }
 
-func boundPrefix(lock string) kv.Key { return boundSpace.Key(lock + kv.Separator) }
+func (t *tally) subtract(part tally) {
+	t.digest, t.keys, t.bytes = t.digest-part.digest, t.keys-part.keys, t.bytes-part.bytes
+}
 
-func (s *state) rebind(k kv.Key, from, to string) {
-	if from != "" {
-		s.set(boundPrefix(from)+k, nil)
+// ownerPrefix returns what comes before each of o's keys in the index of owners. After
+// a lock's name and the separator, a sole holder's keys follow at once, as in format 1.
+func ownerPrefix(o kv.Owner) kv.Key {
+	prefix := []byte(o.Lock + kv.Separator)
+	if o.Token != 0 || o.Lease != 0 {
+		prefix = binary.BigEndian.AppendUint64(append(prefix, 0), uint64(o.Token))
+		prefix = binary.BigEndian.AppendUint64(prefix, uint64(o.Lease))
 	}
-	if to != "" {
-		index := boundPrefix(to) + k
+	return ownerSpace.Key(string(prefix))
+}
+
+func (s *state) rebind(k kv.Key, from, to kv.Owner) {
+	if from.Exists() {
+		s.set(ownerPrefix(from)+k, nil)
+	}
+	if to.Exists() {
+		index := ownerPrefix(to) + k
 		s.set(index, blankEntry(0).seal(index))
 	}
-}
-
-// sweep removes the keys that an update's Sweep stands for, and returns them.
-func (s *state) sweep(target kv.Key, now kv.ServiceTime) (swept []kv.Key) {
-	if target == "" {
-		return nil
-	}
-	var found []stored
-	if target.Space() == kv.Data {
-		for k, e := range s.scan(target, "") {
-			swept, found = append(swept, k), append(found, s.decode(k, e))
-		}
-	} else {
-		prefix := boundPrefix(target.Name())
-		for index := range s.scan(prefix, "") {
-			k := index[len(prefix):]
-			r, _ := s.record(k)
-			swept, found = append(swept, k), append(found, r)
-		}
-	}
-	for i, k := range swept {
-		s.write(k, &found[i], new(kv.Record), now)
-	}
-	return swept
 }

@@ -11,7 +11,8 @@ import (
 // network.
 type Cut struct {
 	layers layers
-	meta   meta
+	meta   *meta
+	recent *versions
 }
 
 // Cut takes a cut, from any goroutine.
@@ -32,17 +33,27 @@ func (s *Store) Cut() (*Cut, error) {
 	s.checkpoint()
 	return &Cut{
 		layers: layers{active: s.active.Copy(), flushing: s.flushing, image: image, damage: s.damage},
-		meta:   s.meta,
+		meta:   new(s.clone()),
+		recent: s.recent.versions.Copy(),
 	}, nil
 }
 
 // Revision returns the revision at which c was taken.
 func (c *Cut) Revision() kv.Revision { return c.meta.applied }
 
-// Read is like Store.Read, but may take its time.
+// Oldest returns the lowest revision that c can be read at.
+func (c *Cut) Oldest() kv.Revision { return c.meta.oldest() }
+
+// Read is ReadAt for the cut's own revision.
 func (c *Cut) Read(read func(kv.Scanner)) error {
-	read(scanner{&c.layers})
-	return c.layers.damage.err()
+	return c.ReadAt(kv.Present, func(content kv.Content) { read(content) })
+}
+
+// ReadAt is like Store.ReadAt, but may take its time.
+func (c *Cut) ReadAt(at kv.Revision, read func(kv.Content)) error { return c.reader().read(at, read) }
+
+func (c *Cut) reader() *reader {
+	return &reader{layers: &c.layers, meta: c.meta, recent: c.recent, at: kv.Present}
 }
 
 // Close releases the cut.

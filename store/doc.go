@@ -15,8 +15,15 @@
 //
 // Beside the records there are two journals in revision order: the history,
 // from which watchers and lagging nodes read, and the receipts of writes that
-// came with an idempotency key. Two indexes follow the records: the keys bound
-// to each lock, and the running TTLs.
+// came with an idempotency key. Two indexes follow the records: the keys of each
+// owner, and the running TTLs. The past has the records that the history's changes
+// replaced, in key order, so that [Store.ReadAt] can read any range at any revision.
+//
+// # Large updates
+//
+// An update may test, count or delete any number of keys. [Store.Prepare] does its
+// reading in slices, and [Store.Apply] then takes one short step. A large delete leaves
+// a tombstone in that step, and [Store.Purge] clears up behind it, in slices again.
 //
 // # Damage
 //

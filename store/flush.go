@@ -18,7 +18,7 @@ type Flush struct {
 
 // Retention says what a flush keeps.
 type Retention struct {
-	// Bytes is how much history stays on the disk.
+	// Bytes is how much history stays on the disk, and also how much of what it replaced.
 	Bytes int
 	// Needed is the revision that the hindmost peer has. What follows it is kept
 	// up to four times Bytes, so that the peer can finish catching up.
@@ -37,15 +37,22 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 		panic(fmt.Sprintf("store: a flush at %d begins before the last has ended", s.applied))
 	}
 	s.flushing = new(overlay) // The old one is empty, but a cut may still read it.
+	// The history knows nothing of purges, and could not redo records around one. So
+	// from a tombstone until its last purge, every flush takes all the records.
+	if len(s.tombstones) > 0 || s.purged {
+		keep.Above = 0
+	}
 	s.takeRange(keep.Above)
 	s.trimHistory(keep)
+	s.sealRecent(keep)
+	s.trimPast(keep)
 	s.checkpoint()
 	for _, space := range spaces {
 		if space != kv.Data {
 			s.take(s.activeKeys(space.Key(""), 0))
 		}
 	}
-	s.freshBytes = 0
+	s.freshBytes, s.purged = 0, false
 	return &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing}
 }
 

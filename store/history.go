@@ -8,7 +8,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// ErrHistoryGone reports a revision from before the oldest kept update.
+// ErrHistoryGone reports a revision from before the oldest that is kept.
 var ErrHistoryGone = errors.New("that part of the history is gone")
 
 // An Applied is an update as the history keeps it.
@@ -26,6 +26,12 @@ func (a *Applied) code(c *codec.Coder) {
 		codec.String(c, &a.Swept[i])
 	}
 	codec.Uint(c, &a.Digest)
+	if c.More(a.Unlisted > 0 || a.Settled != nil) {
+		codec.Int(c, &a.Unlisted)
+	}
+	if c.More(a.Settled != nil) {
+		kv.CodeUpdate(c, &a.Settled)
+	}
 }
 
 func decodeApplied(item []byte) (a Applied, ok bool) {
@@ -35,18 +41,15 @@ func decodeApplied(item []byte) (a Applied, ok bool) {
 }
 
 func (s *state) remember(u *kv.Update, outcome kv.Outcome) {
-	a, c := Applied{Update: u, Outcome: outcome, Digest: s.digest}, codec.Encoder(s.scratch[:0])
+	a, c := Applied{Update: u, Outcome: outcome, Digest: s.digest}, s.encoder()
 	a.code(&c)
 	s.history.append(s, u.Revision, 0, c.Buffer())
-	if cap(c.Buffer()) <= chunkBytes {
-		s.scratch = c.Buffer()
-	}
 }
 
 // History returns the updates that follow a revision, until they reach
 // maxBytes, and reports whether there are more.
 func (s *Store) History(after kv.Revision, maxBytes int) (list []Applied, more bool, err error) {
-	// Decoding a large sweep is slow, so it is done without holding updates up.
+	// They are decoded without holding updates up.
 	encoded, more, err := s.encodedHistory(after, maxBytes)
 	if err != nil {
 		return nil, false, err

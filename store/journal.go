@@ -134,7 +134,7 @@ func items(content []byte) iter.Seq2[kv.Revision, []byte] {
 
 // load lists the stored chunks, and shows each item to visit.
 func (j *journal) load(s *state, wantChunks int, visit func(kv.Revision, []byte)) {
-	for _, e := range s.scan(j.space.Key(""), "") {
+	for _, e := range s.span(j.space.All()) {
 		ended, content := splitChunk(e)
 		c := chunk{bytes: len(content), ended: ended}
 		for r, item := range items(content) {

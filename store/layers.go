@@ -14,15 +14,19 @@ import (
 // The spaces that the store keeps for itself. Their letters are part of the
 // stored format.
 const (
-	boundSpace   kv.Space = 'b'
+	ownerSpace   kv.Space = 'b'
 	historySpace kv.Space = 'h'
 	metaSpace    kv.Space = 'm'
+	pastSpace    kv.Space = 'p'
 	receiptSpace kv.Space = 'r'
 	timerSpace   kv.Space = 't'
+	recentSpace  kv.Space = 'u'
 )
 
 // spaces lists every space, in key order.
-var spaces = []kv.Space{boundSpace, historySpace, kv.Data, kv.Locks, metaSpace, receiptSpace, timerSpace, kv.Waiters}
+var spaces = []kv.Space{
+	ownerSpace, kv.Leases, historySpace, kv.Data, kv.Locks, metaSpace, pastSpace, receiptSpace, timerSpace, recentSpace, kv.Waiters,
+}
 
 // An entry is what lies under a key: a checksum of the key and the payload,
 // and then the payload. A nil entry is absent.
@@ -103,11 +107,21 @@ func (l *layers) check(k kv.Key, e entry) bool {
 	return intact
 }
 
-// scan yields, in key order, the entries that begin with prefix and are not
-// below from. The overlay must not change meanwhile.
-func (l *layers) scan(prefix, from kv.Key) iter.Seq2[kv.Key, entry] {
-	from = max(from, prefix)
+// first returns the first entry of a span, or a nil one.
+func (l *layers) first(span kv.Span) (kv.Key, entry) {
+	for k, e := range l.span(span) {
+		return k, e
+	}
+	return "", nil
+}
+
+// span yields the entries of a span in key order. The overlay must not change meanwhile.
+func (l *layers) span(span kv.Span) iter.Seq2[kv.Key, entry] {
 	return func(yield func(kv.Key, entry) bool) {
+		if span.Empty() {
+			return
+		}
+		from := span.From
 		cursors := [...]kv.Cursor{seek(l.active, from), seek(l.flushing, from), l.seekImage(from)}
 		var keys [len(cursors)]kv.Key
 		var entries [len(cursors)][]byte
@@ -122,7 +136,7 @@ func (l *layers) scan(prefix, from kv.Key) iter.Seq2[kv.Key, entry] {
 				}
 			}
 			k, e := keys[top], entry(entries[top])
-			if !k.HasPrefix(prefix) {
+			if k == "" || k >= span.To {
 				return
 			}
 			if e != nil && !yield(k, e) {

@@ -2,14 +2,16 @@ package store
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// formatVersion covers the spaces and the layout of their entries.
-const formatVersion uint32 = 1
+// formatVersion covers the spaces, the layout of their entries, and that of the updates
+// in the log. Format 2 only adds to format 1, so an upgrade rewrites the meta entry alone.
+const formatVersion uint32 = 2
 
 var metaKey = metaSpace.Key("state")
 
@@ -24,12 +26,31 @@ type meta struct {
 	floor kv.Revision
 	// forgotten is the revision up to which receipts have been dropped.
 	forgotten kv.Revision
-	// digest is the sum of the checksums of all records.
-	digest kv.Digest
+	// tally is that of the records that are not dead. Only its digest is saved.
+	tally
+	// tombstones are in revision order, and runs in the order of their last revisions.
+	tombstones []tombstone
+	runs       []run
+	lastRun    runID
+	// pastFloor is the lowest revision after which the past is whole.
+	pastFloor kv.Revision
+	// compacted is the highest Floor of any update.
+	compacted kv.Revision
+	// outdated is set if the entry was in an earlier format.
+	outdated bool
 	// The rest is brought up to date only by checkpoint. Open compares the counts
 	// with the chunks that it finds, and so notices a lost one.
-	savedClock                   kv.ServiceTime
-	historyChunks, receiptChunks int
+	savedClock                                 kv.ServiceTime
+	historyChunks, receiptChunks, recentChunks int
+}
+
+// oldest returns the lowest revision that can be read.
+func (m *meta) oldest() kv.Revision { return max(m.floor, m.pastFloor, m.compacted) }
+
+// clone returns a copy that later changes to m leave alone.
+func (m meta) clone() meta {
+	m.tombstones, m.runs = slices.Clone(m.tombstones), slices.Clone(m.runs)
+	return m
 }
 
 func (m *meta) code(c *codec.Coder) {
@@ -44,6 +65,20 @@ func (m *meta) code(c *codec.Coder) {
 	codec.Int(c, &m.savedClock)
 	codec.Int(c, &m.historyChunks)
 	codec.Int(c, &m.receiptChunks)
+	if !c.More(true) { // Format 1 ends here, and has kept no past.
+		m.pastFloor, m.outdated = m.applied, true
+		return
+	}
+	for i := range codec.Len(c, &m.tombstones) {
+		m.tombstones[i].code(c)
+	}
+	for i := range codec.Len(c, &m.runs) {
+		m.runs[i].code(c)
+	}
+	codec.Uint(c, &m.lastRun)
+	codec.Uint(c, &m.pastFloor)
+	codec.Uint(c, &m.compacted)
+	codec.Int(c, &m.recentChunks)
 }
 
 func (m *meta) entry() entry {
@@ -58,7 +93,7 @@ func decodeMeta(source string, e entry) (m meta, err error) {
 	if !e.intact(metaKey) {
 		return m, datadir.Damaged(source, "its state is missing or fails its checksum")
 	}
-	c := codec.Decoder(e.payload())
+	c := codec.TrustingDecoder(e.payload())
 	var version uint32
 	codec.Uint(&c, &version)
 	if version > formatVersion {
@@ -77,7 +112,8 @@ func decodeMeta(source string, e entry) (m meta, err error) {
 func (s *Store) checkpoint() {
 	s.history.save(&s.state)
 	s.receipts.save(&s.state)
+	s.recent.journal.save(&s.state)
 	s.savedClock = s.Clock()
-	s.historyChunks, s.receiptChunks = len(s.history.chunks), len(s.receipts.chunks)
+	s.historyChunks, s.receiptChunks, s.recentChunks = len(s.history.chunks), len(s.receipts.chunks), len(s.recent.journal.chunks)
 	s.set(metaKey, s.entry())
 }

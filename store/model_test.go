@@ -13,21 +13,24 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/tests/naive"
 )
 
 // A model is what a store should hold, kept in the plainest way.
 type model struct {
-	revision kv.Revision
-	clock    kv.ServiceTime
-	records  map[kv.Key]kv.Record
-	ends     map[kv.Key]kv.ServiceTime
-	receipts map[kv.RequestID]Receipt
-	history  []Applied
+	revision  kv.Revision
+	clock     kv.ServiceTime
+	records   naive.Records
+	past      naive.Past
+	compacted kv.Revision
+	ends      map[kv.Key]kv.ServiceTime
+	receipts  map[kv.RequestID]Receipt
+	history   []Applied
 }
 
 func (m model) clone() model {
-	m.records, m.ends, m.receipts = maps.Clone(m.records), maps.Clone(m.ends), maps.Clone(m.receipts)
-	m.history = slices.Clone(m.history)
+	m.ends, m.receipts = maps.Clone(m.ends), maps.Clone(m.receipts)
+	m.history, m.past = slices.Clone(m.history), slices.Clone(m.past)
 	return m
 }
 
@@ -39,21 +42,11 @@ func (m *model) apply(u *kv.Update) (outcome kv.Outcome) {
 	if slices.ContainsFunc(u.Accesses, func(a kv.Access) bool { return m.records[a.Key].Revision != a.Read }) {
 		return kv.Outcome{Verdict: kv.Void}
 	}
+	m.records, outcome.Swept = m.records.Apply(u)
+	m.past, m.compacted = append(m.past, naive.State{Revision: u.Revision, Records: m.records}), max(m.compacted, u.Floor)
 	for _, a := range u.Accesses {
-		switch a.Effect {
-		case kv.Delete:
-			delete(m.records, a.Key)
-		case kv.Put:
-			m.records[a.Key] = a.Record
-			if a.Record.TimedAt == u.Revision {
-				m.ends[a.Key] = m.clock.Add(a.Record.TTL)
-			}
-		}
-	}
-	for _, k := range slices.Sorted(maps.Keys(m.records)) {
-		if lock := m.records[k].Lock; u.Sweep != "" && (u.Sweep.Space() == kv.Data && k.HasPrefix(u.Sweep) || kv.Locks.Key(lock) == u.Sweep) {
-			outcome.Swept = append(outcome.Swept, k)
-			delete(m.records, k)
+		if a.Effect == kv.Put && a.Record.TimedAt == u.Revision {
+			m.ends[a.Key] = m.clock.Add(a.Record.TTL)
 		}
 	}
 	maps.DeleteFunc(m.ends, func(k kv.Key, _ kv.ServiceTime) bool { return m.records[k].TTL == 0 })
@@ -76,10 +69,11 @@ type trial struct {
 func TestStoreAgreesWithModel(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			empty := model{records: map[kv.Key]kv.Record{}, ends: map[kv.Key]kv.ServiceTime{}, receipts: map[kv.RequestID]Receipt{}}
+			empty := model{ends: map[kv.Key]kv.ServiceTime{}, receipts: map[kv.RequestID]Receipt{}}
 			tr := &trial{fixture: newFixture(t), rand: rand.New(rand.NewPCG(seed, 0)), now: empty, durable: empty.clone()}
-			steps := []func(){tr.work, tr.work, tr.slowFlush, tr.slowFlush, tr.flushOften, tr.crash, tr.holdCut, tr.catchUp, tr.restore}
+			steps := []func(){tr.work, tr.work, tr.purge, tr.slowFlush, tr.slowFlush, tr.flushOften, tr.crash, tr.holdCut, tr.catchUp, tr.restore}
 			for range 50 {
+				tr.SetSlice([]int{1, 3, 10, defaultSlice}[tr.rand.IntN(4)])
 				steps[tr.rand.IntN(len(steps))]()
 				tr.check()
 			}
@@ -91,7 +85,19 @@ func (tr *trial) chance(oneIn int) bool { return tr.rand.IntN(oneIn) == 0 }
 
 func (tr *trial) key() kv.Key {
 	space := []kv.Space{kv.Data, kv.Data, kv.Data, kv.Locks, kv.Waiters}[tr.rand.IntN(5)]
-	return space.Key(fmt.Sprintf("%o", tr.rand.IntN(150)))
+	return space.Key(tr.dice().Name() + "01"[:tr.rand.IntN(3)])
+}
+
+func (tr *trial) dice() naive.Dice { return naive.Dice{Rand: tr.rand} }
+
+func (tr *trial) owner() kv.Owner {
+	return []kv.Owner{{Lock: "a"}, {Lock: "aa"}, {Lock: "a", Token: 7}, {Lease: 7}}[tr.rand.IntN(4)]
+}
+
+func (tr *trial) purge() {
+	for range tr.rand.IntN(100) {
+		must(tr.t, tr.Purge())
+	}
 }
 
 func (tr *trial) access(k kv.Key, revision kv.Revision) kv.Access {
@@ -99,6 +105,9 @@ func (tr *trial) access(k kv.Key, revision kv.Revision) kv.Access {
 	a := kv.Access{Key: k, Read: old.Revision, Effect: []kv.Effect{kv.Keep, kv.Put, kv.Put, kv.Put, kv.Delete}[tr.rand.IntN(5)]}
 	if tr.chance(30) {
 		a.Read++
+	}
+	if a.Effect == kv.Delete && !old.Exists() {
+		a.Effect = kv.Keep
 	}
 	if a.Effect != kv.Put {
 		return a
@@ -109,9 +118,10 @@ func (tr *trial) access(k kv.Key, revision kv.Revision) kv.Access {
 	} else if tr.chance(2) {
 		a.Record.TTL, a.Record.TimedAt = old.TTL, old.TimedAt
 	}
-	if k.Space() == kv.Data && tr.chance(4) {
-		a.Record.Lock = "aab"[:1+tr.rand.IntN(3)]
+	if k.Space() == kv.Data && tr.chance(3) {
+		a.Record.SetOwner(tr.owner())
 	}
+	a.Record.Created, a.Record.Version = cmp.Or(old.Created, revision), old.Version+1
 	return a
 }
 
@@ -123,10 +133,12 @@ func (tr *trial) update() *kv.Update {
 		}
 	}
 	switch tr.rand.IntN(25) {
-	case 0:
-		u.Sweep = kv.Data.Key(tr.key().Name()[:1])
-	case 1:
-		u.Sweep = kv.Locks.Key("aab"[:1+tr.rand.IntN(3)])
+	case 0, 1:
+		for range 1 + tr.rand.IntN(2) {
+			u.Sweeps = append(u.Sweeps, []kv.Sweep{{Span: tr.dice().Span()}, tr.owner().Sweep()}[tr.rand.IntN(2)])
+		}
+	case 3:
+		u.Floor = tr.now.revision - min(tr.now.revision, kv.Revision(tr.rand.IntN(20000)))
 	case 2:
 		u.Forget = tr.now.revision - min(tr.now.revision, kv.Revision(tr.rand.IntN(800)))
 	}
@@ -145,14 +157,21 @@ func (tr *trial) work() {
 		u := tr.update()
 		got, err := tr.Apply(u)
 		must(tr.t, err)
-		tr.equal("outcome", got, tr.now.apply(u))
+		want := tr.now.apply(u)
+		if got.Unlisted > 0 {
+			want.Swept, want.Unlisted = nil, len(want.Swept)
+		}
+		tr.equal("outcome", got, want)
+		if tr.chance(4) {
+			must(tr.t, tr.Purge())
+		}
 		tr.now.history = append(tr.now.history, Applied{u, got, tr.Usage().Digest})
 	}
 }
 
 // slowFlush carries on at each stage of a flush, which may fail at first.
 func (tr *trial) slowFlush() {
-	flush, flushed := tr.BeginFlush(Retention{Bytes: tr.rand.IntN(2) << 16, Needed: tr.now.revision, Above: tr.rand.IntN(8)}), tr.now.clone()
+	flush, flushed := tr.BeginFlush(Retention{Bytes: tr.rand.IntN(2) << 18, Needed: tr.now.revision, Above: tr.rand.IntN(8)}), tr.now.clone()
 	tr.work()
 	tr.disk.full = tr.chance(3)
 	if tr.disk.full {
@@ -165,11 +184,12 @@ func (tr *trial) slowFlush() {
 	tr.disk.committed, tr.durable = nil, flushed
 }
 
-// flushOften goes round the keys, and trims the history as far as it may.
+// flushOften goes round the keys, and may trim the history as far as it can.
 func (tr *trial) flushOften() {
+	keep := tr.rand.IntN(2) << 18
 	for range tr.rand.IntN(2 * tourFlushes) {
 		tr.work()
-		tr.flush(Retention{Needed: tr.now.revision, Above: 1})
+		tr.flush(Retention{Bytes: keep, Needed: tr.now.revision, Above: 1})
 		tr.durable = tr.now.clone()
 	}
 }
@@ -191,6 +211,7 @@ func (tr *trial) holdCut() {
 	}
 	tr.equal("the cut's revision", cut.Revision(), then.revision)
 	must(tr.t, cut.Read(func(s kv.Scanner) { tr.checkRecords(s, &then) }))
+	tr.checkPast(cut, &then)
 }
 
 func (tr *trial) catchUp() {
@@ -236,16 +257,55 @@ func (tr *trial) check() {
 		}
 	}
 	usage := tr.Usage()
-	tr.equal("the usage", []int64{usage.Keys, usage.Bytes, int64(usage.Timers), int64(usage.Receipts)},
-		[]int64{keys, size, int64(len(m.ends)), int64(len(m.receipts))})
+	tr.equal("the usage", []int64{usage.Keys, usage.Bytes, int64(usage.Receipts), int64(usage.Compacted)},
+		[]int64{keys, size, int64(len(m.receipts)), int64(m.compacted)})
 	for n := range modelReceipts {
 		got, _ := tr.Receipt(receiptNumber(n).ID)
 		tr.equal("a receipt", got, m.receipts[receiptNumber(n).ID])
 	}
-	for kind := range kv.TimerKinds {
-		tr.checkTimers(kind)
+	if !usage.Purging { // Until then dead records keep their timers, whose ends do nothing.
+		tr.equal("the number of timers", usage.Timers, len(m.ends))
+		for kind := range kv.TimerKinds {
+			tr.checkTimers(kind)
+		}
 	}
 	tr.checkHistory(usage.HistoryFloor)
+	cut, err := tr.Cut()
+	must(tr.t, err)
+	defer cut.Close()
+	tr.checkPast(cut, m)
+}
+
+func (tr *trial) checkPast(cut *Cut, m *model) {
+	oldest := cut.Oldest()
+	tr.equal("whether the past reaches behind a floor", oldest < m.compacted, false)
+	wantError(tr.t, cut.ReadAt(m.revision+1, nil), ErrHistoryGone)
+	if oldest > 0 {
+		wantError(tr.t, cut.ReadAt(oldest-1, nil), ErrHistoryGone)
+	}
+	for i := range 6 {
+		at, span := oldest+kv.Revision(min(i, 1)*tr.rand.IntN(int(m.revision-oldest)+1)), tr.dice().Span()
+		must(tr.t, cut.ReadAt(at, func(got kv.Content) { must(tr.t, m.past.At(at).Check(got, span, kv.Data.Key(tr.dice().Name()))) }))
+		before, limit := at+kv.Revision(tr.rand.IntN(2000)), 1+tr.rand.IntN(8)
+		got, err := cut.Revisions(span, before, limit)
+		must(tr.t, err)
+		tr.equal("a span's history", got, m.past.Revisions(span, oldest, before, limit))
+		for _, r := range got {
+			tr.checkChanges(cut, m, r, span)
+		}
+	}
+}
+
+func (tr *trial) checkChanges(cut *Cut, m *model, r kv.Revision, span kv.Span) {
+	a := m.history[slices.IndexFunc(m.history, func(a Applied) bool { return a.Update.Revision == r })]
+	var keys []kv.Key
+	must(tr.t, cut.ReadAt(r-1, func(before kv.Content) {
+		for c := range a.Update.Changes(a.Outcome, span, before) {
+			keys = append(keys, kv.Data.Key(c.Key))
+		}
+	}))
+	slices.Sort(keys)
+	tr.equal("an update's changes", keys, m.past.Changed(r, span))
 }
 
 func (tr *trial) checkRecords(s kv.Scanner, m *model) {

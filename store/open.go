@@ -8,7 +8,11 @@ import (
 
 // Create writes an empty store to a new disk.
 func Create(disk kv.Disk) error {
-	return disk.Commit(func(yield func(kv.Key, []byte) bool) { yield(metaKey, new(meta).entry()) })
+	return commitMeta(disk, new(meta))
+}
+
+func commitMeta(disk kv.Disk, m *meta) error {
+	return disk.Commit(func(yield func(kv.Key, []byte) bool) { yield(metaKey, m.entry()) })
 }
 
 // Open checks every entry on a disk, and returns the store that it holds. The
@@ -18,6 +22,9 @@ func Open(disk kv.Disk) (*Store, error) {
 		layers:   layers{active: new(overlay), flushing: new(overlay), damage: &damage{disk: disk.Name()}},
 		disk:     disk,
 		history:  journal{space: historySpace},
+		recent:   newRecent(),
+		slice:    defaultSlice,
+		scratch:  make([]byte, 0, chunkBytes),
 		receipts: newReceipts(),
 		timers:   newTimers(),
 	}}
@@ -45,20 +52,36 @@ func (s *state) load() (err error) {
 	s.redo()
 	s.loadRecords()
 	s.receipts.load(s, s.receiptChunks, s.indexReceipt)
+	s.loadRecent()
+	s.loadRuns()
+	if s.err() == nil && s.outdated {
+		return s.upgrade()
+	}
 	return s.err()
+}
+
+// upgrade marks a sound disk as being of this format, in one commit. That comes before any
+// update is logged, so that an earlier release refuses the log by name, and not as damaged.
+func (s *state) upgrade() error {
+	if err := commitMeta(s.disk, &s.meta); err != nil {
+		return fmt.Errorf("upgrade %s to data format %d: %w", s.disk.Name(), formatVersion, err)
+	}
+	return nil
 }
 
 // loadRecords counts the records, and holds them against the digest and the
 // two indexes.
 func (s *state) loadRecords() {
-	var digest kv.Digest
+	saved := s.digest
+	s.tally = tally{}
 	var bound, timed int
-	for _, space := range []kv.Space{kv.Data, kv.Locks, kv.Waiters} {
-		for k, e := range s.scan(space.Key(""), "") {
-			r := s.decode(k, e)
-			digest += r.sum
-			s.count(k, &r.Record, 1)
-			if r.Lock != "" {
+	for _, space := range kv.RecordSpaces {
+		for k, e := range s.span(space.All()) {
+			r := stored{Record: s.decode(k, e.payload()), entry: e}
+			if s.sweptAt(k, &r.Record) == never {
+				s.count(k, &r, 1)
+			}
+			if r.Owner().Exists() {
 				bound++
 			}
 			if r.TTL > 0 {
@@ -66,13 +89,13 @@ func (s *state) loadRecords() {
 			}
 		}
 	}
-	for range s.scan(boundSpace.Key(""), "") {
+	for range s.span(ownerSpace.All()) {
 		bound--
 	}
-	for k, e := range s.scan(timerSpace.Key(""), "") {
+	for k, e := range s.span(timerSpace.All()) {
 		s.timers.start(s.decodeTimer(kv.Key(k.Name()), e))
 	}
-	if digest != s.digest || bound != 0 || timed != s.timers.count() {
+	if saved != s.digest || bound != 0 || timed != s.timers.count() {
 		s.damage.report("entries are missing")
 	}
 }

@@ -2,56 +2,144 @@ package store
 
 import (
 	"bytes"
+	"iter"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// stored is a record with its entry's checksum. Its value aliases the entry.
+// stored is a record with the entry that its value aliases.
 type stored struct {
 	kv.Record
-	sum kv.Digest
+	entry entry
+	// borrowed is set if the entry may be the image's.
+	borrowed bool
 }
 
-func (l *layers) decode(k kv.Key, e entry) (r stored) {
-	if e == nil {
-		return r
+func (r *stored) sum() kv.Digest {
+	if r.entry == nil {
+		return 0
 	}
-	c := codec.Decoder(e.payload())
+	return kv.Digest(r.entry.sum())
+}
+
+func (l *layers) decode(k kv.Key, payload []byte) (r kv.Record) {
+	c := codec.Decoder(payload)
 	r.Code(&c)
 	if c.End() != nil {
 		l.damage.report("the record %.64q is malformed", k)
 	}
-	r.sum = kv.Digest(e.sum())
 	return r
 }
 
-func (l *layers) record(k kv.Key) (r stored, borrowed bool) {
+// record returns what lies under k, even if that is dead.
+func (l *layers) record(k kv.Key) stored {
 	e, borrowed := l.get(k)
-	return l.decode(k, e), borrowed
-}
-
-// scanner is the kv.Scanner and the kv.Lender of some layers.
-type scanner struct{ *layers }
-
-func (l scanner) Borrow(k kv.Key) (kv.Record, bool) {
-	r, borrowed := l.record(k)
-	return r.Record, borrowed
-}
-
-func (l scanner) Record(k kv.Key) kv.Record {
-	r, borrowed := l.Borrow(k)
-	if borrowed {
-		r.Value = bytes.Clone(r.Value)
+	if e == nil {
+		return stored{}
 	}
-	return r
+	return stored{l.decode(k, e.payload()), e, borrowed}
 }
 
-func (l scanner) Scan(prefix, after kv.Key, visit func(kv.Key, kv.Record) bool) {
-	for k, e := range l.scan(prefix, after+"\x00") {
-		r := l.decode(k, e).Record
-		r.Value = bytes.Clone(r.Value)
-		if !visit(k, r) {
+// A reader is the kv.Content of a store or a cut at one revision. Only users' keys
+// have a past.
+type reader struct {
+	*layers
+	*meta
+	recent *versions
+	at     kv.Revision
+	// plan, if set, has long reads pause.
+	plan *plan
+}
+
+func (s *state) reader() *reader {
+	return &reader{layers: &s.layers, meta: &s.meta, recent: s.recent.versions, at: kv.Present}
+}
+
+// read lets f see a revision, if that can be read.
+func (r *reader) read(at kv.Revision, f func(kv.Content)) error {
+	if at != kv.Present && (at < r.oldest() || at > r.applied) {
+		return ErrHistoryGone
+	}
+	if at < r.applied {
+		r.at = at
+	}
+	f(r)
+	return r.damage.err()
+}
+
+// stands reports whether a record that lies in the layers is k's at the reader's revision.
+func (r *reader) stands(k kv.Key, record *kv.Record) bool {
+	return record.Exists() && record.Revision <= r.at && r.sweptAt(k, record) > r.at
+}
+
+func (r *reader) Borrow(k kv.Key) (kv.Record, bool) {
+	switch found := r.record(k); {
+	case r.stands(k, &found.Record):
+		return found.Record, found.borrowed
+	case r.at == kv.Present:
+		return kv.Record{}, false
+	default:
+		return r.pastRecord(k), true
+	}
+}
+
+func (r *reader) Record(k kv.Key) kv.Record {
+	record, borrowed := r.Borrow(k)
+	if borrowed {
+		record.Value = bytes.Clone(record.Value)
+	}
+	return record
+}
+
+func (r *reader) Range(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
+	if r.at != kv.Present {
+		return r.pastRange(span)
+	}
+	return r.Covered(kv.Sweep{Span: span})
+}
+
+func (r *reader) Covered(sweep kv.Sweep) iter.Seq2[kv.Key, kv.Record] {
+	return func(yield func(kv.Key, kv.Record) bool) {
+		if r.at != kv.Present {
+			r.pastRange(sweep.Span)(func(k kv.Key, record kv.Record) bool { return !sweep.Covers(k, &record) || yield(k, record) })
+			return
+		}
+		for k, found := range r.candidates(sweep) {
+			if r.stands(k, &found.Record) && !yield(k, found.Record) {
+				return
+			}
+		}
+	}
+}
+
+// candidates yields the records in the layers that a sweep covers, dead or not.
+func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
+	return func(yield func(kv.Key, stored) bool) {
+		if !sweep.Owner.Exists() {
+			for k, e := range r.plan.paced(r.layers, sweep.Span) {
+				if !yield(k, stored{r.decode(k, e.payload()), e, true}) {
+					return
+				}
+			}
+			return
+		}
+		prefix := ownerPrefix(sweep.Owner)
+		for index := range r.plan.paced(r.layers, kv.Span{From: prefix + sweep.Span.From, To: prefix + sweep.Span.To}) {
+			k := index[len(prefix):]
+			found := r.record(k)
+			r.plan.spend(found.entry)
+			if !yield(k, found) {
+				return
+			}
+		}
+	}
+}
+
+func (r *reader) Scan(prefix, after kv.Key, visit func(kv.Key, kv.Record) bool) {
+	for k, record := range r.Range(prefix.AsPrefix().Above(after)) {
+		record.Value = bytes.Clone(record.Value)
+		if !visit(k, record) {
 			return
 		}
 	}
@@ -65,18 +153,24 @@ func (s *Store) Get(k kv.Key) (kv.Record, kv.Revision, error) {
 	if s.closed {
 		return kv.Record{}, 0, ErrClosed
 	}
-	return scanner{&s.layers}.Record(k), s.applied, s.err()
+	return s.reader().Record(k), s.applied, s.err()
 }
 
-// Read lets read see the store at one revision, which it returns. No update is
-// applied meanwhile, so read must be brief; for a long one, take a Cut. If Read
-// fails, what read saw is not to be trusted.
+// Read is ReadAt for the present.
 func (s *Store) Read(read func(kv.Scanner)) (kv.Revision, error) {
+	return s.ReadAt(kv.Present, func(c kv.Content) { read(c) })
+}
+
+// ReadAt lets read see the store at a revision, or at kv.Present, and returns which that
+// was. No update is applied meanwhile, so read must be brief; for a long one, take a Cut.
+//
+// The error is ErrHistoryGone if the revision is too old or not yet reached. After any
+// other, what read saw is not to be trusted.
+func (s *Store) ReadAt(at kv.Revision, read func(kv.Content)) (kv.Revision, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.closed {
 		return 0, ErrClosed
 	}
-	read(scanner{&s.layers})
-	return s.applied, s.err()
+	return min(at, s.applied), s.reader().read(at, read)
 }

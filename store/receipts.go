@@ -44,7 +44,7 @@ func newReceipts() receipts {
 type Receipt struct {
 	kv.Receipt
 	Revision kv.Revision
-	// Swept counts the keys that the write's sweep removed.
+	// Swept counts the keys that the write's sweeps removed.
 	Swept int
 }
 
@@ -83,18 +83,18 @@ func (s *state) receiptAt(at kv.Revision, id kv.RequestID) (Receipt, bool) {
 	return Receipt{}, false
 }
 
-func (s *state) keepReceipt(u *kv.Update, swept int, now kv.ServiceTime) {
-	if !u.Receipt.Exists() {
+func (s *state) keepReceipt(r Receipt, now kv.ServiceTime) {
+	if !r.Exists() {
 		return
 	}
 	j := &s.receipts
 	if len(j.open) > 0 && now > j.chunks[len(j.chunks)-1].began.Add(receiptChunkSpan) {
 		j.close(s)
 	}
-	r, c := Receipt{Receipt: u.Receipt, Swept: swept}, codec.Encoder(s.scratch[:0])
+	c := s.encoder()
 	r.code(&c)
-	j.append(s, u.Revision, now, c.Buffer())
-	j.index[half(r.ID)] = u.Revision
+	j.append(s, r.Revision, now, c.Buffer())
+	j.index[half(r.ID)] = r.Revision
 }
 
 func (s *state) indexReceipt(at kv.Revision, item []byte) {

@@ -17,32 +17,32 @@ import (
 
 // A snapshot is a header, every entry in key order, an empty key, and a
 // checksum of all that follows the header. A key and an entry each come behind
-// their length. A backup is a snapshot without the history.
-var snapshotFormat = datadir.Format{Magic: "latchkey snapshot\n", Version: 1}
+// their length. A backup is a snapshot without the history and the past.
+var snapshotFormat = datadir.Format{Magic: "latchkey snapshot\n", Version: 2}
 
 // snapshotHeader must keep its size in every version, so that a newer one is
 // told from a damaged one.
 type snapshotHeader struct{ Revision kv.Revision }
 
 const (
-	// maxFieldBytes bounds a key or an entry. The largest is the history of one
-	// prefix delete, which names every key that it removed.
+	// maxFieldBytes bounds a key or an entry. In format 1, the history of a prefix
+	// delete named every key that it removed.
 	maxFieldBytes = 1 << 30
 	// loadBatchBytes is how much of a snapshot is held in memory at a time.
 	loadBatchBytes = 8 << 20
 )
 
 // WriteSnapshot writes all of c, for a node that is too far behind.
-func (c *Cut) WriteSnapshot(w io.Writer) error { return c.write(w, c.meta) }
+func (c *Cut) WriteSnapshot(w io.Writer) error { return c.write(w, *c.meta) }
 
 // WriteBackup writes c without its history.
 func (c *Cut) WriteBackup(w io.Writer) error {
-	m := c.meta
-	m.floor, m.historyChunks = m.applied, 0
-	return c.write(w, m)
+	m := *c.meta
+	m.floor, m.historyChunks, m.recentChunks, m.runs = m.applied, 0, 0, nil
+	return c.write(w, m, historySpace, pastSpace, recentSpace)
 }
 
-func (c *Cut) write(w io.Writer, m meta) error {
+func (c *Cut) write(w io.Writer, m meta, without ...kv.Space) error {
 	if _, err := w.Write(snapshotFormat.Encode(snapshotHeader{Revision: m.applied})); err != nil {
 		return err
 	}
@@ -56,10 +56,10 @@ func (c *Cut) write(w io.Writer, m meta) error {
 		return err
 	}
 	for _, space := range spaces {
-		if space == historySpace && m.historyChunks == 0 {
+		if slices.Contains(without, space) {
 			continue
 		}
-		for k, e := range c.layers.scan(space.Key(""), "") {
+		for k, e := range c.layers.span(space.All()) {
 			if k == metaKey {
 				e = m.entry()
 			}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -31,15 +32,23 @@ type state struct {
 	freshBytes int
 
 	history  journal
+	recent   recent
 	receipts receipts
 	timers   timers
-	// keys counts users' keys, and bytes is what the quota counts.
-	keys, bytes int64
+	// plan is that of the next update, if it needs one. worked is the work since the last
+	// pause, which comes when that reaches slice.
+	plan          *plan
+	worked, slice int
+	// purged is set if a purge has changed the overlay since the last flush began.
+	purged bool
 	// These are buffers that Apply and BeginFlush reuse, so as not to allocate.
 	found   []stored
 	listed  []kv.Key
 	scratch []byte
 }
+
+// encoder returns one whose output is valid until the next is asked for.
+func (s *state) encoder() codec.Coder { return codec.Encoder(s.scratch[:0]) }
 
 // Close releases the disk, without a flush. It waits for every Cut to close.
 // No flush may be running.
@@ -50,6 +59,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
+	s.dropPlan()
 	s.image.Close()
 	return s.disk.Close()
 }
@@ -59,6 +69,8 @@ func (s *Store) Close() error {
 func (s *Store) Replace(other *Store) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.dropPlan()
+	other.slice = s.slice
 	s.state, other.state = other.state, s.state
 	s.clock.Store(other.clock.Load())
 }
@@ -102,6 +114,11 @@ type Usage struct {
 	HistoryBytes int
 	// HistoryFloor is the lowest revision after which the history is whole.
 	HistoryFloor kv.Revision
+	// Oldest is the lowest revision that can be read. It is no lower than Compacted, the
+	// highest Floor of any update, which is the same on all stores at one revision.
+	Oldest, Compacted kv.Revision
+	// Purging is set while Purge has work.
+	Purging      bool
 	Receipts     int
 	ReceiptBytes int
 	// Forgotten is the revision up to which receipts have been dropped.
@@ -109,7 +126,7 @@ type Usage struct {
 	Timers    int
 	// UnflushedBytes is the size of what was applied since the last flush began.
 	UnflushedBytes int
-	// Settled is set once flushes have left no applied record in the overlay.
+	// Settled is set once no flush is needed, other than for later updates.
 	Settled bool
 }
 
@@ -118,10 +135,11 @@ func (s *Store) Usage() Usage {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return Usage{
+		Oldest: s.oldest(), Compacted: s.compacted, Purging: len(s.tombstones) > 0,
 		Revision: s.applied, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
 		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Forgotten: s.forgotten, Timers: s.timers.count(),
-		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied,
+		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied && !s.purged && !s.hasStaleRun(),
 	}
 }
 

@@ -75,9 +75,11 @@ func (s *state) retime(k kv.Key, old, r *kv.Record, now kv.ServiceTime) {
 	s.set(index, e)
 }
 
-func (l scanner) Ends(k kv.Key) (kv.ServiceTime, bool) {
-	t, ok := l.timer(k)
-	return t.ends, ok
+func (r *reader) Ends(k kv.Key) (kv.ServiceTime, bool) {
+	if t, ok := r.timer(k); ok && t.TimedAt <= r.at {
+		return t.ends, true
+	}
+	return 0, false
 }
 
 // NextExpiry returns the time until the first running TTL of a kind ends,

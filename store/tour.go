@@ -55,8 +55,9 @@ func (s *state) redo() {
 		if a.Verdict != kv.Applied {
 			continue
 		}
-		for i := range a.Update.Accesses {
-			if access := &a.Update.Accesses[i]; access.Effect != kv.Keep && access.Key.Space() == kv.Data {
+		accesses := a.Update.Effective(a.Outcome).Accesses
+		for i := range accesses {
+			if access := &accesses[i]; access.Effect != kv.Keep && access.Key.Space() == kv.Data {
 				s.set(access.Key, recordEntry(access.Key, &access.Record))
 			}
 		}

@@ -57,7 +57,7 @@ func TestBadInput(t *testing.T) {
 	sh.says(`LATCHKEY_ENDPOINTS=nowhere latchkey get a`, 2, "LATCHKEY_ENDPOINTS: ")
 	sh.says(`latchkey get --endpoints $LATCHKEY_ENDPOINTS/wrong a`, 1, "path", "--endpoints")
 	sh.says(`latchkey put --fenced a 1`, 2, "latchkey lock")
-	sh.says(`head -c 1048577 /dev/zero | latchkey put a`, 1, "1 MiB")
+	sh.says(`head -c 1572865 /dev/zero | latchkey put a`, 1, "1.5 MiB")
 	sh.says(`latchkey delete --prefix ''`, 1, "--prefix")
 	sh.says(`latchkey watch --initial --after 3 a`, 2, "after")
 	sh.says(`latchkey member add three`, 2, "65535")

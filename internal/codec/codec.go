@@ -62,6 +62,15 @@ func (c *Coder) End() error {
 	return c.Err()
 }
 
+// More reports whether fields are to be coded that may be left off the end of a
+// buffer: for an encoder if they are wanted, and for a decoder if they are there.
+func (c *Coder) More(wanted bool) bool {
+	if c.decoding {
+		return len(c.buf) > 0
+	}
+	return wanted
+}
+
 // Claim counts memory that decoding takes, and reports whether it may be taken.
 // An encoder counts too, and is never refused.
 func (c *Coder) Claim(bytes int) bool {
@@ -124,6 +133,24 @@ func Bool(c *Coder, v *bool) {
 	if c.decoding {
 		*v = x != 0
 	}
+}
+
+// BoolAndMore is Bool with a second flag in the same byte: whether further fields are
+// to be coded. Without those, a layout keeps the bytes that it had before it grew.
+func BoolAndMore(c *Coder, v *bool, wanted bool) (more bool) {
+	const vBit, moreBit = 1, 2
+	var x uint8
+	if *v {
+		x = vBit
+	}
+	if wanted {
+		x |= moreBit
+	}
+	Uint(c, &x)
+	if c.decoding {
+		*v = x&vBit != 0
+	}
+	return x&moreBit != 0 && !c.failed
 }
 
 // Bytes codes a byte slice behind its length.

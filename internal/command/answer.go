@@ -2,6 +2,7 @@ package command
 
 import (
 	"time"
+	"unsafe"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -35,6 +36,14 @@ const (
 	ReceiptsFull
 	// NoMemory refuses an answer that the write's Memory cannot hold, for now.
 	NoMemory
+	// NoLease refuses a lease that has ended, or never began. LeaseExists refuses
+	// the grant of one that is running.
+	NoLease
+	LeaseExists
+	// NoKey refuses a put that is to keep part of an absent key.
+	NoKey
+	// OutOfHistory refuses to compact up to a revision that is gone, or still to come.
+	OutOfHistory
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.
@@ -52,10 +61,12 @@ type Answer struct {
 	// Results has one entry for each operation that ran. If an operation caused
 	// the refusal, its entry is the last.
 	Results []Result
-	// Swept counts the keys that the write's sweep removed.
+	// Swept counts the keys that the write's sweeps removed.
 	Swept int
 	// Holder is the grant that an acquire or a renewal made, or else the rival.
 	Holder Holder
+	// TTL is that of a lease that was granted or renewed.
+	TTL time.Duration
 	// Queued means that an acquire now waits. Clients never see such an answer.
 	Queued bool
 	// Replayed is set if the answer comes from a receipt, which does not store it.
@@ -70,6 +81,48 @@ type Result struct {
 	Revision kv.Revision
 	// Value is set by a get and by an add.
 	Value []byte
+	// Count is how many keys the operation's span had.
+	Count int
+	// Items are the records that its Report asked for.
+	Items []kv.Item
+	// Succeeded and Results are those of a nested transaction.
+	Succeeded bool
+	Results   []Result
+}
+
+func itemBytes(item *kv.Item) int {
+	return int(unsafe.Sizeof(*item)) + len(item.Key) + len(item.Record.Value)
+}
+
+// resultBytes returns the memory that the keys and values in some results take.
+func resultBytes(results []Result) (size int) {
+	for i := range results {
+		r := &results[i]
+		size += len(r.Value) + resultBytes(r.Results)
+		for j := range r.Items {
+			size += itemBytes(&r.Items[j])
+		}
+	}
+	return size
+}
+
+func codeResults(c *codec.Coder, results *[]Result) {
+	for i := range codec.Len(c, results) {
+		r := &(*results)[i]
+		more := codec.BoolAndMore(c, &r.Existed, r.Count > 0 || r.Items != nil || r.Succeeded || r.Results != nil)
+		codec.Uint(c, &r.Revision)
+		codec.Bytes(c, &r.Value)
+		if !more {
+			continue
+		}
+		codec.Int(c, &r.Count)
+		for j := range codec.Len(c, &r.Items) {
+			codec.String(c, &r.Items[j].Key)
+			r.Items[j].Record.CodeInline(c)
+		}
+		codec.Bool(c, &r.Succeeded)
+		codeResults(c, &r.Results)
+	}
 }
 
 // A Holder is the owner of a named lock. A zero Token means nobody.
@@ -97,12 +150,9 @@ func (a *Answer) encode() []byte {
 func (a *Answer) code(c *codec.Coder) {
 	codec.Uint(c, &a.Refusal)
 	codec.Bool(c, &a.Succeeded)
-	for i := range codec.Len(c, &a.Results) {
-		r := &a.Results[i]
-		codec.Bool(c, &r.Existed)
-		codec.Uint(c, &r.Revision)
-		codec.Bytes(c, &r.Value)
-	}
+	codeResults(c, &a.Results)
 	a.Holder.code(c)
-	codec.Bool(c, &a.Queued)
+	if codec.BoolAndMore(c, &a.Queued, a.TTL != 0) {
+		codec.Int(c, &a.TTL)
+	}
 }

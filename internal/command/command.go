@@ -17,10 +17,12 @@ import (
 // The limits of a request. Whoever builds a command checks them first.
 const (
 	MaxKeyBytes   = 1024
-	MaxValueBytes = 1 << 20
+	MaxValueBytes = 3 << 19
 	MaxOwnerBytes = 256
 	// MaxTxnItems bounds a transaction's conditions, and each of its branches.
-	MaxTxnItems = 128
+	// MaxTxnTotal bounds them all together, with those of nested transactions.
+	MaxTxnItems = 1024
+	MaxTxnTotal = 4 * MaxTxnItems
 	// MaxTxnBytes bounds a transaction, and the values in its answer.
 	MaxTxnBytes = 4 << 20
 	MinTTL      = 100 * time.Millisecond
@@ -47,6 +49,8 @@ type Command interface {
 type Write struct {
 	Command Command
 	Fence   Fence
+	// Author is the name of the caller's token, for the update's label.
+	Author string
 	// ID and Fingerprint are set by WithKey.
 	ID          kv.RequestID
 	Fingerprint kv.Fingerprint
@@ -65,12 +69,10 @@ type Memory interface {
 
 // HoldAnswer asks w's Memory for room for a, and reports whether it got it.
 func (w *Write) HoldAnswer(a *Answer) bool {
-	size := 0
-	for i := range a.Results {
-		size += len(a.Results[i].Value)
-	}
-	return w.Memory == nil || w.Memory.Hold(size)
+	return w.hold(resultBytes(a.Results))
 }
+
+func (w *Write) hold(bytes int) bool { return w.Memory == nil || w.Memory.Hold(bytes) }
 
 // A Fence lets a write through only while Token holds Lock. The zero Fence lets
 // every write through.
@@ -96,19 +98,23 @@ func (w *Write) Keyed() bool { return w.ID != kv.RequestID{} }
 
 // Stripes appends the stripes that w must hold to dst, in ascending order.
 func (w *Write) Stripes(dst []lockmgr.Stripe) []lockmgr.Stripe {
-	if single, ok := w.Command.(*Single); ok && w.Fence.Lock == "" {
+	if single, ok := w.Command.(*Single); ok && w.Fence.Lock == "" && single.Lease == 0 {
 		return append(dst, kv.StripeOf(single.Key))
 	}
 	return append(dst, w.allStripes()...)
 }
 
-func (w *Write) allStripes() []lockmgr.Stripe {
-	var stripes []lockmgr.Stripe
-	visit := func(name string) { stripes = append(stripes, kv.StripeOf(name)) }
+// Names calls visit with the name of each key, lock or lease whose stripe w must hold.
+func (w *Write) Names(visit func(string)) {
 	w.Command.names(visit)
 	if w.Fence.Lock != "" {
 		visit(w.Fence.Lock)
 	}
+}
+
+func (w *Write) allStripes() []lockmgr.Stripe {
+	var stripes []lockmgr.Stripe
+	w.Names(func(name string) { stripes = append(stripes, kv.StripeOf(name)) })
 	slices.Sort(stripes)
 	return slices.Compact(stripes)
 }
@@ -127,11 +133,15 @@ type Env struct {
 	RoomBytes int64
 	// ReceiptBytes is what the receipts of earlier writes take.
 	ReceiptBytes int
+	// Compacted is the highest Floor of the updates so far.
+	Compacted kv.Revision
+	// UnixMilli is the origin's wall clock, for the update's label.
+	UnixMilli int64
 }
 
 // A Decision is what a write comes to.
 type Decision struct {
-	// Answer holds if Update is applied. If the update has no effects and no
+	// Answer holds if Update is applied, and is then completed by Conclude. If the update has no effects and no
 	// receipt, it holds without that, as a read does.
 	Answer Answer
 	// Update is not yet sealed. It is nil if the write was turned away for a
@@ -144,6 +154,7 @@ type Decision struct {
 // Decide evaluates w. The caller holds w's stripes and has found no receipt.
 func (w *Write) Decide(env Env) Decision {
 	d := newDraft(env, w.Fence)
+	d.update.Label = kv.Label{UnixMilli: env.UnixMilli, Author: w.Author}
 	var answer Answer
 	if w.Fence.Lock != "" && !d.lock(w.Fence.Lock).heldBy(w.Fence.Token) {
 		answer.Refusal = LockLost
@@ -158,12 +169,12 @@ func (w *Write) Decide(env Env) Decision {
 	if answer.Refusal.Passing() {
 		return Decision{Answer: answer}
 	}
-	if !w.HoldAnswer(&answer) {
+	if !w.hold(d.answerBytes) {
 		return Decision{Answer: Answer{Refusal: NoMemory}}
 	}
 	if w.Keyed() {
 		d.update.Receipt = kv.Receipt{ID: w.ID, Fingerprint: w.Fingerprint, Answer: answer.encode()}
-		if len(d.update.Receipt.Answer) > smallReceiptBytes && env.ReceiptBytes >= MaxReceiptBytes {
+		if max(len(d.update.Receipt.Answer), d.answerBytes) > smallReceiptBytes && env.ReceiptBytes >= MaxReceiptBytes {
 			return Decision{Answer: Answer{Refusal: ReceiptsFull}}
 		}
 	}

@@ -142,7 +142,8 @@ func TestTransactions(t *testing.T) {
 
 	now := w.revision + 1
 	w.equal(w.do(&Txn{Then: []Op{get("a"), del("a"), get("a"), plus("a", 2), get("a")}}).Results, []Result{
-		{true, 1, []byte("x")}, {true, 0, nil}, {false, 0, nil}, {false, now, []byte("2")}, {true, now, []byte("2")},
+		{Existed: true, Revision: 1, Value: []byte("x")}, {Existed: true}, {},
+		{Revision: now, Value: []byte("2")}, {Existed: true, Revision: now, Value: []byte("2")},
 	})
 	w.do(&Txn{Then: []Op{get("a"), del("absent")}})
 	w.equal(w.last.Writes, false)

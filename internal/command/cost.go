@@ -1,10 +1,6 @@
 package command
 
-import (
-	"slices"
-
-	"github.com/latchkey-kv/latchkey/internal/kv"
-)
+import "github.com/latchkey-kv/latchkey/internal/kv"
 
 // A Cost is what a write may take from every member.
 type Cost struct {
@@ -28,7 +24,7 @@ const (
 // Cost estimates w from the records as they are before it is decided.
 func (w *Write) Cost(records kv.Reader) Cost {
 	cost := w.Command.cost()
-	// A receipt holds the values that its transaction read.
+	// A receipt holds the values that its write has read.
 	if w.Keyed() {
 		cost.Bytes += w.fetchedBytes(records)
 	}
@@ -42,41 +38,66 @@ func (w *Write) HoldEstimate(records kv.Reader) bool {
 }
 
 func (w *Write) fetchedBytes(records kv.Reader) int {
-	if t, ok := w.Command.(*Txn); ok {
-		return max(fetchedBytes(t.Then, records), fetchedBytes(t.Else, records))
+	switch c := w.Command.(type) {
+	case *Txn:
+		return c.fetchedBytes(records)
+	case *Single:
+		return c.fetchedBytes(records)
 	}
 	return 0
 }
 
-func fetchedBytes(ops []Op, records kv.Reader) (size int) {
-	for _, op := range ops {
-		if op.Kind == Get && size <= MaxTxnBytes {
-			size += len(records.Record(kv.Data.Key(op.Key)).Value)
+func (t *Txn) fetchedBytes(records kv.Reader) (most int) {
+	for _, ops := range [...][]Op{t.Then, t.Else} {
+		size := 0
+		for i := 0; i < len(ops) && size <= MaxTxnBytes; i++ {
+			size += ops[i].fetchedBytes(records)
 		}
+		most = max(most, size)
 	}
-	return size
+	return most
 }
 
-func (c *Cost) add(op Op) {
-	c.Bytes, c.Records = c.Bytes+len(op.Key)+len(op.Value), c.Records+1
+func (op *Op) fetchedBytes(records kv.Reader) int {
+	switch {
+	case op.Kind == Nest:
+		return op.Txn.fetchedBytes(records)
+	case !op.Fetches():
+		return 0
+	case op.Ranged():
+		return MaxTxnBytes
+	}
+	return len(records.Record(kv.Data.Key(op.Key)).Value)
+}
+
+func (c *Cost) add(op *Op) {
+	c.Bytes, c.Records = c.Bytes+len(op.Key)+len(op.Span.From)+len(op.Span.To)+len(op.Value), c.Records+1
 	if op.TTL > 0 {
 		c.Timers++
 	}
 }
 
 func (s *Single) cost() (c Cost) {
-	c.add(s.Op)
+	c.add(&s.Op)
 	return c
 }
 
-// Bytes returns the size of the transaction's keys and values, in both branches.
+// Bytes returns the size of the transaction's keys and values, in all branches.
 func (t *Txn) Bytes() int { return t.cost().Bytes }
 
+// Total counts the transaction's conditions and operations, in all branches.
+func (t *Txn) Total() int { return t.cost().Records }
+
 func (t *Txn) cost() (c Cost) {
-	for _, condition := range t.If {
-		c.add(Op{Key: condition.Key})
+	ranged, comparedBytes := t.ranged(), 0
+	for condition := range t.Conditions() {
+		c.add(&Op{Key: condition.Key, Span: condition.Span})
+		comparedBytes += len(condition.Value)
 	}
-	for _, op := range slices.Concat(t.Then, t.Else) {
+	if ranged { // Only then do the conditions travel in the update.
+		c.Bytes += comparedBytes
+	}
+	for op := range t.Ops() {
 		c.add(op)
 	}
 	return c
@@ -84,7 +105,7 @@ func (t *Txn) cost() (c Cost) {
 
 func (e *Expire) cost() (c Cost) {
 	for _, t := range e.Timers {
-		c.add(Op{Key: t.Key.Name()})
+		c.add(&Op{Key: t.Key.Name()})
 		c.Payer = [...]Payer{kv.LockTimer: LockTimers, kv.KeyTimer: KeyTimers}[t.Key.TimerKind()]
 	}
 	return c
@@ -95,5 +116,9 @@ func (a *Acquire) cost() Cost      { return Cost{Bytes: len(a.Name) + len(a.Owne
 func (r *Renew) cost() Cost        { return Cost{Bytes: len(r.Name), Records: 1} }
 func (r *Release) cost() Cost      { return Cost{Bytes: len(r.Name), Records: 1} }
 func (p *DeletePrefix) cost() Cost { return Cost{Bytes: len(p.Prefix), Records: 1} }
-func (p *PassOver) cost() Cost     { return Cost{Bytes: len(p.Name), Records: MaxTxnItems} }
+func (p *PassOver) cost() Cost     { return Cost{Bytes: len(p.Name), Records: MaxExpiries} }
+func (*GrantLease) cost() Cost     { return Cost{Records: 1, Timers: 1} }
+func (*RenewLease) cost() Cost     { return Cost{Records: 1} }
+func (*RevokeLease) cost() Cost    { return Cost{Records: 1} }
+func (*Compact) cost() Cost        { return Cost{Records: 1} }
 func (*Forget) cost() Cost         { return Cost{Records: 1} }

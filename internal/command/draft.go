@@ -6,6 +6,8 @@ import "github.com/latchkey-kv/latchkey/internal/kv"
 // a command reads, and shows the command its own writes.
 type draft struct {
 	Env
+	// ranges is Records again, in a draft that is settled as its update is applied.
+	ranges kv.Ranger
 	fence  Fence
 	update kv.Update
 	// found holds what each of update.Accesses found in the store.
@@ -15,6 +17,8 @@ type draft struct {
 
 	writes      bool
 	growthBytes int64
+	// answerBytes is what the keys and values in the answer take, or may come to take.
+	answerBytes int
 	// metered is set by the commands that the quota may refuse.
 	metered bool
 
@@ -35,6 +39,18 @@ func newDraft(env Env, fence Fence) *draft {
 // get returns k's record, and makes the update depend on its revision.
 func (d *draft) get(k kv.Key) kv.Record { return d.current(d.access(k)) }
 
+// before is get without the draft's own effects.
+func (d *draft) before(k kv.Key) kv.Record {
+	i := d.access(k)
+	return d.found[i]
+}
+
+// answers adds to the size of the answer, and reports whether that is within its limit.
+func (d *draft) answers(bytes int) bool {
+	d.answerBytes += bytes
+	return d.answerBytes <= MaxTxnBytes
+}
+
 // peek returns k's record without making the update depend on it. That is safe
 // only if whatever changes k also changes a record that the caller got with get.
 func (d *draft) peek(k kv.Key) kv.Record {
@@ -45,7 +61,10 @@ func (d *draft) peek(k kv.Key) kv.Record {
 }
 
 func (d *draft) put(k kv.Key, r kv.Record) {
-	r.Revision = d.Revision
+	r.Revision, r.Created, r.Version = d.Revision, d.Revision, 1
+	if old := d.get(k); old.Exists() && k.Space() == kv.Data {
+		r.Created, r.Version = old.Created, old.Version+1
+	}
 	d.set(k, r)
 }
 
@@ -67,14 +86,14 @@ func (d *draft) set(k kv.Key, r kv.Record) {
 	}
 }
 
-func (d *draft) sweep(k kv.Key) { d.update.Sweep, d.writes = k, true }
+func (d *draft) sweep(s kv.Sweep) { d.update.Sweeps, d.writes = append(d.update.Sweeps, s), true }
 
 // rollBack drops the effects so far, and keeps the reads.
 func (d *draft) rollBack() {
 	for i := range d.update.Accesses {
 		d.update.Accesses[i].Effect, d.update.Accesses[i].Record = kv.Keep, kv.Record{}
 	}
-	d.writes, d.growthBytes = false, 0
+	d.update.Sweeps, d.writes, d.growthBytes, d.answerBytes = nil, false, 0, 0
 }
 
 // dropFound lets go of the old records once the command has decided. The update
@@ -97,7 +116,11 @@ func (d *draft) access(k kv.Key) int {
 		return i
 	}
 	r := d.Records.Record(k)
-	d.update.Accesses = append(d.update.Accesses, kv.Access{Key: k, Read: r.Revision})
+	a := kv.Access{Key: k, Read: r.Revision}
+	if r.Exists() && d.update.Sweeps.Cover(k, &r) {
+		a.Effect = kv.Delete
+	}
+	d.update.Accesses = append(d.update.Accesses, a)
 	d.found = append(d.found, r)
 	if len(d.found) > maxScannedAccesses {
 		if d.index == nil {

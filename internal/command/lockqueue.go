@@ -47,19 +47,23 @@ func (l *lock) grant(t Ticket, a Attempt, owner string, ttl time.Duration) {
 	l.ticket, l.attempt, l.timedAt = t, a, l.d.Revision
 }
 
-// bind notes that the holder's end must sweep keys.
-func (l *lock) bind() {
+// owner returns the holder as the owner of keys.
+func (l *lock) owner() kv.Owner { return kv.Owner{Lock: l.name} }
+
+// bind notes that the holder's end must sweep keys, and returns it as their owner.
+func (l *lock) bind() kv.Owner {
 	if !l.bound {
 		l.bound = true
 		l.save()
 	}
+	return l.owner()
 }
 
 // release ends the holder's token and promotes the first waiter that is there
 // to hear of it.
 func (l *lock) release() {
 	if l.bound {
-		l.d.sweep(kv.Locks.Key(l.name))
+		l.d.sweep(l.owner().Sweep())
 	}
 	l.head, l.timedAt = head{first: l.first, last: l.last, waiters: l.waiters}, 0
 	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strconv"
@@ -19,30 +20,84 @@ const (
 	Put
 	Delete
 	Add
+	// Nest runs a transaction within another.
+	Nest
 )
 
-// An Op is one operation on one key.
+// An Op is one operation on one key, or on a span of them.
 type Op struct {
 	Kind OpKind
 	Key  string
+	// Span, if set, takes the place of Key in a transaction's Get or Delete.
+	Span kv.Span
 	// Value, TTL and Bind belong to a Put. Bind ties the key to the holder of
 	// the write's fence, which must be set.
 	Value []byte
 	TTL   time.Duration
 	Bind  bool
-	// By belongs to an Add.
-	By int64
+	Leasing
+	Report
+	// By belongs to an Add, and Txn to a Nest.
+	By  int64
+	Txn *Txn
+}
+
+// Leasing holds the further options of a Put.
+type Leasing struct {
+	// Lease, if set, is to own the key.
+	Lease kv.LeaseID
+	// SameValue keeps the key's value, and SameOwner its owner. With either, the key must exist.
+	SameValue, SameOwner bool
+}
+
+// Report asks for the records that an operation found, before it changed any.
+type Report struct {
+	Items bool
+	// Limit, if not zero, bounds their number. KeysOnly leaves their values out.
+	Limit    int
+	KeysOnly bool
+}
+
+// Ranged reports whether op is about a span.
+func (op *Op) Ranged() bool { return op.Span != kv.Span{} }
+
+// Fetches reports whether op's result may hold stored values.
+func (op *Op) Fetches() bool { return op.Items || op.Kind == Get && !op.Ranged() }
+
+func (op *Op) names(visit func(string)) {
+	if op.Kind != Nest && !op.Ranged() {
+		visit(op.Key)
+	}
+	if op.Lease != 0 {
+		visit(op.Lease.Key().Name())
+	}
 }
 
 func (op *Op) run(d *draft) (Result, Refusal) {
+	switch {
+	case op.Kind == Nest:
+		return op.Txn.run(d)
+	case op.Ranged():
+		return op.runRanged(d)
+	}
 	key := kv.Data.Key(op.Key)
 	old := d.get(key)
 	result := Result{Existed: old.Exists(), Revision: d.Revision}
+	if old.Exists() && !op.report(d, &result, key, old) {
+		return Result{}, AnswerTooLarge
+	}
 	switch op.Kind {
 	case Get:
-		result.Revision, result.Value = old.Revision, old.Value
+		result.Revision = old.Revision
+		if !op.Items {
+			result.Value = old.Value
+		}
 	case Put:
-		d.put(key, op.record(d))
+		r, refusal := op.record(d, old)
+		if refusal != Accepted {
+			return Result{}, refusal
+		}
+		d.put(key, r)
 	case Delete:
 		d.delete(key)
 		result.Revision = 0
@@ -52,22 +107,53 @@ func (op *Op) run(d *draft) (Result, Refusal) {
 			return Result{Existed: true, Revision: old.Revision}, refusal
 		}
 		old.Value = strconv.AppendInt(nil, sum, 10)
-		d.put(key, old) // With its TTL and its lock.
+		d.put(key, old) // With its TTL and its owner.
 		result.Value = old.Value
+	}
+	if !d.answers(len(result.Value)) {
+		return Result{}, AnswerTooLarge
 	}
 	return result, Accepted
 }
 
-func (op *Op) record(d *draft) kv.Record {
+// report adds a record to the result if that is asked for, and reports whether the
+// answer has room for it.
+func (op *Op) report(d *draft, result *Result, k kv.Key, r kv.Record) bool {
+	if !op.Items || op.Limit > 0 && len(result.Items) == op.Limit {
+		return true
+	}
+	if op.KeysOnly {
+		r.Value = nil
+	}
+	r.Value = bytes.Clone(r.Value)
+	item := kv.Item{Key: k, Record: r}
+	result.Items = append(result.Items, item)
+	return d.answers(itemBytes(&item))
+}
+
+func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 	r := kv.Record{Value: op.Value, TTL: op.TTL}
 	if op.TTL > 0 {
 		r.TimedAt = d.Revision
 	}
-	if op.Bind {
-		r.Lock = d.fence.Lock
-		d.lock(r.Lock).bind()
+	if (op.SameValue || op.SameOwner) && !old.Exists() {
+		return r, NoKey
 	}
-	return r
+	if op.SameValue {
+		r.Value = old.Value
+	}
+	switch {
+	case op.SameOwner:
+		r.SetOwner(old.Owner())
+	case op.Bind:
+		r.SetOwner(d.lock(d.fence.Lock).bind())
+	case op.Lease != 0:
+		if lease := d.get(op.Lease.Key()); !lease.Exists() {
+			return r, NoLease
+		}
+		r.SetOwner(kv.Owner{Lease: op.Lease})
+	}
+	return r, Accepted
 }
 
 func add(r kv.Record, by int64) (int64, Refusal) {
@@ -90,11 +176,25 @@ func (op *Op) describe(c *codec.Coder) {
 	codec.String(c, &op.Key)
 	codec.Bytes(c, &op.Value)
 	codec.Int(c, &op.TTL)
-	codec.Bool(c, &op.Bind)
+	if codec.BoolAndMore(c, &op.Bind, op.Ranged() || op.Leasing != Leasing{} || op.Report != Report{} || op.Txn != nil) {
+		op.Span.Code(c)
+		codec.Uint(c, &op.Lease)
+		codec.Bool(c, &op.SameValue)
+		codec.Bool(c, &op.SameOwner)
+		codec.Bool(c, &op.Items)
+		codec.Int(c, &op.Limit)
+		codec.Bool(c, &op.KeysOnly)
+		if codec.Optional(c, &op.Txn) {
+			op.Txn.describe(c)
+		}
+	}
 	codec.Int(c, &op.By)
+	if c.Decoding() && op.Kind == Nest && op.Txn == nil {
+		c.Fail()
+	}
 }
 
-// Single is a put, delete or add, if the key's revision allows.
+// Single is a put, delete or add of one key, if the key's revision allows.
 type Single struct {
 	Op
 	// Match, if set, must match the key's revision. NoneMatch must not.
@@ -110,8 +210,6 @@ type Revisions struct {
 
 // Has reports whether r is in the set.
 func (s *Revisions) Has(r kv.Revision) bool { return s.Any && r != 0 || slices.Contains(s.List, r) }
-
-func (s *Single) names(visit func(string)) { visit(s.Key) }
 
 func (s *Single) decide(d *draft) Answer {
 	if s.Match != nil || s.NoneMatch != nil {
@@ -142,7 +240,7 @@ type DeletePrefix struct{ Prefix string }
 func (*DeletePrefix) names(func(string)) {}
 
 func (p *DeletePrefix) decide(d *draft) Answer {
-	d.sweep(kv.Data.Key(p.Prefix))
+	d.sweep(kv.Sweep{Span: kv.Data.Key(p.Prefix).AsPrefix()})
 	return Answer{}
 }
 

@@ -1,34 +1,18 @@
 package command
 
 import (
-	"bytes"
+	"iter"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
-	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// Txn runs Then if all its conditions hold, and Else if not, in one update.
+// Txn runs Then if all its conditions hold, and Else if not, in one update. Each
+// operation sees the effects of those before it. Conditions never do, not even those
+// of a nested transaction.
 type Txn struct {
 	If         []Condition
 	Then, Else []Op
-}
-
-// A Condition compares a key's value if ByValue is set, and else its revision.
-// An absent key has revision zero, and no value.
-type Condition struct {
-	Key      string
-	Revision kv.Revision
-	ByValue  bool
-	Value    []byte
-}
-
-func (c *Condition) holds(d *draft) bool {
-	r := d.get(kv.Data.Key(c.Key))
-	if c.ByValue {
-		return r.Exists() && bytes.Equal(r.Value, c.Value)
-	}
-	return r.Revision == c.Revision
 }
 
 // Branch returns the operations that run, given whether the conditions held.
@@ -39,42 +23,94 @@ func (t *Txn) Branch(succeeded bool) []Op {
 	return t.Else
 }
 
-func (t *Txn) names(visit func(string)) {
-	for _, c := range t.If {
-		visit(c.Key)
+// Culprit returns the operation that caused a refusal, given the answer's results.
+func (t *Txn) Culprit(succeeded bool, results []Result) *Op {
+	last := len(results) - 1
+	op := &t.Branch(succeeded)[last]
+	if op.Kind == Nest {
+		return op.Txn.Culprit(results[last].Succeeded, results[last].Results)
 	}
-	for _, op := range slices.Concat(t.Then, t.Else) {
-		visit(op.Key)
+	return op
+}
+
+// Ops yields the operations of both branches, and those nested in them.
+func (t *Txn) Ops() iter.Seq[*Op] {
+	return func(yield func(*Op) bool) { t.walk(yield) }
+}
+
+func (t *Txn) walk(yield func(*Op) bool) bool {
+	for _, branch := range [...][]Op{t.Then, t.Else} {
+		for i := range branch {
+			if op := &branch[i]; !yield(op) || op.Kind == Nest && !op.Txn.walk(yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Conditions yields t's conditions, and those nested in it.
+func (t *Txn) Conditions() iter.Seq[*Condition] {
+	return func(yield func(*Condition) bool) {
+		own := func(t *Txn) bool {
+			for i := range t.If {
+				if !yield(&t.If[i]) {
+					return false
+				}
+			}
+			return true
+		}
+		_ = own(t) && t.walk(func(op *Op) bool { return op.Kind != Nest || own(op.Txn) })
+	}
+}
+
+func (t *Txn) names(visit func(string)) {
+	for c := range t.Conditions() {
+		if !c.Ranged() {
+			visit(c.Key)
+		}
+	}
+	for op := range t.Ops() {
+		op.names(visit)
 	}
 }
 
 func (t *Txn) decide(d *draft) Answer {
 	d.metered = true
-	answer := Answer{Succeeded: !slices.ContainsFunc(t.If, func(c Condition) bool { return !c.holds(d) })}
-	answerBytes := 0
-	for _, op := range t.Branch(answer.Succeeded) {
-		result, refusal := op.run(d)
-		answerBytes += len(result.Value)
-		if answerBytes > MaxTxnBytes {
-			refusal = AnswerTooLarge
-		}
-		answer.Results = append(answer.Results, result)
-		if refusal != Accepted {
-			d.rollBack()
-			clear(answer.Results) // Their number still tells which operation failed.
-			answer.Refusal = refusal
-			break
-		}
+	if t.ranged() {
+		t.putOff(d)
+		return Answer{}
 	}
-	return answer
+	return t.answer(d)
+}
+
+func (t *Txn) answer(d *draft) Answer {
+	result, refusal := t.run(d)
+	if refusal != Accepted {
+		d.rollBack()
+	}
+	return Answer{Refusal: refusal, Succeeded: result.Succeeded, Results: result.Results}
+}
+
+// run stops at a refusal. The results then only tell which operation caused it.
+func (t *Txn) run(d *draft) (Result, Refusal) {
+	all := Result{Succeeded: !slices.ContainsFunc(t.If, func(c Condition) bool { return !c.holds(d) })}
+	branch := t.Branch(all.Succeeded)
+	for i := range branch {
+		result, refusal := branch[i].run(d)
+		if refusal != Accepted {
+			clear(all.Results)
+			all.Results = append(all.Results, Result{Succeeded: result.Succeeded, Results: result.Results})
+			return all, refusal
+		}
+		all.Results = append(all.Results, result)
+	}
+	return all, Accepted
 }
 
 func (t *Txn) describe(c *codec.Coder) {
 	for i := range codec.Len(c, &t.If) {
-		codec.String(c, &t.If[i].Key)
-		codec.Uint(c, &t.If[i].Revision)
-		codec.Bool(c, &t.If[i].ByValue)
-		codec.Bytes(c, &t.If[i].Value)
+		t.If[i].describe(c)
 	}
 	for _, branch := range []*[]Op{&t.Then, &t.Else} {
 		for i := range codec.Len(c, branch) {

@@ -1,10 +1,16 @@
 package command
 
-import "github.com/latchkey-kv/latchkey/internal/kv"
+import (
+	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// MaxExpiries bounds the timers of one Expire.
+const MaxExpiries = 128
 
 // Expire ends the records whose timers have run out. One that has been timed
 // anew since is left alone. At most one of the timers may be a lock's, since an
-// update has one sweep and grants one token.
+// update grants one token.
 type Expire struct{ Timers []kv.Timer }
 
 func (e *Expire) names(visit func(string)) {
@@ -14,24 +20,47 @@ func (e *Expire) names(visit func(string)) {
 }
 
 func (e *Expire) decide(d *draft) Answer {
+	d.update.Label.Expiry = true
 	for _, t := range e.Timers {
 		if r := d.get(t.Key); r.TTL == 0 || r.TimedAt != t.TimedAt {
 			continue
 		}
-		if t.Key.Space() == kv.Data {
+		switch t.Key.Space() {
+		case kv.Data:
 			d.delete(t.Key)
-			continue
+		case kv.Leases:
+			d.endLease(t.Key.Lease())
+		default:
+			d.lock(t.Key.Stem()).expire(t.Key)
 		}
-		l := d.lock(t.Key.Stem())
-		if t.Key.Space() == kv.Locks {
-			l.release()
-		} else if w, ok := l.waiter(Ticket([]byte(t.Key[len(t.Key)-len(Ticket{}):]))); ok {
-			l.unlink(w)
-		}
-		l.save()
 	}
 	return Answer{}
 }
+
+// expire ends the holder or the waiter whose record lies under k.
+func (l *lock) expire(k kv.Key) {
+	if k.Space() == kv.Locks {
+		l.release()
+	} else if w, ok := l.waiter(Ticket([]byte(k[len(k)-len(Ticket{}):]))); ok {
+		l.unlink(w)
+	}
+	l.save()
+}
+
+// Compact makes the revisions below Floor unreadable on every node.
+type Compact struct{ Floor kv.Revision }
+
+func (*Compact) names(func(string)) {}
+
+func (c *Compact) decide(d *draft) Answer {
+	if c.Floor <= d.Compacted || c.Floor >= d.Revision {
+		return Answer{Refusal: OutOfHistory}
+	}
+	d.update.Floor, d.writes = c.Floor, true
+	return Answer{}
+}
+
+func (c *Compact) describe(coder *codec.Coder) { codec.Uint(coder, &c.Floor) }
 
 // Forget drops the receipts of all revisions up to Through.
 type Forget struct{ Through kv.Revision }

@@ -33,6 +33,10 @@ const (
 	tagRenew
 	tagRelease
 	tagAbandon
+	tagGrantLease
+	tagRenewLease
+	tagRevokeLease
+	tagCompact
 )
 
 func (*Single) tag() tag       { return tagSingle }
@@ -42,6 +46,10 @@ func (*Acquire) tag() tag      { return tagAcquire }
 func (*Renew) tag() tag        { return tagRenew }
 func (*Release) tag() tag      { return tagRelease }
 func (*abandon) tag() tag      { return tagAbandon }
+func (*GrantLease) tag() tag   { return tagGrantLease }
+func (*RenewLease) tag() tag   { return tagRenewLease }
+func (*RevokeLease) tag() tag  { return tagRevokeLease }
+func (*Compact) tag() tag      { return tagCompact }
 
 var blankRequests = map[tag]func() request{
 	tagSingle:       func() request { return new(Single) },
@@ -51,6 +59,10 @@ var blankRequests = map[tag]func() request{
 	tagRenew:        func() request { return new(Renew) },
 	tagRelease:      func() request { return new(Release) },
 	tagAbandon:      func() request { return &abandon{new(Acquire)} },
+	tagGrantLease:   func() request { return new(GrantLease) },
+	tagRenewLease:   func() request { return new(RenewLease) },
+	tagRevokeLease:  func() request { return new(RevokeLease) },
+	tagCompact:      func() request { return new(Compact) },
 }
 
 // describe lays out the part of w that its fingerprint covers.
@@ -78,6 +90,7 @@ func (w *Write) code(c *codec.Coder) {
 	if rest, ok := w.Command.(wordy); ok {
 		rest.codeRest(c)
 	}
+	codec.String(c, &w.Author)
 	codec.Fixed(c, w.ID[:])
 	codec.Fixed(c, w.Fingerprint[:])
 	if codec.Optional(c, &w.Since) {

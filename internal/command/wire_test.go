@@ -36,7 +36,7 @@ func fill(v reflect.Value, depth int) {
 	case reflect.Bool:
 		v.SetBool(true)
 	case reflect.String:
-		v.SetString("text")
+		v.SetString("key") // It is valid at either end of a span.
 	default:
 		v.Set(reflect.ValueOf(2).Convert(v.Type()))
 	}

@@ -93,11 +93,7 @@ func (w *world) apply(u *kv.Update) {
 			delete(w.records, a.Key)
 		}
 	}
-	if u.Sweep != "" {
-		maps.DeleteFunc(w.records, func(k kv.Key, r kv.Record) bool {
-			return u.Sweep.Space() == kv.Data && k.HasPrefix(u.Sweep) || u.Sweep == kv.Locks.Key(r.Lock)
-		})
-	}
+	maps.DeleteFunc(w.records, func(k kv.Key, r kv.Record) bool { return u.Sweeps.Cover(k, &r) })
 }
 
 func (w *world) equal(got, want any) {

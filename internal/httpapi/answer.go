@@ -17,7 +17,9 @@ func Answer(o *service.Outcome, scratch []byte) Result {
 	case o.Command != nil:
 		result.written(o.Command, &o.Answer, scratch)
 	case o.Read.Page != nil:
-		result.Body = o.Read.Into.(*listing).flag(`],"more":`, o.More).raw("}\n")
+		result.Body = o.Read.Into.(*listing).end(o)
+	case o.Read.History != nil:
+		result.Body = o.Read.History.Into.(*chronicle).end(o)
 	case o.Read.Locks:
 		result.Body = o.Read.Into.(*listing).raw("\n")
 	default:
@@ -61,13 +63,14 @@ func (b buffer) grant(lock string, h command.Holder) buffer {
 }
 
 func (result *Result) op(b buffer, op *command.Op, r *command.Result, write kv.Revision) buffer {
-	if op.Kind == command.Delete {
-		if r.Existed {
-			return b.deleted(1, write)
-		}
-		return b.deleted(0, write)
+	switch {
+	case op.Kind != command.Delete:
+	case op.Ranged() || !r.Existed:
+		return b.deleted(r.Count, write)
+	default:
+		return b.deleted(1, write)
 	}
-	b = b.text(`{"key":`, op.Key)
+	b = b.raw("{").key(op.Key)
 	if op.Kind != command.Put && r.Revision != 0 {
 		b = result.value(b, r.Value)
 	}

@@ -35,7 +35,24 @@ func (b buffer) value(v []byte) buffer {
 	if utf8.Valid(v) {
 		return quote(b.raw(`,"value":`), v)
 	}
-	return append(base64.StdEncoding.AppendEncode(b.raw(`,"value_base64":"`), v), '"')
+	return b.base64(`,"value_base64":`, v)
+}
+
+// key appends the field that carries a key.
+func (b buffer) key(name string) buffer {
+	if utf8.ValidString(name) {
+		return b.text(`"key":`, name)
+	}
+	return b.base64(`"key_base64":`, []byte(name))
+}
+
+func (b buffer) base64(lead string, v []byte) buffer {
+	return append(base64.StdEncoding.AppendEncode(b.raw(lead).raw(`"`), v), '"')
+}
+
+// list takes elements that each begin with a comma.
+func (b buffer) list(lead string, elements buffer) buffer {
+	return append(b.raw(lead).raw("["), elements[min(1, len(elements)):]...).raw("]")
 }
 
 // element puts a comma before each element of a list but the first.

@@ -42,5 +42,8 @@ func Refusal(p *service.Problem, scratch []byte) Result {
 	case service.LockHeld:
 		b = b.holder(p.Holder).raw("}")
 	}
+	if p.Oldest != nil {
+		b = b.revision(`,"oldest_revision":`, *p.Oldest)
+	}
 	return Result{Status: status, Problem: p, ETag: p.Revision, Body: b.raw("}\n")}
 }

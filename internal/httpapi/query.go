@@ -12,6 +12,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/watch"
 )
 
 // A param is a query parameter of any route.
@@ -36,6 +37,10 @@ const (
 	pDuration
 	pKinds
 	pFrom
+	pSeparator
+	pBefore
+	pPrevious
+	pBinaryKeys
 	params
 )
 
@@ -44,6 +49,7 @@ var paramNames = [params]string{
 	pOwner: "owner", pConsistency: "consistency", pKey: "key", pPrefix: "prefix", pLimit: "limit",
 	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
 	pDuration: "duration", pKinds: "kinds", pFrom: "from",
+	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys",
 }
 
 func (p param) String() string { return paramNames[p] }
@@ -173,6 +179,14 @@ func (q *query) flag(p param, absent bool) bool {
 		q.malformed(p, "true or false")
 	}
 	return q.values[p] == "true"
+}
+
+// filter reads the keys of a watch or a history.
+func (q *query) filter() watch.Filter {
+	if q.has(pKey) == q.has(pPrefix) {
+		q.fail(service.BadRequest.Because("give exactly one of key=K and prefix=P; an empty prefix stands for every key"))
+	}
+	return watch.Filter{Key: q.values[pKey] + q.values[pPrefix], Prefix: q.has(pPrefix)}
 }
 
 func (q *query) consistency() node.Consistency {

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"math"
 	"time"
+	"unicode/utf8"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -20,12 +21,18 @@ func (r *Request) parseRead(read *service.Read, q *query, c conditions) {
 		Name: r.Name, Locks: r.Kind == GetLock || r.Kind == ListLocks,
 		Consistency: q.consistency(), Match: c.match, NoneMatch: c.noneMatch,
 	}
+	if q.has(pRevision) {
+		read.At = new(q.revision(pRevision))
+	}
 	if r.Kind != Get {
 		read.Into = &listing{buffer: r.Scratch, values: q.flag(pValues, true)}
 	}
 	if r.Kind == List || r.Kind == ListLocks {
 		read.Name = q.values[pPrefix]
-		read.Page = &service.Page{After: q.values[pAfter], Limit: q.limit(defaultLimit, math.MaxInt), MaxBytes: pageBytes}
+		read.Page = &service.Page{
+			After: q.values[pAfter], Limit: q.limit(defaultLimit, math.MaxInt), MaxBytes: pageBytes,
+			Separator: q.values[pSeparator], TextKeys: !q.flag(pBinaryKeys, false),
+		}
 	}
 }
 
@@ -33,6 +40,8 @@ func (r *Request) parseRead(read *service.Read, q *query, c conditions) {
 type listing struct {
 	buffer
 	values, paged bool
+	// folders and binaryFolders are the elements of two further lists, each behind a comma.
+	folders, binaryFolders buffer
 }
 
 // Begin implements service.Sink.
@@ -42,32 +51,56 @@ func (l *listing) Begin(r kv.Revision) {
 
 // Add implements service.Sink.
 func (l *listing) Add(item service.Item) int {
-	if l.paged {
-		l.buffer = l.element()
-	}
-	if item.Lock.Holder.Token != 0 {
+	switch {
+	case item.Folder && utf8.ValidString(item.Name):
+		l.folders = l.folders.text(",", item.Name)
+	case item.Folder:
+		l.binaryFolders = l.binaryFolders.base64(",", []byte(item.Name))
+	case !l.paged:
 		l.buffer = l.lock(item.Name, item.Lock, item.Left)
-	} else {
-		l.buffer = l.item(item.Name, item.Record, item.Left, l.values)
+	case item.Lock.Holder.Token != 0:
+		l.buffer = l.element().lock(item.Name, item.Lock, item.Left)
+	default:
+		l.buffer = l.element().item(item.Name, &item.Record, l.values)
+		if item.Record.TTL > 0 {
+			l.buffer = l.seconds(`,"ttl_left":`, item.Left)
+		}
+		l.buffer = l.raw("}")
 	}
-	return len(l.buffer)
+	return len(l.buffer) + 2*(len(l.folders)+len(l.binaryFolders)) // They are copied at the end.
 }
 
-func (b buffer) item(key string, r kv.Record, left time.Duration, withValue bool) buffer {
-	b = b.text(`{"key":`, key)
+// end returns the whole JSON of a page.
+func (l *listing) end(o *service.Outcome) buffer {
+	b := l.raw("]")
+	if o.Read.Page.Separator != "" {
+		b = b.list(`,"folders":`, l.folders)
+	}
+	if l.binaryFolders != nil {
+		b = b.list(`,"folders_base64":`, l.binaryFolders)
+	}
+	if o.Skipped > 0 {
+		b = b.count(`,"skipped":`, o.Skipped)
+	}
+	return b.flag(`,"more":`, o.More).raw("}\n")
+}
+
+// item leaves its object open.
+func (b buffer) item(key string, r *kv.Record, withValue bool) buffer {
+	b = b.raw("{").key(key)
 	if withValue {
 		b = b.value(r.Value)
 	} else {
 		b = b.count(`,"size":`, len(r.Value))
 	}
-	b = b.revision(`,"revision":`, r.Revision)
-	if r.TTL > 0 {
-		b = b.seconds(`,"ttl":`, r.TTL).seconds(`,"ttl_left":`, left)
-	}
+	b = b.revision(`,"revision":`, r.Revision).revision(`,"created":`, r.Created).count(`,"version":`, int(r.Version))
 	if r.Lock != "" {
 		b = b.text(`,"lock":`, r.Lock)
 	}
-	return b.raw("}")
+	if r.TTL > 0 {
+		b = b.seconds(`,"ttl":`, r.TTL)
+	}
+	return b
 }
 
 func (b buffer) lock(name string, info command.LockInfo, left time.Duration) buffer {

@@ -25,6 +25,7 @@ const (
 	List
 	GetLock
 	ListLocks
+	History
 	Put
 	Delete
 	Add
@@ -41,8 +42,9 @@ var kinds = [Kinds]struct {
 	label  string
 	params paramSet
 }{
-	Get:          {"get", setOf(pConsistency)},
-	List:         {"list", setOf(pConsistency, pPrefix, pLimit, pAfter, pValues)},
+	Get:          {"get", setOf(pConsistency, pRevision)},
+	List:         {"list", setOf(pConsistency, pPrefix, pLimit, pAfter, pValues, pRevision, pSeparator, pBinaryKeys)},
+	History:      {"history", setOf(pConsistency, pKey, pPrefix, pBefore, pLimit, pBinaryKeys)},
 	GetLock:      {"get_lock", setOf(pConsistency)},
 	ListLocks:    {"list_locks", setOf(pConsistency, pPrefix, pLimit, pAfter)},
 	Put:          {"put", setOf(pIfRevision, pLock, pToken, pTTL)},
@@ -90,6 +92,7 @@ var Routes = []Route{
 	{http.MethodGet, "/v1/kv", List},
 	{http.MethodGet, "/v1/locks/", GetLock},
 	{http.MethodGet, "/v1/locks", ListLocks},
+	{http.MethodGet, "/v1/history", History},
 }
 
 // Named reports whether a name follows r's path.
@@ -115,9 +118,12 @@ func (r *Request) Parse(op *service.Operation) *service.Problem {
 	q.parse(r.RawQuery, kinds[r.Kind].params)
 	c, p := r.conditions()
 	q.fail(p)
-	if r.Kind.Writes() {
+	switch {
+	case r.Kind.Writes():
 		r.parseWrite(op, &q, c)
-	} else {
+	case r.Kind == History:
+		r.parseHistory(&op.Read, &q)
+	default:
 		r.parseRead(&op.Read, &q, c)
 	}
 	return q.problem

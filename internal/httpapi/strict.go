@@ -38,7 +38,7 @@ func newDecoder(body []byte) *decoder {
 	d := &decoder{tokens: json.NewDecoder(bytes.NewReader(body))}
 	d.tokens.UseNumber()
 	if !utf8.Valid(body) || hasLoneSurrogate(body) {
-		d.fail("is not valid UTF-8; send binary values as value_base64")
+		d.fail("is not valid UTF-8; send binary data as key_base64 or value_base64")
 	}
 	return d
 }

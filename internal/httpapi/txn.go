@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -16,8 +17,8 @@ import (
 
 var (
 	txnFields       = []string{"if", "then", "else"}
-	conditionFields = []string{"key", "revision", "value", "value_base64"}
-	opFields        = []string{"op", "key", "value", "value_base64", "ttl", "by"}
+	conditionFields = []string{"key", "key_base64", "revision", "value", "value_base64"}
+	opFields        = []string{"op", "key", "key_base64", "prefix", "prefix_base64", "value", "value_base64", "ttl", "by"}
 	opKinds         = map[string]command.OpKind{"get": command.Get, "put": command.Put, "delete": command.Delete, "add": command.Add}
 )
 
@@ -42,8 +43,8 @@ func parseTxn(body []byte, fenced bool) (*command.Txn, *service.Problem) {
 func (d *decoder) condition() (c command.Condition) {
 	given := d.object(conditionFields, func(field string) {
 		switch field {
-		case "key":
-			c.Key = d.text()
+		case "key", "key_base64":
+			c.Key = string(d.bytes(field))
 		case "revision":
 			var ok bool
 			c.Revision, ok = parseRevision(d.number())
@@ -55,7 +56,9 @@ func (d *decoder) condition() (c command.Condition) {
 		}
 	})
 	d.refuse(service.CheckName("key", c.Key))
-	if len(given) != 2 {
+	if countOf(given, "key") > 1 {
+		d.fail("give only one of key and key_base64")
+	} else if len(given) != 2 {
 		d.fail("a condition needs exactly one of revision, value and value_base64")
 	}
 	return c
@@ -66,8 +69,8 @@ func (d *decoder) op(fenced bool) (op command.Op) {
 		switch field {
 		case "op":
 			op.Kind = opKinds[d.text()]
-		case "key":
-			op.Key = d.text()
+		case "key", "key_base64", "prefix", "prefix_base64":
+			op.Key = string(d.bytes(field))
 		case "ttl":
 			op.TTL, op.Bind = d.ttl()
 		case "by":
@@ -81,13 +84,22 @@ func (d *decoder) op(fenced bool) (op command.Op) {
 		}
 	})
 	has := func(field string) bool { return slices.Contains(given, field) }
-	d.refuse(service.CheckName("key", op.Key))
+	if countOf(given, "prefix") > 0 {
+		d.refuse(service.CheckName("prefix", op.Key))
+		op.Key, op.Span = "", kv.Data.Key(op.Key).AsPrefix()
+	} else {
+		d.refuse(service.CheckName("key", op.Key))
+	}
 	switch {
+	case countOf(given, "key")+countOf(given, "prefix") > 1:
+		d.fail("give only one of key, key_base64, prefix and prefix_base64")
+	case op.Ranged() && op.Kind != command.Delete:
+		d.fail("only a delete takes a prefix")
 	case op.Kind == 0:
 		d.fail("op must be put, delete, add or get")
-	case op.Kind == command.Put && has("value") == has("value_base64"):
+	case op.Kind == command.Put && countOf(given, "value") != 1:
 		d.fail("a put needs exactly one of value and value_base64")
-	case op.Kind != command.Put && (has("value") || has("value_base64") || has("ttl")):
+	case op.Kind != command.Put && (countOf(given, "value") > 0 || has("ttl")):
 		d.fail("only a put takes a value or a ttl")
 	case (op.Kind == command.Add) != has("by"):
 		d.fail("an add needs the field by, and no other op takes it")
@@ -97,15 +109,32 @@ func (d *decoder) op(fenced bool) (op command.Op) {
 	return op
 }
 
-func (d *decoder) value(field string) []byte {
-	value := []byte(d.text())
-	if field == "value_base64" {
-		var err error
-		value, err = base64.StdEncoding.AppendDecode(nil, value)
-		if err != nil {
-			d.fail("%v; use standard base64, with padding", err)
+// countOf counts the given fields that carry some bytes, as text or in base64.
+func countOf(given []string, field string) (n int) {
+	for _, g := range given {
+		if strings.TrimSuffix(g, base64Suffix) == field {
+			n++
 		}
 	}
+	return n
+}
+
+const base64Suffix = "_base64"
+
+func (d *decoder) bytes(field string) []byte {
+	text := []byte(d.text())
+	if !strings.HasSuffix(field, base64Suffix) {
+		return text
+	}
+	decoded, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err != nil {
+		d.fail("%v; use standard base64, with padding", err)
+	}
+	return decoded
+}
+
+func (d *decoder) value(field string) []byte {
+	value := d.bytes(field)
 	d.refuse(service.CheckValue(value))
 	return value
 }

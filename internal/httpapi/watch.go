@@ -1,22 +1,36 @@
 package httpapi
 
 import (
+	"slices"
+	"unicode/utf8"
+
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
-	"github.com/latchkey-kv/latchkey/internal/watch"
 )
 
-// ParseWatch reads a watch, and whether it asks for the present keys first.
-// lastEventID is empty if that header is absent.
-func ParseWatch(rawQuery, lastEventID string) (w service.Watch, initial bool, p *service.Problem) {
+// A Watch is a request for a stream of changes.
+type Watch struct {
+	service.Watch
+	// Initial asks for the present keys first.
+	Initial bool
+	Style   Style
+}
+
+// A Style is all that the frames of a watch depend on, beside its events.
+type Style struct{ Previous, BinaryKeys bool }
+
+// Styles lists them all.
+var Styles = []Style{{false, false}, {false, true}, {true, false}, {true, true}}
+
+// ParseWatch reads a watch. lastEventID is empty if that header is absent.
+func ParseWatch(rawQuery, lastEventID string) (w Watch, p *service.Problem) {
 	var q query
-	q.parse(rawQuery, setOf(pKey, pPrefix, pAfter, pInitial, pConsistency))
-	w.Filter = watch.Filter{Key: q.values[pKey] + q.values[pPrefix], Prefix: q.has(pPrefix)}
+	q.parse(rawQuery, setOf(pKey, pPrefix, pAfter, pInitial, pConsistency, pPrevious, pBinaryKeys))
+	w.Style = Style{Previous: q.flag(pPrevious, false), BinaryKeys: q.flag(pBinaryKeys, false)}
+	w.Filter, w.Previous = q.filter(), w.Style.Previous
 	w.Resumes, w.After = q.has(pAfter), q.revision(pAfter)
-	initial, w.Consistency = q.flag(pInitial, false), q.consistency()
+	w.Initial, w.Consistency = q.flag(pInitial, false), q.consistency()
 	switch {
-	case q.has(pKey) == q.has(pPrefix):
-		q.fail(service.BadRequest.Because("give exactly one of key=K and prefix=P; an empty prefix watches every key"))
 	case lastEventID != "":
 		// A browser reconnects to the same URL. It has had the present keys, since
 		// no id comes before the last of them.
@@ -24,23 +38,34 @@ func ParseWatch(rawQuery, lastEventID string) (w service.Watch, initial bool, p 
 		if !ok {
 			q.fail(service.BadRequest.Because("Last-Event-ID: %.64q is not a revision; repeat the last id of the stream", lastEventID))
 		}
-		w.Resumes, w.After, initial = true, after, false
-	case initial && w.Resumes:
+		w.Resumes, w.After, w.Initial = true, after, false
+	case w.Initial && w.Resumes:
 		q.fail(service.BadRequest.Because("initial=true starts from the present, and after from the past; give only one"))
 	}
-	return w, initial, q.problem
+	return w, q.problem
 }
 
 // AppendPresent appends the frame of a present key. It has no id, so that a client
 // that is cut off among them starts again.
-func AppendPresent(dst []byte, key string, r kv.Record) []byte {
+func (s Style) AppendPresent(dst []byte, key string, r kv.Record) []byte {
+	if s.hides(kv.Change{Key: key}) {
+		return dst
+	}
 	return buffer(dst).event(kv.Event{Revision: r.Revision, Changes: []kv.Change{{Key: key, Value: r.Value}}})
 }
 
-// AppendEvent appends the frame of one update.
-func AppendEvent(dst []byte, e kv.Event) []byte {
-	return buffer(dst).revision("id: ", e.Revision).raw("\n").event(e)
+// Event returns the frame of one update. If none of its keys is shown, that is a mark.
+func (s Style) Event(e kv.Event) []byte {
+	if slices.ContainsFunc(e.Changes, s.hides) {
+		e.Changes = slices.DeleteFunc(slices.Clone(e.Changes), s.hides)
+	}
+	if len(e.Changes) == 0 {
+		return AppendMark(nil, e.Revision)
+	}
+	return buffer(nil).revision("id: ", e.Revision).raw("\n").event(e)
 }
+
+func (s Style) hides(c kv.Change) bool { return !s.BinaryKeys && !utf8.ValidString(c.Key) }
 
 // AppendMark appends a frame which says that all up to a revision has been sent.
 func AppendMark(dst []byte, through kv.Revision) []byte {
@@ -53,13 +78,21 @@ func AppendFailure(dst []byte, p *service.Problem) []byte {
 }
 
 func (b buffer) event(e kv.Event) buffer {
-	b = b.revision(`data: {"revision":`, e.Revision).raw(`,"changes":[`)
-	for _, c := range e.Changes {
+	return b.revision(`data: {"revision":`, e.Revision).changes(e.Changes).raw("}\n\n")
+}
+
+func (b buffer) changes(changes []kv.Change) buffer {
+	b = b.raw(`,"changes":[`)
+	for _, c := range changes {
 		if c.Deleted {
-			b = b.element().text(`{"type":"delete","key":`, c.Key).raw("}")
+			b = b.element().raw(`{"type":"delete",`).key(c.Key)
 		} else {
-			b = b.element().text(`{"type":"put","key":`, c.Key).value(c.Value).raw("}")
+			b = b.element().raw(`{"type":"put",`).key(c.Key).value(c.Value)
 		}
+		if c.Previous != nil {
+			b = b.raw(`,"previous":`).item(c.Key, c.Previous, true).raw("}")
+		}
+		b = b.raw("}")
 	}
-	return b.raw("]}\n\n")
+	return b.raw("]")
 }

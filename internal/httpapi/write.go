@@ -47,7 +47,7 @@ func (r *Request) parseWrite(op *service.Operation, q *query, c conditions) {
 
 // BodyTooLarge refuses a body beyond its limit.
 func BodyTooLarge(maxBytes int) *service.Problem {
-	return service.TooLarge.Because("the body is over this request's limit of %d MiB (%d bytes); split it up", maxBytes>>20, maxBytes)
+	return service.TooLarge.Because("the body is over this request's limit of %g MiB (%d bytes); split it up", float64(maxBytes)/(1<<20), maxBytes)
 }
 
 func (q *query) token() kv.Revision {

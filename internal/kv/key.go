@@ -17,13 +17,19 @@ type Space byte
 const (
 	// Data holds users' keys.
 	Data Space = 'k'
+	// Leases holds a record for each lease, whose TTL is the lease's.
+	Leases Space = 'e'
 	// Locks holds the head record of each named lock.
 	Locks Space = 'l'
 	// Waiters holds the queues of named locks, one record for each waiter.
 	Waiters Space = 'w'
 )
 
-// Separator joins a name and a suffix in one key. No UTF-8 text contains it.
+// RecordSpaces lists the spaces that updates write.
+var RecordSpaces = [...]Space{Leases, Data, Locks, Waiters}
+
+// Separator joins a lock's name and a suffix in one key. Such a name is UTF-8, and so
+// does not contain it. The name of any other key may.
 const Separator = "\xff"
 
 // A Key is a space's letter followed by a name.
@@ -38,8 +44,11 @@ func (k Key) Space() Space { return Space(k[0]) }
 // Name returns k without its space.
 func (k Key) Name() string { return string(k[1:]) }
 
-// Stem returns k's name without any suffix: for a waiter, the name of its lock.
+// Stem returns k's name or, for a waiter, the name of its lock.
 func (k Key) Stem() string {
+	if k.Space() != Waiters {
+		return k.Name()
+	}
 	stem, _, _ := strings.Cut(k.Name(), Separator)
 	return stem
 }

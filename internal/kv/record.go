@@ -1,7 +1,9 @@
 package kv
 
 import (
+	"encoding/binary"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
@@ -11,15 +13,63 @@ import (
 type Record struct {
 	// Revision is the update that last wrote the record.
 	Revision Revision
+	// Created is the update that made the key, and Version counts its puts since.
+	Created Revision
+	Version Version
 	// TTL, if not zero, is how long the record lives after update TimedAt. A
 	// write that keeps TimedAt leaves the timer running.
 	TTL     time.Duration
 	TimedAt Revision
-	// Lock, if set, names the lock whose present holder takes the record along
-	// when it ends.
+	// Lock, Token and Lease name the record's Owner.
 	Lock  string
+	Token Revision
+	Lease LeaseID
 	Value []byte
 }
+
+// Owner returns who takes the record along when it ends.
+func (r *Record) Owner() Owner { return Owner{r.Lock, r.Token, r.Lease} }
+
+// SetOwner gives the record to o.
+func (r *Record) SetOwner(o Owner) { r.Lock, r.Token, r.Lease = o.Lock, o.Token, o.Lease }
+
+// A Version counts the puts of a key, from one.
+type Version uint64
+
+// An Item is a record with its key.
+type Item struct {
+	Key    Key
+	Record Record
+}
+
+// An Owner is the holder of a named lock, or a lease. The zero Owner is nobody.
+type Owner struct {
+	Lock string
+	// Token tells apart the holders of a lock that has several at once. It is zero
+	// for a holder that excludes all others.
+	Token Revision
+	Lease LeaseID
+}
+
+// Exists reports whether o is an owner at all.
+func (o Owner) Exists() bool { return o != Owner{} }
+
+func (o *Owner) code(c *codec.Coder) {
+	codec.String(c, &o.Lock)
+	codec.Uint(c, &o.Token)
+	codec.Uint(c, &o.Lease)
+}
+
+// A LeaseID names a lease: a record with a TTL that can own keys. Zero means none.
+type LeaseID uint64
+
+// Key returns the key of the lease's record.
+func (id LeaseID) Key() Key {
+	return Leases.Key(string(binary.BigEndian.AppendUint64(nil, uint64(id))))
+}
+
+// Lease returns the lease whose record lies under k.
+func (k Key) Lease() LeaseID { return LeaseID(binary.BigEndian.Uint64([]byte(k.Name()))) }
 
 // Exists reports whether r is a record at all.
 func (r *Record) Exists() bool { return r.Revision != 0 }
@@ -36,11 +86,33 @@ func (r *Record) Size(k Key) int64 {
 	return int64(recordOverheadBytes + len(k) + len(r.Value))
 }
 
-// Code lays the record out for package codec.
+// Code lays the record out for package codec. Nothing may follow it in the buffer.
+//
+// A plain record leaves its last fields out, and so has the bytes that format 1 gave
+// it. Digests are made of those bytes, and must not depend on when a node was upgraded.
 func (r *Record) Code(c *codec.Coder) {
 	codec.Uint(c, &r.Revision)
 	r.codeContent(c)
+	if c.More(!r.plain()) {
+		r.codeLineage(c)
+	} else if c.Decoding() {
+		r.makePlain()
+	}
 }
+
+// CodeInline is Code for a record that other fields follow. It may be the zero Record.
+func (r *Record) CodeInline(c *codec.Coder) {
+	codec.Uint(c, &r.Revision)
+	if r.Exists() {
+		r.codeContent(c)
+		r.codeLineage(c)
+	}
+}
+
+// plain reports whether format 1 can say all there is to say of r.
+func (r *Record) plain() bool { return r.Version <= 1 && r.Token == 0 && r.Lease == 0 }
+
+func (r *Record) makePlain() { r.Created, r.Version = r.Revision, 1 }
 
 func (r *Record) codeContent(c *codec.Coder) {
 	codec.Int(c, &r.TTL)
@@ -49,27 +121,46 @@ func (r *Record) codeContent(c *codec.Coder) {
 	codec.Bytes(c, &r.Value)
 }
 
+func (r *Record) codeLineage(c *codec.Coder) {
+	codec.Uint(c, &r.Created)
+	codec.Uint(c, &r.Version)
+	codec.Uint(c, &r.Token)
+	codec.Uint(c, &r.Lease)
+}
+
 // A Reader looks records up. It returns the zero Record for an absent key.
 type Reader interface {
 	Record(Key) Record
 }
 
-// A Scanner is a Reader that also has an order. The caller may keep the records
+// A Ranger is a Reader that also has an order.
+type Ranger interface {
+	Reader
+	// Range yields the records of a span in key order. Each value is valid only
+	// until the next is yielded.
+	Range(Span) iter.Seq2[Key, Record]
+}
+
+// A Scanner is a Reader that can list by prefix. The caller may keep the records
 // that it returns, but not change them.
 type Scanner interface {
 	Reader
 	// Scan visits, in key order, the records that begin with prefix and lie above
 	// after, until visit returns false.
 	Scan(prefix, after Key, visit func(Key, Record) bool)
-	// Ends returns when a record's TTL ends, if it has one.
+	// Ends returns when a record's TTL ends, if it is running.
 	Ends(Key) (ServiceTime, bool)
 }
 
-// A Lender reads a record without copying it. Every Scanner of the store is one.
-type Lender interface {
-	// Borrow is like Record. If borrowed is set, the value is valid only while the
-	// Lender is.
+// Content is the records of a store at one revision.
+type Content interface {
+	Scanner
+	Ranger
+	// Borrow is Record without the copy. If borrowed is set, the value is valid
+	// only while the Content is.
 	Borrow(Key) (r Record, borrowed bool)
+	// Covered is Range for the records that a sweep stands for.
+	Covered(Sweep) iter.Seq2[Key, Record]
 }
 
 // A Digest sums up a set of records.
@@ -83,7 +174,7 @@ type Timer struct {
 	TimedAt Revision
 }
 
-// A TimerKind tells the timers of locks and their waiters from those of keys.
+// A TimerKind tells the timers of locks, their waiters and leases from those of keys.
 type TimerKind uint8
 
 // The kinds of timer, the more urgent first, and their number.

@@ -12,6 +12,9 @@ type Revision uint64
 // MaxRevision is the highest revision that JSON keeps exact.
 const MaxRevision Revision = 1<<53 - 1
 
+// Present stands for a store's latest revision, in a read that could name an earlier one.
+const Present = MaxRevision + 1
+
 // Stamp returns the revision of an update made at time t by the given member.
 func Stamp(t clock.Time, origin lockmgr.Rank) Revision {
 	return Revision(t)*lockmgr.MaxSize + Revision(origin)

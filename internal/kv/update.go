@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -16,18 +17,58 @@ type Update struct {
 	Revision Revision
 	// Accesses has one entry for each key that was read or written.
 	Accesses []Access
-	// Sweep, if set, removes a set of keys that is settled at apply time, after
-	// the accesses. A Data key stands for all keys with that prefix, and a Locks
-	// key for all keys bound to that lock.
+	// Sweeps remove the keys that they stand for, except those that an access writes.
+	Sweeps Sweeps
+	// Sweep is the one sweep of format 1: a prefix, or the key of a lock. Sealing
+	// and decoding move it to Sweeps.
 	Sweep Key
+	// Deferred, if set, is the part of the write that depends on ranges of keys.
+	Deferred *Deferred
 	// Receipt is set if the write came with an idempotency key.
 	Receipt Receipt
 	// Forget drops the receipts of all revisions up to this one.
 	Forget Revision
+	// Floor makes the revisions below it unreadable.
+	Floor Revision
+	Label Label
 
 	encoded []byte
 	// claim is the memory that a decoder takes for the update.
 	claim int
+}
+
+// A Label says when and by whom an update was made. It is for people to read, and
+// nothing depends on it.
+type Label struct {
+	// UnixMilli is the origin's wall clock, or zero in an update of format 1.
+	UnixMilli int64
+	// Author is the name of the caller's token, if that has one.
+	Author string
+	// Expiry is set if the update ended a TTL.
+	Expiry bool
+}
+
+// A Deferred is a transaction that every node decides for itself, as it applies the
+// update. No lock guards a range, so the origin cannot know what it will come to.
+type Deferred struct {
+	// Txn is encoded by package command.
+	Txn []byte
+	// Keys and Spans hold all that any of its branches might write.
+	Keys  []Key
+	Spans []Span
+}
+
+func (d *Deferred) code(c *codec.Coder) {
+	codec.Bytes(c, &d.Txn)
+	for i := range codec.Len(c, &d.Keys) {
+		codec.String(c, &d.Keys[i])
+		if d.Keys[i] == "" {
+			c.Fail()
+		}
+	}
+	for i := range codec.Len(c, &d.Spans) {
+		d.Spans[i].Code(c)
+	}
 }
 
 // An Access is what an update saw of one key, and what it does to it.
@@ -48,6 +89,8 @@ const (
 	Keep Effect = iota
 	Put
 	Delete
+	// putInFull is how a Put is encoded if its record is not plain.
+	putInFull
 )
 
 // A RequestID is a digest of an idempotency key. The zero value means none.
@@ -77,31 +120,11 @@ func (r *Receipt) Code(c *codec.Coder) {
 	}
 }
 
-// Verdict says what came of applying an update. It is the same on every node.
-type Verdict uint8
-
-// The verdicts. Their numbers are part of the stored format.
-const (
-	// Applied updates took effect.
-	Applied Verdict = iota
-	// Void updates read a revision that no longer held, and changed nothing.
-	Void
-	// Duplicate updates came after another with their idempotency key, and
-	// changed nothing.
-	Duplicate
-)
-
-// An Outcome is what came of applying an update.
-type Outcome struct {
-	Verdict Verdict
-	// Swept lists the keys that the update's sweep removed, in order.
-	Swept []Key
-}
-
 // Seal encodes the update once, for every link and for the log.
 func (u *Update) Seal() {
-	const fixedBytes, accessBytes = 56, 32
-	size := fixedBytes + len(u.Sweep) + len(u.Receipt.Answer)
+	u.adoptSweep()
+	const fixedBytes, accessBytes = 72, 40
+	size := fixedBytes + len(u.Label.Author) + len(u.Receipt.Answer)
 	for i := range u.Accesses {
 		a := &u.Accesses[i]
 		size += accessBytes + len(a.Key) + len(a.Record.Lock) + len(a.Record.Value)
@@ -162,20 +185,63 @@ func (u *Update) codeFields(c *codec.Coder) {
 	codec.String(c, &u.Sweep)
 	u.Receipt.Code(c)
 	codec.Uint(c, &u.Forget)
-	if u.Sweep != "" && u.Sweep.Space() != Data && u.Sweep.Space() != Locks {
-		c.Fail()
+	if !c.More(true) { // An update of format 1 ends here.
+		if !u.adoptSweep() {
+			c.Fail()
+		}
+		return
 	}
+	for i := range codec.Len(c, &u.Sweeps) {
+		u.Sweeps[i].Code(c)
+	}
+	if codec.Optional(c, &u.Deferred) {
+		u.Deferred.code(c)
+	}
+	codec.Uint(c, &u.Floor)
+	codec.Int(c, &u.Label.UnixMilli)
+	codec.String(c, &u.Label.Author)
+	codec.Bool(c, &u.Label.Expiry)
+}
+
+// adoptSweep moves Sweep to Sweeps, and reports whether it was valid.
+func (u *Update) adoptSweep() bool {
+	old := u.Sweep
+	u.Sweep = ""
+	switch {
+	case old == "":
+	case old.Space() == Data:
+		u.Sweeps = append(u.Sweeps, Sweep{Span: old.AsPrefix()})
+	case old.Space() == Locks && old.Name() != "":
+		u.Sweeps = append(u.Sweeps, Owner{Lock: old.Name()}.Sweep())
+	default:
+		return false
+	}
+	return true
 }
 
 func (a *Access) code(c *codec.Coder, revision Revision) {
 	codec.String(c, &a.Key)
 	codec.Uint(c, &a.Read)
-	codec.Uint(c, &a.Effect)
-	if a.Effect == Put {
-		a.Record.Revision = revision
-		a.Record.codeContent(c)
+	effect := a.Effect
+	if effect == Put && !a.Record.plain() {
+		effect = putInFull
 	}
-	if a.Effect > Delete || a.Key == "" || a.Key.Space() != Data && a.Key.Space() != Locks && a.Key.Space() != Waiters {
+	codec.Uint(c, &effect)
+	switch r := &a.Record; effect {
+	case Put:
+		a.Effect, r.Revision = Put, revision
+		r.codeContent(c)
+		r.makePlain()
+	case putInFull:
+		a.Effect, r.Revision = Put, revision
+		r.codeContent(c)
+		r.codeLineage(c)
+	case Keep, Delete:
+		a.Effect = effect
+	default:
+		c.Fail()
+	}
+	if a.Key == "" || !slices.Contains(RecordSpaces[:], a.Key.Space()) {
 		c.Fail()
 	}
 }

@@ -125,7 +125,7 @@ func Start(config Config) (_ *Node, err error) {
 			Rand:       rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
 		Limits:     durable.Limits{HistoryBytes: config.HistoryBytes, FlushBytes: flushBytes, FlushRecords: flushRecords},
-		QuotaBytes: config.QuotaBytes, NewStrategy: lockmgr.New,
+		QuotaBytes: config.QuotaBytes, Wall: time.Now, NewStrategy: lockmgr.New,
 	}, host{n}, recovery, now)
 	n.gate = n.replica.Gate()
 	id, view := n.replica.Identity()

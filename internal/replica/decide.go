@@ -30,6 +30,9 @@ type decider struct {
 	// pending is what this node's pending updates will write, and unapplied their size.
 	pending   map[kv.Key]foreseen
 	unapplied int
+	// unsettled has the stripes of those that have a deferred part. Their effects cannot
+	// be foreseen, so the other writes of the same tenures wait for them.
+	unsettled map[lockmgr.Stripe]bool
 	// foresaw is set once the present decision has read from pending.
 	foresaw bool
 	// upset is the last update that changed keys without holding their stripes, or
@@ -69,7 +72,7 @@ func (d *decider) add(w *Write, after kv.Revision) { d.ready = append(d.ready, r
 func (d *decider) settle() {
 	r, backlogged := d.r, d.r.elector.Backlog() == wire.BacklogFull
 	d.ready = slices.DeleteFunc(d.ready, func(w readyWrite) bool {
-		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil
+		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil && d.foresees(w.Write)
 		if due && !w.answered {
 			d.decide(w.Write)
 		}
@@ -82,6 +85,11 @@ func (d *decider) settle() {
 		}
 		return w.answered
 	})
+}
+
+// foresees reports whether pending shows all that this node's updates will do to w's keys.
+func (d *decider) foresees(w *Write) bool {
+	return len(d.unsettled) == 0 || !slices.ContainsFunc(w.hold.stripes, func(s lockmgr.Stripe) bool { return d.unsettled[s] })
 }
 
 func (d *decider) decide(w *Write) {
@@ -99,6 +107,7 @@ func (d *decider) decide(w *Write) {
 	decision := w.Decide(command.Env{
 		Records: d, Epoch: d.s.view.Epoch, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), Present: d.s,
 		RoomBytes: r.config.QuotaBytes - usage.Bytes, ReceiptBytes: usage.ReceiptBytes,
+		Compacted: usage.Compacted, UnixMilli: r.config.Wall().UnixMilli(),
 	})
 	switch {
 	case r.err != nil:
@@ -140,19 +149,32 @@ func (d *decider) send(w *Write, u *kv.Update, answer command.Answer) {
 			d.pending[a.Key] = foreseen{a.Record, u.Revision}
 		}
 	}
+	for _, k := range deferredKeys(u) {
+		d.unsettled[k.Stripe()] = true
+	}
 	d.s.accept(u)
 	d.s.broadcast(&wire.Update{Update: u})
 }
 
+func deferredKeys(u *kv.Update) []kv.Key {
+	if u.Deferred == nil {
+		return nil
+	}
+	return u.Deferred.Keys
+}
+
 // applied hears of every update. For one of this node, w is its write.
 func (d *decider) applied(u *kv.Update, outcome kv.Outcome, w *Write) {
-	if len(outcome.Swept) > 0 {
+	if outcome.SweptCount() > 0 {
 		d.upset = u.Revision
 	}
 	if w == nil {
 		return
 	}
 	d.unapplied -= len(u.Encoded())
+	for _, k := range deferredKeys(u) {
+		delete(d.unsettled, k.Stripe())
+	}
 	for i := range u.Accesses {
 		if k := u.Accesses[i].Key; d.pending[k].by == u.Revision {
 			delete(d.pending, k)

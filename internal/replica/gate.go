@@ -6,19 +6,20 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/lockmgr"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 // A Scope is the keys that a read may look at.
 type Scope struct {
-	stripe lockmgr.Stripe
-	narrow bool
+	// name is empty if the read is of many keys.
+	name string
 }
 
 // Everything is the scope of a read of many keys.
 var Everything Scope
 
 // Named returns the scope of the key or the lock with this name.
-func Named(name string) Scope { return Scope{stripe: kv.StripeOf(name), narrow: true} }
+func Named(name string) Scope { return Scope{name} }
 
 // A Gate tells any goroutine whether it may read the store at once. The readers
 // note that they came, and the replica changes all else.
@@ -29,14 +30,16 @@ type Gate struct {
 	// leaseUntil and vouched are instants, and the rest are revisions.
 	leaseUntil, vouched atomic.Int64
 	applied             atomic.Uint64
-	// received, swept and touched are the highest updates received in this view:
-	// of all, of those with a sweep, and of those that write each stripe.
-	received, swept atomic.Uint64
-	touched         [lockmgr.Stripes]atomic.Uint64
+	// received and touched are the highest updates received in this view: of all,
+	// and of those that write each stripe.
+	received atomic.Uint64
+	touched  [lockmgr.Stripes]atomic.Uint64
+	sweeps   pendingSweeps
+	store    *store.Store
 }
 
-func newGate() *Gate {
-	g := new(Gate)
+func newGate(s *store.Store) *Gate {
+	g := &Gate{store: s}
 	g.leaseUntil.Store(int64(cluster.LongAgo))
 	g.vouched.Store(int64(cluster.LongAgo))
 	return g
@@ -66,15 +69,35 @@ func (g *Gate) Vouched() cluster.Instant { return cluster.Instant(g.vouched.Load
 
 // awaited returns the last received update that a read must wait for.
 func (g *Gate) awaited(scope Scope) kv.Revision {
-	if !scope.narrow {
+	if scope.name == "" {
 		return kv.Revision(g.received.Load())
 	}
-	return max(g.lastTouch(scope.stripe), g.lastSweep())
+	return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name))
 }
 
 func (g *Gate) lastTouch(s lockmgr.Stripe) kv.Revision { return kv.Revision(g.touched[s].Load()) }
 
-func (g *Gate) lastSweep() kv.Revision { return kv.Revision(g.swept.Load()) }
+// lastSweep returns the last received update that may delete a key without holding its stripe.
+func (g *Gate) lastSweep(name string) kv.Revision {
+	if !g.sweeping() {
+		return 0
+	}
+	// The store knows the key's owner only if no update that writes the key is pending.
+	k, unsure := kv.Data.Key(name), g.lastTouch(kv.StripeOf(name)) > kv.Revision(g.applied.Load())
+	var owner *kv.Owner
+	return g.sweeps.last(k, func(o kv.Owner) bool {
+		if owner == nil && !unsure {
+			// If this fails, so does the read that follows.
+			_, _ = g.store.ReadAt(kv.Present, func(records kv.Content) {
+				r, _ := records.Borrow(k)
+				owner = new(r.Owner())
+			})
+		}
+		return owner == nil || *owner == o
+	})
+}
+
+func (g *Gate) sweeping() bool { return g.sweeps.load() != nil }
 
 // touch notes a received update, before it is acknowledged.
 func (g *Gate) touch(u *kv.Update) {
@@ -84,8 +107,11 @@ func (g *Gate) touch(u *kv.Update) {
 		}
 	}
 	raise(&g.received)
-	if u.Sweep != "" {
-		raise(&g.swept)
+	g.sweeps.add(u)
+	if u.Deferred != nil {
+		for _, k := range u.Deferred.Keys {
+			raise(&g.touched[k.Stripe()])
+		}
 	}
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
@@ -101,7 +127,7 @@ func (g *Gate) reset() {
 		return
 	}
 	g.received.Store(0)
-	g.swept.Store(0)
+	g.sweeps.clear()
 	for i := range g.touched {
 		if g.touched[i].Load() > applied {
 			g.touched[i].Store(0)
@@ -121,7 +147,10 @@ func (g *Gate) open() { g.serving.Store(true) }
 // follow publishes when a follower last heard that its member serves. It has no lease.
 func (g *Gate) follow(at cluster.Instant) { g.vouched.Store(int64(at)) }
 
-func (g *Gate) reach(applied kv.Revision) { g.applied.Store(uint64(applied)) }
+func (g *Gate) reach(applied kv.Revision) {
+	g.applied.Store(uint64(applied))
+	g.sweeps.reach(applied)
+}
 
 // vouch publishes when a majority last answered, and the lease that this gave.
 func (g *Gate) vouch(at, leaseUntil cluster.Instant) {

@@ -9,6 +9,7 @@ import (
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/invariant"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica/waiters"
 	"github.com/latchkey-kv/latchkey/internal/wire"
@@ -114,7 +115,9 @@ func (r inside) Applied(u *kv.Update, outcome kv.Outcome) {
 	case w == nil:
 	case outcome.Verdict == kv.Applied:
 		answer := w.answer
-		answer.Swept = len(outcome.Swept)
+		if err := answer.Conclude(outcome); err != nil {
+			invariant.Broken("the answer of update %d: %v", u.Revision, err)
+		}
 		r.writes.reply(w, answer, nil)
 	case !w.answered:
 		r.begin(w)

@@ -36,6 +36,8 @@ type Config struct {
 	durable.Limits
 	// QuotaBytes bounds the data that this node's writes may grow to.
 	QuotaBytes int64
+	// Wall reads the wall clock, which only labels updates.
+	Wall func() time.Time
 	// NewStrategy is lockmgr.New, unless a test wants a faulty strategy.
 	NewStrategy func(name string, g lockmgr.Group) (lockmgr.Strategy, error)
 }
@@ -104,7 +106,7 @@ type Replica struct {
 
 // New returns the replica of a node that has just replayed its log.
 func New(config Config, host Host, from *durable.Recovery, now cluster.Instant) *Replica {
-	r := &Replica{config: config, host: host, store: from.Store(), now: now, gate: newGate()}
+	r := &Replica{config: config, host: host, store: from.Store(), now: now, gate: newGate(from.Store())}
 	in := inside{r}
 	r.disk = from.Resume(config.Limits, host, in, now)
 	r.elector = election.New(config.Config, in, now)
@@ -312,7 +314,7 @@ func (r *Replica) Settle() {
 // Deadline returns when Settle is next due, if no input comes first. Coarse
 // timeouts ride on the heartbeat.
 func (r *Replica) Deadline() cluster.Instant {
-	if r.feed.Busy(r.disk.Applied()) && r.err == nil {
+	if (r.feed.Busy(r.disk.Applied()) || r.disk.Busy()) && r.err == nil {
 		return r.now
 	}
 	deadline := min(r.elector.Deadline(), r.waiters.Deadline())

@@ -42,7 +42,7 @@ func newSession(r inside, v *cluster.View) (*session, error) {
 	})
 	s.scheduler, s.order = admit.New[*Write](size), order.New(v, s.rank)
 	s.tenures = tenures{owner: s, strategy: strategy, byStripe: make(map[lockmgr.Stripe]*tenure)}
-	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen)}
+	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen), unsettled: make(map[lockmgr.Stripe]bool)}
 	s.prober = prober{elector: r.elector, after: cluster.LongAgo, sent: cluster.LongAgo}
 	return s, err
 }
@@ -110,7 +110,15 @@ func (s *session) entered(stripe lockmgr.Stripe, waited time.Duration) kv.Revisi
 func (s *session) exited(stripe lockmgr.Stripe) { s.r.host.Exited(stripe) }
 
 func (s *session) locked(w *Write, after kv.Revision) {
-	s.decider.add(w, max(after, s.r.gate.lastSweep()))
+	if s.r.gate.sweeping() {
+		after = max(after, s.lastSweep(w))
+	}
+	s.decider.add(w, after)
+}
+
+func (s *session) lastSweep(w *Write) (last kv.Revision) {
+	w.Names(func(name string) { last = max(last, s.r.gate.lastSweep(name)) })
+	return last
 }
 
 // applied hears of every update. For one of this node, w is its write.
@@ -128,7 +136,7 @@ func (s *session) settle() {
 	if s.strategyDeadline() <= r.now {
 		s.tenures.wake()
 	}
-	r.disk.ApplyWhile(s.order.Stable)
+	r.disk.ApplySome(s.order.Stable)
 	if s.serves && r.err == nil {
 		r.reads.confirm(r.disk.Applied(), r.elector.Vouched())
 		s.keepHouse()

@@ -45,14 +45,14 @@ func (c *call) acquires() bool {
 
 // write returns c as the node takes it. Its end sends index to ready.
 func (c *call) write(caller auth.Caller, index int, ready chan<- int) *replica.Write {
-	w := command.Write{Command: c.Command, Fence: c.Fence}
+	w := command.Write{Command: c.Command, Fence: c.Fence, Author: caller.Name}
 	// A read-only token must leave nothing behind, not even a receipt.
 	if c.IdempotencyKey != "" {
 		if key, writable := caller.Scope(c.IdempotencyKey, cmp.Or(c.written, c.subject)); writable {
 			w = w.WithKey(key)
 		}
 	}
-	// What a transaction gets is known only when it is decided, so it is charged then.
+	// What a write gets is known only when it is decided, so it is charged then.
 	if c.fetches && w.Keyed() {
 		w.Memory = withReceipt{&c.memory}
 	} else if c.fetches {

@@ -11,22 +11,21 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 )
 
 const maxIdempotencyKeyBytes = 256
 
-// CheckName holds a key, a lock's name or a prefix to the rules for keys. The
+// CheckName holds a key, a lock's name or a prefix to their length. The
 // service checks every name itself. A front end asks earlier only if it wants to
 // say where in a request the name stands, and likewise with the other Check functions.
 func CheckName(what, name string) *Problem {
 	switch {
 	case name == "":
-		return BadRequest.Because("the %s is empty; give 1 to %d bytes of UTF-8", what, command.MaxKeyBytes)
+		return BadRequest.Because("the %s is empty; give 1 to %d bytes", what, command.MaxKeyBytes)
 	case len(name) > command.MaxKeyBytes:
 		return BadRequest.Because("the %s has %d bytes; shorten it to %d at most", what, len(name), command.MaxKeyBytes)
-	case !utf8.ValidString(name):
-		return BadRequest.Because("the %s %.64q is not UTF-8; encode binary names, as hex for example", what, name)
 	}
 	return nil
 }
@@ -53,7 +52,7 @@ type check struct {
 	caller auth.Caller
 	// invalid and beyond are the first problems of their kinds.
 	invalid, beyond *Problem
-	// fetches is set if the request is a transaction that may get values.
+	// fetches is set if the request is a write that may get values.
 	fetches bool
 	// subject is the first name in the request, and written the first that it may change.
 	subject, written string
@@ -103,8 +102,54 @@ func (k *check) changes(name string) {
 
 // lock checks the name of a lock that the request changes.
 func (k *check) lock(name string) {
-	k.name("lock's name", name)
+	k.lockName("lock's name", name)
 	k.changes(name)
+}
+
+// lockName is name for a lock. Unlike a key, its name must be text.
+func (k *check) lockName(what, name string) {
+	k.name(what, name)
+	if !utf8.ValidString(name) {
+		k.refuse(BadRequest.Because("the %s %.64q is not UTF-8; encode binary names, as hex for example", what, name))
+	}
+}
+
+// span checks a range of keys that the request reads, or may also change.
+func (k *check) span(span kv.Span, access auth.Access) {
+	// The span of a single key ends one byte beyond it.
+	if !span.OfData() || max(len(span.From), len(span.To)) > len(kv.Data.Key(""))+command.MaxKeyBytes+1 {
+		k.refuse(BadRequest.Because("a range must lie between two keys of %d bytes at most", command.MaxKeyBytes))
+		return
+	}
+	start, end := span.From.Name(), ""
+	if span.To < kv.Data.All().To {
+		end = max(span.To, span.From.Next()).Name()
+	}
+	k.subject = cmp.Or(k.subject, start)
+	if access == auth.Write {
+		k.written = cmp.Or(k.written, start, "\x00")
+	}
+	switch {
+	case k.beyond != nil, k.caller.MayRange(access, start, end):
+	case k.caller.MayRange(auth.Read, start, end):
+		k.beyond = Forbidden.Because("this token may only read the keys from %.64q on; use one that may write there", start)
+	default:
+		k.beyond = Forbidden.Because("the keys from %.64q on reach beyond this token's prefix %s; stay within it, or use another token", start, prefixes(k.caller))
+	}
+}
+
+// unlimited checks a request that concerns keys which it does not name.
+func (k *check) unlimited(what string, access auth.Access) {
+	if k.beyond == nil && !k.caller.May(access, "") {
+		k.beyond = Forbidden.Because("%s may concern any key; use a token that has no prefix", what)
+	}
+}
+
+func (k *check) lease(id kv.LeaseID) {
+	if id == 0 {
+		k.refuse(BadRequest.Because("no lease has the id 0; give another"))
+	}
+	k.unlimited("a lease", auth.Write)
 }
 
 func prefixes(caller auth.Caller) string {
@@ -128,7 +173,7 @@ func (k *check) operation(op *Operation) *Problem {
 	}
 	k.command(op)
 	if op.Fence != (command.Fence{}) {
-		k.name("lock", op.Fence.Lock)
+		k.lockName("lock", op.Fence.Lock)
 	}
 	if key := op.IdempotencyKey; len(key) > maxIdempotencyKeyBytes || strings.ContainsFunc(key, unicode.IsControl) {
 		return cmp.Or(k.problem(), BadRequest.Because("an Idempotency-Key is 1 to %d bytes of printable text; a random UUID serves well", maxIdempotencyKeyBytes))
@@ -137,16 +182,37 @@ func (k *check) operation(op *Operation) *Problem {
 }
 
 func (k *check) read(r *Read) {
+	if r.At != nil && (r.space() != kv.Data || r.Lease != 0 || *r.At > kv.MaxRevision) {
+		k.refuse(BadRequest.Because("only keys can be read at a revision, and only at one up to %d", kv.MaxRevision))
+	}
 	switch {
 	case r.Page != nil:
+		k.page(r)
+	case r.History != nil && r.History.Prefix:
 		k.prefix(r.Name)
-		if r.Page.After != "" {
-			k.refuse(CheckName("after", r.Page.After))
-		}
+	case r.Lease != 0:
+		k.unlimited("a lease", auth.Read)
 	case r.Locks:
-		k.name("lock's name", r.Name)
+		k.lockName("lock's name", r.Name)
 	default:
 		k.name("key", r.Name)
+	}
+}
+
+func (k *check) page(r *Read) {
+	switch {
+	case r.Page.Leases:
+		k.unlimited("a lease", auth.Read)
+	case r.Page.Span != kv.Span{}:
+		k.span(r.Page.Span, auth.Read)
+	default:
+		k.prefix(r.Name)
+	}
+	if r.Page.After != "" {
+		k.refuse(CheckName("after", r.Page.After))
+	}
+	if r.Page.Separator != "" {
+		k.refuse(CheckName("separator", r.Page.Separator))
 	}
 }
 
@@ -165,6 +231,10 @@ func (k *check) watch(w Watch) *Problem {
 func (k *check) command(op *Operation) {
 	switch c := op.Command.(type) {
 	case *command.Single:
+		if c.Ranged() || c.Kind == command.Nest {
+			k.refuse(BadRequest.Because("only a transaction can hold a range or another transaction"))
+			return
+		}
 		k.op(&c.Op, op.Fence)
 	case *command.Txn:
 		k.txn(c, op.Fence)
@@ -185,42 +255,16 @@ func (k *check) command(op *Operation) {
 		k.lock(c.Name)
 	case *command.Release:
 		k.lock(c.Name)
+	case *command.GrantLease:
+		k.lease(c.ID)
+		k.duration("TTL", c.TTL, command.MinTTL, command.MaxTTL)
+	case *command.RenewLease:
+		k.lease(c.ID)
+	case *command.RevokeLease:
+		k.lease(c.ID)
+	case *command.Compact:
+		k.unlimited("compacting", auth.Write)
 	default: // So a new kind of command is refused until its names are checked here.
 		k.refuse(BadRequest.Because("a client cannot send a %T", c))
-	}
-}
-
-// txn checks both branches, since either may run.
-func (k *check) txn(txn *command.Txn, fence command.Fence) {
-	k.refuse(CheckLength(max(len(txn.If), len(txn.Then), len(txn.Else))))
-	for _, c := range txn.If {
-		k.name("key", c.Key)
-		k.refuse(CheckValue(c.Value))
-	}
-	for _, branch := range [...][]command.Op{txn.Then, txn.Else} {
-		for i := range branch {
-			k.op(&branch[i], fence)
-		}
-	}
-	if txn.Bytes() > command.MaxTxnBytes {
-		k.refuse(TooLarge.Because("the transaction has more than %d MiB of keys and values; split it up", command.MaxTxnBytes>>20))
-	}
-}
-
-func (k *check) op(op *command.Op, fence command.Fence) {
-	k.name("key", op.Key)
-	k.refuse(CheckValue(op.Value))
-	if op.TTL != 0 {
-		k.duration("TTL", op.TTL, command.MinTTL, command.MaxTTL)
-	}
-	if op.Bind && fence.Lock == "" {
-		k.refuse(BadRequest.Because("the key %.64q is to end with a lock, but none is named; give the lock and its token", op.Key))
-	}
-	k.fetches = k.fetches || op.Kind == command.Get
-	if op.Kind != command.Get {
-		k.changes(op.Key)
-	}
-	if op.Bind {
-		k.changes(fence.Lock)
 	}
 }

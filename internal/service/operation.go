@@ -11,7 +11,8 @@ import (
 // An Operation is one read or write of keys or locks, as its client asked for it.
 // It is a write if it has a Command, and else a Read.
 type Operation struct {
-	// Command is a *command.Single, Txn, DeletePrefix, Acquire, Renew or Release.
+	// Command is a *command.Single, Txn, DeletePrefix, Acquire, Renew, Release,
+	// GrantLease, RenewLease, RevokeLease or Compact.
 	// The node keeps its values, so they must not be reused.
 	Command command.Command
 	Fence   command.Fence
@@ -30,11 +31,16 @@ func (op *Operation) Wait() time.Duration {
 }
 
 // A Read asks for the key or the lock of one name or, if it has a Page, for those
-// whose names begin with it.
+// whose names begin with it. With a History it asks for the changes to keys, and with
+// a Lease for that lease and its keys.
 type Read struct {
-	Name        string
-	Locks       bool
-	Page        *Page
+	Name    string
+	Locks   bool
+	Page    *Page
+	History *History
+	Lease   kv.LeaseID
+	// At, if set, is the revision as of which keys are read.
+	At          *kv.Revision
 	Consistency node.Consistency
 	// Match, if set, must match the revision of a single key. If NoneMatch does,
 	// the client has the value already.
@@ -48,6 +54,15 @@ type Read struct {
 type Page struct {
 	After           string
 	Limit, MaxBytes int
+	// Span, if set, takes the place of the prefix. Leases lists those instead of keys.
+	Span   kv.Span
+	Leases bool
+	// Separator, if set, folds the keys that have it after the prefix into folders.
+	Separator string
+	// TextKeys leaves out the keys that are not UTF-8.
+	TextKeys bool
+	// Count asks how many keys there are from the page's beginning to the list's end.
+	Count bool
 }
 
 // A Sink encodes items as they are read, so that they are not held twice. It must
@@ -55,15 +70,17 @@ type Page struct {
 type Sink interface {
 	// Begin is called before the items of a page, with their revision.
 	Begin(kv.Revision)
-	// Add returns how many bytes the answer has with this item.
+	// Add returns how many bytes the answer has with this item. It must not keep the
+	// item's value.
 	Add(Item) (answerBytes int)
 }
 
-// An Item is a key with its Record, or a Lock that is held.
+// An Item is a key with its Record, a Lock that is held, or a Folder of keys.
 type Item struct {
 	Name   string
 	Record kv.Record
 	Lock   command.LockInfo
+	Folder bool
 	// Left is for people to read: it is this node's timer of the TTL, and no promise.
 	Left time.Duration
 }
@@ -73,7 +90,7 @@ type Outcome struct {
 	*Operation
 	// Problem is set if it failed.
 	Problem *Problem
-	// Revision is the store's after a read, and else the write's own. It is
+	// Revision is the one that a read saw, and else the write's own. It is
 	// meaningful if Decided is set: a new store is at revision zero.
 	Revision kv.Revision
 	Decided  bool
@@ -81,9 +98,15 @@ type Outcome struct {
 	// Answer is that of a write. Its values are charged at their own size, so a front
 	// end whose encoding makes them much larger encodes them as it sends.
 	Answer command.Answer
-	// Record is a single key's. It has only its Revision if NoneMatch made it Unchanged.
+	// Record is a single key's, or a lease's. It has only its Revision if NoneMatch made
+	// it Unchanged. Left is what remains of a lease's TTL.
 	Record    kv.Record
 	Unchanged bool
-	// More reports whether items follow those of a page.
+	Left      time.Duration
+	// More reports whether items follow those of a page or a history.
 	More bool
+	// Skipped counts the keys that TextKeys left out of a page, and Count answers its Count.
+	Skipped, Count int
+	// Oldest is the revision after which a history is whole.
+	Oldest kv.Revision
 }

@@ -50,6 +50,8 @@ type Problem struct {
 	// Revision is the key's, with ConditionFailed. Holder comes with LockHeld.
 	Revision kv.Revision
 	Holder   command.Holder
+	// Oldest, with HistoryGone, is the lowest revision that would have done, if one is known.
+	Oldest *kv.Revision
 	// HungUp is set if the client caused the problem by leaving. Nothing has failed then.
 	HungUp bool
 }
@@ -71,6 +73,8 @@ func ProblemOf(err error) *Problem {
 		return MembershipRefused.Because("%v", err)
 	case errors.Is(err, store.ErrHistoryGone):
 		return HistoryGone.Because("%v; start again from the present revision, and raise storage.history if this recurs", err)
+	case errors.Is(err, errPreviousTooLarge):
+		return TooLarge.Because("%v; watch past that revision without previous=true", err)
 	default:
 		return NotApplied.Because("%v; try another node", err)
 	}

@@ -3,11 +3,13 @@ package service
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 // maxScans is how many lists and locks are read at once. The rest wait their turn,
@@ -17,10 +19,40 @@ const maxScans = 4
 
 // scope returns what r must wait for.
 func (r *Read) scope() replica.Scope {
-	if r.Page != nil {
+	// A revision that a client has seen on another node may be that of any key.
+	if r.Page != nil || r.History != nil || r.Lease != 0 || r.At != nil {
 		return replica.Everything
 	}
 	return replica.Named(r.Name)
+}
+
+func (r *Read) revision() kv.Revision {
+	if r.At == nil {
+		return kv.Present
+	}
+	return *r.At
+}
+
+func (r *Read) space() kv.Space {
+	switch {
+	case r.Locks:
+		return kv.Locks
+	case r.Page != nil && r.Page.Leases:
+		return kv.Leases
+	}
+	return kv.Data
+}
+
+// span returns the keys of a list or a history.
+func (r *Read) span() kv.Span {
+	switch k := r.space().Key(r.Name); {
+	case r.History != nil && !r.History.Prefix:
+		return k.Only()
+	case r.Page != nil && r.Page.Span != kv.Span{}:
+		return r.Page.Span
+	default:
+		return k.AsPrefix()
+	}
 }
 
 // read fills in the outcome of a read that has waited for its scope.
@@ -29,12 +61,19 @@ func (s *Service) read(o *Outcome, memory *Loan) {
 	switch {
 	case o.Read.Page != nil:
 		err = s.list(o, memory)
+	case o.Read.History != nil:
+		err = s.history(o, memory)
+	case o.Read.Lease != 0:
+		err = s.getLease(o, memory)
 	case o.Read.Locks:
 		err = s.getLock(o, memory)
 	default:
 		err = s.get(o, memory)
 	}
 	o.Problem = cmp.Or(ProblemOf(err), o.Problem)
+	if errors.Is(err, store.ErrHistoryGone) {
+		o.Problem = s.outOfHistory(o.Read.revision())
+	}
 	if err != nil || o.Problem != nil && o.Problem.Code == Overloaded {
 		o.Revision = 0
 	} else {
@@ -44,8 +83,8 @@ func (s *Service) read(o *Outcome, memory *Loan) {
 
 func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 	r := &o.Read
-	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) {
-		record, borrowed := records.(kv.Lender).Borrow(kv.Data.Key(r.Name))
+	o.Revision, err = s.node.Store().ReadAt(r.revision(), func(records kv.Content) {
+		record, borrowed := records.Borrow(kv.Data.Key(r.Name))
 		switch {
 		case !record.Exists():
 			o.Problem = NotFound.Because("the key %.64q does not exist", r.Name)
@@ -80,41 +119,31 @@ func (s *Service) getLock(o *Outcome, memory *Loan) (err error) {
 	return err
 }
 
-// list reads from a cut, so that a long page holds up no update.
-func (s *Service) list(o *Outcome, memory *Loan) error {
+// getLease reads a lease's record, and gives its keys to the sink if there is one.
+func (s *Service) getLease(o *Outcome, memory *Loan) error {
 	defer s.scans.enter().leave()
 	cut, err := s.node.Store().Cut()
 	if err != nil {
 		return err
 	}
 	defer cut.Close()
-	r, space := &o.Read, kv.Data
-	if r.Locks {
-		space = kv.Locks
-	}
+	id := o.Read.Lease
 	o.Revision = cut.Revision()
-	r.Into.Begin(o.Revision)
-	now, items, answerBytes := s.node.Store().Clock(), 0, 0
-	return cut.Read(func(records kv.Scanner) {
-		records.Scan(space.Key(r.Name), space.Key(r.Page.After), func(k kv.Key, record kv.Record) bool {
-			item := Item{Name: k.Name(), Record: record}
-			if r.Locks {
-				item.Lock = command.Inspect(records, item.Name)
-				if item.Lock.Holder.Token == 0 {
-					return true // A free lock has a record for as long as absent waiters keep their places.
-				}
-			}
-			o.More = items >= r.Page.Limit || answerBytes >= r.Page.MaxBytes
-			if o.More {
-				return false
-			}
-			item.Left = timeLeft(records, k, record.TTL, now)
-			items, answerBytes = items+1, r.Into.Add(item)
-			if !memory.Hold(answerBytes) {
+	return cut.ReadAt(kv.Present, func(records kv.Content) {
+		o.Record = records.Record(id.Key())
+		o.Left = timeLeft(records, id.Key(), o.Record.TTL, s.node.Store().Clock())
+		if !o.Record.Exists() {
+			o.Problem = noLease()
+		}
+		if o.Read.Into == nil {
+			return
+		}
+		for k, r := range records.Covered(kv.Owner{Lease: id}.Sweep()) {
+			if !memory.Hold(o.Read.Into.Add(Item{Name: k.Name(), Record: r})) {
 				o.Problem = memory.Refusal()
+				return
 			}
-			return o.Problem == nil
-		})
+		}
 	})
 }
 
@@ -122,6 +151,9 @@ func timeLeft(records kv.Scanner, k kv.Key, ttl time.Duration, now kv.ServiceTim
 	if ttl == 0 {
 		return 0
 	}
-	ends, _ := records.Ends(k)
+	ends, running := records.Ends(k)
+	if !running {
+		return 0
+	}
 	return min(max(time.Duration(ends-now), 0), ttl).Truncate(time.Millisecond)
 }

@@ -36,6 +36,14 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return Overloaded.Because("the answers kept for idempotency keys take %d MiB, and this one is large; try again in a few minutes, or get the values outside the transaction", command.MaxReceiptBytes>>20)
 	case command.NoMemory:
 		return c.memory.Refusal()
+	case command.NoLease:
+		return noLease()
+	case command.LeaseExists:
+		return ConditionFailed.Because("a lease with that id is running; pick another id")
+	case command.NoKey:
+		return NotFound.Because("the key %.64q does not exist, so it has no value or owner to keep", c.culprit(a))
+	case command.OutOfHistory:
+		return HistoryGone.Because("the history has been compacted up to that revision already, or has not reached it")
 	case command.QueueFull:
 		return Overloaded.Because("the lock %.64q has its limit of %d waiters; try again later", c.subject, command.MaxWaiters)
 	}
@@ -45,9 +53,13 @@ func (c *call) refusal(a *command.Answer) *Problem {
 // culprit returns the key of the operation that caused a refusal.
 func (c *call) culprit(a *command.Answer) string {
 	if txn, ok := c.Command.(*command.Txn); ok {
-		return txn.Branch(a.Succeeded)[len(a.Results)-1].Key
+		return txn.Culprit(a.Succeeded, a.Results).Key
 	}
 	return c.subject
+}
+
+func noLease() *Problem {
+	return NotFound.Because("the lease has ended, or never began; have a new one granted")
 }
 
 func conditionFailed(key string, r kv.Revision) *Problem {

@@ -169,6 +169,10 @@ func (f fixture) lock(name string) command.LockInfo {
 	return found.all[0].Lock
 }
 
+func nest(ops ...command.Op) command.Op {
+	return command.Op{Kind: command.Nest, Txn: &command.Txn{Then: ops}}
+}
+
 // No parser stands before the service here, as none may in another front end.
 func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 	f := newFixture(t)
@@ -183,10 +187,16 @@ func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 	}{
 		"empty key":             {anyone, get(""), BadRequest},
 		"long key":              {anyone, put(strings.Repeat("k", 1025), ""), BadRequest},
-		"binary key":            {anyone, txn(command.Op{Kind: command.Get, Key: "\xff"}), BadRequest},
-		"binary after":          {anyone, list("", Page{After: "\xff"}), BadRequest},
-		"large value":           {anyone, put("b", strings.Repeat("v", mebibyte+1)), TooLarge},
-		"long branch":           {anyone, txn(slices.Repeat([]command.Op{putB}, 129)...), TooLarge},
+		"binary key":            {anyone, txn(command.Op{Kind: command.Get, Key: "\xff"}), success},
+		"binary lock":           {anyone, acquire("\xff", 0), BadRequest},
+		"binary fence":          {anyone, Operation{Command: put("b", "").Command, Fence: command.Fence{Lock: "\xff", Token: 1}}, BadRequest},
+		"range of locks":        {anyone, txn(command.Op{Kind: command.Delete, Span: kv.Locks.All()}), BadRequest},
+		"range into locks":      {anyone, list("", Page{Span: kv.Span{From: "k", To: "m"}}), BadRequest},
+		"put of a range":        {anyone, txn(command.Op{Kind: command.Put, Span: kv.Data.All()}), BadRequest},
+		"nest of nothing":       {anyone, txn(command.Op{Kind: command.Nest}), BadRequest},
+		"too much nested":       {anyone, txn(slices.Repeat([]command.Op{nest(slices.Repeat([]command.Op{putB}, 1024)...)}, 5)...), TooLarge},
+		"large value":           {anyone, put("b", strings.Repeat("v", command.MaxValueBytes+1)), TooLarge},
+		"long branch":           {anyone, txn(slices.Repeat([]command.Op{putB}, 1025)...), TooLarge},
 		"large transaction":     {anyone, txn(large, large, large, large), TooLarge},
 		"short TTL":             {anyone, txn(command.Op{Kind: command.Put, Key: "b", TTL: time.Millisecond}), BadRequest},
 		"bound to no lock":      {anyone, txn(command.Op{Kind: command.Put, Key: "b", Bind: true}), BadRequest},
@@ -198,6 +208,14 @@ func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 
 		"own key":           {tenant, get("a/1"), NotFound},
 		"own transaction":   {tenant, txn(getA), success},
+		"own range":         {tenant, txn(command.Op{Kind: command.Get, Span: kv.Data.Key("a/").AsPrefix()}), success},
+		"wider range":       {tenant, txn(command.Op{Kind: command.Delete, Span: kv.Data.Key("a/").Onward()}), Forbidden},
+		"wider test":        {tenant, Operation{Command: &command.Txn{If: []command.Condition{{Span: kv.Data.All()}}}}, Forbidden},
+		"wider span":        {tenant, list("a/", Page{Span: kv.Data.All()}), Forbidden},
+		"wider history":     {tenant, Operation{Read: Read{Name: "a", History: &History{Prefix: true}}}, Forbidden},
+		"foreign nested":    {tenant, txn(nest(putB)), Forbidden},
+		"tenant's lease":    {tenant, Operation{Command: &command.RevokeLease{ID: 1}}, Forbidden},
+		"tenant compacts":   {tenant, Operation{Command: &command.Compact{Floor: 1}}, Forbidden},
 		"foreign key":       {tenant, get("b"), Forbidden},
 		"wider list":        {tenant, list("", Page{}), Forbidden},
 		"wider delete":      {tenant, Operation{Command: &command.DeletePrefix{Prefix: "a"}}, Forbidden},
@@ -211,6 +229,7 @@ func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 		"reader gets":         {reader, Operation{Command: txn(getA).Command, IdempotencyKey: "k"}, success},
 		"reader puts":         {reader, put("b", ""), Forbidden},
 		"reader puts in else": {reader, Operation{Command: &command.Txn{Then: []command.Op{getA}, Else: []command.Op{putB}}}, Forbidden},
+		"reader deletes all":  {reader, txn(command.Op{Kind: command.Delete, Span: kv.Data.All()}), Forbidden},
 		"reader locks":        {reader, acquire("l", 0), Forbidden},
 	} {
 		f := f.as(c.caller)

@@ -10,6 +10,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/watch"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 const (
@@ -27,6 +28,8 @@ type Watch struct {
 	Resumes     bool
 	After       kv.Revision
 	Consistency node.Consistency
+	// Previous is set if the stream will be followed on a feed with previous records.
+	Previous bool
 }
 
 // A Stream is a watch that has been admitted.
@@ -58,17 +61,28 @@ func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
 
 // startOf returns the revision after which a watch begins.
 func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
-	now := s.node.Store().Revision()
+	now := s.node.Store().Usage()
 	if !w.Resumes {
-		return now, nil
+		return now.Revision, nil
 	}
+	// The update at which the history was compacted can still be watched.
+	oldest := max(now.HistoryFloor, max(now.Compacted, 1)-1)
+	if w.Previous {
+		oldest = now.Oldest
+	}
+	var p *Problem
+	switch {
 	// This node has every revision that a client can have seen. To wait for a later
 	// one would be to skip the changes until then.
-	if w.After > now {
-		return 0, HistoryGone.Because("revision %d is not in this cluster's history, which ends at %d; start again with initial=true", w.After, now)
+	case w.After > now.Revision:
+		p = HistoryGone.Because("revision %d is not in this cluster's history, which ends at %d; start again with initial=true", w.After, now.Revision)
+	case w.After < oldest:
+		p = ProblemOf(store.ErrHistoryGone)
+	default:
+		return w.After, nil
 	}
-	_, _, err := s.node.Store().History(w.After, 0)
-	return w.After, ProblemOf(err)
+	p.Oldest = &oldest
+	return 0, p
 }
 
 // After returns the revision after which the stream's changes begin.
@@ -109,8 +123,17 @@ func (s *Service) renewMajority() context.CancelCauseFunc {
 }
 
 // NewFeed returns the feed for all the streams of a front end that renders events so.
-func (s *Service) NewFeed(render func(kv.Event) []byte) *watch.Feed {
-	return watch.NewFeed(render, eventMemory{&s.limits.EventBytes})
+// With previous, each change has the record that it replaced.
+func (s *Service) NewFeed(render func(kv.Event) []byte, previous bool) *watch.Feed {
+	return watch.NewFeed(func(e kv.Event) (frame []byte, err error) {
+		if previous {
+			e, err = s.withPrevious(e)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return render(e), nil
+	}, eventMemory{&s.limits.EventBytes})
 }
 
 // eventMemory lends to frames. One that is larger than the budget takes all of it,

@@ -66,8 +66,13 @@ func describeUpdate(u *kv.Update) (about topic, detail string) {
 	if len(u.Accesses) > 0 {
 		first = u.Accesses[0].Key
 	}
-	if u.Sweep != "" && u.Sweep.Space() == kv.Data {
-		first, about.Sweep = u.Sweep, true
+	switch deferred := u.Deferred; {
+	case len(u.Sweeps) > 0 && !u.Sweeps[0].Owner.Exists():
+		first, about.Sweep = u.Sweeps[0].Span.Prefix(), true
+	case deferred != nil && len(deferred.Spans) > 0:
+		first, about.Sweep = deferred.Spans[0].Prefix(), true
+	case deferred != nil && len(deferred.Keys) > 0:
+		first = deferred.Keys[0]
 	}
 	for i := range u.Accesses {
 		about.Hashes = append(about.Hashes, hashOf(u.Accesses[i].Key.Stem()))

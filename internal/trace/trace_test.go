@@ -174,7 +174,7 @@ func TestAKeyPicksItsOwnEvents(t *testing.T) {
 	trace := Merge([]Part{recordAlone(NewRecorder, func(tap *Tap) {
 		write(tap, "a/1", "")
 		write(tap, "b", "")
-		tap.Applied(&kv.Update{Sweep: kv.Data.Key("a/")}, kv.Outcome{})
+		tap.Applied(&kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.Key("a/").AsPrefix()}}}, kv.Outcome{})
 	})})
 	for key, want := range map[string]int{"": 7, "a/1": 4, "a/2": 1, "b": 3, "c": 0} {
 		if got := len(trace.page(&Query{Key: key, Limit: 9}).events); got != want {

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -38,7 +39,7 @@ type Sink interface {
 // It renders an event once for all the watchers of a filter, and charges the frame
 // once for as long as any of them is sending it. It is safe for concurrent use.
 type Feed struct {
-	render func(kv.Event) []byte
+	render Renderer
 	budget Budget
 
 	// mu is held while rendering, so only one frame at a time is not yet charged.
@@ -46,6 +47,9 @@ type Feed struct {
 	rendered recent[frameID, []byte]
 	charged  map[frameID]*chargedFrame
 }
+
+// A Renderer turns an event into a frame. Its error ends the watch, after the events before.
+type Renderer func(kv.Event) ([]byte, error)
 
 // A frameID determines a frame's content.
 type frameID struct {
@@ -59,7 +63,7 @@ type chargedFrame struct {
 }
 
 // NewFeed returns a feed of the frames that render makes.
-func NewFeed(render func(kv.Event) []byte, budget Budget) *Feed {
+func NewFeed(render Renderer, budget Budget) *Feed {
 	return &Feed{render: render, budget: budget, charged: make(map[frameID]*chargedFrame)}
 }
 
@@ -108,13 +112,15 @@ func (f *Feed) sendNext(w *Watcher, sink Sink) (through kv.Revision, crowded boo
 		err = sink.Send(p.frames)
 		f.release(p.charged)
 	}
-	return through, crowded, err
+	return through, crowded, cmp.Or(err, p.err)
 }
 
 // A parcel is all that a watcher holds while it waits for its client.
 type parcel struct {
 	frames  [][]byte
 	charged []frameID
+	// err is why the event after the frames has none.
+	err error
 }
 
 // pack returns the frames of as many events as there is memory for.
@@ -124,8 +130,11 @@ func (f *Feed) pack(filter Filter, events []kv.Event) (p parcel) {
 	free := freeBytes
 	for _, e := range events {
 		id := frameID{filter, e.Revision}
-		frame := f.frame(id, e)
+		frame, err := f.frame(id, e)
 		switch {
+		case err != nil:
+			p.err = err
+			return p
 		case len(frame) <= free:
 			free -= len(frame)
 		case f.charge(id, frame):
@@ -138,16 +147,18 @@ func (f *Feed) pack(filter Filter, events []kv.Event) (p parcel) {
 	return p
 }
 
-func (f *Feed) frame(id frameID, e kv.Event) []byte {
+func (f *Feed) frame(id frameID, e kv.Event) ([]byte, error) {
 	if c := f.charged[id]; c != nil {
-		return c.content
+		return c.content, nil
 	}
-	frame, ok := f.rendered.get(id)
-	if !ok {
-		frame = f.render(e)
+	if frame, ok := f.rendered.get(id); ok {
+		return frame, nil
+	}
+	frame, err := f.render(e)
+	if err == nil {
 		f.rendered.put(id, frame, frameBytes+cap(frame))
 	}
-	return frame
+	return frame, err
 }
 
 func (f *Feed) charge(id frameID, frame []byte) bool {

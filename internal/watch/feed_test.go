@@ -32,16 +32,18 @@ func (s stalledSink) Send(frames [][]byte) error {
 
 func TestAnEventIsDecodedRenderedAndChargedOnceForAllItsWatchers(t *testing.T) {
 	const watchers = 200
-	for name, keys := range map[string]int{"from the queue": 1000, "from the history": 5000} {
+	for name, keys := range map[string]int{"from the queue": 900, "from the history": 3000, "from the past": 5000} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
+			fill := new(kv.Update)
 			for i := range keys {
-				f.put(fmt.Sprint("swept/", i), 0)
+				fill.Accesses = append(fill.Accesses, kv.Access{Key: kv.Data.Key(fmt.Sprint("swept/", i)), Effect: kv.Put})
 			}
+			f.apply(fill)
 			var memory, renderings tally
-			feed := NewFeed(func(e kv.Event) []byte {
+			feed := NewFeed(func(e kv.Event) ([]byte, error) {
 				renderings.Add(1)
-				return make([]byte, 40*len(e.Changes))
+				return make([]byte, 40*len(e.Changes)), nil
 			}, &memory)
 			ctx, hangUp := context.WithCancel(t.Context())
 			defer hangUp()

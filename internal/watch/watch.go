@@ -25,7 +25,7 @@ const (
 	// maxQueuedBytes bounds a watcher's queue, and what it reads of the history at a time.
 	maxQueuedBytes = 128 << 10
 	// changeBytes is what a queued change takes beside its key and value.
-	changeBytes = 96
+	changeBytes = 128
 	// Past maxAllQueuedBytes in all queues together, each is bounded by minQueuedBytes.
 	maxAllQueuedBytes = 64 << 20
 	minQueuedBytes    = 4 << 10
@@ -33,10 +33,30 @@ const (
 
 func sizeOf(c kv.Change) int { return changeBytes + len(c.Key) + len(c.Value) }
 
+func sizeOfAll(changes []kv.Change) (bytes int) {
+	for _, c := range changes {
+		bytes += sizeOf(c)
+	}
+	return bytes
+}
+
 // A Filter selects one key, or all that begin with it.
 type Filter struct {
 	Key    string
 	Prefix bool
+}
+
+// Span returns the keys that f selects.
+func (f Filter) Span() kv.Span {
+	if f.Prefix {
+		return kv.Data.Key(f.Key).AsPrefix()
+	}
+	return kv.Data.Key(f.Key).Only()
+}
+
+// meets reports whether a sweep of u reaches among f's keys.
+func (f Filter) meets(u *kv.Update, outcome kv.Outcome) bool {
+	return u.Effective(outcome).Sweeps.Meeting(f.Span()) != nil
 }
 
 func (f Filter) matches(key string) bool {
@@ -107,6 +127,20 @@ func (h *Hub) Publish(u *kv.Update, outcome kv.Outcome) {
 	for f, s := range shares {
 		for w := range h.watchers[f] {
 			w.enqueue(kv.Event{Revision: u.Revision, Changes: s.changes}, s.bytes)
+		}
+	}
+	if outcome.Unlisted > 0 {
+		h.leaveToHistory(u, outcome)
+	}
+}
+
+// leaveToHistory has the watchers that a large delete may concern look its keys up.
+func (h *Hub) leaveToHistory(u *kv.Update, outcome kv.Outcome) {
+	for f, set := range h.watchers {
+		if f.meets(u, outcome) {
+			for w := range set {
+				w.overflow(u.Revision-1, u.Revision)
+			}
 		}
 	}
 }
@@ -270,12 +304,16 @@ func (w *Watcher) readGap(gap kv.Revision, accept func([]kv.Event) int) error {
 	}
 	var events []kv.Event
 	through := gap
-	for _, e := range page {
+	for _, e := range page.events {
 		through = e.Revision
 		if e.Revision <= w.after {
 			continue
 		}
-		if changes := w.filter.selectFrom(e.Changes); len(changes) > 0 {
+		changes, err := history.changes(page, e, w.filter)
+		if err != nil {
+			return err
+		}
+		if len(changes) > 0 {
 			events = append(events, kv.Event{Revision: e.Revision, Changes: changes})
 		}
 	}

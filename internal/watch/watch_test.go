@@ -12,6 +12,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/codec/allocs"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/tests/naive"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -24,9 +25,10 @@ func must(t testing.TB, err error) {
 
 type fixture struct {
 	*Hub
-	store  *store.Store
-	t      *testing.T
-	events []kv.Event
+	store   *store.Store
+	t       *testing.T
+	events  []kv.Event
+	records naive.Records
 	// muted updates are not published, like those that come in a snapshot.
 	muted bool
 }
@@ -46,7 +48,10 @@ func (f *fixture) apply(u *kv.Update) {
 	u.Seal()
 	outcome, err := f.store.Apply(u)
 	must(f.t, err)
-	f.events = append(f.events, u.Event(outcome))
+	after, swept := f.records.Apply(u)
+	if outcome.Verdict == kv.Applied {
+		f.records, f.events = after, append(f.events, u.Event(kv.Outcome{Swept: swept}))
+	}
 	if !f.muted {
 		f.Publish(u, outcome)
 	}

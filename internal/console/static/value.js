@@ -1,6 +1,6 @@
 // A value's bytes, and the two notations in which they can be edited.
 
-export const maxValueBytes = 1 << 20;
+export const maxValueBytes = 3 << 19;
 
 export const bytesOf = ({ value = "", value_base64: base64 }) =>
   base64 ? Uint8Array.from(atob(base64), (c) => c.charCodeAt(0)) : new TextEncoder().encode(value);

@@ -45,6 +45,8 @@ type Limits struct {
 	// FlushBytes of applied updates start a flush ahead of its time. It takes at
 	// least FlushRecords of the users' records.
 	FlushBytes, FlushRecords int
+	// SliceRecords, if not zero, is how many records a large update looks at in one turn.
+	SliceRecords int
 }
 
 // A State changes at once, and calls a method's then once the change is durable.
@@ -54,6 +56,8 @@ type State struct {
 	store *store.Store
 	log   log
 	flush flusher
+	// paused is set once ApplySome has stopped short in the present turn.
+	paused, busy bool
 }
 
 // Cluster returns the id of the node's cluster, or zero.
@@ -110,6 +114,19 @@ func (s *State) ApplyWhile(stable func(kv.Revision) bool) {
 	}
 }
 
+// ApplySome is ApplyWhile, but stops when the store has done a slice of the reading that
+// large updates need. Busy then asks for another turn.
+func (s *State) ApplySome(stable func(kv.Revision) bool) {
+	s.ApplyWhile(func(r kv.Revision) bool {
+		due := stable(r)
+		s.paused = due && !s.store.Prepare(s.tail[0])
+		return due && !s.paused
+	})
+}
+
+// Busy reports whether the last turn has left work that waits for no input.
+func (s *State) Busy() bool { return s.busy }
+
 // Learn logs and applies the update that follows Applied in a peer's history. It
 // reports false if the store is damaged.
 func (s *State) Learn(u *kv.Update) bool {
@@ -143,11 +160,25 @@ func (s *State) Hurry() { s.flush.hurry() }
 // Settle starts the disk requests that are due. No flush may begin while a
 // snapshot is wanted.
 func (s *State) Settle(now cluster.Instant, mayFlush bool) {
+	purged := mayFlush && s.purge()
+	s.busy, s.paused = s.paused || purged, false
 	if mayFlush && s.flush.due(now, &s.log) {
 		s.flush.begin(s.owner.Hindmost(), &s.log)
 	}
 	s.flush.run(now)
 	s.log.run(now)
+}
+
+// purge does a slice of the clearing up after large deletes, and reports whether it did.
+// It adds no more to the overlay than the flushes take away.
+func (s *State) purge() bool {
+	if usage := s.store.Usage(); !usage.Purging || usage.UnflushedBytes >= 2*s.flush.FlushBytes || s.flush.hurried {
+		return false
+	}
+	if err := s.store.Purge(); err != nil {
+		s.owner.Fail(err)
+	}
+	return true
 }
 
 // Logged ends the last Append, and returns the accepted updates that it stored.

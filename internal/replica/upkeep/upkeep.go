@@ -145,7 +145,7 @@ func group(kind kv.TimerKind, timers []kv.Timer) (groups [][]kv.Timer) {
 		byStripe[stripe] = append(byStripe[stripe], t)
 	}
 	for _, stripe := range slices.Sorted(maps.Keys(byStripe)) {
-		groups = slices.AppendSeq(groups, slices.Chunk(byStripe[stripe], command.MaxTxnItems))
+		groups = slices.AppendSeq(groups, slices.Chunk(byStripe[stripe], command.MaxExpiries))
 	}
 	return groups
 }

@@ -60,7 +60,7 @@ func TestKeys(t *testing.T) {
 		t.Fatalf("absent as of %d, but deleted at %d", item.AsOf, deletion.Revision)
 	}
 
-	large := bytes.Repeat([]byte{0xff}, 1<<20)
+	large := bytes.Repeat([]byte{0xff}, 3<<19)
 	must(c.Put(ctx, "large", large))
 	equal(t, bytes.Equal(must(c.Get(ctx, "large")).Value, large), true)
 	wantError(t, errorOf(c.Put(ctx, "large", append(large, 0))), client.ErrTooLarge)
@@ -132,7 +132,7 @@ func TestTxn(t *testing.T) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 	equal(t, must(pull(t, c.List(ctx, "b"))()).TTL, time.Hour)
-	wantError(t, errorOf(c.Txn(ctx, client.Txn{Then: []client.Op{client.OpPut("\xff", nil)}})), client.ErrBadRequest)
+	wantError(t, errorOf(c.Txn(ctx, client.Txn{Then: []client.Op{client.OpDeletePrefix("")}})), client.ErrBadRequest)
 }
 
 func TestClusterCalls(t *testing.T) {

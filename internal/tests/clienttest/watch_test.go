@@ -83,7 +83,7 @@ func TestWatchResumesWhereItBroke(t *testing.T) {
 		step := script[0]
 		script = script[1:]
 		mu.Unlock()
-		if r.URL.RawQuery != "prefix=&"+step.query {
+		if r.URL.RawQuery != "binary_keys=true&prefix=&"+step.query {
 			t.Errorf("asked for %s, want %s", r.URL.RawQuery, step.query)
 		}
 		if step.stream != "" {

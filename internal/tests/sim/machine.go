@@ -100,6 +100,7 @@ func (m *machine) start() {
 		},
 		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
 		QuotaBytes: 1 << 30, NewStrategy: w.newStrategy,
+		Wall: func() time.Time { return time.Unix(0, int64(wall)+int64(p.clock())) },
 	}
 	// Where the roster may change, only the first start can found a cluster.
 	if int(m.id) > w.founders || w.operator && w.oracle.latest != nil {

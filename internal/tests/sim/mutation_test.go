@@ -53,7 +53,7 @@ var mutations = []mutation{
 	{"adopt updates from a lower log epoch", "election/proposal.go",
 		"r.LogEpoch == p.basis && ", "", 5000},
 	{"a read does not wait for received updates", "internal/replica/gate.go",
-		"return max(g.lastTouch(scope.stripe), g.lastSweep())", "return 0", 100},
+		"return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name))", "return 0", 100},
 	{"a follower's read does not wait for the revision that it is told", "internal/replica/relay.go",
 		" || told.Applied > applied", "", 2000},
 	{"a follower's read rests on a question from before it arrived", "internal/replica/relay.go",

@@ -1,0 +1,83 @@
+package command
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// runRanged gets or deletes the keys of a span.
+func (op *Op) runRanged(d *draft) (result Result, refusal Refusal) {
+	for k, r := range d.scan(op.Span) {
+		result.Count++
+		if !op.report(d, &result, k, r) {
+			return result, AnswerTooLarge
+		}
+	}
+	result.Existed = result.Count > 0
+	if op.Kind == Delete && result.Existed {
+		d.deleteSpan(op.Span)
+	}
+	return result, Accepted
+}
+
+// scan yields the records of a span as the draft's effects so far have left them.
+func (d *draft) scan(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
+	var written []*kv.Access
+	for i := range d.update.Accesses {
+		if a := &d.update.Accesses[i]; a.Effect != kv.Keep && span.Has(a.Key) {
+			written = append(written, a)
+		}
+	}
+	slices.SortFunc(written, func(a, b *kv.Access) int { return cmp.Compare(a.Key, b.Key) })
+	return func(yield func(kv.Key, kv.Record) bool) {
+		writtenBelow := func(end kv.Key) bool {
+			for ; len(written) > 0 && written[0].Key < end; written = written[1:] {
+				if a := written[0]; a.Effect == kv.Put && !yield(a.Key, a.Record) {
+					return false
+				}
+			}
+			return true
+		}
+		for _, part := range d.unswept(span) {
+			for k, r := range d.ranges.Range(part) {
+				if !writtenBelow(k) {
+					return
+				}
+				if replaced := len(written) > 0 && written[0].Key == k; !replaced && !yield(k, r) {
+					return
+				}
+			}
+		}
+		writtenBelow(span.To)
+	}
+}
+
+// deleteSpan keeps the draft's sweeps in key order, and apart from each other.
+func (d *draft) deleteSpan(span kv.Span) {
+	for i := range d.update.Accesses {
+		if k := d.update.Accesses[i].Key; span.Has(k) {
+			d.delete(k)
+		}
+	}
+	for _, part := range d.unswept(span) {
+		d.sweep(kv.Sweep{Span: part})
+	}
+	slices.SortFunc(d.update.Sweeps, func(a, b kv.Sweep) int { return cmp.Compare(a.Span.From, b.Span.From) })
+}
+
+// unswept returns the parts of a span that no sweep of the draft has, in key order.
+func (d *draft) unswept(span kv.Span) (parts []kv.Span) {
+	for _, s := range d.update.Sweeps {
+		if part := (kv.Span{From: span.From, To: min(span.To, s.Span.From)}); !part.Empty() {
+			parts = append(parts, part)
+		}
+		span.From = max(span.From, s.Span.To)
+	}
+	if !span.Empty() {
+		parts = append(parts, span)
+	}
+	return parts
+}

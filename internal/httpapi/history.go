@@ -1,0 +1,53 @@
+package httpapi
+
+import (
+	"math"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service"
+)
+
+const (
+	defaultHistoryLimit = 100
+	// timeLayout is RFC 3339 with milliseconds.
+	timeLayout = "2006-01-02T15:04:05.000Z07:00"
+)
+
+func (r *Request) parseHistory(read *service.Read, q *query) {
+	keys := q.filter()
+	*read = service.Read{Name: keys.Key, Consistency: q.consistency(), History: &service.History{
+		Prefix: keys.Prefix, Before: q.revision(pBefore), TextKeys: !q.flag(pBinaryKeys, false),
+		Limit: q.limit(defaultHistoryLimit, math.MaxInt), MaxBytes: pageBytes,
+		Into: &chronicle{buffer(r.Scratch).raw(`{"items":[`)},
+	}}
+	if q.has(pBefore) {
+		read.History.Before = max(read.History.Before, 1) // No update comes before either.
+	}
+}
+
+// A chronicle is the JSON of a history, as far as it has been read.
+type chronicle struct{ buffer }
+
+// AddEvent implements service.EventSink.
+func (c *chronicle) AddEvent(e kv.Event, truncated bool) int {
+	b := c.element().revision(`{"revision":`, e.Revision)
+	if e.Label.UnixMilli != 0 {
+		b = buffer(time.UnixMilli(e.Label.UnixMilli).UTC().AppendFormat(b.raw(`,"time":"`), timeLayout)).raw(`"`)
+	}
+	if e.Label.Author != "" {
+		b = b.text(`,"by":`, e.Label.Author)
+	}
+	if e.Label.Expiry {
+		b = b.flag(`,"expired":`, true)
+	}
+	if truncated {
+		b = b.flag(`,"truncated":`, true)
+	}
+	c.buffer = b.changes(e.Changes).raw("}")
+	return len(c.buffer)
+}
+
+func (c *chronicle) end(o *service.Outcome) buffer {
+	return c.flag(`],"more":`, o.More).revision(`,"oldest_revision":`, o.Oldest).raw("}\n")
+}

@@ -1,0 +1,75 @@
+package service
+
+import (
+	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/command"
+)
+
+// maxNesting is how deep transactions may lie within each other.
+const maxNesting = 64
+
+func (k *check) txn(txn *command.Txn, fence command.Fence) {
+	k.branches(txn, fence, maxNesting)
+	switch {
+	case k.invalid != nil:
+	case txn.Total() > command.MaxTxnTotal:
+		k.refuse(TooLarge.Because("the transaction has more than %d conditions and operations in all; split it up", command.MaxTxnTotal))
+	case txn.Bytes() > command.MaxTxnBytes:
+		k.refuse(TooLarge.Because("the transaction has more than %d MiB of keys and values; split it up", command.MaxTxnBytes>>20))
+	}
+}
+
+// branches checks both, since either may run.
+func (k *check) branches(txn *command.Txn, fence command.Fence, depthLeft int) {
+	k.refuse(CheckLength(max(len(txn.If), len(txn.Then), len(txn.Else))))
+	for _, c := range txn.If {
+		if c.Ranged() {
+			k.span(c.Span, auth.Read)
+		} else {
+			k.name("key", c.Key)
+		}
+		k.refuse(CheckValue(c.Value))
+	}
+	for _, branch := range [...][]command.Op{txn.Then, txn.Else} {
+		for i := range branch {
+			switch op := &branch[i]; {
+			case op.Kind != command.Nest:
+				k.op(op, fence)
+			case op.Txn == nil || depthLeft == 0:
+				k.refuse(BadRequest.Because("a nested transaction is missing, or lies more than %d deep", maxNesting))
+			default:
+				k.branches(op.Txn, fence, depthLeft-1)
+			}
+		}
+	}
+}
+
+func (k *check) op(op *command.Op, fence command.Fence) {
+	k.fetches = k.fetches || op.Fetches()
+	switch {
+	case !op.Ranged():
+		k.name("key", op.Key)
+		if op.Kind != command.Get {
+			k.changes(op.Key)
+		}
+	case op.Kind == command.Get:
+		k.span(op.Span, auth.Read)
+	case op.Kind == command.Delete:
+		k.span(op.Span, auth.Write)
+	default:
+		k.refuse(BadRequest.Because("only a get or a delete can be of a range of keys"))
+	}
+	k.refuse(CheckValue(op.Value))
+	if op.TTL != 0 {
+		k.duration("TTL", op.TTL, command.MinTTL, command.MaxTTL)
+	}
+	if op.Lease != 0 {
+		k.lease(op.Lease)
+	}
+	if op.Bind && fence.Lock == "" {
+		k.refuse(BadRequest.Because("the key %.64q is to end with a lock, but none is named; give the lock and its token", op.Key))
+	}
+	if op.Bind {
+		k.changes(fence.Lock)
+	}
+}

@@ -1,0 +1,74 @@
+package service
+
+import (
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/watch"
+)
+
+func leased(key string, id kv.LeaseID) Operation {
+	return Operation{Command: &command.Single{Op: command.Op{Kind: command.Put, Key: key, Leasing: command.Leasing{Lease: id}}}}
+}
+
+func TestALeaseTakesItsKeysAlong(t *testing.T) {
+	f := newFixture(t)
+	f.want(NotFound, leased("a", 7))
+	f.want(success, Operation{Command: &command.GrantLease{ID: 7, TTL: time.Hour}})
+	f.want(ConditionFailed, Operation{Command: &command.GrantLease{ID: 7, TTL: time.Hour}})
+	for _, op := range []Operation{leased("a", 7), leased("b", 7), leased("c", 7), put("c", "no longer leased")} {
+		f.want(success, op)
+	}
+	var keys items
+	if o := f.want(success, Operation{Read: Read{Lease: 7, Into: &keys}}); len(keys.all) != 2 || o.Left < time.Minute || o.Record.TTL != time.Hour {
+		t.Errorf("the lease has %v, and %v of %v left", keys.all, o.Left, o.Record.TTL)
+	}
+	if o := f.want(success, Operation{Command: &command.RenewLease{ID: 7}}); o.Answer.TTL != time.Hour {
+		t.Errorf("a renewal is for %v", o.Answer.TTL)
+	}
+	if o := f.want(success, Operation{Command: &command.RevokeLease{ID: 7}}); o.Answer.Swept != 2 {
+		t.Errorf("the revocation removed %d keys", o.Answer.Swept)
+	}
+	f.want(NotFound, get("a"))
+	f.want(success, get("c"))
+	f.want(NotFound, Operation{Command: &command.RenewLease{ID: 7}})
+
+	f.want(success, Operation{Command: &command.GrantLease{ID: 8, TTL: time.Second}})
+	f.want(success, leased("d", 8))
+	f.eventually("the lease has expired", func() bool { return f.alone(get("d")).Problem != nil })
+	f.want(NotFound, Operation{Read: Read{Lease: 8}})
+}
+
+func TestCompactingRaisesTheOldestRevision(t *testing.T) {
+	f := newFixture(t)
+	first, second := f.want(success, put("a", "1")).Revision, f.want(success, put("a", "2")).Revision
+	f.want(success, Operation{Read: Read{Name: "a", At: &first}})
+	f.want(HistoryGone, Operation{Command: &command.Compact{Floor: 1 << 40}})
+	f.want(success, Operation{Command: &command.Compact{Floor: second}})
+	f.want(HistoryGone, Operation{Command: &command.Compact{Floor: second}})
+	f.want(success, Operation{Read: Read{Name: "a", At: &second}})
+	if p := f.want(HistoryGone, Operation{Read: Read{Name: "a", At: &first}}).Problem; *p.Oldest != second {
+		t.Errorf("the oldest revision is %d, want %d", *p.Oldest, second)
+	}
+	for after, want := range map[kv.Revision]Code{second - 2: HistoryGone, second - 1: success} {
+		stream, p := f.Watch(f.caller, Watch{Filter: watch.Filter{Key: "a"}, Resumes: true, After: after})
+		f.check(p, want)
+		if p == nil {
+			stream.Close()
+		}
+	}
+}
+
+func TestAPageOfASpanCountsAllOfIt(t *testing.T) {
+	f := newFixture(t)
+	for _, key := range []string{"a", "b", "c", "d", "e"} {
+		f.want(success, put(key, ""))
+	}
+	op := list("", Page{Span: kv.Span{From: "kb", To: "ke"}, Limit: 1, MaxBytes: mebibyte, Count: true})
+	o := f.want(success, op)
+	if got := op.Read.Into.(*items).all; len(got) != 1 || got[0].Name != "b" || !o.More || o.Count != 3 {
+		t.Errorf("got %v of %d", got, o.Count)
+	}
+}

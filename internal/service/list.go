@@ -1,0 +1,114 @@
+package service
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// list reads from a cut, so that a long page holds up no update.
+func (s *Service) list(o *Outcome, memory *Loan) error {
+	defer s.scans.enter().leave()
+	cut, err := s.node.Store().Cut()
+	if err != nil {
+		return err
+	}
+	defer cut.Close()
+	o.Revision = min(cut.Revision(), o.Read.revision())
+	l := lister{Outcome: o, memory: memory, now: s.node.Store().Clock()}
+	return cut.ReadAt(o.Read.revision(), l.read)
+}
+
+// A lister fills one page.
+type lister struct {
+	*Outcome
+	memory             *Loan
+	now                kv.ServiceTime
+	items, answerBytes int
+	// passed counts the keys left out since the last item. The next page passes them again.
+	passed int
+}
+
+func (l *lister) read(records kv.Content) {
+	r := &l.Read
+	r.Into.Begin(l.Revision)
+	span := r.span()
+	if r.Page.After != "" {
+		span.From = max(span.From, l.behind(r.Page.After))
+	}
+	for rest := span; !rest.Empty(); {
+		rest = l.readRun(records, rest)
+	}
+	if !l.More {
+		l.Skipped += l.passed
+	}
+	if r.Page.Count && l.Problem == nil {
+		for range records.Range(span) {
+			l.Count++
+		}
+	}
+}
+
+// readRun reads up to the end of the page, or past one folder. It returns what is left to read.
+func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
+	for k, record := range records.Range(span) {
+		item := Item{Name: k.Name(), Record: record}
+		if folder, ok := l.folderOf(item.Name); ok {
+			if !l.add(Item{Name: folder, Folder: true}) {
+				break
+			}
+			return kv.Span{From: l.behind(folder), To: span.To}
+		}
+		if l.Read.Locks {
+			item.Lock = command.Inspect(records, item.Name)
+			if item.Lock.Holder.Token == 0 {
+				continue // A free lock has a record for as long as absent waiters keep their places.
+			}
+		}
+		item.Left = timeLeft(records, k, record.TTL, l.now)
+		if !l.add(item) {
+			break
+		}
+	}
+	return kv.Span{}
+}
+
+// add reports whether the page goes on.
+func (l *lister) add(item Item) bool {
+	page := l.Read.Page
+	if page.TextKeys && !utf8.ValidString(item.Name) {
+		l.passed++
+		return true
+	}
+	l.More = l.items >= page.Limit || l.answerBytes >= page.MaxBytes
+	if l.More {
+		return false
+	}
+	l.Skipped, l.passed = l.Skipped+l.passed, 0
+	l.items, l.answerBytes = l.items+1, l.Read.Into.Add(item)
+	if !l.memory.Hold(l.answerBytes) {
+		l.Problem = l.memory.Refusal()
+	}
+	return l.Problem == nil
+}
+
+// folderOf returns a name up to the first separator after the prefix, if it has one.
+func (l *lister) folderOf(name string) (string, bool) {
+	separator := l.Read.Page.Separator
+	if separator == "" {
+		return "", false
+	}
+	rest, within := strings.CutPrefix(name, l.Read.Name)
+	_, inside, found := strings.Cut(rest, separator)
+	return name[:len(name)-len(inside)], within && found
+}
+
+// behind returns the lowest key above a name, and above all of its folder if it is in one.
+func (l *lister) behind(name string) kv.Key {
+	if folder, ok := l.folderOf(name); ok {
+		return l.Read.space().Key(folder).AsPrefix().To
+	}
+	return l.Read.space().Key(name).Next()
+}

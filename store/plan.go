@@ -1,0 +1,155 @@
+package store
+
+import (
+	"iter"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+const (
+	// defaultSlice is how much work is done between pauses. Looking at a record counts
+	// one, and one more for each sliceUnitBytes that it has.
+	defaultSlice   = 4096
+	sliceUnitBytes = 512
+	// removalWork is the further work of removing a record.
+	removalWork = 4
+)
+
+func workOf(e entry) int { return 1 + len(e)/sliceUnitBytes }
+
+// A plan is all the reading that an update with sweeps or a deferred part needs before
+// it can be applied, which may be of any number of records. So a plan is a coroutine
+// that pauses after each slice of work. It changes nothing, and may be dropped at any pause.
+type plan struct {
+	state  *state
+	update *kv.Update
+	// base is the store's revision, on which the plan rests.
+	base   kv.Revision
+	resume func() (struct{}, bool)
+	stop   func()
+	pause  func(struct{}) bool
+
+	outcome kv.Outcome
+	// removed sums up what the sweeps remove, and fruitful lists those that remove anything.
+	removed  tally
+	fruitful []kv.Sweep
+}
+
+// SetSlice sets about how many records one call of Prepare or Purge looks at.
+func (s *Store) SetSlice(records int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.slice = records
+}
+
+// Prepare does one slice of the reading that the next update needs, and reports whether
+// Apply would now be quick. Between two calls the store may be read, cut and flushed.
+func (s *Store) Prepare(u *kv.Update) (ready bool) {
+	if len(u.Sweeps) == 0 && u.Deferred == nil && s.plan == nil {
+		return true
+	}
+	// This is the one goroutine that changes the store, and only it looks at plans.
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.err() != nil {
+		return true
+	}
+	if p := s.plan; p == nil || p.update != u || p.base != s.applied {
+		s.dropPlan()
+		p = &plan{state: &s.state, update: u, base: s.applied}
+		p.resume, p.stop = iter.Pull(p.run)
+		s.plan = p
+	}
+	_, paused := s.plan.resume()
+	return !paused
+}
+
+func (s *state) dropPlan() {
+	if s.plan != nil {
+		s.plan.stop()
+		s.plan = nil
+	}
+}
+
+func (p *plan) run(pause func(struct{}) bool) {
+	s, u := p.state, p.update
+	if s.judge(u) != kv.Applied {
+		return
+	}
+	p.pause = pause
+	records := s.reader()
+	records.plan = p
+	if u.Deferred != nil {
+		var err error
+		p.outcome.Settled, p.outcome.Answer, err = command.Settle(u, records)
+		if err != nil {
+			s.damage.report("%v", err)
+			return
+		}
+	}
+	p.survey(u.Effective(p.outcome), records)
+}
+
+// survey finds what u's sweeps remove. It lists the keys for as long as one slice of
+// work could remove them all.
+func (p *plan) survey(u *kv.Update, records *reader) {
+	written := make(map[kv.Key]bool)
+	for i := range u.Accesses {
+		written[u.Accesses[i].Key] = u.Accesses[i].Effect != kv.Keep
+	}
+	work := 0
+	for i, sweep := range u.Sweeps {
+		earlier := u.Sweeps[:i].Meeting(sweep.Span)
+		keysBefore := p.removed.keys
+		for k, r := range records.candidates(sweep) {
+			if !records.stands(k, &r.Record) || written[k] || earlier.Cover(k, &r.Record) {
+				continue
+			}
+			p.removed.count(k, &r, 1)
+			work += workOf(r.entry)
+			if work <= p.state.slice {
+				p.outcome.Swept = append(p.outcome.Swept, k)
+			}
+		}
+		if p.removed.keys > keysBefore {
+			p.fruitful = append(p.fruitful, sweep)
+		}
+	}
+	if work > p.state.slice {
+		p.outcome.Swept, p.outcome.Unlisted = nil, int(p.removed.keys)
+	}
+	p.state.worked += removalWork * len(p.outcome.Swept)
+}
+
+// spend notes the work of looking at an entry. A nil plan does nothing.
+func (p *plan) spend(e entry) {
+	if p != nil {
+		p.state.worked += workOf(e)
+	}
+}
+
+// paced is layers.span with a pause after each slice of work, unless the plan is nil.
+// A flush may exchange the layers during a pause, so each slice seeks its place anew.
+func (p *plan) paced(l *layers, span kv.Span) iter.Seq2[kv.Key, entry] {
+	if p == nil {
+		return l.span(span)
+	}
+	return func(yield func(kv.Key, entry) bool) {
+		for rest, tired := span, true; tired; {
+			tired = false
+			for k, e := range l.span(rest) {
+				tired = p.state.worked >= p.state.slice
+				if tired {
+					rest.From, p.state.worked = k, 0
+					break
+				}
+				p.spend(e)
+				if !yield(k, e) {
+					return
+				}
+			}
+			tired = tired && p.pause(struct{}{})
+		}
+	}
+}
