@@ -207,3 +207,19 @@ with latchkey.lock("report", ttl=3): print("held", flush=True); input()'`)
 	counter.exits(0)
 	follower.awaitOutput("put report/runs 1\n")
 }
+
+func TestRecipeConfigFromGit(t *testing.T) {
+	if _, err := exec.LookPath("git"); err != nil {
+		t.Skip("it needs git")
+	}
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("sync-config.sh")
+	const commit = ` && git add -A && git -c user.name=a -c user.email=a@example.com commit -qm change`
+	sh.says(`git init -q repo && cd repo && mkdir -p config/db && printf info >config/level && printf 5432 >config/db/port`+commit, 0)
+	sh.says(`./sync-config.sh repo true`, 0, "2 created")
+	sh.says(`cd repo && rm config/level && printf 1 >config/db/port && printf on >config/cache`+commit, 0)
+	sh.says(`./sync-config.sh repo sh -c 'latchkey list config/; false'`, 1, "config/cache\ton\nconfig/db/port\t1\n")
+	sh.prints(`latchkey list config/`, "config/db/port\t5432\nconfig/level\tinfo\n")
+	sh.says(`test "$(latchkey get config-sync)" = "$(git -C repo rev-parse HEAD~)"`, 0)
+}

@@ -120,6 +120,19 @@ func valueOf(value []byte) valueJSON {
 	return valueJSON{Binary: value}
 }
 
+// keyJSON is the same for a key.
+type keyJSON struct {
+	TextKey   string `json:"key,omitempty"`
+	BinaryKey []byte `json:"key_base64,omitempty"`
+}
+
+func keyOf(key string) keyJSON {
+	if utf8.ValidString(key) {
+		return keyJSON{TextKey: key}
+	}
+	return keyJSON{BinaryKey: []byte(key)}
+}
+
 // onTerminal reports whether a reader or a writer is a terminal.
 func onTerminal[Stream any](stream Stream) bool {
 	file, isFile := any(stream).(*os.File)

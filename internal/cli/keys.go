@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +18,7 @@ import (
 )
 
 type itemJSON struct {
-	Key string `json:"key"`
+	keyJSON
 	valueJSON
 	Revision client.Revision `json:"revision"`
 	Size     *int            `json:"size,omitempty"`
@@ -29,7 +28,7 @@ type itemJSON struct {
 }
 
 func itemOf(item client.Item) itemJSON {
-	return itemJSON{item.Key, valueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock}
+	return itemJSON{keyOf(item.Key), valueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock}
 }
 
 var consistencies = []string{string(client.Lease), string(client.Quorum), string(client.Stale)}
@@ -47,6 +46,7 @@ func addConsistencyFlag(cmd *cobra.Command, to *string) {
 
 func newGetCommand() *cobra.Command {
 	var consistency string
+	var at client.Revision
 	cmd := newRemote(&cobra.Command{
 		Use:               "get KEY",
 		Short:             "Print a key's value",
@@ -54,7 +54,7 @@ func newGetCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
-		item, err := c.Get(r.Context(), args[0], client.WithConsistency(client.Consistency(consistency)))
+		item, err := c.Get(r.Context(), args[0], append(r.atRevision(at), client.WithConsistency(client.Consistency(consistency)))...)
 		if errors.Is(err, client.ErrNotFound) {
 			return exitError{exitNotFound, fmt.Errorf("there is no key %q", args[0])}
 		} else if err != nil {
@@ -67,6 +67,7 @@ func newGetCommand() *cobra.Command {
 		return r.print(itemOf(item), "%s", text)
 	})
 	addConsistencyFlag(cmd, &consistency)
+	addRevisionFlag(cmd, &at)
 	return cmd
 }
 
@@ -133,7 +134,7 @@ func newPutCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.print(itemJSON{Key: args[0], Revision: revision}, "%d\n", revision)
+		return r.print(itemJSON{keyJSON: keyOf(args[0]), Revision: revision}, "%d\n", revision)
 	})
 	when.addFlags(cmd)
 	cmd.Flags().StringVar(&ttl, "ttl", "", "delete the key after this long; or, with --fenced, 'lock': when the lock ends")
@@ -208,40 +209,5 @@ func newDeleteCommand() *cobra.Command {
 	})
 	when.addFlags(cmd)
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "delete all keys that begin with KEY, in one update")
-	return cmd
-}
-
-func newListCommand() *cobra.Command {
-	var consistency string
-	var keysOnly bool
-	cmd := newRemote(&cobra.Command{
-		Use:               "list [PREFIX]",
-		Short:             "Print keys and their values, one a line, with a tab between",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(r *remote, c *client.Client, args []string) (err error) {
-		options := []client.ReadOption{client.WithConsistency(client.Consistency(consistency))}
-		if keysOnly {
-			options = append(options, client.KeysOnly())
-		}
-		out := bufio.NewWriter(r.OutOrStdout())
-		r.SetOut(out)
-		defer func() { err = errors.Join(err, out.Flush()) }()
-		for item, err := range c.List(r.Context(), strings.Join(args, ""), options...) {
-			if err == nil && keysOnly {
-				entry := itemOf(item)
-				entry.valueJSON, entry.Size = valueJSON{}, &item.Size
-				err = r.print(entry, "%s\n", printable(item.Key))
-			} else if err == nil {
-				err = r.print(itemOf(item), "%s\t%s\n", printable(item.Key), printable(string(item.Value)))
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	addConsistencyFlag(cmd, &consistency)
-	cmd.Flags().BoolVar(&keysOnly, "keys-only", false, "leave the values out")
 	return cmd
 }

@@ -78,9 +78,9 @@ func newAddCommand() *cobra.Command {
 			return err
 		}
 		return r.print(struct {
-			Key   string `json:"key"`
-			Value int64  `json:"value,string"`
-		}{args[0], sum}, "%d\n", sum)
+			keyJSON
+			Value int64 `json:"value,string"`
+		}{keyOf(args[0]), sum}, "%d\n", sum)
 	})
 	when.addFlags(cmd)
 	return cmd

@@ -85,8 +85,9 @@ type eventJSON struct {
 
 type changeJSON struct {
 	Type string `json:"type"`
-	Key  string `json:"key"`
+	keyJSON
 	valueJSON
+	Previous *itemJSON `json:"previous,omitempty"`
 }
 
 func eventOf(event client.Event) eventJSON {
@@ -98,10 +99,14 @@ func eventOf(event client.Event) eventJSON {
 }
 
 func changeOf(c client.Change) changeJSON {
-	if c.Deleted {
-		return changeJSON{Type: "delete", Key: c.Key}
+	change := changeJSON{Type: "delete", keyJSON: keyOf(c.Key)}
+	if !c.Deleted {
+		change.Type, change.valueJSON = "put", valueOf(c.Value)
 	}
-	return changeJSON{"put", c.Key, valueOf(c.Value)}
+	if c.Previous != nil {
+		change.Previous = new(itemOf(*c.Previous))
+	}
+	return change
 }
 
 // changeText is a change as the fields of a line.

@@ -168,6 +168,8 @@ func (c *Cluster) check(i, members int) error {
 	}
 	if tokens := c.configs[i].Auth.Tokens; len(tokens) > 0 {
 		request.Header.Set("Authorization", "Bearer "+tokens[0].Token)
+	} else if credentials := c.configs[i].Auth.Credentials; len(credentials) > 0 {
+		request.Header.Set("Authorization", "Bearer "+credentials[0].Token)
 	}
 	response, err := c.probe.Do(request)
 	if err != nil {

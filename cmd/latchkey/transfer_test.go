@@ -1,0 +1,134 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/latchkeytest"
+	"github.com/latchkey-kv/latchkey/server"
+)
+
+func TestAnExportIsImportedWhole(t *testing.T) {
+	t.Parallel()
+	from, to := newShell(t, latchkeytest.Endpoint(t)), newShell(t, latchkeytest.Endpoint(t))
+	// The zeros are UTF-8, and too large for a transaction if they are sent as text.
+	keys := map[string]string{"a/\xff": "\xfe", "a/empty": "", "a/zeros": strings.Repeat("\x00", 1<<20), "b\n": "\uFFFD\u2028<", "a": "1"}
+	for key, value := range keys {
+		must(from.client.Put(t.Context(), key, []byte(value)))
+	}
+	must(from.client.Put(t.Context(), "a/timed", nil, client.TTL(time.Hour)))
+	must(from.client.Campaign(t.Context(), "a/leader", nil))
+	must(to.client.Campaign(t.Context(), "a/own", nil))
+
+	dump := filepath.Join(from.dir, "dump")
+	from.says(`latchkey export >dump`, 0)
+	to.says(`latchkey import `+dump, 0, "6 created, 0 updated", "tied to a lock are left alone: 1")
+	to.says(`latchkey import <`+dump, 0, "0 created, 0 updated, 0 deleted, 6 unchanged.\n")
+	for key, value := range keys {
+		if got := must(to.client.Get(t.Context(), key)); string(got.Value) != value {
+			t.Errorf("%q is %.20q", key, got.Value)
+		}
+	}
+	to.says(`latchkey list a/timed --json`, 0, `"ttl":3600`)
+
+	to.write("few", `{"key":"a/empty","value":"full"}`+"\n"+`{"key":"a/new","value":""}`)
+	const difference = "update\ta/empty\ncreate\ta/new\ndelete\ta/timed\ndelete\ta/zeros\ndelete\t\"a/\\xff\"\n"
+	to.says(`latchkey import few --prefix a/ --prune --dry-run`, 0, difference+"1 created, 1 updated, 3 deleted")
+	to.says(`latchkey import few --prefix a/ --prune && latchkey import few --prefix copy/`, 0, "3 deleted", "2 created")
+	to.prints(`latchkey list --keys-only`, "a\na/empty\na/new\na/own\n\"b\\n\"\ncopy/a/empty\ncopy/a/new\n")
+	to.prints(`latchkey history a/ --prefix --limit 1 | wc -l | tr -d ' '`, "5\n")
+}
+
+func TestABadImportWritesNothing(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, latchkeytest.Endpoint(t))
+	sh.says(`latchkey put a/kept 1`, 0)
+	for second, phrase := range map[string]string{
+		`{"key":"a/1","value":"2"}`:            `line 2, the key "a/1" is given twice`,
+		`{"key":"a/2","value":"2","ttl":1e30}`: "out of range",
+		`{"key":"","value":"2"}`:               "line 2",
+		`{"key":"b/2","value":"2"}`:            "do not both begin",
+		`{"key":"a/2","val`:                    "line 2",
+	} {
+		sh.write("dump", `{"key":"a/1","value":"1"}`+"\n"+second)
+		sh.says(`latchkey import dump --prefix a/ --prune`, 1, phrase, "Nothing was written")
+	}
+	sh.says(`latchkey import dump --prune`, 2, "--prefix")
+	sh.says(`latchkey import --prefix a/ --prune </dev/null`, 1, "no keys")
+	sh.says(`latchkey import --dir . --prefix a`, 2, `"a/"`)
+	sh.prints(`latchkey list`, "a/kept\t1\n")
+}
+
+func TestDumpsOfEtcdAndConsulAreImported(t *testing.T) {
+	t.Parallel()
+	dumps := must(filepath.Abs("../../internal/dump/testdata"))
+	for format, loss := range map[string]string{"etcd": `lease, and so never expire: 1, starting with "app/leased"`, "consul": `flags: 1, starting with "app/flagged"`} {
+		sh, file := newShell(t, latchkeytest.Endpoint(t)), filepath.Join(dumps, format+".json")
+		sh.says(`latchkey import `+file, 1, "give --format "+format)
+		sh.says(`latchkey import --format `+format+` <`+file, 0, loss)
+		sh.says(`latchkey list`, 0, "app/binary\t\"\\xff\\x00\\n\"\napp/empty\t\n", "app/name\tGröße\n")
+	}
+}
+
+func TestALargeImportSaysSoAndCanBeRunAgain(t *testing.T) {
+	t.Parallel()
+	dataDir := t.TempDir()
+	withQuota := func(bytes int64) *testcluster.Cluster {
+		return testcluster.Start(t, 1, func(c *server.Config) { c.Node.DataDir, c.Storage.Quota = dataDir, bytes })
+	}
+	var lines strings.Builder
+	for i := range 3000 {
+		fmt.Fprintf(&lines, `{"key":"k/%04d","value":"%1000d"}`+"\n", 2999-i, i)
+	}
+	small := withQuota(2 << 20)
+	sh := newShell(t, small.URL(0))
+	sh.write("dump", lines.String())
+	sh.says(`latchkey import dump`, 1, "not atomic", "storage.quota", "1024 of 3000 changes were made")
+	small.Stop(0)
+	sh.endpoints = withQuota(1 << 30).Endpoints()
+	sh.says(`latchkey import dump`, 0, "1976 of 1976 changes made", "1976 created, 0 updated, 0 deleted, 1024 unchanged")
+	sh.says(`latchkey export | cut -d, -f1,2 | sed 's/$/}/' | sort -r | cmp - dump`, 0)
+}
+
+func TestATreeOfFilesHoldsOnlyWhatCanBeAFile(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, latchkeytest.Endpoint(t))
+	odd := []string{"c/../up", "c//root", "c/.git/config", "c/a/b", "c/dir/", "c/link/x", "c/" + strings.Repeat("n", 300), "c/\xff"}
+	for _, key := range append(odd, "c/a", "c/db/port") {
+		must(sh.client.Put(t.Context(), key, []byte("v")))
+	}
+	phrases := []string{"keys left out: 8"}
+	for _, key := range odd {
+		phrases = append(phrases, fmt.Sprintf("%q cannot be a file", key))
+	}
+	sh.says(`mkdir out elsewhere && ln -s ../elsewhere out/link && latchkey export c/ --dir out`, 1, phrases...)
+	sh.prints(`find . -type f | sort`, "./out/a\n./out/db/port\n")
+	sh.says(`latchkey import --dir out --prefix d/`, 1, `"link"`, "Nothing was written")
+	sh.says(`rm out/link && mkdir out/.git && touch out/.git/HEAD && latchkey import --dir out --prefix d/`, 0)
+	sh.prints(`latchkey list d/; latchkey list --separator /; latchkey list c/ --limit 1`, "d/a\tv\nd/db/port\tv\nc/\nd/\nc/../up\tv\n")
+}
+
+func TestHistoryAndRollback(t *testing.T) {
+	t.Parallel()
+	const token = "0123456789abcdef"
+	node := testcluster.Start(t, 1, func(c *server.Config) {
+		c.Auth.Credentials = []server.Credential{{Name: "ana", Token: token, Grants: []server.Grant{{Prefix: "c/"}}}}
+	})
+	sh := newShell(t, node.URL(0))
+	const as = "export LATCHKEY_TOKEN=" + token + "; "
+	sh.says(as+`latchkey put c/ab 1 && latchkey put c/a 1 >then && latchkey put c/a 2 && latchkey delete c/ab && latchkey put c/new 1`, 0)
+	sh.prints(as+`latchkey history c/a | cut -f3-`, "ana\tput\tc/a\t2\nana\tput\tc/a\t1\n")
+	sh.says(as+`latchkey history c/ab --json --limit 1`, 0, `"by":"ana"`, `"type":"delete"`, `"previous":{`)
+	sh.prints(as+`latchkey get c/a --revision $(cat then); latchkey list c/ --revision $(cat then)`, "1c/a\t1\nc/ab\t1\n")
+
+	sh.says(as+`latchkey rollback c/a`, 2, "--to")
+	sh.says(as+`latchkey rollback c/a --to 9000000000000`, 1, "not in the history")
+	sh.says(as+`latchkey rollback c/a --to $(cat then) --dry-run`, 0, "update\tc/a\n0 created, 1 updated, 0 deleted")
+	sh.says(as+`latchkey rollback c/ --prefix --to $(cat then)`, 0, "1 created, 1 updated, 1 deleted")
+	sh.prints(as+`latchkey list c/; latchkey history c/ --prefix --limit 1 | cut -f4,5`, "c/a\t1\nc/ab\t1\nput\tc/a\nput\tc/ab\ndelete\tc/new\n")
+}

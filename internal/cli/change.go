@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/dump"
+	"github.com/latchkey-kv/latchkey/internal/reconcile"
+)
+
+// maxPlans is how often a change is planned while other clients overtake it.
+const maxPlans = 5
+
+// A change is what import and rollback share: it brings keys to a target, and reports.
+type change struct {
+	*remote
+	dryRun bool
+	when   conditions
+
+	report changeReport
+	// total and written count the keys of the plan that is being carried out.
+	total, written int
+	// shown is when progress was last printed. It is zero unless the plan is split.
+	shown time.Time
+}
+
+type changeReport struct {
+	Created   int             `json:"created"`
+	Updated   int             `json:"updated"`
+	Deleted   int             `json:"deleted"`
+	Unchanged int             `json:"unchanged"`
+	Skipped   int             `json:"skipped"`
+	Revision  client.Revision `json:"revision,omitempty"`
+	DryRun    bool            `json:"dry_run,omitempty"`
+}
+
+func (g *change) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&g.dryRun, "dry-run", false, "print each key that would change, and write nothing")
+	g.when.addFence(cmd)
+}
+
+// run takes the arguments of Target.Compare.
+func (g *change) run(c *client.Client, target *reconcile.Target, list reconcile.Lister, prune *string) error {
+	err := g.attempt(c, target, list, prune)
+	for plans := 1; errors.Is(err, reconcile.ErrOvertaken) && plans < maxPlans; plans++ {
+		err = g.attempt(c, target, list, prune)
+	}
+	switch {
+	case errors.Is(err, reconcile.ErrOvertaken):
+		return exitError{exitRefused, fmt.Errorf("%w, %d times over; nothing was written", err, maxPlans)}
+	case err != nil && g.written > 0:
+		return fmt.Errorf("%w\nAt least %d of %d changes were made. Run the command again to make the rest", err, g.written, g.total)
+	case err != nil:
+		return err
+	}
+	done := g.report
+	if done.Skipped > 0 {
+		g.warn(fmt.Sprintf("keys that are or were tied to a lock are left alone: %d", done.Skipped))
+	}
+	ending := ""
+	if g.dryRun {
+		ending = " This was a dry run, and nothing was written."
+	} else if done.Revision != 0 {
+		ending = fmt.Sprintf(" The revision is %d.", done.Revision)
+	}
+	return g.print(done, "%d created, %d updated, %d deleted, %d unchanged.%s\n", done.Created, done.Updated, done.Deleted, done.Unchanged, ending)
+}
+
+func (g *change) attempt(c *client.Client, target *reconcile.Target, list reconcile.Lister, prune *string) error {
+	options, err := g.when.options(g.Command)
+	if err != nil {
+		return err
+	}
+	plan, err := target.Compare(list, prune)
+	if err != nil {
+		return err
+	}
+	defer plan.Close()
+	n := plan.Counts
+	g.total, g.report = plan.Changes(), changeReport{
+		Created: n[reconcile.Create], Updated: n[reconcile.Update], Deleted: n[reconcile.Delete],
+		Unchanged: n[reconcile.Keep], Skipped: n[reconcile.Skip], DryRun: g.dryRun,
+	}
+	if !g.dryRun {
+		return plan.Apply(g.Context(), c, g, options...)
+	}
+	return g.buffered(func() error {
+		return plan.Each(func(a reconcile.Action, e dump.Entry) error {
+			return g.print(struct {
+				Action string `json:"action"`
+				keyJSON
+			}{a.String(), keyOf(e.Key)}, "%v\t%s\n", a, printable(e.Key))
+		})
+	})
+}
+
+func (g *change) Split() {
+	g.warn(fmt.Sprintf("%d changes do not fit one transaction, so this is not atomic: readers will see a part of them. If it stops, run it again.", g.total))
+	g.shown = time.Now()
+}
+
+// Wrote shows progress in lines, which also suit the log of a job.
+func (g *change) Wrote(keys int, at client.Revision) {
+	g.written, g.report.Revision = g.written+keys, at
+	if !g.shown.IsZero() && (time.Since(g.shown) > 2*time.Second || g.written == g.total) {
+		g.warn(fmt.Sprintf("%d of %d changes made (%d%%)", g.written, g.total, 100*g.written/g.total))
+		g.shown = time.Now()
+	}
+}
+
+// buffered gathers what write prints into large pieces.
+func (r *remote) buffered(write func() error) error {
+	direct := r.OutOrStdout()
+	out := bufio.NewWriterSize(direct, 64<<10)
+	r.SetOut(out)
+	defer r.SetOut(direct)
+	return errors.Join(write(), out.Flush())
+}

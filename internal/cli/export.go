@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/dump"
+)
+
+func newExportCommand() *cobra.Command {
+	var dir string
+	var at client.Revision
+	cmd := newRemote(&cobra.Command{
+		Use:   "export [PREFIX]",
+		Short: "Print all keys with a prefix as JSON lines, or write them as files",
+		Long: `Print all keys with a prefix as JSON lines, which import reads. All are of one revision.
+
+With --dir, write a file for each key instead, named by what follows PREFIX. A key that
+cannot be a file is named, and makes the exit status 1.`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(r *remote, c *client.Client, args []string) error {
+		prefix := strings.Join(args, "")
+		items := atOneRevision(c.List(r.Context(), prefix, r.atRevision(at)...))
+		if r.Flags().Changed("dir") {
+			return exportTree(r, items, dir, prefix)
+		}
+		return r.buffered(func() error { return exportLines(r, items) })
+	})
+	cmd.Flags().StringVar(&dir, "dir", "", "write a tree of files in this directory, which is made if need be")
+	addRevisionFlag(cmd, &at)
+	cobra.CheckErr(cmd.MarkFlagDirname("dir"))
+	return cmd
+}
+
+// atOneRevision fails a list that has had to move on to a later revision.
+func atOneRevision(items iter.Seq2[client.Item, error]) iter.Seq2[client.Item, error] {
+	return func(yield func(client.Item, error) bool) {
+		var at client.Revision
+		for item, err := range items {
+			if err == nil && at != 0 && item.AsOf != at {
+				err = fmt.Errorf("revision %d left the history before all its keys were read; try when there are fewer writes, or raise storage.history", at)
+			}
+			at = item.AsOf
+			if err != nil {
+				err = fmt.Errorf("%w\nThe export is incomplete", err)
+			}
+			if !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
+func exportLines(r *remote, items iter.Seq2[client.Item, error]) error {
+	for item, err := range items {
+		if err == nil {
+			item.TTLLeft = 0 // So that two exports of one revision are equal.
+			err = printJSON(r.OutOrStdout(), itemOf(item))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func exportTree(r *remote, items iter.Seq2[client.Item, error], dir, prefix string) error {
+	if err := checkTree(dir, prefix); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	tree, err := dump.OpenTree(dir)
+	if err != nil {
+		return err
+	}
+	defer tree.Close()
+	var report struct {
+		Files    int             `json:"files"`
+		Revision client.Revision `json:"revision,omitempty"`
+	}
+	omitted, passing := 0, 0
+	for item, err := range items {
+		if err == nil {
+			err = tree.Write(strings.TrimPrefix(item.Key, prefix), item.Value)
+		}
+		if errors.Is(err, dump.ErrNoFile) {
+			omitted++
+			r.warn(fmt.Sprintf("the key %q %v", item.Key, err))
+			continue
+		} else if err != nil {
+			return err
+		}
+		if item.TTL > 0 || item.Lock != "" {
+			passing++
+		}
+		report.Files, report.Revision = report.Files+1, item.AsOf
+	}
+	if passing > 0 {
+		r.warn(fmt.Sprintf("some keys lose their TTL or their lock, which a file cannot hold: %d", passing))
+	}
+	if err := r.print(report, "Files written to %s: %d.\n", printable(dir), report.Files); err != nil || omitted == 0 {
+		return err
+	}
+	return fmt.Errorf("keys left out: %d; without --dir, export holds every key", omitted)
+}

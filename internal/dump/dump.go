@@ -1,0 +1,90 @@
+// Package dump reads and writes keys outside a cluster: as Latchkey's JSON lines, as a
+// tree of files, and as what etcd's and Consul's tools print. A reader holds one
+// entry in memory at a time.
+package dump
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+)
+
+// maxEntryBytes bounds an entry's text. JSON may spend six bytes on one of a value.
+const maxEntryBytes = 7 * command.MaxValueBytes
+
+// An Entry is one key of a dump.
+type Entry struct {
+	Key   string
+	Value []byte
+	TTL   time.Duration
+	// Tied is set if the key was to end with a lock.
+	Tied bool
+
+	// Line is where it stands in JSON lines, and else zero.
+	Line int
+	// Lost names what the dump says of the key that Latchkey cannot keep.
+	Lost string
+}
+
+// Entries ends after its first error.
+type Entries = iter.Seq2[Entry, error]
+
+// String names e for an error.
+func (e Entry) String() string {
+	if e.Line > 0 {
+		return fmt.Sprintf("line %d, the key %.64q", e.Line, e.Key)
+	}
+	return fmt.Sprintf("the key %.64q", e.Key)
+}
+
+// Formats are the names that Read takes.
+var Formats = []string{"latchkey", "etcd", "consul"}
+
+// Read yields the entries of a dump, which is UTF-8 in one of the Formats.
+func Read(text io.Reader, format string) Entries {
+	return entries(func(yield func(Entry) bool) error {
+		in := bufio.NewReaderSize(text, 64<<10)
+		if seen := formatOf(in); seen != "" && seen != format {
+			return fmt.Errorf("this looks like a dump of %s, not of %s; give --format %[1]s", seen, format)
+		}
+		switch format {
+		case "etcd":
+			return readEtcd(in, yield)
+		case "consul":
+			return readConsul(in, yield)
+		}
+		return readLines(in, yield)
+	})
+}
+
+// formatOf returns the format that a dump begins like, if there is one.
+func formatOf(in *bufio.Reader) string {
+	start, _ := in.Peek(64) // If it fails, so will the next read.
+	start = bytes.Join(bytes.Fields(start), nil)
+	for beginning, format := range map[string]string{`{"key`: "latchkey", `{"header"`: "etcd", `[{`: "consul"} {
+		if bytes.HasPrefix(start, []byte(beginning)) {
+			return format
+		}
+	}
+	return ""
+}
+
+// entries makes a sequence of a reader, which need not look at what yield returns
+// before it fails.
+func entries(read func(yield func(Entry) bool) error) Entries {
+	return func(yield func(Entry, error) bool) {
+		wanted := true
+		err := read(func(e Entry) bool {
+			wanted = yield(e, nil)
+			return wanted
+		})
+		if err != nil && wanted {
+			yield(Entry{}, err)
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package dump
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+func readAll(text, format string) (all []Entry, _ error) {
+	for e, err := range Read(strings.NewReader(text), format) {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, e)
+	}
+	return all, nil
+}
+
+func sample(t *testing.T, name string) string {
+	t.Helper()
+	content, err := os.ReadFile("testdata/" + name + ".json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSpace(string(content))
+}
+
+func TestADumpThatIsCutOffAnywhereIsRefused(t *testing.T) {
+	for format, keys := range map[string]int{"etcd": 4, "consul": 5} {
+		whole := sample(t, format)
+		if all, err := readAll(strings.ReplaceAll(whole, "\n", "\r\n"), format); err != nil || len(all) != keys {
+			t.Fatalf("%s: got %v and %v", format, all, err)
+		}
+		for end := range len(whole) {
+			if _, err := readAll(whole[:end], format); err == nil {
+				t.Fatalf("%s: accepted %s", format, whole[:end])
+			}
+		}
+	}
+}
+
+func TestABadDumpIsNamed(t *testing.T) {
+	huge := strings.Repeat("a", maxEntryBytes+1)
+	for _, c := range [][3]string{
+		{"latchkey", "\r\n\n" + `{"key":"a"}`, "line 3: it needs exactly one of value and value_base64"},
+		{"latchkey", `{"key":"a","value":1}`, "the field value cannot be a JSON number"},
+		{"latchkey", `"a"`, "not an object"},
+		{"latchkey", `{"key":"a","value":"1","tll":5}`, `"tll"`},
+		{"latchkey", `{"key":"a","key":"b","value":"1"}`, "duplicate"},
+		{"latchkey", `{"key":"a","value":"caf` + "\xe9" + `"}`, "not UTF-8"},
+		{"latchkey", `{"key":"\ud800","value":""}`, "surrogate"},
+		{"latchkey", `{"key":"a","value_base64":"!"}`, "base64"},
+		{"latchkey", huge, "line 1 is longer"},
+		{"etcd", sample(t, "etcd-limited"), "--limit"},
+		{"etcd", sample(t, "etcd") + sample(t, "etcd"), "more follows"},
+		{"etcd", `{"kvs":[{"key":"YQ=="},{"key":"!"}]}`, "entry 2"},
+		{"etcd", `{"kvs":[{"key":"` + huge + huge + `"}]}`, "entry 1 is larger"},
+		{"consul", `[{"key":"a"}]`, `"a" has no value`},
+		{"consul", sample(t, "etcd"), "give --format etcd"},
+	} {
+		if _, err := readAll(c[1], c[0]); !strings.Contains(fmt.Sprint(err), c[2]) {
+			t.Errorf("%.80s: got %v; want %s", c[1], err, c[2])
+		}
+	}
+}

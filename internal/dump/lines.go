@@ -1,0 +1,119 @@
+package dump
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	strictjson "sigs.k8s.io/json"
+)
+
+// A line is an item as a list gives it.
+type line struct {
+	Key         *string `json:"key"`
+	KeyBase64   *[]byte `json:"key_base64"`
+	Value       *string `json:"value"`
+	ValueBase64 *[]byte `json:"value_base64"`
+	TTL         float64 `json:"ttl"`
+	Lock        string  `json:"lock"`
+
+	// These belong to the cluster that the line came from, and are ignored.
+	Revision uint64  `json:"revision"`
+	Created  uint64  `json:"created"`
+	Version  uint64  `json:"version"`
+	TTLLeft  float64 `json:"ttl_left"`
+}
+
+func readLines(in io.Reader, yield func(Entry) bool) error {
+	lines, number := bufio.NewScanner(in), 1
+	lines.Buffer(nil, maxEntryBytes)
+	for ; lines.Scan(); number++ {
+		text := bytes.TrimSpace(lines.Bytes())
+		if len(text) == 0 {
+			continue
+		}
+		e, err := parseLine(text)
+		if err != nil {
+			return fmt.Errorf(`line %d: %w; write one key on each line, as {"key":"a","value":"1"}`, number, err)
+		}
+		e.Line = number
+		if !yield(e) {
+			return nil
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is longer than any key and value can make it; check the file and its --format", number)
+	}
+	return lines.Err()
+}
+
+func parseLine(text []byte) (Entry, error) {
+	var l line
+	if err := decodeStrictly(text, &l); err != nil {
+		return Entry{}, err
+	}
+	key, badKey := either("key", l.Key, l.KeyBase64)
+	value, badValue := either("value", l.Value, l.ValueBase64)
+	if badKey != nil {
+		return Entry{}, badKey
+	}
+	// A TTL beyond all bounds must not wrap around to a valid one.
+	ttl := time.Duration(math.Round(min(max(l.TTL, -1), 1e9) * float64(time.Second)))
+	return Entry{Key: string(key), Value: value, TTL: ttl, Tied: l.Lock != ""}, badValue
+}
+
+func either(field string, text *string, binary *[]byte) ([]byte, error) {
+	switch {
+	case (text == nil) == (binary == nil):
+		return nil, fmt.Errorf("it needs exactly one of %s and %[1]s_base64", field)
+	case text != nil:
+		return []byte(*text), nil
+	}
+	return *binary, nil
+}
+
+// decodeStrictly refuses all that the decoder would drop or alter in silence.
+func decodeStrictly(text []byte, into *line) error {
+	if !utf8.Valid(text) {
+		return errors.New("it is not UTF-8; save the file as UTF-8, and give binary data in value_base64")
+	}
+	strayFields, err := strictjson.UnmarshalStrict(text, into)
+	if err != nil {
+		return plainly(err)
+	}
+	if len(strayFields) > 0 {
+		return strayFields[0]
+	}
+	const replacement = "\uFFFD"
+	made := 0
+	for _, field := range []*string{into.Key, into.Value} {
+		if field != nil {
+			made += strings.Count(*field, replacement)
+		}
+	}
+	if made > 0 && made > bytes.Count(text, []byte(replacement))+bytes.Count(bytes.ToLower(text), []byte(`\ufffd`)) {
+		return errors.New(`it has half of a surrogate pair, such as \ud800, which is no character`)
+	}
+	return nil
+}
+
+// plainly rewords an error of a JSON decoder, which speaks of Go's types.
+func plainly(err error) error {
+	what, rest, mistyped := strings.Cut(strings.TrimPrefix(err.Error(), "json: cannot unmarshal "), " into Go ")
+	field, _, _ := strings.Cut(rest, " of type")
+	switch _, name, inObject := strings.Cut(field, "."); {
+	case mistyped && inObject:
+		return fmt.Errorf("the field %s cannot be a JSON %s", name, what)
+	case mistyped:
+		return fmt.Errorf("it is a JSON %s, and not an object", what)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("it is cut off")
+	}
+	return err
+}

@@ -1,0 +1,141 @@
+package reconcile
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/dump"
+)
+
+// ErrOvertaken means that a key which needed no write has changed since the plan was
+// made. Nothing was written.
+var ErrOvertaken = errors.New("another client has changed the keys meanwhile")
+
+// Transactions are encoded here, and not by the client, since they are filled up to a
+// limit on their encoded size.
+type keyJSON struct {
+	Text   string `json:"key,omitempty"`
+	Binary []byte `json:"key_base64,omitempty"`
+}
+
+func keyOf(key string) keyJSON {
+	if utf8.ValidString(key) {
+		return keyJSON{Text: key}
+	}
+	return keyJSON{Binary: []byte(key)}
+}
+
+type condition struct {
+	keyJSON
+	Revision client.Revision `json:"revision"`
+}
+
+type operation struct {
+	Op string `json:"op"`
+	keyJSON
+	Text   *string `json:"value,omitempty"`
+	Binary []byte  `json:"value_base64,omitempty"`
+	TTL    float64 `json:"ttl,omitempty"`
+}
+
+func encode(a Action, e dump.Entry) ([]byte, error) {
+	op := operation{Op: "put", keyJSON: keyOf(e.Key), TTL: e.TTL.Seconds()}
+	switch {
+	case a == Delete:
+		op.Op = "delete"
+	case utf8.Valid(e.Value):
+		op.Text = new(string(e.Value))
+		text, err := json.Marshal(op)
+		if len(text) <= base64.StdEncoding.EncodedLen(command.MaxKeyBytes+len(e.Value)) || len(e.Value) == 0 {
+			return text, err
+		}
+		fallthrough // Its escapes take more room than base64.
+	default:
+		op.Text, op.Binary = nil, e.Value
+	}
+	return json.Marshal(op)
+}
+
+// A batch is the operations of one transaction.
+type batch struct {
+	ops   [][]byte
+	bytes int
+}
+
+// frameBytes is room for what surrounds a transaction's lists.
+const frameBytes = 32
+
+func (b *batch) fits(moreBytes int) bool { return b.bytes+moreBytes+frameBytes <= command.MaxTxnBytes }
+
+// Progress hears how a plan is carried out.
+type Progress interface {
+	// Split is called before the first write, if one transaction cannot hold all changes.
+	Split()
+	// Wrote is called after each transaction.
+	Wrote(keys int, at client.Revision)
+}
+
+// Apply writes the changes: in one transaction if they fit, and else in as few as do.
+func (p *Plan) Apply(ctx context.Context, c *client.Client, progress Progress, options ...client.WriteOption) error {
+	var b batch
+	split := false
+	send := func(conditions []byte) error {
+		body := slices.Concat([]byte(`{"if":`), conditions, []byte(`,"then":[`), bytes.Join(b.ops, []byte(",")), []byte("]}"))
+		at, err := commit(ctx, c, body, options)
+		if err == nil {
+			progress.Wrote(len(b.ops), at)
+		}
+		b = batch{}
+		return err
+	}
+	none := []byte("[]")
+	err := p.Each(func(a Action, e dump.Entry) error {
+		op, err := encode(a, e)
+		if err == nil && (len(b.ops) == command.MaxTxnItems || !b.fits(len(op))) {
+			if !split {
+				split = true
+				progress.Split()
+			}
+			err = send(none)
+		}
+		b.ops, b.bytes = append(b.ops, op), b.bytes+len(op)+1
+		return err
+	})
+	if err != nil || len(b.ops) == 0 {
+		return err
+	}
+	// Without these conditions, two runs at once could leave a mixture of their targets.
+	kept, err := json.Marshal(p.kept)
+	if err != nil {
+		return err
+	}
+	if split || p.kept == nil || !b.fits(len(kept)) {
+		return send(none)
+	}
+	return send(kept)
+}
+
+func commit(ctx context.Context, c *client.Client, txn []byte, options []client.WriteOption) (client.Revision, error) {
+	answer, err := c.TxnJSON(ctx, txn, options...)
+	if err != nil {
+		return 0, err
+	}
+	var outcome struct {
+		Succeeded bool
+		Revision  client.Revision
+	}
+	if err := json.Unmarshal(answer, &outcome); err != nil {
+		return 0, err
+	}
+	if !outcome.Succeeded {
+		return 0, ErrOvertaken
+	}
+	return outcome.Revision, nil
+}
