@@ -153,8 +153,8 @@ func TestALargeTransactionSeesItsOwnWrites(t *testing.T) {
 	w := newWorld(t)
 	var txn Txn
 	want := map[string]string{}
-	for i := range MaxTxnItems {
-		key := fmt.Sprint(i % (MaxTxnItems / 2))
+	for i := range maxLockedNames {
+		key := fmt.Sprint(i % (maxLockedNames / 2))
 		txn.Then, want[key] = append(txn.Then, plus(key, 1)), "2"
 	}
 	w.do(&txn)

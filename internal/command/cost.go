@@ -89,12 +89,12 @@ func (t *Txn) Bytes() int { return t.cost().Bytes }
 func (t *Txn) Total() int { return t.cost().Records }
 
 func (t *Txn) cost() (c Cost) {
-	ranged, comparedBytes := t.ranged(), 0
+	deferred, comparedBytes := t.deferred(), 0
 	for condition := range t.Conditions() {
 		c.add(&Op{Key: condition.Key, Span: condition.Span})
 		comparedBytes += len(condition.Value)
 	}
-	if ranged { // Only then do the conditions travel in the update.
+	if deferred { // Only then do the conditions travel in the update.
 		c.Bytes += comparedBytes
 	}
 	for op := range t.Ops() {

@@ -12,8 +12,18 @@ import (
 // origin sends the transaction itself, and every node decides it in its place in the
 // order of updates, from the replicated records alone.
 
-// ranged reports whether any part of t is about a span.
-func (t *Txn) ranged() bool {
+// maxLockedNames bounds the stripes of one transaction. They are taken one after the other,
+// so more could outlast the request. A wider transaction takes none, and is deferred too.
+const maxLockedNames = 384
+
+func (t *Txn) wide() bool {
+	names := 0
+	t.allNames(func(string) { names++ })
+	return names > maxLockedNames
+}
+
+// deferred reports whether t is decided only as it is applied.
+func (t *Txn) deferred() bool {
 	for c := range t.Conditions() {
 		if c.Ranged() {
 			return true
@@ -24,7 +34,7 @@ func (t *Txn) ranged() bool {
 			return true
 		}
 	}
-	return false
+	return t.wide()
 }
 
 // putOff makes t the deferred part of the draft's update. What depends on this node is

@@ -65,6 +65,12 @@ func (t *Txn) Conditions() iter.Seq[*Condition] {
 }
 
 func (t *Txn) names(visit func(string)) {
+	if !t.wide() {
+		t.allNames(visit)
+	}
+}
+
+func (t *Txn) allNames(visit func(string)) {
 	for c := range t.Conditions() {
 		if !c.Ranged() {
 			visit(c.Key)
@@ -77,7 +83,7 @@ func (t *Txn) names(visit func(string)) {
 
 func (t *Txn) decide(d *draft) Answer {
 	d.metered = true
-	if t.ranged() {
+	if t.deferred() {
 		t.putOff(d)
 		return Answer{}
 	}

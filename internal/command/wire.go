@@ -96,6 +96,7 @@ func (w *Write) code(c *codec.Coder) {
 	if codec.Optional(c, &w.Since) {
 		codec.Uint(c, w.Since)
 	}
+	codec.Spare(c)
 }
 
 // Forwardable reports whether w is made for a client, and is not a member's upkeep.
@@ -141,6 +142,7 @@ func (a *Answer) codeWhole(c *codec.Coder) {
 	codec.Uint(c, &a.Revision)
 	codec.Int(c, &a.Swept)
 	codec.Bool(c, &a.Replayed)
+	codec.Spare(c)
 }
 
 // Marshal encodes a for a follower.

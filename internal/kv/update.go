@@ -201,6 +201,7 @@ func (u *Update) codeFields(c *codec.Coder) {
 	codec.Int(c, &u.Label.UnixMilli)
 	codec.String(c, &u.Label.Author)
 	codec.Bool(c, &u.Label.Expiry)
+	codec.Spare(c)
 }
 
 // adoptSweep moves Sweep to Sweeps, and reports whether it was valid.

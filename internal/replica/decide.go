@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -32,10 +33,10 @@ type decider struct {
 	unapplied int
 	// unsettled has the stripes of those that have a deferred part. Their effects cannot
 	// be foreseen, so the other writes of the same tenures wait for them.
-	unsettled map[lockmgr.Stripe]bool
+	unsettled map[lockmgr.Stripe]kv.Revision
 	// foresaw is set once the present decision has read from pending.
 	foresaw bool
-	// upset is the last update that changed keys without holding their stripes, or
+	// upset is the last update that may have changed keys without holding their stripes, or
 	// that others were decided on top of and that did not take effect. A write that
 	// was decided before it was applied can be void although every lock held.
 	upset kv.Revision
@@ -89,7 +90,7 @@ func (d *decider) settle() {
 
 // foresees reports whether pending shows all that this node's updates will do to w's keys.
 func (d *decider) foresees(w *Write) bool {
-	return len(d.unsettled) == 0 || !slices.ContainsFunc(w.hold.stripes, func(s lockmgr.Stripe) bool { return d.unsettled[s] })
+	return len(d.unsettled) == 0 || !slices.ContainsFunc(w.hold.stripes, func(s lockmgr.Stripe) bool { return d.unsettled[s] != 0 })
 }
 
 func (d *decider) decide(w *Write) {
@@ -149,31 +150,26 @@ func (d *decider) send(w *Write, u *kv.Update, answer command.Answer) {
 			d.pending[a.Key] = foreseen{a.Record, u.Revision}
 		}
 	}
-	for _, k := range deferredKeys(u) {
-		d.unsettled[k.Stripe()] = true
+	if u.Deferred != nil {
+		for _, stripe := range w.hold.stripes {
+			d.unsettled[stripe] = u.Revision
+		}
 	}
 	d.s.accept(u)
 	d.s.broadcast(&wire.Update{Update: u})
 }
 
-func deferredKeys(u *kv.Update) []kv.Key {
-	if u.Deferred == nil {
-		return nil
-	}
-	return u.Deferred.Keys
-}
-
 // applied hears of every update. For one of this node, w is its write.
 func (d *decider) applied(u *kv.Update, outcome kv.Outcome, w *Write) {
-	if outcome.SweptCount() > 0 {
+	if outcome.SweptCount() > 0 || outcome.Settled != nil {
 		d.upset = u.Revision
 	}
 	if w == nil {
 		return
 	}
 	d.unapplied -= len(u.Encoded())
-	for _, k := range deferredKeys(u) {
-		delete(d.unsettled, k.Stripe())
+	if u.Deferred != nil {
+		maps.DeleteFunc(d.unsettled, func(_ lockmgr.Stripe, by kv.Revision) bool { return by == u.Revision })
 	}
 	for i := range u.Accesses {
 		if k := u.Accesses[i].Key; d.pending[k].by == u.Revision {

@@ -7,7 +7,7 @@
 // wrote. A fixture is never rewritten or deleted. A release that changes a format
 // adds its own, with tar and bzip2 on the path:
 //
-//	go test ./internal/tests/compat -run TestWriteFixture -fixture v1.1
+//	go test ./internal/tests/compat -run TestWriteFixture -fixture v1.2
 //
 // # Exported API
 //

@@ -66,7 +66,31 @@ func checkDirectory(t *testing.T, dir string, f facts) {
 		}
 	}
 	expect(t, "the history", strings.Join(history, " "), "text binary empty gone timed bound count -gone late count")
+	checkPast(t, c, f)
 	checkContent(t, url, c, f)
+}
+
+func checkPast(t *testing.T, c *client.Client, f facts) {
+	// The log's tail has deleted this key, and so even format 1 has a past for it.
+	for update, err := range c.History(t.Context(), "gone") {
+		must(t, err)
+		expect(t, "what was deleted", string(update.Changes[0].Previous.Value), "soon")
+		expect(t, "having a time", !update.Time.IsZero(), f.Filled != 0)
+		break
+	}
+	first, err := c.Get(t.Context(), "text", client.AtRevision(f.First))
+	if f.Filled == 0 {
+		expect(t, "the past before the upgrade being gone", errors.Is(err, client.ErrHistoryGone), true)
+		return
+	}
+	must(t, err)
+	expect(t, "the first value", string(first.Value), "old")
+	swept := 0
+	for _, err := range c.List(t.Context(), sweptPrefix, client.AtRevision(f.Filled)) {
+		must(t, err)
+		swept++
+	}
+	expect(t, "the number of swept keys", swept, sweptKeys)
 }
 
 func checkBackup(t *testing.T, dir string, f facts) {
@@ -103,6 +127,12 @@ func checkContent(t *testing.T, url string, c *client.Client, f facts) {
 		case "timed":
 			expect(t, "the TTL", item.TTL, 24*time.Hour)
 			expect(t, "the hours left", item.TTLLeft.Round(time.Hour), 24*time.Hour)
+		case "text":
+			want := [2]uint64{uint64(f.First), 2}
+			if f.Filled == 0 {
+				want = [2]uint64{uint64(item.Revision), 1}
+			}
+			expect(t, "the creation and the version", [2]uint64{uint64(item.Created), item.Version}, want)
 		case "bound":
 			expect(t, "the key's lock", item.Lock, "leader")
 		}

@@ -28,12 +28,17 @@ type facts struct {
 	Last client.Digest
 	// Receipts are the answers to the keyed additions, by idempotency key.
 	Receipts map[string]string
+	// Filled is a revision at which the swept keys were all there. Format 1 has none.
+	Filled client.Revision
 }
 
 const (
 	binaryValue = "\x00\xff\xfe\r\n"
 	bulkPrefix  = "bulk/"
 	bulkKeys    = 1000
+	// So many keys make a run of the past, and their deletion a tombstone.
+	sweptPrefix = bulkPrefix + "swept/\xff"
+	sweptKeys   = 7000
 )
 
 func TestWriteFixture(t *testing.T) {
@@ -50,7 +55,7 @@ func TestWriteFixture(t *testing.T) {
 	c := connect(t, url)
 	serve := func() (stop func(os.Signal)) {
 		cmd := exec.CommandContext(t.Context(), binary, "serve", "--node.data_dir", filepath.Join(dir, "data"),
-			"--http.listen", addr, "--peer.listen", "127.0.0.1:0", "--gossip.listen", "127.0.0.1:0")
+			"--storage.history", "1MiB", "--http.listen", addr, "--peer.listen", "127.0.0.1:0", "--gossip.listen", "127.0.0.1:0")
 		must(t, cmd.Start())
 		_, err := c.Digest(t.Context(), 0) // It waits for a view.
 		must(t, err)
@@ -74,10 +79,13 @@ func TestWriteFixture(t *testing.T) {
 	f.Token = answer.Token
 	send(t, "PUT", fmt.Sprintf("%s/v1/kv/bound?ttl=lock&lock=leader&token=%d", url, f.Token), "held", "")
 	f.Receipts["stored"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "stored")
+	f.Filled = writeSwept(t, c)
 	writeBulk(t, url)
 	stop(syscall.SIGTERM) // This moves every update to bbolt.
 
 	stop = serve()
+	_, err := c.Txn(t.Context(), client.Txn{Then: []client.Op{client.OpDeletePrefix(sweptPrefix)}})
+	must(t, err)
 	send(t, "DELETE", url+"/v1/kv/gone", "", "")
 	send(t, "PUT", url+"/v1/kv/late", "logged", "")
 	f.Receipts["logged"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "logged")
@@ -98,6 +106,19 @@ func TestWriteFixture(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, "facts.json"), encoded, 0o600))
 	must(t, os.WriteFile(filepath.Join(dir, "backup"), []byte(backup), 0o600))
 	run(t, "tar", "-cjf", archive, "-C", dir, "data", "backup", "facts.json")
+}
+
+func writeSwept(t *testing.T, c *client.Client) (last client.Revision) {
+	for txn := range sweptKeys / 1000 {
+		puts := make([]client.Op, 1000)
+		for i := range puts {
+			puts[i] = client.OpPut(fmt.Sprint(sweptPrefix, txn, "/", i), []byte("v"))
+		}
+		result, err := c.Txn(t.Context(), client.Txn{Then: puts})
+		must(t, err)
+		last = result.Revision
+	}
+	return last
 }
 
 // writeBulk writes more keys than one flush takes, so that bbolt has some of them

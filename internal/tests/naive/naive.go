@@ -4,9 +4,9 @@ package naive
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -17,11 +17,12 @@ type Records map[kv.Key]kv.Record
 
 // In returns the records of a span, in key order.
 func (rs Records) In(span kv.Span) (items []kv.Item) {
-	for _, k := range slices.Sorted(maps.Keys(rs)) {
+	for k, r := range rs {
 		if span.From <= k && k < span.To {
-			items = append(items, kv.Item{Key: k, Record: rs[k]})
+			items = append(items, kv.Item{Key: k, Record: r})
 		}
 	}
+	slices.SortFunc(items, func(a, b kv.Item) int { return cmp.Compare(a.Key, b.Key) })
 	return items
 }
 
@@ -71,9 +72,8 @@ func sameItem(a, b kv.Item) bool { return a.Key == b.Key && sameRecord(a.Record,
 
 // sameRecord does not tell an empty value from a nil one.
 func sameRecord(a, b kv.Record) bool {
-	values := bytes.Equal(a.Value, b.Value)
-	a.Value, b.Value = nil, nil
-	return values && reflect.DeepEqual(a, b)
+	return a.Revision == b.Revision && a.Created == b.Created && a.Version == b.Version && a.TTL == b.TTL && a.TimedAt == b.TimedAt &&
+		a.Owner() == b.Owner() && bytes.Equal(a.Value, b.Value)
 }
 
 // A Past is the records after each update, oldest first.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -25,8 +26,8 @@ func (p Past) CheckTxn(txn *command.Txn, at kv.Revision, answer command.Answer) 
 	case fmt.Sprint(got) != fmt.Sprint(want):
 		return fmt.Errorf("the answer at %d is\n%v, want\n%v", at, got, want)
 	}
-	if got, want := fmt.Sprint(p.At(at).In(kv.Data.All())), fmt.Sprint(run.now.In(kv.Data.All())); got != want {
-		return fmt.Errorf("the transaction at %d leaves\n%.2000s, want\n%.2000s", at, got, want)
+	if got, want := p.At(at).In(kv.Data.All()), run.now.In(kv.Data.All()); !slices.EqualFunc(got, want, sameItem) {
+		return fmt.Errorf("the transaction at %d leaves\n%.2000s, want\n%.2000s", at, fmt.Sprint(got), fmt.Sprint(want))
 	}
 	return nil
 }

@@ -32,6 +32,11 @@ func (w *world) startClients() {
 		w.loop(w.useTTL)
 		w.loop(new(watcher).step(w))
 	}
+	if w.ranges {
+		w.loop(w.useRanges)
+		w.loop(w.useRanges)
+		w.loop(w.readPast)
+	}
 	if w.shortHistory {
 		w.loop(w.fillHistory)
 	}

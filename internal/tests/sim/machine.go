@@ -98,7 +98,7 @@ func (m *machine) start() {
 			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, NeverVotes: m.neverVotes(), Settings: m.settings,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
-		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
+		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4), SliceRecords: w.slice},
 		QuotaBytes: 1 << 30, NewStrategy: w.newStrategy,
 		Wall: func() time.Time { return time.Unix(0, int64(wall)+int64(p.clock())) },
 	}

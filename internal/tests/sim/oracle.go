@@ -8,6 +8,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/tests/naive"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
@@ -15,6 +16,7 @@ import (
 // The oracle sees every node, and so knows the one true history.
 type oracle struct {
 	history []fact
+	past    naive.Past
 	// next gives, for each revision, the place in history of its successor.
 	next map[kv.Revision]int
 	// unapplied has the updates that were sent and have not been applied.
@@ -89,6 +91,7 @@ func (w *world) checkApplied(p *process, u *kv.Update, outcome kv.Outcome) {
 
 func (w *world) checkFirstApply(p *process, f fact) {
 	o := &w.oracle
+	f.Outcome = w.model(f.Update, f.Outcome)
 	o.history = append(o.history, f)
 	o.next[f.Revision] = len(o.history)
 	delete(o.unapplied, identify(f.Update))

@@ -75,7 +75,7 @@ func TestABulkyPutPassesTransactionsThatGatherStripes(t *testing.T) {
 		var queue []*reply
 		for i := range 3 {
 			txn := new(command.Txn)
-			for j := range command.MaxTxnItems {
+			for j := range 128 {
 				txn.Then = append(txn.Then, put(fmt.Sprint(i, "/", j), largestValue[:8<<10]).Op)
 			}
 			queue = append(queue, s.send(1, command.Write{Command: txn}))

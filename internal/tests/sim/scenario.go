@@ -38,7 +38,9 @@ type scenario struct {
 
 	thinkTime                time.Duration
 	registerUsers, lockUsers int
-	extras                   bool
+	extras, ranges           bool
+	// slice, if not zero, is so small that deletes of a few keys are large.
+	slice int
 }
 
 func draw(seed Seed) scenario {
@@ -67,6 +69,8 @@ func draw(seed Seed) scenario {
 		registerUsers: 2 + r.IntN(3),
 		lockUsers:     pick(r, 0, 0, 2, 3),
 		extras:        r.IntN(2) == 0,
+		ranges:        r.IntN(3) == 0,
+		slice:         pick(r, 0, 1, 3),
 	}
 	if s.operator {
 		s.spares = min(r.IntN(3), 7-s.founders)
