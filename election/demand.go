@@ -121,7 +121,7 @@ func (e *Elector) WantLease() { e.demand.read(e.now) }
 func (e *Elector) askLease() time.Duration {
 	var length time.Duration
 	if v := e.seat.view; e.seat.phase == active && len(v.Members) > 1 {
-		length = lease.Length(v, e.health.Need(), e.health.Allowance())
+		length = lease.Length(v, e.health.Need(), e.health.Jitter())
 	}
 	return e.demand.ask(length, e.now)
 }

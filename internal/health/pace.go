@@ -156,8 +156,8 @@ func (m *Monitor) Patience() time.Duration { return m.pace.patience() }
 // Need returns how long a majority last took to answer.
 func (m *Monitor) Need() time.Duration { return m.pace.need }
 
-// Allowance returns how much an answer may be delayed by the jitter of late.
-func (m *Monitor) Allowance() time.Duration { return m.pace.allowance() }
+// Jitter returns the longest recent delay that was no fault.
+func (m *Monitor) Jitter() time.Duration { return m.pace.peak }
 
 // Owes reports whether a peer has yet to answer the last heartbeat that it was sent.
 func (p *Peer) Owes() bool { return p.answered < p.asked }

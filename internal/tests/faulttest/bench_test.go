@@ -3,20 +3,12 @@
 package faulttest
 
 import (
-	"context"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/latchkey-kv/latchkey/client"
 )
-
-var soakTime = flag.Duration("soak", 10*time.Second, "how long BenchmarkSoak keeps up its load")
 
 // stopwatch writes to every node, and notes when each of them takes a write.
 type stopwatch map[*node]*journal[time.Duration]
@@ -69,7 +61,8 @@ func longestGap(times []time.Duration, since time.Duration) (longest time.Durati
 
 // BenchmarkPause reports the longest time for which a node that stays in the view
 // took no write, with default settings: when a fault strikes, and when the node
-// that was left out rejoins.
+// that was left out rejoins. Unlike the pauses suite in bench, it drops real packets,
+// gossip included, and sends no reads.
 func BenchmarkPause(b *testing.B) {
 	for _, f := range faults {
 		for _, victim := range victims {
@@ -106,49 +99,4 @@ func reportSpread(b *testing.B, name string, samples []time.Duration) {
 	slices.Sort(samples)
 	b.ReportMetric(samples[len(samples)/2].Seconds()*1000, name+"-median-ms")
 	b.ReportMetric(samples[len(samples)-1].Seconds()*1000, name+"-max-ms")
-}
-
-// BenchmarkSoak counts the view changes that saturating load causes by itself.
-func BenchmarkSoak(b *testing.B) {
-	const callers, keys, valueBytes = 192, 100_000, 256
-	c := startCluster(b, 3, nil)
-	clients := make([]*client.Client, len(c.Nodes))
-	for i, n := range c.Nodes {
-		clients[i] = c.connect(n)
-	}
-	viewChanges := func() (most float64) {
-		for _, n := range c.Nodes {
-			most = max(most, c.metric(n, "latchkey_view_changes_total"))
-		}
-		return most
-	}
-	epoch, before := c.waitView(c.Nodes...).Epoch, viewChanges()
-
-	var writes, failures atomic.Int64
-	value := make([]byte, valueBytes)
-	for b.Loop() {
-		soaking, cancel := context.WithTimeout(b.Context(), *soakTime)
-		var workers sync.WaitGroup
-		for i := range callers {
-			workers.Go(func() {
-				for soaking.Err() == nil {
-					if _, err := clients[i%len(clients)].Put(b.Context(), fmt.Sprint("soak/", rand.N(keys)), value); err != nil {
-						failures.Add(1)
-					} else {
-						writes.Add(1)
-					}
-				}
-			})
-		}
-		workers.Wait()
-		cancel()
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(writes.Load())/b.Elapsed().Seconds(), "writes/s")
-	b.ReportMetric(float64(failures.Load()), "failures")
-	b.ReportMetric(viewChanges()-before, "view-changes")
-	for _, e := range c.waitView(c.Nodes...).ElectionsAfter(epoch) {
-		b.Logf("view %d began at %s, because %s", e.Epoch, e.At.Format(time.TimeOnly), e.Detail)
-	}
-	c.checkIdentical(c.Nodes...)
 }
