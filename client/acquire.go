@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -22,6 +23,8 @@ type LockOption struct{ apply func(*lockTerms) }
 type lockTerms struct {
 	owner            string
 	ttl, wait, grace time.Duration
+	// sharing is the part of the query that says who may hold it besides.
+	sharing string
 }
 
 // LockTTL sets how long the lock outlives a holder that has died or is cut off:
@@ -37,6 +40,16 @@ func MaxWait(d time.Duration) LockOption { return LockOption{func(t *lockTerms) 
 // Grace has a lock that cannot be renewed end its context d before its Expiry, to
 // leave time for stopping. It is at most a third of the TTL.
 func Grace(d time.Duration) LockOption { return LockOption{func(t *lockTerms) { t.grace = d }} }
+
+// Shared takes the lock beside other shared holders, as a reader. Once an exclusive
+// caller waits, later shared ones queue behind it.
+func Shared() LockOption { return LockOption{func(t *lockTerms) { t.sharing += "&mode=shared" }} }
+
+// Limit makes the lock a semaphore of n holders, up to 1,024. All its users must give
+// the same n, or the error is ErrLimitMismatch.
+func Limit(n int) LockOption {
+	return LockOption{func(t *lockTerms) { t.sharing += "&limit=" + strconv.Itoa(n) }}
+}
 
 // TryLock is Lock with no wait: if the lock is taken, the error is ErrLockHeld.
 func (c *Client) TryLock(ctx context.Context, name string, options ...LockOption) (*Lock, error) {
@@ -83,7 +96,7 @@ func (c *Client) Lock(ctx context.Context, name string, options ...LockOption) (
 // acquire takes one place in the queue. The idempotency key stands for that place
 // on whichever node is asked.
 func (c *Client) acquire(ctx context.Context, name string, terms lockTerms, wait time.Duration) (*Lock, error) {
-	target := lockPath(name) + "?ttl=" + durationText(terms.ttl)
+	target := lockPath(name) + "?ttl=" + durationText(terms.ttl) + terms.sharing
 	if terms.owner != "" {
 		target += "&owner=" + url.QueryEscape(terms.owner)
 	}

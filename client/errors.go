@@ -28,6 +28,8 @@ var (
 	ErrOverflow = errors.New("latchkey: overflow")
 	// ErrLockHeld means that another holder kept the lock for the whole wait.
 	ErrLockHeld = errors.New("latchkey: lock held")
+	// ErrLimitMismatch means that the lock's holders took it with another Limit.
+	ErrLimitMismatch = errors.New("latchkey: limit mismatch")
 	// ErrLockLost means that a token does not hold its lock, or soon may not.
 	ErrLockLost = errors.New("latchkey: lock lost")
 	// ErrHistoryGone means that the nodes no longer keep the revision asked for.
@@ -57,6 +59,7 @@ var errorOfCode = map[string]error{
 	"not_a_number":       ErrNotANumber,
 	"overflow":           ErrOverflow,
 	"lock_held":          ErrLockHeld,
+	"limit_mismatch":     ErrLimitMismatch,
 	"lock_lost":          ErrLockLost,
 	"history_gone":       ErrHistoryGone,
 	"membership_refused": ErrMembershipRefused,

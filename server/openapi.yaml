@@ -234,6 +234,8 @@ paths:
         - {name: ttl, in: query, description: From 100ms to 30d., schema: {type: string, default: 15s}}
         - {name: wait, in: query, description: Up to 24h., schema: {type: string, default: 0s}}
         - {name: owner, in: query, description: Only a label., schema: {type: string, maxLength: 256}}
+        - {name: mode, in: query, description: Shared holders exclude only exclusive ones., schema: {type: string, enum: [exclusive, shared], default: exclusive}}
+        - {name: limit, in: query, description: Makes it a semaphore of so many holders. Not with mode., schema: {type: integer, minimum: 1, maximum: 1024}}
         - *idempotencyKey
       responses: &grantAnswers
         <<: *writeErrors
@@ -507,10 +509,13 @@ components:
       properties: {owner: *text, token: *revision, ttl: *seconds, ttl_left: *seconds}
     Lock:
       type: object
-      required: [name, holder, waiters]
+      required: [name, holder, holders, waiters]
       properties:
         name: *name
         holder: &holder {$ref: "#/components/schemas/Holder"}
+        holders: {type: array, items: *holder, description: In the order of their tokens. The first is the holder.}
+        mode: {type: string, enum: [shared], description: Absent unless the holders are shared ones.}
+        limit: {type: integer, description: Absent unless the lock is a semaphore.}
         waiters: {type: array, items: {type: object, required: [owner], properties: {owner: *text}}}
     Problem:
       type: object
@@ -521,7 +526,7 @@ components:
         status: *count
         code:
           type: string
-          enum: [bad_request, unauthorized, forbidden, not_found, method_not_allowed, not_a_number, overflow, lock_held, lock_lost,
+          enum: [bad_request, unauthorized, forbidden, not_found, method_not_allowed, not_a_number, overflow, lock_held, lock_lost, limit_mismatch,
                  membership_refused, history_gone, condition_failed, too_large, idempotency_mismatch, overloaded, not_applied,
                  outcome_unknown, no_space]
         detail: *text

@@ -44,6 +44,8 @@ const (
 	NoKey
 	// OutOfHistory refuses to compact up to a revision that is gone, or still to come.
 	OutOfHistory
+	// LimitMismatch refuses an acquire whose Limit is not that of the lock's holders.
+	LimitMismatch
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.

@@ -156,7 +156,7 @@ func (w *Write) Decide(env Env) Decision {
 	d := newDraft(env, w.Fence)
 	d.update.Label = kv.Label{UnixMilli: env.UnixMilli, Author: w.Author}
 	var answer Answer
-	if w.Fence.Lock != "" && !d.lock(w.Fence.Lock).heldBy(w.Fence.Token) {
+	if !d.fenceHolds() {
 		answer.Refusal = LockLost
 	} else {
 		answer = w.Command.decide(d)

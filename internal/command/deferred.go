@@ -53,7 +53,7 @@ func (t *Txn) putOff(d *draft) {
 			d.growthBytes += (&kv.Record{Revision: d.Revision, Value: op.Value}).Size(kv.Data.Key(op.Key))
 		}
 		if op.Bind {
-			d.lock(d.fence.Lock).bind()
+			d.lock(d.fence.Lock).bind(d.fence.Token)
 		}
 		if op.Fetches() {
 			d.answerBytes = MaxTxnBytes

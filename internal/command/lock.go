@@ -8,10 +8,26 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
+// Sharing says whom a holder lets in beside it. The zero Sharing lets in nobody.
+type Sharing struct {
+	// Shared lets in other shared holders.
+	Shared bool
+	// Limit, from 2 to MaxHolders, makes the lock a semaphore of so many holders.
+	Limit int
+}
+
+func (s Sharing) shares() bool { return s != Sharing{} }
+
+func (s *Sharing) code(c *codec.Coder) {
+	codec.Bool(c, &s.Shared)
+	codec.Int(c, &s.Limit)
+}
+
 // Acquire takes a named lock, or a place in its queue.
 type Acquire struct {
 	Name, Owner string
 	TTL         time.Duration
+	Sharing
 	// Wait is how long the client will queue. It is no part of the request's
 	// fingerprint, so that a repeat can ask for the time that is left.
 	Wait time.Duration
@@ -74,66 +90,80 @@ const (
 	Displaced
 )
 
-// Standing looks a queued attempt up, and returns the lock's holder too.
-func (a *Acquire) Standing(records kv.Reader) (Standing, Holder) {
-	h := decodeHead(records.Record(kv.Locks.Key(a.Name)))
-	if h.holder.Token != 0 && h.ticket == a.ticket && h.attempt == a.attempt {
-		return Granted, h.holder
+// Standing looks a queued attempt up. If it is granted, the answer has the revision
+// from which its TTL has run, or an earlier one.
+func (a *Acquire) Standing(records kv.Reader) (Standing, Answer) {
+	l := readLock(records, a.Name)
+	switch e, ok := l.find(a.ticket); {
+	case ok && !e.waits() && e.attempt == a.attempt:
+		return Granted, Answer{Revision: min(e.Token, e.timedAt), Holder: e.Holder}
+	case ok && e.waits() && !e.parked():
+		return Waiting, Answer{}
 	}
-	if w, ok := decodeWaiter(a.ticket, records.Record(a.WaiterKey())); ok && w.parkedAt == 0 {
-		return Waiting, h.holder
-	}
-	return Displaced, h.holder
+	return Displaced, Answer{}
 }
 
 func (a *Acquire) names(visit func(string)) { visit(a.Name) }
 
 func (a *Acquire) decide(d *draft) Answer {
 	l := d.lock(a.Name)
-	w, queued := l.waiter(a.ticket)
+	e, found := l.find(a.ticket)
 	d.metered = !a.known
 	switch {
-	case !l.free() && l.ticket == a.ticket:
-		l.timedAt, l.shared = d.Revision, l.shared || l.attempt != a.attempt
-	case a.known && !queued:
+	case found && !e.waits():
+		e.timedAt, e.retold = d.Revision, e.retold || e.attempt != a.attempt
+		l.keep(e)
+		return Answer{Holder: e.Holder}
+	case a.known && !found:
 		return Answer{Refusal: LockLost}
-	case l.free(): // Then all its waiters are parked, and are passed over.
-		if queued {
-			l.unlink(w)
+	// A free lock has only parked waiters, which meet this test when they come back.
+	case !l.free() && l.limit != a.Limit:
+		return Answer{Refusal: LimitMismatch}
+	case l.admits(a.shares()) && l.nextInLine(a.ticket):
+		if found {
+			l.leave(e)
 		}
-		l.grant(a.ticket, a.attempt, a.Owner, a.TTL)
+		l.limit = a.Limit
+		holder := l.grant(a.entry())
+		l.save()
+		return Answer{Holder: holder}
 	case a.Wait > 0:
-		return a.queue(l, w, queued)
-	default:
-		// An attempt whose own wait is over leaves a later attempt's place alone.
-		if queued && (!a.own || w.attempt == a.attempt) {
-			l.unlink(w)
-			l.save()
-		}
-		return Answer{Refusal: LockHeld, Holder: l.holder}
+		return a.queue(l, e, found)
+	// An attempt whose own wait is over leaves a later attempt's place alone.
+	case found && (!a.own || e.attempt == a.attempt):
+		l.leave(e)
+		l.save()
 	}
-	l.save()
-	return Answer{Holder: l.holder}
+	return Answer{Refusal: LockHeld, Holder: l.firstHolder()}
 }
 
-func (a *Acquire) queue(l *lock, w waiter, queued bool) Answer {
+func (a *Acquire) entry() entry {
+	return entry{grant: grant{Holder: Holder{Owner: a.Owner, TTL: a.TTL}, ticket: a.ticket, attempt: a.attempt}, keyed: a.keyed, shares: a.shares()}
+}
+
+func (a *Acquire) queue(l *lock, e entry, queued bool) Answer {
 	switch {
 	case queued:
-		w.attempt, w.parkedAt = a.attempt, 0
-		l.store(w)
-	case l.waiters >= MaxWaiters && !l.evictParked():
+		e.attempt, e.timedAt = a.attempt, 0
+		l.store(e)
+	case l.queue.length >= MaxWaiters && !l.evictParked():
 		return Answer{Refusal: QueueFull}
 	default:
-		l.enqueue(waiter{ticket: a.ticket, owner: a.Owner, ttl: a.TTL, attempt: a.attempt, keyed: a.keyed})
+		l.link(&l.queue, a.entry())
 	}
 	l.save()
 	return Answer{Queued: true}
 }
 
-func (a *Acquire) describe(c *codec.Coder) {
+func (a *Acquire) describe(c *codec.Coder) { a.describeAs(c, a.shares()) }
+
+func (a *Acquire) describeAs(c *codec.Coder, withSharing bool) {
 	codec.String(c, &a.Name)
 	codec.String(c, &a.Owner)
 	codec.Int(c, &a.TTL)
+	if withSharing {
+		a.Sharing.code(c)
+	}
 }
 
 func (a *Acquire) codeRest(c *codec.Coder) {
@@ -147,18 +177,17 @@ func (a *Acquire) codeRest(c *codec.Coder) {
 
 type abandon struct{ *Acquire }
 
+func (a *abandon) describe(c *codec.Coder) { a.describeAs(c, true) }
+
 func (a *abandon) decide(d *draft) Answer {
 	l := d.lock(a.Name)
-	w, queued := l.waiter(a.ticket)
-	switch {
-	case !l.free() && l.attempt == a.attempt && !l.shared:
-		l.release() // Nobody has been told of this grant.
-	case !queued || w.attempt != a.attempt:
+	switch e, found := l.find(a.ticket); {
+	case !found || e.attempt != a.attempt || e.retold:
 		return Answer{}
-	case w.keyed:
-		l.park(w)
-	default:
-		l.unlink(w)
+	case e.waits() && e.keyed:
+		l.park(e)
+	default: // Nobody has been told of this place, or this grant.
+		l.leave(e)
 	}
 	l.save()
 	return Answer{}
@@ -171,9 +200,9 @@ func (p *PassOver) names(visit func(string)) { visit(p.Name) }
 
 func (p *PassOver) decide(d *draft) Answer {
 	l := d.lock(p.Name)
-	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {
-		if w.stranded(d.Present) {
-			l.park(w)
+	for e := range l.walk(&l.queue) {
+		if e.stranded(d.Present) {
+			l.park(e)
 		}
 	}
 	if d.writes {
@@ -182,10 +211,14 @@ func (p *PassOver) decide(d *draft) Answer {
 	return Answer{}
 }
 
-// Stranded reports whether the record of a waiter calls for a PassOver.
-func Stranded(r kv.Record, present Presence) bool {
-	w, _ := decodeWaiter(Ticket{}, r)
-	return w.stranded(present)
+// Stranded reports whether a record in the space of waiters calls for a PassOver.
+func Stranded(k kv.Key, r kv.Record, present Presence) bool {
+	t, isEntry := ticketOf(k)
+	if !isEntry {
+		return false
+	}
+	e, _ := decodeEntry(t, r)
+	return e.stranded(present)
 }
 
 // Renew starts the TTL of a lock's holder again.
@@ -198,12 +231,13 @@ func (r *Renew) names(visit func(string)) { visit(r.Name) }
 
 func (r *Renew) decide(d *draft) Answer {
 	l := d.lock(r.Name)
-	if !l.heldBy(r.Token) {
+	e, holds := l.heldBy(r.Token)
+	if !holds {
 		return Answer{Refusal: LockLost}
 	}
-	l.timedAt, l.shared = d.Revision, true
-	l.save()
-	return Answer{Holder: l.holder}
+	e.timedAt, e.retold = d.Revision, true
+	l.keep(e)
+	return Answer{Holder: e.Holder}
 }
 
 func (r *Renew) describe(c *codec.Coder) {
@@ -211,7 +245,7 @@ func (r *Renew) describe(c *codec.Coder) {
 	codec.Uint(c, &r.Token)
 }
 
-// Release gives a lock up, and passes it to the next waiter.
+// Release gives a lock up, and passes it to the next waiters.
 type Release struct {
 	Name  string
 	Token kv.Revision
@@ -221,10 +255,11 @@ func (r *Release) names(visit func(string)) { visit(r.Name) }
 
 func (r *Release) decide(d *draft) Answer {
 	l := d.lock(r.Name)
-	if !l.heldBy(r.Token) {
+	e, holds := l.heldBy(r.Token)
+	if !holds {
 		return Answer{Refusal: LockLost}
 	}
-	l.release()
+	l.leave(e)
 	l.save()
 	return Answer{}
 }

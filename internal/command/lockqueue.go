@@ -1,142 +1,214 @@
 package command
 
 import (
-	"time"
+	"cmp"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// MaxWaiters bounds the queue of one named lock. It also bounds the update of a
-// release that must park them all.
-const MaxWaiters = 5000
+// MaxWaiters bounds the queue of one named lock, and MaxHolders those that share it.
+// They also bound the update of a release that parks or promotes them all.
+const (
+	MaxWaiters = 5000
+	MaxHolders = 1024
+)
 
 // A lock is a named lock that a draft has read and may change. Its user calls
 // save after changing it.
 type lock struct {
-	d    *draft
-	name string
-	head
-	// timedAt is the grant or renewal from which the holder's TTL runs.
-	timedAt kv.Revision
+	d *draft
+	lockState
 }
+
+// peeker reads a lock's entries, for which its head vouches.
+type peeker struct{ *draft }
+
+func (p peeker) Record(k kv.Key) kv.Record { return p.peek(k) }
 
 func (d *draft) lock(name string) *lock {
-	r := d.get(kv.Locks.Key(name))
-	return &lock{d: d, name: name, head: decodeHead(r), timedAt: r.TimedAt}
+	return &lock{d, lockState{name, decodeHead(d.get(kv.Locks.Key(name))), peeker{d}}}
 }
 
-func (l *lock) free() bool { return l.holder.Token == 0 }
+// fenceHolds reports whether the write's fence lets it through.
+func (d *draft) fenceHolds() bool {
+	if d.fence.Lock == "" {
+		return true
+	}
+	_, holds := d.lock(d.fence.Lock).heldBy(d.fence.Token)
+	return holds
+}
 
-func (l *lock) heldBy(token kv.Revision) bool { return !l.free() && l.holder.Token == token }
-
+// save promotes the waiters that the change has made room for, and writes the head.
+// So a stored lock never has a waiter whose turn has come.
 func (l *lock) save() {
+	l.promote()
 	key := kv.Locks.Key(l.name)
-	if l.free() && l.waiters == 0 {
+	if l.free() && l.queue.length == 0 {
 		l.d.delete(key)
 		return
 	}
-	c := codec.Encoder(make([]byte, 0, 96+len(l.holder.Owner)))
+	c := codec.Encoder(make([]byte, 0, 96+len(l.sole.Owner)))
 	l.code(&c)
-	l.d.put(key, kv.Record{Value: c.Buffer(), TTL: l.holder.TTL, TimedAt: l.timedAt})
+	l.d.put(key, kv.Record{Value: c.Buffer(), TTL: l.sole.TTL, TimedAt: l.sole.timedAt})
 }
 
-// grant makes a new holder, whose token is this very update's revision.
-func (l *lock) grant(t Ticket, a Attempt, owner string, ttl time.Duration) {
-	l.holder = Holder{Owner: owner, Token: l.d.Revision, TTL: ttl}
-	l.ticket, l.attempt, l.timedAt = t, a, l.d.Revision
+// admits reports whether the holders leave room for another.
+func (l *lock) admits(shares bool) bool {
+	return l.free() || shares && l.sole.Token == 0 && l.sharers.length < cmp.Or(l.limit, MaxHolders)
 }
 
-// owner returns the holder as the owner of keys.
-func (l *lock) owner() kv.Owner { return kv.Owner{Lock: l.name} }
-
-// bind notes that the holder's end must sweep keys, and returns it as their owner.
-func (l *lock) bind() kv.Owner {
-	if !l.bound {
-		l.bound = true
-		l.save()
-	}
-	return l.owner()
-}
-
-// release ends the holder's token and promotes the first waiter that is there
-// to hear of it.
-func (l *lock) release() {
-	if l.bound {
-		l.d.sweep(l.owner().Sweep())
-	}
-	l.head, l.timedAt = head{first: l.first, last: l.last, waiters: l.waiters}, 0
-	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {
+// promote serves the queue in order, up to the first waiter that must go on waiting.
+func (l *lock) promote() {
+	for e := range l.walk(&l.queue) {
 		switch {
-		case w.parkedAt != 0:
-		case w.stranded(l.d.Present):
-			l.park(w) // Its node may only be cut off, and resume it.
+		case !l.admits(true):
+			return
+		case e.parked():
+		case e.stranded(l.d.Present):
+			l.park(e) // Its node may only be cut off, and resume it.
+		case l.admits(e.shares):
+			l.leave(e)
+			l.grant(e)
 		default:
-			l.unlink(w)
-			l.grant(w.ticket, w.attempt, w.owner, w.ttl)
 			return
 		}
 	}
 }
 
-func (l *lock) waiter(t Ticket) (waiter, bool) {
-	if t == (Ticket{}) || l.waiters == 0 {
-		return waiter{}, false
+// nextInLine reports whether a ticket has only parked waiters before it.
+func (l *lock) nextInLine(t Ticket) bool {
+	for e := range l.walk(&l.queue) {
+		if e.ticket == t || !e.parked() {
+			return e.ticket == t
+		}
 	}
-	return decodeWaiter(t, l.d.peek(WaiterKey(l.name, t)))
+	return true
 }
 
-func (l *lock) store(w waiter) {
-	c := codec.Encoder(make([]byte, 0, 80+len(w.owner)))
-	w.code(&c)
-	r := kv.Record{Value: c.Buffer(), TimedAt: w.parkedAt}
-	if w.parkedAt != 0 {
+// grant makes a new holder, whose token is this very update's revision. Sharers that
+// get in together take the numbers that follow. Each of them takes an update to end,
+// so the revision has passed all their tokens by the time that the lock is free.
+func (l *lock) grant(e entry) Holder {
+	e.Token, e.timedAt = max(l.d.Revision, l.highest+1), l.d.Revision
+	if !e.shares {
+		l.sole = e.grant
+		return e.Holder
+	}
+	l.highest = e.Token
+	l.link(&l.sharers, e)
+	l.d.put(tokenKey(l.name, e.Token), kv.Record{Value: e.ticket[:]})
+	return e.Holder
+}
+
+// keep stores a change to a holder.
+func (l *lock) keep(e entry) {
+	if e.shares {
+		l.store(e)
+	} else {
+		l.sole = e.grant
+	}
+	l.save()
+}
+
+// owner returns a holder as the owner of keys.
+func (l *lock) owner(e entry) kv.Owner {
+	if e.shares {
+		return kv.Owner{Lock: l.name, Token: e.Token}
+	}
+	return kv.Owner{Lock: l.name}
+}
+
+// bind notes that the end of a token's holder must sweep keys, and returns it as their owner.
+func (l *lock) bind(token kv.Revision) kv.Owner {
+	e, _ := l.heldBy(token)
+	if !e.bound {
+		e.bound = true
+		l.keep(e)
+	}
+	return l.owner(e)
+}
+
+// leave ends a holder, or takes a waiter out of the queue.
+func (l *lock) leave(e entry) {
+	if e.bound {
+		l.d.sweep(l.owner(e).Sweep())
+	}
+	switch {
+	case e.waits():
+		l.unlink(&l.queue, e)
+	case e.shares:
+		l.unlink(&l.sharers, e)
+		l.d.delete(tokenKey(l.name, e.Token))
+	default:
+		l.sole = grant{}
+	}
+}
+
+// expire ends the holder or the waiter whose timer lies under k.
+func (l *lock) expire(k kv.Key) {
+	if t, ok := ticketOf(k); !ok {
+		l.leave(entry{grant: l.sole})
+	} else if e, ok := l.entry(t); ok {
+		l.leave(e)
+	}
+	l.save()
+}
+
+func (l *lock) store(e entry) {
+	c := codec.Encoder(make([]byte, 0, 96+len(e.Owner)))
+	e.code(&c)
+	r := kv.Record{Value: c.Buffer(), TimedAt: e.timedAt}
+	if e.parked() {
 		r.TTL = parkTime
+	} else if !e.waits() {
+		r.TTL = e.TTL
 	}
-	l.d.put(WaiterKey(l.name, w.ticket), r)
+	l.d.put(WaiterKey(l.name, e.ticket), r)
 }
 
-func (l *lock) park(w waiter) {
-	w.parkedAt = l.d.Revision
-	l.store(w)
+func (l *lock) park(e entry) {
+	e.timedAt = l.d.Revision
+	l.store(e)
 }
 
 // evictParked takes the place of the first waiter that has gone, if there is one.
 func (l *lock) evictParked() bool {
-	for w, ok := l.waiter(l.first); ok; w, ok = l.waiter(w.next) {
-		if w.parkedAt != 0 {
-			l.unlink(w)
+	for e := range l.walk(&l.queue) {
+		if e.parked() {
+			l.leave(e)
 			return true
 		}
 	}
 	return false
 }
 
-func (l *lock) enqueue(w waiter) {
-	if last, ok := l.waiter(l.last); ok {
-		last.next, w.prev = w.ticket, last.ticket
+func (l *lock) link(ch *chain, e entry) {
+	e.prev, e.next = ch.last, Ticket{}
+	if last, ok := l.entry(ch.last); ok {
+		last.next = e.ticket
 		l.store(last)
 	} else {
-		l.first = w.ticket
+		ch.first = e.ticket
 	}
-	l.last = w.ticket
-	l.waiters++
-	l.store(w)
+	ch.last = e.ticket
+	ch.length++
+	l.store(e)
 }
 
-func (l *lock) unlink(w waiter) {
-	if prev, ok := l.waiter(w.prev); ok {
-		prev.next = w.next
+func (l *lock) unlink(ch *chain, e entry) {
+	if prev, ok := l.entry(e.prev); ok {
+		prev.next = e.next
 		l.store(prev)
 	} else {
-		l.first = w.next
+		ch.first = e.next
 	}
-	if next, ok := l.waiter(w.next); ok {
-		next.prev = w.prev
+	if next, ok := l.entry(e.next); ok {
+		next.prev = e.prev
 		l.store(next)
 	} else {
-		l.last = w.prev
+		ch.last = e.prev
 	}
-	l.waiters--
-	l.d.delete(WaiterKey(l.name, w.ticket))
+	ch.length--
+	l.d.delete(WaiterKey(l.name, e.ticket))
 }

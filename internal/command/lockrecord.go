@@ -1,7 +1,10 @@
 package command
 
 import (
+	"encoding/binary"
 	"fmt"
+	"iter"
+	"strings"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -9,12 +12,13 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// A named lock is stored as a head record and a doubly linked list of waiter
-// records, so that an update carries a change and never the whole queue. Every
-// change rewrites the head, whose revision thus vouches for the list.
+// A named lock is stored as a head record and two doubly linked chains of entries: the
+// waiters, and the holders that share it. So an update carries a change and never a
+// whole chain. Every change rewrites the head, whose revision thus vouches for the rest.
+// A holder that excludes all others is kept in the head itself.
 
 // A Ticket tells one acquire from another. Repeats under one idempotency key
-// share it. The zero Ticket ends a list.
+// share it. The zero Ticket ends a chain.
 type Ticket [16]byte
 
 // An Attempt is one HTTP request for a ticket, and the process that has it.
@@ -28,65 +32,111 @@ func (a *Attempt) code(c *codec.Coder) {
 	codec.Uint(c, &a.Number)
 }
 
-type head struct {
-	holder Holder
-	// ticket and attempt say whom the holder's grant was made for.
+// A grant is one holder's hold on a lock.
+type grant struct {
+	Holder
+	// ticket and attempt say whom it was made for.
 	ticket  Ticket
 	attempt Attempt
-	// shared is set once a second attempt has been told of the grant. The first
+	// retold is set once a second attempt has been told of the grant. The first
 	// may then no longer give it back on its client's behalf.
-	shared bool
+	retold bool
 	// bound is set if any key may be bound to the holder.
 	bound bool
-
-	first, last Ticket
-	waiters     int
+	// timedAt is the update from which its record's TTL runs.
+	timedAt kv.Revision
 }
 
-func (h *head) code(c *codec.Coder) {
-	h.holder.code(c)
-	codec.Fixed(c, h.ticket[:])
-	h.attempt.code(c)
-	codec.Bool(c, &h.shared)
-	codec.Bool(c, &h.bound)
-	codec.Int(c, &h.waiters)
-	if h.waiters > 0 {
-		codec.Fixed(c, h.first[:])
-		codec.Fixed(c, h.last[:])
+// A chain is a list of entries.
+type chain struct {
+	first, last Ticket
+	length      int
+}
+
+func (ch *chain) code(c *codec.Coder) {
+	codec.Int(c, &ch.length)
+	if ch.length > 0 {
+		codec.Fixed(c, ch.first[:])
+		codec.Fixed(c, ch.last[:])
 	}
 }
 
-type waiter struct {
-	ticket     Ticket // From its key.
-	prev, next Ticket
-	owner      string
-	ttl        time.Duration
-	attempt    Attempt
-	// keyed waiters can be repeated, and so are worth parking.
-	keyed bool
-	// parkedAt is set while no request waits on the ticket. Such a waiter keeps
-	// its place for parkTime, and is passed over.
-	parkedAt kv.Revision
+type head struct {
+	sole           grant
+	queue, sharers chain
+	// While there are sharers, limit is theirs if they hold a semaphore, and highest is
+	// the last token that one was given.
+	limit   int
+	highest kv.Revision
 }
 
-// stranded reports whether w still has its turn, though its node is absent.
-func (w *waiter) stranded(p Presence) bool { return w.parkedAt == 0 && !p.Has(w.attempt.Member) }
+func (h *head) code(c *codec.Coder) {
+	h.sole.Holder.code(c)
+	codec.Fixed(c, h.sole.ticket[:])
+	h.sole.attempt.code(c)
+	codec.Bool(c, &h.sole.retold)
+	codec.Bool(c, &h.sole.bound)
+	h.queue.code(c)
+	if c.More(h.sharers.length > 0) {
+		h.sharers.code(c)
+		codec.Int(c, &h.limit)
+		codec.Uint(c, &h.highest)
+	}
+}
+
+// An entry is a waiter or, once it has a token, a sharer. A waiter that has a timedAt
+// is parked: no request waits on it, so it keeps its place for parkTime and is passed over.
+type entry struct {
+	grant
+	prev, next Ticket
+	// keyed waiters can be repeated, and so are worth parking.
+	keyed bool
+	// shares is set unless it wants the lock alone.
+	shares bool
+}
+
+func (e *entry) waits() bool { return e.Token == 0 }
+
+func (e *entry) parked() bool { return e.waits() && e.timedAt != 0 }
+
+// stranded reports whether e still has its turn to come, though its node is absent.
+func (e *entry) stranded(p Presence) bool {
+	return e.waits() && !e.parked() && !p.Has(e.attempt.Member)
+}
 
 // parkTime is how long a client has to repeat an acquire and keep its place.
 const parkTime = time.Minute
 
-func (w *waiter) code(c *codec.Coder) {
-	codec.Fixed(c, w.prev[:])
-	codec.Fixed(c, w.next[:])
-	codec.String(c, &w.owner)
-	codec.Int(c, &w.ttl)
-	w.attempt.code(c)
-	codec.Bool(c, &w.keyed)
+func (e *entry) code(c *codec.Coder) {
+	codec.Fixed(c, e.prev[:])
+	codec.Fixed(c, e.next[:])
+	codec.String(c, &e.Owner)
+	codec.Int(c, &e.TTL)
+	e.attempt.code(c)
+	codec.Bool(c, &e.keyed)
+	if c.More(e.shares) {
+		codec.Bool(c, &e.shares)
+		codec.Uint(c, &e.Token)
+		codec.Bool(c, &e.retold)
+		codec.Bool(c, &e.bound)
+	}
 }
 
-// WaiterKey returns the key under which a ticket waits for a lock.
+// WaiterKey returns the key of a ticket's entry.
 func WaiterKey(name string, t Ticket) kv.Key {
 	return kv.Waiters.Key(name + kv.Separator + string(t[:]))
+}
+
+// tokenKey returns the key under which a sharer's token leads to its ticket.
+func tokenKey(name string, token kv.Revision) kv.Key {
+	return kv.Waiters.Key(name + kv.Separator + string(binary.BigEndian.AppendUint64(nil, uint64(token))))
+}
+
+// ticketOf undoes WaiterKey.
+func ticketOf(k kv.Key) (t Ticket, ok bool) {
+	_, suffix, _ := strings.Cut(k.Name(), kv.Separator)
+	copy(t[:], suffix)
+	return t, len(suffix) == len(t)
 }
 
 func decodeHead(r kv.Record) (h head) {
@@ -94,19 +144,74 @@ func decodeHead(r kv.Record) (h head) {
 		c := codec.Decoder(r.Value)
 		h.code(&c)
 		mustEnd(&c, r)
+		h.sole.timedAt = r.TimedAt
 	}
 	return h
 }
 
-func decodeWaiter(t Ticket, r kv.Record) (w waiter, ok bool) {
+func decodeEntry(t Ticket, r kv.Record) (e entry, ok bool) {
 	if !r.Exists() {
-		return w, false
+		return e, false
 	}
 	c := codec.Decoder(r.Value)
-	w.code(&c)
+	e.code(&c)
 	mustEnd(&c, r)
-	w.ticket, w.parkedAt = t, r.TimedAt
-	return w, true
+	e.ticket, e.timedAt = t, r.TimedAt
+	return e, true
+}
+
+// A lockState is a named lock as some records have it.
+type lockState struct {
+	name string
+	head
+	records kv.Reader
+}
+
+func readLock(records kv.Reader, name string) lockState {
+	return lockState{name, decodeHead(records.Record(kv.Locks.Key(name))), records}
+}
+
+func (l *lockState) free() bool { return l.sole.Token == 0 && l.sharers.length == 0 }
+
+func (l *lockState) entry(t Ticket) (entry, bool) {
+	if t == (Ticket{}) || l.queue.length+l.sharers.length == 0 {
+		return entry{}, false
+	}
+	return decodeEntry(t, l.records.Record(WaiterKey(l.name, t)))
+}
+
+// walk yields a chain's entries. The one that it has just yielded may be taken out.
+func (l *lockState) walk(ch *chain) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for e, ok := l.entry(ch.first); ok && yield(e); e, ok = l.entry(e.next) {
+		}
+	}
+}
+
+// find returns what a ticket has: a grant, a place in the queue, or nothing.
+func (l *lockState) find(t Ticket) (entry, bool) {
+	if l.sole.Token != 0 && l.sole.ticket == t {
+		return entry{grant: l.sole}, true
+	}
+	return l.entry(t)
+}
+
+// heldBy returns the holder that has a token.
+func (l *lockState) heldBy(token kv.Revision) (entry, bool) {
+	if l.sharers.length == 0 {
+		return entry{grant: l.sole}, token != 0 && l.sole.Token == token
+	}
+	var t Ticket
+	copy(t[:], l.records.Record(tokenKey(l.name, token)).Value)
+	return l.entry(t)
+}
+
+// firstHolder returns the one that has held the lock longest.
+func (l *lockState) firstHolder() Holder {
+	if e, ok := l.entry(l.sharers.first); ok {
+		return e.Holder
+	}
+	return l.sole.Holder
 }
 
 // mustEnd panics on a record that passed its checksum and still does not decode.
@@ -118,22 +223,34 @@ func mustEnd(c *codec.Coder, r kv.Record) {
 
 // LockInfo is a named lock as clients see it.
 type LockInfo struct {
-	// Holder has a zero Token if the lock is free.
-	Holder Holder
+	// Holders is in the order of their tokens, and empty if the lock is free.
+	Holders []Holding
+	// Sharing is how they hold it.
+	Sharing
 	// Waiters are the owners of those that wait, first to last.
 	Waiters []string
 }
 
+// A Holding is a holder, and the key of the record that has its TTL.
+type Holding struct {
+	Holder
+	Timer kv.Key
+}
+
 // Inspect reads a named lock.
-func Inspect(records kv.Reader, name string) LockInfo {
-	h := decodeHead(records.Record(kv.Locks.Key(name)))
-	info := LockInfo{Holder: h.holder}
-	for t := h.first; t != (Ticket{}); {
-		w, ok := decodeWaiter(t, records.Record(WaiterKey(name, t)))
-		if ok && w.parkedAt == 0 {
-			info.Waiters = append(info.Waiters, w.owner)
+func Inspect(records kv.Reader, name string) (info LockInfo) {
+	l := readLock(records, name)
+	if l.sole.Token != 0 {
+		info.Holders = []Holding{{l.sole.Holder, kv.Locks.Key(name)}}
+	}
+	for e := range l.walk(&l.sharers) {
+		info.Holders = append(info.Holders, Holding{e.Holder, WaiterKey(name, e.ticket)})
+		info.Sharing = Sharing{Shared: l.limit == 0, Limit: l.limit}
+	}
+	for e := range l.walk(&l.queue) {
+		if !e.parked() {
+			info.Waiters = append(info.Waiters, e.Owner)
 		}
-		t = w.next
 	}
 	return info
 }

@@ -146,7 +146,7 @@ func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 	case op.SameOwner:
 		r.SetOwner(old.Owner())
 	case op.Bind:
-		r.SetOwner(d.lock(d.fence.Lock).bind())
+		r.SetOwner(d.lock(d.fence.Lock).bind(d.fence.Token))
 	case op.Lease != 0:
 		if lease := d.get(op.Lease.Key()); !lease.Exists() {
 			return r, NoLease

@@ -10,7 +10,7 @@ const MaxExpiries = 128
 
 // Expire ends the records whose timers have run out. One that has been timed
 // anew since is left alone. At most one of the timers may be a lock's, since an
-// update grants one token.
+// update ends one holder.
 type Expire struct{ Timers []kv.Timer }
 
 func (e *Expire) names(visit func(string)) {
@@ -35,16 +35,6 @@ func (e *Expire) decide(d *draft) Answer {
 		}
 	}
 	return Answer{}
-}
-
-// expire ends the holder or the waiter whose record lies under k.
-func (l *lock) expire(k kv.Key) {
-	if k.Space() == kv.Locks {
-		l.release()
-	} else if w, ok := l.waiter(Ticket([]byte(k[len(k)-len(Ticket{}):]))); ok {
-		l.unlink(w)
-	}
-	l.save()
 }
 
 // Compact makes the revisions below Floor unreadable on every node.

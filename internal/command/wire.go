@@ -37,12 +37,12 @@ const (
 	tagRenewLease
 	tagRevokeLease
 	tagCompact
+	tagShare
 )
 
 func (*Single) tag() tag       { return tagSingle }
 func (*Txn) tag() tag          { return tagTxn }
 func (*DeletePrefix) tag() tag { return tagDeletePrefix }
-func (*Acquire) tag() tag      { return tagAcquire }
 func (*Renew) tag() tag        { return tagRenew }
 func (*Release) tag() tag      { return tagRelease }
 func (*abandon) tag() tag      { return tagAbandon }
@@ -51,11 +51,19 @@ func (*RenewLease) tag() tag   { return tagRenewLease }
 func (*RevokeLease) tag() tag  { return tagRevokeLease }
 func (*Compact) tag() tag      { return tagCompact }
 
+func (a *Acquire) tag() tag {
+	if a.shares() {
+		return tagShare
+	}
+	return tagAcquire
+}
+
 var blankRequests = map[tag]func() request{
 	tagSingle:       func() request { return new(Single) },
 	tagTxn:          func() request { return new(Txn) },
 	tagDeletePrefix: func() request { return new(DeletePrefix) },
 	tagAcquire:      func() request { return new(Acquire) },
+	tagShare:        func() request { return &Acquire{Sharing: Sharing{Shared: true}} },
 	tagRenew:        func() request { return new(Renew) },
 	tagRelease:      func() request { return new(Release) },
 	tagAbandon:      func() request { return &abandon{new(Acquire)} },

@@ -19,6 +19,7 @@ var Statuses = map[service.Code]int{
 	service.NotANumber:          http.StatusConflict,
 	service.Overflow:            http.StatusConflict,
 	service.LockHeld:            http.StatusConflict,
+	service.LimitMismatch:       http.StatusConflict,
 	service.LockLost:            http.StatusConflict,
 	service.MembershipRefused:   http.StatusConflict,
 	service.HistoryGone:         http.StatusGone,
@@ -40,7 +41,7 @@ func Refusal(p *service.Problem, scratch []byte) Result {
 	case service.ConditionFailed:
 		b = b.revision(`,"revision":`, p.Revision)
 	case service.LockHeld:
-		b = b.holder(p.Holder).raw("}")
+		b = b.raw(`,"holder":`).holder(p.Holder).raw("}")
 	}
 	if p.Oldest != nil {
 		b = b.revision(`,"oldest_revision":`, *p.Oldest)

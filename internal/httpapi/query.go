@@ -41,6 +41,7 @@ const (
 	pBefore
 	pPrevious
 	pBinaryKeys
+	pMode
 	params
 )
 
@@ -49,7 +50,7 @@ var paramNames = [params]string{
 	pOwner: "owner", pConsistency: "consistency", pKey: "key", pPrefix: "prefix", pLimit: "limit",
 	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
 	pDuration: "duration", pKinds: "kinds", pFrom: "from",
-	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys",
+	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys", pMode: "mode",
 }
 
 func (p param) String() string { return paramNames[p] }

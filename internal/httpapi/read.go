@@ -57,9 +57,9 @@ func (l *listing) Add(item service.Item) int {
 	case item.Folder:
 		l.binaryFolders = l.binaryFolders.base64(",", []byte(item.Name))
 	case !l.paged:
-		l.buffer = l.lock(item.Name, item.Lock, item.Left)
-	case item.Lock.Holder.Token != 0:
-		l.buffer = l.element().lock(item.Name, item.Lock, item.Left)
+		l.buffer = l.lock(&item)
+	case len(item.Lock.Holders) > 0:
+		l.buffer = l.element().lock(&item)
 	default:
 		l.buffer = l.element().item(item.Name, &item.Record, l.values)
 		if item.Record.TTL > 0 {
@@ -103,8 +103,22 @@ func (b buffer) item(key string, r *kv.Record, withValue bool) buffer {
 	return b
 }
 
-func (b buffer) lock(name string, info command.LockInfo, left time.Duration) buffer {
-	b = b.text(`{"name":`, name).holder(info.Holder).seconds(`,"ttl_left":`, left).raw(`},"waiters":[`)
+func (b buffer) lock(item *service.Item) buffer {
+	info := &item.Lock
+	holder := func(b buffer, i int) buffer {
+		return b.holder(info.Holders[i].Holder).seconds(`,"ttl_left":`, item.HoldersLeft[i]).raw("}")
+	}
+	b = holder(b.text(`{"name":`, item.Name).raw(`,"holder":`), 0).raw(`,"holders":[`)
+	for i := range info.Holders {
+		b = holder(b.element(), i)
+	}
+	b = b.raw("]")
+	if info.Shared {
+		b = b.raw(`,"mode":"shared"`)
+	} else if info.Limit > 0 {
+		b = b.count(`,"limit":`, info.Limit)
+	}
+	b = b.raw(`,"waiters":[`)
 	for _, owner := range info.Waiters {
 		b = b.element().text(`{"owner":`, owner).raw("}")
 	}
@@ -113,5 +127,5 @@ func (b buffer) lock(name string, info command.LockInfo, left time.Duration) buf
 
 // holder leaves its object open.
 func (b buffer) holder(h command.Holder) buffer {
-	return b.text(`,"holder":{"owner":`, h.Owner).revision(`,"token":`, h.Token).seconds(`,"ttl":`, h.TTL)
+	return b.text(`{"owner":`, h.Owner).revision(`,"token":`, h.Token).seconds(`,"ttl":`, h.TTL)
 }

@@ -52,7 +52,7 @@ var kinds = [Kinds]struct {
 	Add:          {"add", setOf(pIfRevision, pLock, pToken, pAdd)},
 	DeletePrefix: {"delete_prefix", setOf(pLock, pToken, pPrefix)},
 	Txn:          {"txn", setOf(pLock, pToken)},
-	Acquire:      {"acquire", setOf(pTTL, pWait, pOwner)},
+	Acquire:      {"acquire", setOf(pTTL, pWait, pOwner, pMode, pLimit)},
 	Renew:        {"renew", setOf(pToken)},
 	Release:      {"release", setOf(pToken)},
 }

@@ -28,7 +28,7 @@ func (r *Request) parseWrite(op *service.Operation, q *query, c conditions) {
 	case Acquire:
 		op.Command = &command.Acquire{
 			Name: r.Name, Owner: q.values[pOwner], Wait: q.duration(pWait, 0, 0, command.MaxWait),
-			TTL: q.duration(pTTL, defaultLockTTL, command.MinTTL, command.MaxTTL),
+			TTL: q.duration(pTTL, defaultLockTTL, command.MinTTL, command.MaxTTL), Sharing: q.sharing(),
 		}
 	case Renew:
 		op.Command = &command.Renew{Name: r.Name, Token: q.token()}
@@ -48,6 +48,19 @@ func (r *Request) parseWrite(op *service.Operation, q *query, c conditions) {
 // BodyTooLarge refuses a body beyond its limit.
 func BodyTooLarge(maxBytes int) *service.Problem {
 	return service.TooLarge.Because("the body is over this request's limit of %g MiB (%d bytes); split it up", float64(maxBytes)/(1<<20), maxBytes)
+}
+
+func (q *query) sharing() command.Sharing {
+	mode, limit := q.values[pMode], q.limit(1, command.MaxHolders)
+	switch {
+	case q.has(pMode) && mode != "shared" && mode != "exclusive":
+		q.malformed(pMode, "shared or exclusive")
+	case q.has(pMode) && q.has(pLimit):
+		q.fail(service.BadRequest.Because("mode and limit do not go together; give mode=shared for readers, or limit=N for a semaphore"))
+	case limit > 1:
+		return command.Sharing{Limit: limit}
+	}
+	return command.Sharing{Shared: mode == "shared"}
 }
 
 func (q *query) token() kv.Revision {

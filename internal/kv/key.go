@@ -21,7 +21,7 @@ const (
 	Leases Space = 'e'
 	// Locks holds the head record of each named lock.
 	Locks Space = 'l'
-	// Waiters holds the queues of named locks, one record for each waiter.
+	// Waiters holds the queues of named locks, and the holders that share one.
 	Waiters Space = 'w'
 )
 

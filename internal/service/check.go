@@ -251,6 +251,9 @@ func (k *check) command(op *Operation) {
 		}
 		k.duration("TTL", c.TTL, command.MinTTL, command.MaxTTL)
 		k.duration("wait", c.Wait, 0, command.MaxWait)
+		if c.Limit != 0 && (c.Shared || c.Limit < 2 || c.Limit > command.MaxHolders) {
+			k.refuse(BadRequest.Because("a semaphore has a limit of up to %d holders, and is not shared besides; give a mode or a limit", command.MaxHolders))
+		}
 	case *command.Renew:
 		k.lock(c.Name)
 	case *command.Release:

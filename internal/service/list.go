@@ -4,7 +4,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -62,8 +61,8 @@ func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
 			return kv.Span{From: l.behind(folder), To: span.To}
 		}
 		if l.Read.Locks {
-			item.Lock = command.Inspect(records, item.Name)
-			if item.Lock.Holder.Token == 0 {
+			item.inspect(records, l.now)
+			if len(item.Lock.Holders) == 0 {
 				continue // A free lock has a record for as long as absent waiters keep their places.
 			}
 		}

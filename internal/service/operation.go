@@ -82,7 +82,9 @@ type Item struct {
 	Lock   command.LockInfo
 	Folder bool
 	// Left is for people to read: it is this node's timer of the TTL, and no promise.
-	Left time.Duration
+	// HoldersLeft has the same for each of a lock's holders.
+	Left        time.Duration
+	HoldersLeft []time.Duration
 }
 
 // An Outcome is how an operation ended.

@@ -26,6 +26,7 @@ const (
 	NotANumber          Code = "not_a_number"
 	Overflow            Code = "overflow"
 	LockHeld            Code = "lock_held"
+	LimitMismatch       Code = "limit_mismatch"
 	LockLost            Code = "lock_lost"
 	MembershipRefused   Code = "membership_refused"
 	HistoryGone         Code = "history_gone"

@@ -107,16 +107,21 @@ func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 func (s *Service) getLock(o *Outcome, memory *Loan) (err error) {
 	defer s.scans.enter().leave()
 	item, now := Item{Name: o.Read.Name}, s.node.Store().Clock()
-	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) {
-		item.Lock = command.Inspect(records, item.Name)
-		item.Left = timeLeft(records, kv.Locks.Key(item.Name), item.Lock.Holder.TTL, now)
-	})
-	if item.Lock.Holder.Token == 0 {
+	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) { item.inspect(records, now) })
+	if len(item.Lock.Holders) == 0 {
 		o.Problem = NotFound.Because("nobody holds the lock %.64q", item.Name)
 	} else if !memory.Hold(o.Read.Into.Add(item)) {
 		o.Problem = memory.Refusal()
 	}
 	return err
+}
+
+// inspect makes the item the lock of its name.
+func (item *Item) inspect(records kv.Scanner, now kv.ServiceTime) {
+	item.Lock = command.Inspect(records, item.Name)
+	for _, h := range item.Lock.Holders {
+		item.HoldersLeft = append(item.HoldersLeft, timeLeft(records, h.Timer, h.TTL, now))
+	}
 }
 
 // getLease reads a lease's record, and gives its keys to the sink if there is one.

@@ -21,6 +21,8 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		p := LockHeld.Because("the lock %.64q is held by another; try later, or queue for it with wait=30s", c.subject)
 		p.Holder = a.Holder
 		return p
+	case command.LimitMismatch:
+		return LimitMismatch.Because("the holders of the lock %.64q took it with another limit; give all its users the same, or wait until it is free", c.subject)
 	case command.LockLost:
 		if c.acquires() {
 			return LockLost.Because("this Idempotency-Key's turn at the lock %.64q is over; acquire it again with a new key", c.subject)

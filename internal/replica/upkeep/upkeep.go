@@ -89,7 +89,7 @@ func (k *Keeper) Patrol(now cluster.Instant, present command.Presence) error {
 	k.patrolAt, k.patrolled = now.Add(patrolInterval), ""
 	_, err := k.store.Read(func(records kv.Scanner) {
 		records.Scan(kv.Waiters.Key(""), after, func(key kv.Key, r kv.Record) bool {
-			if command.Stranded(r, present) {
+			if command.Stranded(key, r, present) {
 				locks = append(locks, key.Stem())
 			}
 			left--

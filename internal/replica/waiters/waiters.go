@@ -185,14 +185,14 @@ func (r *Room) Resume(began kv.Revision) {
 }
 
 func (r *Room) check(w *Waiter) {
-	standing, holder := w.acquire.Standing(r.host)
+	standing, answer := w.acquire.Standing(r.host)
 	if standing == command.Waiting {
 		return
 	}
 	r.remove(w)
 	// A grant from before the node served may have little time left. Resuming renews it.
-	if standing == command.Granted && holder.Token > r.began {
-		w.answer(command.Answer{Revision: holder.Token, Holder: holder}, nil)
+	if standing == command.Granted && answer.Revision > r.began {
+		w.answer(answer, nil)
 		return
 	}
 	r.write(w, command.Write{Command: w.acquire.Resume(r.host.Now() < w.until)})

@@ -74,7 +74,7 @@ func (r *rig) acquire(owner string) *request {
 }
 
 func (r *rig) release() {
-	r.Chore(&command.Release{Name: theLock, Token: command.Inspect(r, theLock).Holder.Token})
+	r.Chore(&command.Release{Name: theLock, Token: command.Inspect(r, theLock).Holders[0].Token})
 }
 
 func (q *request) expect(t *testing.T, refusal command.Refusal, err error) {
@@ -91,7 +91,7 @@ func TestAGrantThatCrossesAHangUpPassesOn(t *testing.T) {
 	r.run()
 	first.expect(t, command.Accepted, errGone)
 	second.expect(t, command.Accepted, nil)
-	if holder := command.Inspect(r, theLock).Holder; holder.Owner != "second" {
+	if holder := command.Inspect(r, theLock).Holders[0]; holder.Owner != "second" {
 		t.Errorf("%+v holds the lock", holder)
 	}
 }

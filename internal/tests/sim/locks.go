@@ -107,8 +107,8 @@ func (h *holder) increment() {
 	w, count := h.w, 0
 	look := func(records kv.Scanner) {
 		count = number(records.Record(kv.Data.Key(counterKey)).Value)
-		leader, token := records.Record(kv.Data.Key(leaderKey)), command.Inspect(records, lockName).Holder.Token
-		if leader.Exists() && string(leader.Value) != fmt.Sprint(token) {
+		leader, holders := records.Record(kv.Data.Key(leaderKey)), command.Inspect(records, lockName).Holders
+		if leader.Exists() && (holders == nil || string(leader.Value) != fmt.Sprint(holders[0].Token)) {
 			w.failf("locks: the key bound to token %s outlives it", leader.Value)
 		}
 	}
