@@ -27,6 +27,24 @@ type lockTerms struct {
 	sharing string
 }
 
+func termsOf(options []LockOption) lockTerms {
+	terms := lockTerms{ttl: defaultLockTTL, wait: math.MaxInt64}
+	for _, o := range options {
+		if o.apply != nil {
+			o.apply(&terms)
+		}
+	}
+	return terms
+}
+
+// checkExclusive refuses the options that would give a role to several callers at once.
+func checkExclusive(options []LockOption) error {
+	if termsOf(options).sharing != "" {
+		return invalid("a leader or a registration has one holder; leave out Shared and Limit")
+	}
+	return nil
+}
+
 // LockTTL sets how long the lock outlives a holder that has died or is cut off:
 // from 100 ms to 30 days, and 15 seconds by default.
 func LockTTL(d time.Duration) LockOption { return LockOption{func(t *lockTerms) { t.ttl = d }} }
@@ -63,12 +81,7 @@ func (c *Client) TryLock(ctx context.Context, name string, options ...LockOption
 // The context governs only the wait. If it ends first, the call leaves the queue,
 // and gives back a grant that crossed the cancellation.
 func (c *Client) Lock(ctx context.Context, name string, options ...LockOption) (*Lock, error) {
-	terms := lockTerms{ttl: defaultLockTTL, wait: math.MaxInt64}
-	for _, o := range options {
-		if o.apply != nil {
-			o.apply(&terms)
-		}
-	}
+	terms := termsOf(options)
 	if terms.wait < 0 {
 		return nil, invalid("the wait %v is negative; use 0 not to wait", terms.wait)
 	}

@@ -16,6 +16,9 @@ type Term struct{ *Lock }
 // such as its address. An election is the lock of that name, and the key of that
 // name, which holds the value for exactly as long as the lock is held.
 func (c *Client) Campaign(ctx context.Context, name string, value []byte, options ...LockOption) (*Term, error) {
+	if err := checkExclusive(options); err != nil {
+		return nil, err
+	}
 	for {
 		lock, err := c.Lock(ctx, name, options...)
 		if err != nil {

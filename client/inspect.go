@@ -9,10 +9,15 @@ import (
 
 // LockInfo is the state of a lock that is held.
 type LockInfo struct {
-	Name   string
+	Name string
+	// Holder is the first of the Holders.
 	Holder Holder
 	// Waiters are in the order in which they will be served.
 	Waiters []Waiter
+	// Holders has several only if they took the lock as Shared, or with a Limit.
+	Holders []Holder
+	Shared  bool
+	Limit   int
 }
 
 // A Holder has a lock.
@@ -68,12 +73,21 @@ func (c *Client) Release(ctx context.Context, name string, token Revision) error
 }
 
 type lockJSON struct {
-	Name    string     `json:"name"`
-	Holder  holderJSON `json:"holder"`
-	Waiters []Waiter   `json:"waiters"`
+	Name    string       `json:"name"`
+	Holder  holderJSON   `json:"holder"`
+	Waiters []Waiter     `json:"waiters"`
+	Holders []holderJSON `json:"holders"`
+	Mode    string       `json:"mode"`
+	Limit   int          `json:"limit"`
 }
 
-func (j lockJSON) info() LockInfo { return LockInfo{j.Name, j.Holder.holder(), j.Waiters} }
+func (j lockJSON) info() LockInfo {
+	info := LockInfo{Name: j.Name, Holder: j.Holder.holder(), Waiters: j.Waiters, Shared: j.Mode == "shared", Limit: j.Limit}
+	for _, h := range j.Holders {
+		info.Holders = append(info.Holders, h.holder())
+	}
+	return info
+}
 
 type holderJSON struct {
 	Owner   string   `json:"owner"`

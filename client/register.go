@@ -41,6 +41,9 @@ type Registration struct {
 // another process has registered that key. LockTTL, MaxWait and Owner apply. The
 // context governs only this first wait.
 func (c *Client) Register(ctx context.Context, keys map[string][]byte, options ...LockOption) (*Registration, error) {
+	if err := checkExclusive(options); err != nil {
+		return nil, err
+	}
 	if len(keys) == 0 {
 		return nil, invalid("there is nothing to register; give at least one key")
 	}

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 )
 
@@ -85,4 +86,42 @@ func TestALockRequestWithABodyIsRefused(t *testing.T) {
 	}
 	a.do("GET /v1/locks/free").is(404)
 	a.do("GET /v1/locks/held").is(200)
+}
+
+func TestASemaphoreHasUpToItsLimitOfHolders(t *testing.T) {
+	a := oneNode(t)
+	first := a.do("POST /v1/locks/pool?limit=2&owner=a").is(200).field("token")
+	second := a.do("POST /v1/locks/pool?limit=2&owner=b").is(200).field("token")
+	a.do("POST /v1/locks/pool?limit=2").is(409, "lock_held", `"owner":"a"`)
+	for _, other := range []string{"", "limit=3", "mode=shared"} {
+		a.do("POST /v1/locks/pool?"+other).is(409, "limit_mismatch")
+	}
+	a.do("GET /v1/locks/pool").is(200, `"holder":{"owner":"a"`, `"holders":[{"owner":"a"`, `{"owner":"b","token":`+second, `"limit":2`)
+
+	a.do("PUT /v1/kv/a?ttl=lock&lock=pool&token="+first, "").is(201)
+	a.do("POST /v1/txn?lock=pool&token="+second, `{"then":[{"op":"delete","prefix":"b"},{"op":"put","key":"b","value":"b","ttl":"lock"}]}`).is(200)
+	a.do("DELETE /v1/locks/pool?token=" + first).is(200)
+	a.do("GET /v1/kv/a").is(404)
+	a.do("GET /v1/kv/b").holds("b")
+	a.do("PUT /v1/locks/pool?token="+first).is(409, "lock_lost")
+	a.do("DELETE /v1/locks/pool?token=" + second).is(200)
+	a.do("GET /v1/kv/b").is(404)
+	a.do("POST /v1/locks/pool?limit=3").is(200)
+}
+
+func TestASharersTTLIsItsOwn(t *testing.T) {
+	a := oneNode(t)
+	a.do("POST /v1/locks/rw?mode=shared&ttl=100ms&owner=brief").is(200)
+	a.do("POST /v1/locks/rw?mode=shared&ttl=1m&owner=long").is(200)
+	eventually(t, "one holder is left", func() bool { return !strings.Contains(a.do("GET /v1/locks?prefix=rw").field("items"), "brief") })
+	a.do("POST /v1/locks/rw?mode=exclusive").is(409, "lock_held", `"owner":"long"`)
+	a.do("GET /v1/locks/rw").is(200, `"mode":"shared"`)
+}
+
+func TestBadSharingIsRefused(t *testing.T) {
+	a := oneNode(t)
+	for _, query := range []string{"mode=read", "mode=", "limit=0", "limit=1025", "limit=two", "mode=shared&limit=2"} {
+		a.do("POST /v1/locks/x?"+query).is(400, "bad_request")
+	}
+	a.do("GET /v1/locks/x").is(404)
 }

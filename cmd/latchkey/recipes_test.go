@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -222,4 +223,53 @@ func TestRecipeConfigFromGit(t *testing.T) {
 	sh.says(`./sync-config.sh repo sh -c 'latchkey list config/; false'`, 1, "config/cache\ton\nconfig/db/port\t1\n")
 	sh.prints(`latchkey list config/`, "config/db/port\t5432\nconfig/level\tinfo\n")
 	sh.says(`test "$(latchkey get config-sync)" = "$(git -C repo rev-parse HEAD~)"`, 0)
+}
+
+// awaitTurns waits until a lock has so many holders and waiters.
+func (s *shell) awaitTurns(lock string, holders, waiters int) {
+	eventually(s.T, fmt.Sprintf("%s has %d holders and %d waiters", lock, holders, waiters), func() bool {
+		info, _ := s.client.InspectLock(s.Context(), lock)
+		return len(info.Holders) == holders && len(info.Waiters) == waiters
+	})
+}
+
+const untilTold = ` sh -c 'echo running; read line'`
+
+func TestRecipeAtMostThreeWorkers(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("throttled.sh")
+	first := sh.start("./throttled.sh" + untilTold)
+	first.awaitOutput("running")
+	for range 2 {
+		sh.start("./throttled.sh" + untilTold).awaitOutput("running")
+	}
+	fourth := sh.start("./throttled.sh echo fourth")
+	sh.awaitTurns("workers", 3, 1)
+	sh.prints(`latchkey locks | grep -c '^workers.*1 waiting$'`, "3\n")
+	sh.says(`latchkey lock --limit 4 workers -- true`, 1, "another limit")
+	must(io.WriteString(first.stdin, "\n"))
+	fourth.awaitOutput("fourth")
+	fourth.exits(0)
+	sh.says(`latchkey unlock workers --holder 1`, 4, "nothing was changed")
+	sh.prints(`latchkey unlock workers | grep -c Took; latchkey locks`, "2\n")
+}
+
+func TestRecipeReadersAndAWriter(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.install("report.sh")
+	sh.install("migrate.sh")
+	reader := sh.start("./report.sh" + untilTold)
+	reader.awaitOutput("running")
+	sh.prints("./report.sh echo beside", "beside\n")
+	writer := sh.start("./migrate.sh" + untilTold)
+	sh.awaitTurns("schema", 1, 1)
+	late := sh.start("./report.sh echo late")
+	sh.awaitTurns("schema", 1, 2)
+	must(io.WriteString(reader.stdin, "\n"))
+	writer.awaitOutput("running")
+	sh.awaitTurns("schema", 1, 1)
+	must(io.WriteString(writer.stdin, "\n"))
+	late.awaitOutput("late")
 }

@@ -43,6 +43,8 @@ type guard struct {
 	*remote
 	name, owner string
 	ttl, wait   time.Duration
+	shared      bool
+	limit       int
 	signals     chan os.Signal
 	// outcome is how the command ended, or the wait if a signal ended that.
 	outcome job.Outcome
@@ -78,6 +80,8 @@ stop, the lock is kept until the whole group is gone.`,
 	duration.Var(cmd.Flags(), &g.ttl, "ttl", 15*time.Second, "how long the lock outlives this process if it dies")
 	duration.Var(cmd.Flags(), &g.wait, "wait", 0, "how long to wait for a busy lock (default: not at all)")
 	cmd.Flags().StringVar(&g.owner, "owner", "", "a label that others see (default: HOST:PID)")
+	cmd.Flags().BoolVar(&g.shared, "shared", false, "run beside other --shared commands, as a reader")
+	cmd.Flags().IntVar(&g.limit, "limit", 1, "let up to so many commands run at once; all must give the same number")
 	cobra.CheckErr(cmd.Flags().MarkHidden("json")) // The output is the command's.
 	return cmd
 }
@@ -86,6 +90,10 @@ func (g *guard) check() error {
 	switch {
 	case g.wait < 0:
 		return fmt.Errorf("--wait is %v; give a positive duration, or leave it out not to wait", g.wait)
+	case g.limit < 1 || g.limit > command.MaxHolders:
+		return fmt.Errorf("--limit is %d; give a number from 1 to %d", g.limit, command.MaxHolders)
+	case g.shared && g.Flags().Changed("limit"):
+		return errors.New("--shared and --limit do not go together; give --shared for readers, or --limit for a semaphore")
 	case len(g.owner) > command.MaxOwnerBytes || !utf8.ValidString(g.owner):
 		return fmt.Errorf("--owner is %.64q; give at most %d bytes of UTF-8", g.owner, command.MaxOwnerBytes)
 	}
@@ -124,12 +132,18 @@ func (g *guard) grace() time.Duration { return min(g.ttl/4, maxGrace) }
 func (g *guard) acquire(c *client.Client) (*client.Lock, error) {
 	ctx, cancel := context.WithCancel(g.Context())
 	defer cancel()
+	options := []client.LockOption{client.LockTTL(g.ttl), client.MaxWait(g.wait), client.Owner(g.owner), client.Grace(g.grace())}
+	if g.shared {
+		options = append(options, client.Shared())
+	} else if g.limit > 1 {
+		options = append(options, client.Limit(g.limit))
+	}
 	var lock *client.Lock
 	var err error
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		lock, err = c.Lock(ctx, g.name, client.LockTTL(g.ttl), client.MaxWait(g.wait), client.Owner(g.owner), client.Grace(g.grace()))
+		lock, err = c.Lock(ctx, g.name, options...)
 	}()
 	var interrupt os.Signal
 	select {

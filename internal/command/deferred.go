@@ -60,7 +60,7 @@ func (t *Txn) putOff(d *draft) {
 		}
 	}
 	c := codec.Encoder(make([]byte, 0, 64+t.Bytes()))
-	codec.String(&c, &d.fence.Lock)
+	d.fence.code(&c)
 	t.describe(&c)
 	deferred.Txn = c.Buffer()
 	d.update.Deferred, d.writes = deferred, true
@@ -72,7 +72,7 @@ func Settle(u *kv.Update, records kv.Ranger) (settled *kv.Update, answer []byte,
 	var t Txn
 	var fence Fence
 	c := codec.TrustingDecoder(u.Deferred.Txn)
-	codec.String(&c, &fence.Lock)
+	fence.code(&c)
 	t.describe(&c)
 	if err := c.End(); err != nil {
 		return nil, nil, fmt.Errorf("the transaction of update %d: %w", u.Revision, err)

@@ -73,10 +73,14 @@ var blankRequests = map[tag]func() request{
 	tagCompact:      func() request { return new(Compact) },
 }
 
+func (f *Fence) code(c *codec.Coder) {
+	codec.String(c, &f.Lock)
+	codec.Uint(c, &f.Token)
+}
+
 // describe lays out the part of w that its fingerprint covers.
 func (w *Write) describe(c *codec.Coder) {
-	codec.String(c, &w.Fence.Lock)
-	codec.Uint(c, &w.Fence.Token)
+	w.Fence.code(c)
 	var t tag
 	if !c.Decoding() {
 		t = w.Command.(request).tag()

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"math"
-	"time"
 	"unicode/utf8"
 
 	"github.com/latchkey-kv/latchkey/internal/command"

@@ -309,9 +309,9 @@ func TestClosingARunReleasesUnheardGrantsAndStartsNothingMore(t *testing.T) {
 	f := newFixture(t)
 	fetch := txn(command.Op{Kind: command.Get, Key: "n"}, command.Op{Kind: command.Add, Key: "n", By: 1})
 	run := f.startBatch(append(slices.Repeat([]Operation{fetch}, 2*maxFetches), acquire("l", 0))...)
-	f.eventually("the lock is granted", func() bool { return f.lock("l").Holder.Token != 0 })
+	f.eventually("the lock is granted", func() bool { return f.lock("l").Holders != nil })
 	run.Close()
-	f.eventually("the lock is free", func() bool { return f.lock("l").Holder.Token == 0 })
+	f.eventually("the lock is free", func() bool { return f.lock("l").Holders == nil })
 	if got := string(f.want(success, get("n")).Record.Value); got != fmt.Sprint(maxFetches) {
 		t.Errorf("%s transactions ran; want %d", got, maxFetches)
 	}

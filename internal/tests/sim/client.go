@@ -18,6 +18,7 @@ type clients struct {
 	serial    int
 	registers registers
 	locks     lockUsers
+	sharers   sharers
 }
 
 func (w *world) startClients() {
@@ -26,6 +27,9 @@ func (w *world) startClients() {
 	}
 	for range w.lockUsers {
 		w.loop(w.useLock)
+	}
+	for range w.sharers {
+		w.loop(w.shareLock)
 	}
 	if w.extras {
 		w.loop(w.useBank)

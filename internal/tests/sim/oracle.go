@@ -110,6 +110,7 @@ func (w *world) checkFirstApply(p *process, f fact) {
 		o.receipts[f.Receipt.ID] = true
 		w.checkReaders(f)
 		w.checkExpiries(f)
+		w.checkTurns(p, f)
 	}
 	for path, taken := range map[Path]bool{
 		pathAdopted: f.Epoch != p.view.Epoch, pathJointWrite: f.Epoch == p.view.Epoch && p.view.Roster.Joint(),

@@ -41,6 +41,8 @@ type scenario struct {
 	extras, ranges           bool
 	// slice, if not zero, is so small that deletes of a few keys are large.
 	slice int
+	// sharers use a semaphore of limit holders or, if that is zero, a shared lock.
+	sharers, limit int
 }
 
 func draw(seed Seed) scenario {
@@ -68,6 +70,8 @@ func draw(seed Seed) scenario {
 		thinkTime:     pick(r, 40*time.Millisecond, 100*time.Millisecond, 300*time.Millisecond),
 		registerUsers: 2 + r.IntN(3),
 		lockUsers:     pick(r, 0, 0, 2, 3),
+		sharers:       pick(r, 0, 0, 0, 4),
+		limit:         pick(r, 0, 2),
 		extras:        r.IntN(2) == 0,
 		ranges:        r.IntN(3) == 0,
 		slice:         pick(r, 0, 1, 3),
