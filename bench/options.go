@@ -37,7 +37,7 @@ type suite struct {
 
 var suites = []suite{
 	peersSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
-	pausesSuite, slowSuite, soakSuite, againstSuite,
+	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite,
 }
 
 type options struct {
