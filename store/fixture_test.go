@@ -102,6 +102,11 @@ func (f *fixture) reopen() {
 
 func (f *fixture) flush(keep Retention) { must(f.t, f.BeginFlush(keep).Commit()) }
 
+func (f *fixture) purgeOnce() {
+	_, err := f.Purge()
+	must(f.t, err)
+}
+
 // apply stamps u with the next revision, and applies it.
 func (f *fixture) apply(u kv.Update) kv.Outcome {
 	u.Revision = f.Revision() + 1

@@ -37,11 +37,7 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 		panic(fmt.Sprintf("store: a flush at %d begins before the last has ended", s.applied))
 	}
 	s.flushing = new(overlay) // The old one is empty, but a cut may still read it.
-	// The history knows nothing of purges, and could not redo records around one. So
-	// from a tombstone until its last purge, every flush takes all the records.
-	if len(s.tombstones) > 0 || s.purged {
-		keep.Above = 0
-	}
+	s.take(s.purged) // The history could not redo their removal, so they cannot wait for the tour.
 	s.takeRange(keep.Above)
 	s.trimHistory(keep)
 	s.sealRecent(keep)
@@ -52,7 +48,7 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 			s.take(s.activeKeys(space.Key(""), 0))
 		}
 	}
-	s.freshBytes, s.purged = 0, false
+	s.freshBytes, s.purged = 0, nil
 	return &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing}
 }
 
@@ -75,8 +71,9 @@ func (s *state) activeKeys(from kv.Key, minBytes int) []kv.Key {
 // take moves entries from the active overlay to the flushing one.
 func (s *state) take(keys []kv.Key) {
 	for _, k := range keys {
-		e, _ := s.active.Delete(k)
-		s.flushing.Load(k, e)
+		if e, found := s.active.Delete(k); found {
+			s.flushing.Load(k, e)
+		}
 	}
 }
 

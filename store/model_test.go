@@ -96,7 +96,7 @@ func (tr *trial) owner() kv.Owner {
 
 func (tr *trial) purge() {
 	for range tr.rand.IntN(100) {
-		must(tr.t, tr.Purge())
+		tr.purgeOnce()
 	}
 }
 
@@ -163,7 +163,7 @@ func (tr *trial) work() {
 		}
 		tr.equal("outcome", got, want)
 		if tr.chance(4) {
-			must(tr.t, tr.Purge())
+			tr.purgeOnce()
 		}
 		tr.now.history = append(tr.now.history, Applied{u, got, tr.Usage().Digest})
 	}

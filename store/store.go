@@ -39,8 +39,8 @@ type state struct {
 	// pause, which comes when that reaches slice.
 	plan          *plan
 	worked, slice int
-	// purged is set if a purge has changed the overlay since the last flush began.
-	purged bool
+	// purged has the keys that Purge has removed since the last flush began.
+	purged []kv.Key
 	// These are buffers that Apply and BeginFlush reuse, so as not to allocate.
 	found   []stored
 	listed  []kv.Key
@@ -117,7 +117,7 @@ type Usage struct {
 	// Oldest is the lowest revision that can be read. It is no lower than Compacted, the
 	// highest Floor of any update, which is the same on all stores at one revision.
 	Oldest, Compacted kv.Revision
-	// Purging is set while Purge has work.
+	// Purging is set from a large delete until Purge has cleared its records away.
 	Purging      bool
 	Receipts     int
 	ReceiptBytes int
@@ -139,7 +139,7 @@ func (s *Store) Usage() Usage {
 		Revision: s.applied, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
 		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Forgotten: s.forgotten, Timers: s.timers.count(),
-		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied && !s.purged && !s.hasStaleRun(),
+		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied && s.purged == nil && !s.hasStaleRun(),
 	}
 }
 

@@ -62,13 +62,16 @@ func (s *state) entomb(p *plan) {
 	s.subtract(p.removed)
 }
 
-// Purge moves one slice of the records that large deletes have left dead to the past.
-// It changes nothing that a read can see. Usage tells whether there are any.
-func (s *Store) Purge() error {
+// Purge moves one slice of the records that large deletes have left dead to the past, and
+// reports whether it had any work. It changes nothing that a read can see.
+//
+// It waits until flushes have taken every record from before the delete. Otherwise Open
+// could redo a purged record from the history.
+func (s *Store) Purge() (worked bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err() != nil || len(s.tombstones) == 0 {
-		return s.err()
+	if s.err() != nil || len(s.tombstones) == 0 || s.settled < s.tombstones[0].revision {
+		return false, s.err()
 	}
 	t := &s.tombstones[0] // So no earlier one covers what it does.
 	keys, dead, next := s.findDead(t)
@@ -82,11 +85,11 @@ func (s *Store) Purge() error {
 	for i, k := range keys {
 		s.place(k, &dead[i].Record, new(stored), 0)
 	}
-	t.next, s.purged = next, true
+	t.next, s.purged = next, append(s.purged, keys...)
 	if next == "" {
 		s.tombstones = slices.Delete(s.tombstones, 0, 1)
 	}
-	return s.err()
+	return true, s.err()
 }
 
 // findDead returns the next slice of t's records, and the key after them if there is one.

@@ -38,7 +38,7 @@ func TestTransactionsAgreeWithANaiveModel(t *testing.T) {
 				}[min(dice.IntN(25), 3)]}.WithKey(fmt.Sprint(n))
 				u, answer := f.decide(w)
 				for !f.Prepare(u) && dice.OneIn(2) {
-					must(t, f.Purge())
+					f.purgeOnce()
 					f.flush(keepAll)
 				}
 				outcome, err := f.Apply(u)

@@ -175,10 +175,11 @@ func (s *State) purge() bool {
 	if usage := s.store.Usage(); !usage.Purging || usage.UnflushedBytes >= 2*s.flush.FlushBytes || s.flush.hurried {
 		return false
 	}
-	if err := s.store.Purge(); err != nil {
+	worked, err := s.store.Purge()
+	if err != nil {
 		s.owner.Fail(err)
 	}
-	return true
+	return worked
 }
 
 // Logged ends the last Append, and returns the accepted updates that it stored.

@@ -45,6 +45,10 @@ func (f *flusher) due(now cluster.Instant, l *log) bool {
 		return false
 	}
 	usage := f.store.Usage()
+	// A purge waits for flushes, so they follow each other until it has ended.
+	if usage.Purging && !usage.Settled && !f.hurried {
+		return true
+	}
 	if !f.hurried && now.Since(f.request.began) < flushInterval {
 		return usage.UnflushedBytes >= f.FlushBytes
 	}
