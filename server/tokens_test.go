@@ -83,14 +83,16 @@ func TestATokenMayHaveSeveralGrants(t *testing.T) {
 
 func TestEditingGrantsLetsNoRetryApplyTwice(t *testing.T) {
 	t.Parallel()
-	w := startWatched(t, tokenList(appEntry("prefix: app/")))
-	retry := func() {
-		w.as(appToken).with("Idempotency-Key", "k").do("POST /v1/kv/app/n?add=1").is(200, `"value":"1"`)
+	w := startWatched(t, tokenList(rootEntry, appEntry("prefix: app/")))
+	add := func(token, key string) string {
+		return w.as(token).with("Idempotency-Key", key).do("POST /v1/kv/app/x/n?add=1").is(200).field("value")
 	}
-	retry()
-	for _, grants := range []string{"grants: [{prefix: a/}, {prefix: app/n}, {prefix: app/}]", "grants: [{prefix: app/}]"} {
-		w.saveTokens(appEntry(grants))
-		retry()
+	equal(t, "the first attempt", add(appToken, "k"), `"1"`)
+	equal(t, "another caller's request", add(rootToken, "other"), `"2"`)
+	equal(t, "the same under another prefix", add(appToken, "other"), `"3"`)
+	for _, grants := range []string{"grants: [{prefix: a/}, {prefix: app/x}, {prefix: app/}]", "prefix: app/x/", "prefix: ''"} {
+		w.saveTokens(rootEntry, appEntry(grants))
+		equal(t, "a retry with "+grants, add(appToken, "k"), `"1"`)
 	}
 }
 
@@ -190,6 +192,7 @@ func TestTheLogAndTheMetricsNameTheCaller(t *testing.T) {
 	root, app := w.as(rootToken), w.as(appToken)
 	app.do("PUT /v1/kv/app/quiet", "classified").is(201)
 	app.batch(frame("PUT /v1/kv/web/a", "classified"), frame("DELETE /v1/kv?prefix=app/", ""))
+	root.do("POST /v1/txn", `{"then":[{"op":"put","key":"a","value":""},{"op":"delete","prefix":"web/"}]}`).is(200)
 	for range 200 {
 		w.as(webToken).do("GET /v1/kv/" + webToken).is(401)
 	}
@@ -198,7 +201,7 @@ func TestTheLogAndTheMetricsNameTheCaller(t *testing.T) {
 	root.do("DELETE /v1/members/7").is(404)
 	for _, line := range []string{
 		"by=app from=127.0.0.1:", "action=put subject=web/a outcome=forbidden", "action=delete_prefix subject=app/ outcome=ok",
-		"outcome=unauthorized", "action=backup", "action=member_remove subject=7 outcome=not_found",
+		"outcome=unauthorized", "action=backup", "action=txn_delete_prefix subject=web/", "action=member_remove subject=7 outcome=not_found",
 	} {
 		w.logs(line)
 	}

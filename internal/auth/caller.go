@@ -122,5 +122,23 @@ func (c Caller) Unlimited() bool { return c.May(Write, "") }
 // attempts, nor on the caller's other grants.
 func (c Caller) Scope(key, name string) (string, bool) {
 	prefix, found := c.widest(Write, name)
-	return strconv.Itoa(len(prefix)) + ":" + prefix + key, found
+	return scoped(prefix, key), found
+}
+
+func scoped(prefix, key string) string { return strconv.Itoa(len(prefix)) + ":" + prefix + key }
+
+// maxOtherScopes bounds the lookups that a write costs.
+const maxOtherScopes = 8
+
+// OtherScopes returns what Scope may have returned before c's grant for the name was
+// widened or narrowed. A grant is taken to end in punctuation, as in billing/, or to
+// be for everything. Only a caller with a name can be recognized after such a change.
+func (c Caller) OtherScopes(key, name string) (keys []string) {
+	own, _ := c.widest(Write, name)
+	for end := 0; c.Name != "" && end <= len(name) && len(keys) < maxOtherScopes; end++ {
+		if end != len(own) && (end == 0 || strings.IndexByte("/:.-_|", name[end-1]) >= 0) {
+			keys = append(keys, scoped(name[:end], key))
+		}
+	}
+	return keys
 }

@@ -54,6 +54,8 @@ type Write struct {
 	// ID and Fingerprint are set by WithKey.
 	ID          kv.RequestID
 	Fingerprint kv.Fingerprint
+	// Aliases are the ids that an earlier attempt would have had, if its author had other grants then.
+	Aliases []kv.RequestID
 	// Since is set by Forwarded. No copy of the write was applied at or before it.
 	Since *kv.Revision
 	// Memory, if set, is asked for room for the values in the answer, before the
@@ -82,15 +84,22 @@ type Fence struct {
 }
 
 // WithKey returns w under an idempotency key. Set w's other fields first.
-func (w Write) WithKey(key string) Write {
-	id := sha256.Sum256([]byte(key))
-	copy(w.ID[:], id[:])
+func (w Write) WithKey(key string, aliases ...string) Write {
+	w.ID, w.Aliases = idOf(key), nil
+	for _, alias := range aliases {
+		w.Aliases = append(w.Aliases, idOf(alias))
+	}
 
 	c := codec.Encoder(make([]byte, 0, 512))
 	w.describe(&c)
 	fingerprint := sha256.Sum256(c.Buffer())
 	copy(w.Fingerprint[:], fingerprint[:])
 	return w
+}
+
+func idOf(key string) kv.RequestID {
+	sum := sha256.Sum256([]byte(key))
+	return kv.RequestID(sum[:])
 }
 
 // Keyed reports whether w has an idempotency key.

@@ -105,6 +105,9 @@ func (w *Write) code(c *codec.Coder) {
 	codec.String(c, &w.Author)
 	codec.Fixed(c, w.ID[:])
 	codec.Fixed(c, w.Fingerprint[:])
+	for i := range codec.Len(c, &w.Aliases) {
+		codec.Fixed(c, w.Aliases[i][:])
+	}
 	if codec.Optional(c, &w.Since) {
 		codec.Uint(c, w.Since)
 	}

@@ -34,6 +34,8 @@ type decider struct {
 	// unsettled has the stripes of those that have a deferred part. Their effects cannot
 	// be foreseen, so the other writes of the same tenures wait for them.
 	unsettled map[lockmgr.Stripe]kv.Revision
+	// authored counts those that have an author, by the ids of their receipts.
+	authored map[kv.RequestID]int
 	// foresaw is set once the present decision has read from pending.
 	foresaw bool
 	// upset is the last update that may have changed keys without holding their stripes, or
@@ -73,7 +75,7 @@ func (d *decider) add(w *Write, after kv.Revision) { d.ready = append(d.ready, r
 func (d *decider) settle() {
 	r, backlogged := d.r, d.r.elector.Backlog() == wire.BacklogFull
 	d.ready = slices.DeleteFunc(d.ready, func(w readyWrite) bool {
-		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil && d.foresees(w.Write)
+		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil && d.foresees(w.Write) && !d.aliasPending(w.Write)
 		if due && !w.answered {
 			d.decide(w.Write)
 		}
@@ -128,7 +130,7 @@ func (d *decider) decide(w *Write) {
 
 // replay answers w from its receipt, if it has one.
 func (d *decider) replay(w *Write) bool {
-	receipt, ok := d.r.store.Receipt(w.ID)
+	receipt, ok := d.receiptOf(w)
 	if !ok {
 		return false
 	}
@@ -145,6 +147,7 @@ func (d *decider) send(w *Write, u *kv.Update, answer command.Answer) {
 	u.Seal()
 	d.r.writes.noteSent(w, u, answer, d.r.disk.Applied())
 	d.unapplied += len(u.Encoded())
+	d.countAuthored(u, 1)
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
 			d.pending[a.Key] = foreseen{a.Record, u.Revision}
@@ -168,6 +171,7 @@ func (d *decider) applied(u *kv.Update, outcome kv.Outcome, w *Write) {
 		return
 	}
 	d.unapplied -= len(u.Encoded())
+	d.countAuthored(u, -1)
 	if u.Deferred != nil {
 		maps.DeleteFunc(d.unsettled, func(_ lockmgr.Stripe, by kv.Revision) bool { return by == u.Revision })
 	}

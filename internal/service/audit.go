@@ -23,10 +23,10 @@ func (s *Service) record(l audit.Level, caller auth.Caller, action, subject stri
 
 func (s *Service) recordCall(caller auth.Caller, c *call, p *Problem) {
 	l, action := c.describe()
-	s.record(l, caller, action, cmp.Or(c.written, c.subject), p)
+	s.record(l, caller, action, cmp.Or(c.swept, c.written, c.subject), p)
 }
 
-var opActions = [...]string{command.Get: "get", command.Put: "put", command.Delete: "delete", command.Add: "add"}
+var opActions = map[command.OpKind]string{command.Get: "get", command.Put: "put", command.Delete: "delete", command.Add: "add"}
 
 // describe returns the level at which c is logged, and the word for it.
 func (c *call) describe() (audit.Level, string) {
@@ -36,6 +36,9 @@ func (c *call) describe() (audit.Level, string) {
 	case *command.Single:
 		return audit.Writes, opActions[cmd.Kind]
 	case *command.Txn:
+		if c.swept != "" {
+			return audit.Notable, "txn_delete_prefix"
+		}
 		if c.written == "" {
 			return audit.All, "txn"
 		}
@@ -46,8 +49,18 @@ func (c *call) describe() (audit.Level, string) {
 		return audit.Writes, "release"
 	case *command.Renew:
 		return audit.All, "renew"
+	case *command.GrantLease:
+		return audit.Writes, "grant_lease"
+	case *command.RenewLease:
+		return audit.All, "renew_lease"
+	case *command.RevokeLease:
+		return audit.Writes, "revoke_lease"
+	case *command.Compact:
+		return audit.Notable, "compact"
 	}
 	switch {
+	case c.Read.History != nil:
+		return audit.All, "history"
 	case c.Read.Locks:
 		return audit.All, "locks"
 	case c.Read.Page != nil:

@@ -13,9 +13,9 @@ type call struct {
 	Operation
 	// problem is set if it has failed before it came to a read or a write.
 	problem *Problem
-	// subject, written and fetches are what the check found.
-	subject, written string
-	fetches          bool
+	// subject, written, swept and fetches are what the check found.
+	subject, written, swept string
+	fetches                 bool
 	// flight is set once it has been handed to the node as a write.
 	flight *flight
 	// memory is what its answer has borrowed.
@@ -34,7 +34,7 @@ type flight struct {
 func (c *call) admit(caller auth.Caller, limits *Limits) *Problem {
 	k := check{caller: caller}
 	p := k.operation(&c.Operation)
-	c.subject, c.written, c.fetches, c.memory = k.subject, k.written, k.fetches, limits.AnswerBytes.Loan()
+	c.subject, c.written, c.swept, c.fetches, c.memory = k.subject, k.written, k.swept, k.fetches, limits.AnswerBytes.Loan()
 	return p
 }
 
@@ -48,8 +48,9 @@ func (c *call) write(caller auth.Caller, index int, ready chan<- int) *replica.W
 	w := command.Write{Command: c.Command, Fence: c.Fence, Author: caller.Name}
 	// A read-only token must leave nothing behind, not even a receipt.
 	if c.IdempotencyKey != "" {
-		if key, writable := caller.Scope(c.IdempotencyKey, cmp.Or(c.written, c.subject)); writable {
-			w = w.WithKey(key)
+		name := cmp.Or(c.written, c.subject)
+		if key, writable := caller.Scope(c.IdempotencyKey, name); writable {
+			w = w.WithKey(key, caller.OtherScopes(c.IdempotencyKey, name)...)
 		}
 	}
 	// What a write gets is known only when it is decided, so it is charged then.

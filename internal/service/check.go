@@ -56,6 +56,8 @@ type check struct {
 	fetches bool
 	// subject is the first name in the request, and written the first that it may change.
 	subject, written string
+	// swept is where the first range that it may delete begins.
+	swept string
 }
 
 // problem returns why the request is refused, if it is.
@@ -127,7 +129,7 @@ func (k *check) span(span kv.Span, access auth.Access) {
 	}
 	k.subject = cmp.Or(k.subject, start)
 	if access == auth.Write {
-		k.written = cmp.Or(k.written, start, "\x00")
+		k.written, k.swept = cmp.Or(k.written, start, "\x00"), cmp.Or(k.swept, start, "\x00")
 	}
 	switch {
 	case k.beyond != nil, k.caller.MayRange(access, start, end):
