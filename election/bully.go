@@ -30,9 +30,9 @@ type bully struct {
 	role role
 	// unanswered lists the higher ids that a candidate has yet to hear from.
 	unanswered []cluster.NodeID
-	// awaited is the higher id that a follower has left the election to, if any.
+	// awaited is the higher id that an onlooker has left the election to, if any.
 	awaited cluster.NodeID
-	// until ends the wait of a candidate or a follower.
+	// until ends the wait of a candidate or an onlooker.
 	until cluster.Instant
 	// roundTrip is the longest to a node that takes part. Every wait allows for it.
 	roundTrip time.Duration
@@ -43,7 +43,7 @@ type role uint8
 const (
 	leaderless role = iota // Calls an election as soon as one could succeed.
 	candidate              // Has sent ELECTION, and awaits ANSWER.
-	follower               // Awaits COORDINATOR.
+	onlooker               // Awaits COORDINATOR.
 	decided                // Has sent or accepted COORDINATOR.
 )
 
@@ -61,7 +61,7 @@ type contender interface {
 func (b *bully) allowFor(roundTrip time.Duration) { b.roundTrip = roundTrip }
 
 func (b *bully) step(now cluster.Instant) {
-	if b.role == follower && now >= b.deadline() {
+	if b.role == onlooker && now >= b.deadline() {
 		b.becomeLeaderless()
 	}
 	if b.role == leaderless {
@@ -90,7 +90,7 @@ func (b *bully) waitsFor() []cluster.NodeID {
 	switch {
 	case b.role == candidate:
 		return slices.Clone(b.unanswered)
-	case b.role == follower && b.awaited != 0:
+	case b.role == onlooker && b.awaited != 0:
 		return []cluster.NodeID{b.awaited}
 	}
 	return nil
@@ -105,13 +105,13 @@ func (b *bully) becomeCandidate(higher []cluster.NodeID, now cluster.Instant) {
 	}
 }
 
-func (b *bully) becomeFollower(of cluster.NodeID, wait time.Duration, now cluster.Instant) {
-	b.role, b.awaited, b.until = follower, of, now.Add(jitter(b.rand, wait+b.roundTrip))
+func (b *bully) becomeOnlooker(of cluster.NodeID, wait time.Duration, now cluster.Instant) {
+	b.role, b.awaited, b.until = onlooker, of, now.Add(jitter(b.rand, wait+b.roundTrip))
 }
 
 func (b *bully) becomeCoordinator(now cluster.Instant) {
 	// A winner that finds no view to propose gives the others a turn.
-	b.becomeFollower(0, health.HeartbeatInterval, now)
+	b.becomeOnlooker(0, health.HeartbeatInterval, now)
 	b.node.sendCoordinator()
 }
 
@@ -120,7 +120,7 @@ func (b *bully) onElection(from cluster.NodeID) { b.node.sendAnswer(from) }
 
 func (b *bully) onAnswer(from cluster.NodeID, takesOver bool, now cluster.Instant) {
 	if b.role == candidate && takesOver && slices.Contains(b.unanswered, from) {
-		b.becomeFollower(from, coordinatorTimeout, now)
+		b.becomeOnlooker(from, coordinatorTimeout, now)
 	}
 	b.unanswered = slices.DeleteFunc(b.unanswered, func(id cluster.NodeID) bool { return id == from })
 }
@@ -130,7 +130,7 @@ func (b *bully) onCoordinator() { b.role = decided }
 // onCrash stops waiting for a node. It is as good as an answer of no.
 func (b *bully) onCrash(id cluster.NodeID, now cluster.Instant) {
 	b.onAnswer(id, false, now)
-	if b.role == follower && b.awaited == id {
+	if b.role == onlooker && b.awaited == id {
 		b.becomeLeaderless()
 	}
 }
@@ -140,7 +140,7 @@ func (b *bully) onViewEnded(wasActive bool, now cluster.Instant) {
 	if wasActive {
 		b.becomeLeaderless()
 	} else {
-		b.becomeFollower(0, retryDelay, now)
+		b.becomeOnlooker(0, retryDelay, now)
 	}
 }
 

@@ -108,8 +108,11 @@ func (m *Monitor) peer(id cluster.NodeID) *Peer {
 
 func (p *Peer) forgetLink() {
 	p.asked, p.answered, p.heardAt, p.doubted = cluster.LongAgo, cluster.LongAgo, cluster.LongAgo, cluster.LongAgo
-	p.Connected, p.debt, p.lag, p.disk = false, debt{}, lag{}, soundDisk
+	p.Connected, p.disk = false, soundDisk
+	p.forgetPace()
 }
+
+func (p *Peer) forgetPace() { p.debt, p.lag, p.disk.lag = debt{}, lag{}, lag{} }
 
 // Peer returns what is known of an id. Only the Monitor changes it.
 func (m *Monitor) Peer(id cluster.NodeID) *Peer { return m.peer(id) }
@@ -151,6 +154,8 @@ func (m *Monitor) Answered(id cluster.NodeID, sentAt cluster.Instant) {
 	p.answered, p.heardAt, p.RoundTrip, p.suspected = sentAt, m.now, m.now.Since(sentAt), false
 	if m.Votes(p) {
 		m.measure(p, silence)
+	} else {
+		p.forgetPace() // Only later measurements could acquit it, and there will be none.
 	}
 	if m.member(p) {
 		m.conclude()

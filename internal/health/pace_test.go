@@ -117,3 +117,19 @@ func TestANodeBelievesItsOwnMeasurement(t *testing.T) {
 		t.Errorf("with node 3 overdue, it finds that %s", got)
 	}
 }
+
+// A joint view that is abandoned has its newcomer vote for a moment.
+func TestANodeThatStopsVotingIsNotLateForEver(t *testing.T) {
+	m, v := trio()
+	m.rounds(2*lagTime, ms, 20*ms)
+	sentAt := m.probe(0)
+	m.pass(2 * basePatience)
+	without := *v
+	without.Members, without.Roster.Voters = v.Members[:2], v.Roster.Voters[:2]
+	m.ViewPromised(&without)
+	m.Answered(3, sentAt)
+	m.ViewPromised(v)
+	if got := m.judgement(true); got != "" {
+		t.Errorf("node 3 has answered, and is judged %q", got)
+	}
+}
