@@ -2,7 +2,6 @@ package command
 
 import (
 	"time"
-	"unsafe"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -92,9 +91,11 @@ type Result struct {
 	Results   []Result
 }
 
-func itemBytes(item *kv.Item) int {
-	return int(unsafe.Sizeof(*item)) + len(item.Key) + len(item.Record.Value)
-}
+// itemOverheadBytes is about what an item takes beside its key and its value. Every node
+// holds a deferred answer to its limit by it, so it must not follow a build's memory layout.
+const itemOverheadBytes = 128
+
+func itemBytes(item *kv.Item) int { return itemOverheadBytes + len(item.Key) + len(item.Record.Value) }
 
 // resultBytes returns the memory that the keys and values in some results take.
 func resultBytes(results []Result) (size int) {
