@@ -54,16 +54,20 @@ func (s *state) load() (err error) {
 	s.receipts.load(s, s.receiptChunks, s.indexReceipt)
 	s.loadRecent()
 	s.loadRuns()
-	if s.err() == nil && s.outdated {
-		return s.upgrade()
-	}
 	return s.err()
 }
 
-// upgrade marks a sound disk as being of this format, in one commit. That comes before any
-// update is logged, so that an earlier release refuses the log by name, and not as damaged.
-func (s *state) upgrade() error {
-	if err := commitMeta(s.disk, &s.meta); err != nil {
+// Upgrade marks a disk of an earlier format as being of this one, in one commit. Open and
+// reading leave it as it was. Call it before any update is logged, so that an earlier release
+// refuses the log by name, and not as damaged. No flush may be running.
+func (s *Store) Upgrade() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	saved, err := decodeMeta(s.disk.Name(), s.image.Get(metaKey))
+	if err != nil || !saved.outdated {
+		return err
+	}
+	if err := commitMeta(s.disk, &saved); err != nil {
 		return fmt.Errorf("upgrade %s to data format %d: %w", s.disk.Name(), formatVersion, err)
 	}
 	return nil

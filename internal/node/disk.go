@@ -55,7 +55,10 @@ func openDisk(config Config) (_ *disk, _ *durable.Recovery, err error) {
 		return nil, nil, err
 	}
 	recovery, err := d.replay()
-	return d, recovery, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return d, recovery, d.store.Upgrade()
 }
 
 // replay opens the store, and brings it up to date from the log.

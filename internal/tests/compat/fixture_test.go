@@ -30,15 +30,23 @@ func TestFixtures(t *testing.T) {
 	}
 	for _, archive := range archives {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
-			dir := unpack(t, archive)
-			encoded, err := os.ReadFile(filepath.Join(dir, "facts.json"))
-			must(t, err)
-			var f facts
-			must(t, json.Unmarshal(encoded, &f))
+			dir, f := open(t, archive)
 			t.Run("data directory", func(t *testing.T) { checkDirectory(t, dir, f) })
 			t.Run("backup", func(t *testing.T) { checkBackup(t, dir, f) })
 		})
 	}
+}
+
+func open(t *testing.T, archive string) (dir string, f facts) {
+	dir = unpack(t, archive)
+	must(t, json.Unmarshal(read(t, filepath.Join(dir, "facts.json")), &f))
+	return dir, f
+}
+
+func read(t *testing.T, path string) []byte {
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return content
 }
 
 func checkDirectory(t *testing.T, dir string, f facts) {
@@ -146,9 +154,16 @@ func checkContent(t *testing.T, url string, c *client.Client, f facts) {
 	must(t, err)
 	lock.Holder.TTLLeft = lock.Holder.TTLLeft.Round(time.Hour)
 	expect(t, "the holder", lock.Holder, client.Holder{Owner: "fixture", Token: f.Token, TTL: 24 * time.Hour, TTLLeft: 24 * time.Hour})
-	send(t, "DELETE", fmt.Sprintf("%s/v1/locks/leader?token=%d", url, f.Token), "", "")
-	if _, err := c.Get(t.Context(), "bound"); !errors.Is(err, client.ErrNotFound) {
-		t.Errorf("reading a key whose lock was released: %v", err)
+	release := func(lock string, token client.Revision, key string) {
+		send(t, "GET", url+"/v1/kv/"+key, "", "")
+		send(t, "DELETE", fmt.Sprintf("%s/v1/locks/%s?token=%d", url, lock, token), "", "")
+		if _, err := c.Get(t.Context(), key); !errors.Is(err, client.ErrNotFound) {
+			t.Errorf("reading %s after its lock was released: %v", key, err)
+		}
+	}
+	release("leader", f.Token, "bound")
+	if f.Permit != 0 {
+		release("pool", f.Permit, permitKey)
 	}
 	revision, err := c.Put(t.Context(), "new", nil)
 	must(t, err)
@@ -162,18 +177,20 @@ func start(t *testing.T, dataDir string) (url string, c *client.Client) {
 
 // checkNeeds shows that a fixture cannot be opened without its log and its history.
 func checkNeeds(t *testing.T, dir string, f facts) {
-	// A copy, so that the node finds the file as its release left it.
-	content, err := os.ReadFile(filepath.Join(dir, "data", "data.db"))
-	must(t, err)
-	path := filepath.Join(t.TempDir(), "data.db")
-	must(t, os.WriteFile(path, content, 0o600))
+	s := openStore(t, storePath(dir))
+	defer s.Close()
+	expect(t, "needing the log", client.Revision(s.Revision()) < f.Last.Revision, true)
+	expect(t, "needing the history", !s.Usage().Settled, true)
+}
+
+func storePath(dir string) string { return filepath.Join(dir, "data", "data.db") }
+
+func openStore(t *testing.T, path string) *store.Store {
 	disk, err := store.OpenBolt(path, path, 1<<20)
 	must(t, err)
 	s, err := store.Open(disk)
 	must(t, err)
-	defer s.Close()
-	expect(t, "needing the log", client.Revision(s.Revision()) < f.Last.Revision, true)
-	expect(t, "needing the history", !s.Usage().Settled, true)
+	return s
 }
 
 func unpack(t *testing.T, archive string) (dir string) {

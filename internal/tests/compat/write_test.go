@@ -30,6 +30,8 @@ type facts struct {
 	Receipts map[string]string
 	// Filled is a revision at which the swept keys were all there. Format 1 has none.
 	Filled client.Revision
+	// Permit is the token of a semaphore's holder. Format 1 has none.
+	Permit client.Revision
 }
 
 const (
@@ -39,6 +41,8 @@ const (
 	// So many keys make a run of the past, and their deletion a tombstone.
 	sweptPrefix = bulkPrefix + "swept/\xff"
 	sweptKeys   = 7000
+	// The semaphore's holder binds this key in a deferred transaction.
+	permitKey = bulkPrefix + "permit"
 )
 
 func TestWriteFixture(t *testing.T) {
@@ -79,6 +83,8 @@ func TestWriteFixture(t *testing.T) {
 	f.Token = answer.Token
 	send(t, "PUT", fmt.Sprintf("%s/v1/kv/bound?ttl=lock&lock=leader&token=%d", url, f.Token), "held", "")
 	f.Receipts["stored"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "stored")
+	must(t, json.Unmarshal([]byte(send(t, "POST", url+"/v1/locks/pool?ttl=24h&limit=2", "", "")), &answer))
+	f.Permit = answer.Token
 	f.Filled = writeSwept(t, c)
 	writeBulk(t, url)
 	stop(syscall.SIGTERM) // This moves every update to bbolt.
@@ -86,6 +92,11 @@ func TestWriteFixture(t *testing.T) {
 	stop = serve()
 	_, err := c.Txn(t.Context(), client.Txn{Then: []client.Op{client.OpDeletePrefix(sweptPrefix)}})
 	must(t, err)
+	bind := func() {
+		send(t, "POST", fmt.Sprintf("%s/v1/txn?lock=pool&token=%d", url, f.Permit),
+			fmt.Sprintf(`{"then":[{"op":"delete","prefix":%[1]q},{"op":"put","key":%[1]q,"value":"","ttl":"lock"}]}`, permitKey), "")
+	}
+	bind()
 	send(t, "DELETE", url+"/v1/kv/gone", "", "")
 	send(t, "PUT", url+"/v1/kv/late", "logged", "")
 	f.Receipts["logged"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "logged")
@@ -93,6 +104,7 @@ func TestWriteFixture(t *testing.T) {
 	status, err := c.Status(t.Context())
 	must(t, err)
 	f.ClusterID = status.ClusterID
+	bind() // Flushes follow each other during the purge, so only a last write can stay in the log.
 	f.Last, err = c.Digest(t.Context(), 0)
 	must(t, err)
 	stop(syscall.SIGKILL)
