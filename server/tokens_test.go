@@ -96,6 +96,21 @@ func TestEditingGrantsLetsNoRetryApplyTwice(t *testing.T) {
 	}
 }
 
+func TestANodeRemembersTheGrantsOfATokenWithoutAName(t *testing.T) {
+	t.Parallel()
+	entry := func(prefix string) string { return fmt.Sprintf("{token: %s, prefix: %q}", appToken, prefix) }
+	w := startWatched(t, tokenList(entry("ap")))
+	attempt := func() string {
+		return w.as(appToken).with("Idempotency-Key", "add").do("POST /v1/kv/app/n?add=1").is(200).field("value") +
+			w.as(appToken).with("Idempotency-Key", "lock").do("POST /v1/locks/app/l?limit=2").is(200).field("token")
+	}
+	first := attempt()
+	for _, prefix := range []string{"app/", ""} {
+		w.saveTokens(entry(prefix))
+		equal(t, "the retries with the prefix "+prefix, attempt(), first)
+	}
+}
+
 func TestARevokedTokenLosesItsWatchesAndWaits(t *testing.T) {
 	t.Parallel()
 	file := save(t, filepath.Join(t.TempDir(), "app.txt"), "\uFEFF"+appToken+"\r\n\r\n")

@@ -33,6 +33,8 @@ type Caller struct {
 	Addr string
 
 	grants []Grant
+	// former has the prefixes under which it could write before a reload, newest first.
+	former []string
 	// life ends when the caller's entry is removed or loses a right.
 	life context.Context
 }
@@ -127,18 +129,42 @@ func (c Caller) Scope(key, name string) (string, bool) {
 
 func scoped(prefix, key string) string { return strconv.Itoa(len(prefix)) + ":" + prefix + key }
 
-// maxOtherScopes bounds the lookups that a write costs.
-const maxOtherScopes = 8
+// maxGuesses and maxFormer bound the lookups that a write costs.
+const maxGuesses, maxFormer = 8, 8
 
-// OtherScopes returns what Scope may have returned before c's grant for the name was
-// widened or narrowed. A grant is taken to end in punctuation, as in billing/, or to
-// be for everything. Only a caller with a name can be recognized after such a change.
+// OtherScopes returns what Scope may have returned while c had other grants for the name.
+//
+// A node knows only the grants that it has had since it started. So for a caller with a
+// name, by which its receipts are told from others', it also guesses that a grant was for
+// everything, or ended in punctuation as billing/ does.
 func (c Caller) OtherScopes(key, name string) (keys []string) {
 	own, _ := c.widest(Write, name)
-	for end := 0; c.Name != "" && end <= len(name) && len(keys) < maxOtherScopes; end++ {
+	for end := 0; c.Name != "" && end <= len(name) && len(keys) < maxGuesses; end++ {
 		if end != len(own) && (end == 0 || strings.IndexByte("/:.-_|", name[end-1]) >= 0) {
 			keys = append(keys, scoped(name[:end], key))
 		}
 	}
+	for _, prefix := range c.former {
+		if prefix != own && strings.HasPrefix(name, prefix) {
+			keys = append(keys, scoped(prefix, key))
+		}
+	}
 	return keys
+}
+
+// formerly returns the prefixes that have scoped earlier's keys, and do not scope c's.
+func (c Caller) formerly(earlier Caller) (prefixes []string) {
+	var had []string
+	for _, g := range earlier.grants {
+		if !g.ReadOnly {
+			had = append(had, g.Prefix)
+		}
+	}
+	for _, prefix := range append(had, earlier.former...) {
+		now, found := c.widest(Write, prefix)
+		if (!found || now != prefix) && len(prefixes) < maxFormer && !slices.Contains(prefixes, prefix) {
+			prefixes = append(prefixes, prefix)
+		}
+	}
+	return prefixes
 }

@@ -72,6 +72,8 @@ type Answer struct {
 	Queued bool
 	// Replayed is set if the answer comes from a receipt, which does not store it.
 	Replayed bool
+	// Alias is that receipt's id, if it is one of the write's aliases.
+	Alias kv.RequestID
 }
 
 // A Result is the outcome of one operation.

@@ -197,6 +197,9 @@ func (w *Write) Replay(receipt kv.Receipt, revision kv.Revision, swept int) (Ans
 		return Answer{Refusal: Mismatch}, nil
 	}
 	answer := Answer{Revision: revision, Swept: swept, Replayed: true}
+	if slices.Contains(w.Aliases, receipt.ID) {
+		answer.Alias = receipt.ID
+	}
 	c := codec.Decoder(receipt.Answer)
 	answer.code(&c)
 	if !w.HoldAnswer(&answer) {

@@ -157,6 +157,9 @@ func (a *Answer) codeWhole(c *codec.Coder) {
 	codec.Uint(c, &a.Revision)
 	codec.Int(c, &a.Swept)
 	codec.Bool(c, &a.Replayed)
+	if a.Replayed {
+		codec.Fixed(c, a.Alias[:])
+	}
 	codec.Spare(c)
 }
 

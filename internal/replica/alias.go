@@ -30,15 +30,15 @@ func (d *decider) mayBeBy(receipt store.Receipt, author string) bool {
 // aliasPending reports whether one of this node's pending updates may be an earlier
 // attempt at w. Applying tells duplicates apart only by their ids, so w has to wait for it.
 func (d *decider) aliasPending(w *Write) bool {
-	return slices.ContainsFunc(w.Aliases, func(id kv.RequestID) bool { return d.authored[id] > 0 })
+	return slices.ContainsFunc(w.Aliases, func(id kv.RequestID) bool { return d.receipts[id] > 0 })
 }
 
-// countAuthored notes that an update has become pending, or with -1 that it no longer is.
-func (d *decider) countAuthored(u *kv.Update, change int) {
-	if id := u.Receipt.ID; u.Receipt.Exists() && u.Label.Author != "" {
-		d.authored[id] += change
-		if d.authored[id] == 0 {
-			delete(d.authored, id)
+// countReceipt notes that an update has become pending, or with -1 that it no longer is.
+func (d *decider) countReceipt(u *kv.Update, change int) {
+	if id := u.Receipt.ID; u.Receipt.Exists() {
+		d.receipts[id] += change
+		if d.receipts[id] == 0 {
+			delete(d.receipts, id)
 		}
 	}
 }

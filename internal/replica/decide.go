@@ -34,8 +34,8 @@ type decider struct {
 	// unsettled has the stripes of those that have a deferred part. Their effects cannot
 	// be foreseen, so the other writes of the same tenures wait for them.
 	unsettled map[lockmgr.Stripe]kv.Revision
-	// authored counts those that have an author, by the ids of their receipts.
-	authored map[kv.RequestID]int
+	// receipts counts them by the ids of their receipts.
+	receipts map[kv.RequestID]int
 	// foresaw is set once the present decision has read from pending.
 	foresaw bool
 	// upset is the last update that may have changed keys without holding their stripes, or
@@ -147,7 +147,7 @@ func (d *decider) send(w *Write, u *kv.Update, answer command.Answer) {
 	u.Seal()
 	d.r.writes.noteSent(w, u, answer, d.r.disk.Applied())
 	d.unapplied += len(u.Encoded())
-	d.countAuthored(u, 1)
+	d.countReceipt(u, 1)
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
 			d.pending[a.Key] = foreseen{a.Record, u.Revision}
@@ -171,7 +171,7 @@ func (d *decider) applied(u *kv.Update, outcome kv.Outcome, w *Write) {
 		return
 	}
 	d.unapplied -= len(u.Encoded())
-	d.countAuthored(u, -1)
+	d.countReceipt(u, -1)
 	if u.Deferred != nil {
 		maps.DeleteFunc(d.unsettled, func(_ lockmgr.Stripe, by kv.Revision) bool { return by == u.Revision })
 	}

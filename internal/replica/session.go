@@ -42,7 +42,7 @@ func newSession(r inside, v *cluster.View) (*session, error) {
 	})
 	s.scheduler, s.order = admit.New[*Write](size), order.New(v, s.rank)
 	s.tenures = tenures{owner: s, strategy: strategy, byStripe: make(map[lockmgr.Stripe]*tenure)}
-	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen), unsettled: make(map[lockmgr.Stripe]kv.Revision), authored: make(map[kv.RequestID]int)}
+	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen), unsettled: make(map[lockmgr.Stripe]kv.Revision), receipts: make(map[kv.RequestID]int)}
 	s.prober = prober{elector: r.elector, after: cluster.LongAgo, sent: cluster.LongAgo}
 	return s, err
 }

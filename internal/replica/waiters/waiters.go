@@ -126,6 +126,9 @@ func (r *Room) onResult(w *Waiter, result Result) {
 	case !accepted:
 		w.answer(result.Answer, result.Err)
 	case result.Replayed: // The receipt tells of a grant or a place that may have ended.
+		if result.Alias != (kv.RequestID{}) { // They are under the earlier attempt's ticket.
+			w.acquire = w.acquire.Begin(result.Alias, command.Attempt{Member: r.self, Number: w.number})
+		}
 		r.write(w, command.Write{Command: w.acquire.Repeat()})
 	// On a node that does not serve, the answer may be old news. Resume checks it.
 	case !r.serving():
