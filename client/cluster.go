@@ -72,6 +72,9 @@ type NodeStatus struct {
 	RoundTrip Seconds  `json:"round_trip"`
 	// Strategy is the one that its config names.
 	Strategy string `json:"strategy"`
+	// Laggard says why it is kept out of the view for being slow, if it is: overdue,
+	// slow_link or slow_disk.
+	Laggard string `json:"laggard,omitempty"`
 }
 
 // Status returns the status of the first node that answers, ready or not. To ask

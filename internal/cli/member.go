@@ -34,8 +34,9 @@ type memberLine struct {
 	Node     client.NodeID `json:"node"`
 	Endpoint string        `json:"endpoint"`
 	// Role is voter or follower, or none for a node that is off the roster.
-	Role  string `json:"role"`
-	State string `json:"state"`
+	Role    string `json:"role"`
+	State   string `json:"state"`
+	Laggard string `json:"laggard,omitempty"`
 }
 
 func newMemberListCommand() *cobra.Command {
@@ -50,7 +51,7 @@ func newMemberListCommand() *cobra.Command {
 		}
 		d, lines := diagnose(nodes), []memberLine{}
 		for i, n := range nodes {
-			line := memberLine{Node: n.id, Endpoint: n.host(), Role: "none", State: d.Answers[i].State}
+			line := memberLine{Node: n.id, Endpoint: n.host(), Role: "none", State: d.Answers[i].State, Laggard: d.Answers[i].Laggard}
 			if slices.Contains(d.Roster, n.id) {
 				line.Role = "voter"
 			} else if d.neverVotes(n.id) {
@@ -68,7 +69,7 @@ func newMemberListCommand() *cobra.Command {
 		table := tabwriter.NewWriter(r.OutOrStdout(), 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "NODE\tENDPOINT\tROLE\tSTATE")
 		for _, line := range lines {
-			fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", line.Node, printable(cmp.Or(line.Endpoint, "-")), line.Role, line.State)
+			fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", line.Node, printable(cmp.Or(line.Endpoint, "-")), line.Role, stateText(line.State, line.Laggard))
 		}
 		return table.Flush()
 	})

@@ -47,7 +47,15 @@ type nodeLine struct {
 	Node     client.NodeID  `json:"node"`
 	Endpoint string         `json:"endpoint"`
 	State    string         `json:"state"`
+	Laggard  string         `json:"laggard,omitempty"`
 	Status   *client.Status `json:"status,omitempty"`
+}
+
+func stateText(state, laggard string) string {
+	if laggard == "" {
+		return state
+	}
+	return fmt.Sprintf("%s (laggard: %s)", state, printable(laggard))
 }
 
 func diagnose(nodes []sighting) diagnosis {
@@ -62,7 +70,7 @@ func diagnose(nodes []sighting) diagnosis {
 		d.complain("No node is serving. A majority of the roster must be running and able to reach each other.")
 	}
 	for _, n := range nodes {
-		line := nodeLine{Node: n.id, Endpoint: n.endpoint, State: d.judge(n)}
+		line := nodeLine{Node: n.id, Endpoint: n.endpoint, State: d.judge(n), Laggard: d.known(n.id).Laggard}
 		if n.err == nil {
 			line.Status = &n.status
 		}
@@ -123,8 +131,19 @@ func (d *diagnosis) judge(n sighting) (state string) {
 	return "member"
 }
 
+// known returns what the best-informed node knows of another, if anything.
+func (d *diagnosis) known(id client.NodeID) client.NodeStatus {
+	for _, n := range d.Nodes {
+		if n.ID == id {
+			return n
+		}
+	}
+	return client.NodeStatus{}
+}
+
 func (d *diagnosis) neverVotes(id client.NodeID) bool {
-	return slices.ContainsFunc(d.Nodes, func(n client.NodeStatus) bool { return n.ID == id && n.Follower && !n.Voter })
+	n := d.known(id)
+	return n.Follower && !n.Voter
 }
 
 // whyOutside says what keeps a voter that follows out of the view.
@@ -146,7 +165,7 @@ func (d *diagnosis) print(out io.Writer) error {
 	fmt.Fprintln(table, "NODE\tENDPOINT\tSTATE\tEPOCH\tREVISION\tKEYS\tDATA\tVERSION")
 	for _, line := range d.Answers {
 		_, host := splitEndpoint(line.Endpoint)
-		fmt.Fprintf(table, "%s\t%s\t%s\t", idText(line.Node), printable(cmp.Or(host, "-")), line.State)
+		fmt.Fprintf(table, "%s\t%s\t%s\t", idText(line.Node), printable(cmp.Or(host, "-")), stateText(line.State, line.Laggard))
 		if s := line.Status; s != nil {
 			fmt.Fprintf(table, "%d\t%d\t%d\t%s\t%s\n", s.Epoch, s.Revision, s.Keys, sizeText(s.DataBytes), printable(s.Version))
 		} else {

@@ -44,3 +44,14 @@ func TestStatusNamesTheNodesWhoseTokensDiffer(t *testing.T) {
 		t.Errorf("with different tokens: %s", said)
 	}
 }
+
+func TestStatusNamesALaggardAndItsReason(t *testing.T) {
+	d := diagnose([]sighting{
+		{id: 1, status: client.Status{Node: 1, Ready: true, Source: 2}},
+		{id: 2, status: client.Status{Node: 2, Ready: true, Nodes: []client.NodeStatus{{ID: 1, Laggard: "slow_disk"}, {ID: 2}}}},
+	})
+	var table strings.Builder
+	if err := d.print(&table); err != nil || !strings.Contains(table.String(), "follower (laggard: slow_disk)") || d.Answers[1].Laggard != "" {
+		t.Errorf("got %v and:\n%s", err, &table)
+	}
+}
