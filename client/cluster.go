@@ -54,6 +54,20 @@ type Status struct {
 	RestartNeeded []string `json:"restart_needed,omitempty"`
 	// Nodes are all that this one knows of, itself included.
 	Nodes []NodeStatus `json:"nodes"`
+	// Access is what this client's token allows.
+	Access Access `json:"access"`
+}
+
+// Access is a token's name, if it has one, and its grants.
+type Access struct {
+	Name   string  `json:"name,omitempty"`
+	Grants []Grant `json:"grants,omitempty"`
+}
+
+// A Grant gives access to the keys and locks whose names begin with Prefix.
+type Grant struct {
+	Prefix   string `json:"prefix"`
+	ReadOnly bool   `json:"read_only"`
 }
 
 // NodeStatus is what one node knows of another.

@@ -95,6 +95,22 @@ func TestALargeImportSaysSoAndCanBeRunAgain(t *testing.T) {
 	sh.says(`latchkey export | cut -d, -f1,2 | sed 's/$/}/' | sort -r | cmp - dump`, 0)
 }
 
+func TestALargeImportBeyondItsGrantsWritesNothing(t *testing.T) {
+	t.Parallel()
+	const token = "0123456789abcdef"
+	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) {
+		c.Auth.Credentials = []server.Credential{{Token: token, Grants: []server.Grant{{Prefix: "own/"}, {Prefix: "shared/", ReadOnly: true}}}}
+	}).URL(0))
+	var lines strings.Builder
+	for i := range 1500 {
+		fmt.Fprintf(&lines, `{"key":"own/%d","value":""}`+"\n", i)
+	}
+	sh.write("dump", lines.String()+`{"key":"shared/a","value":""}`)
+	const as = "export LATCHKEY_TOKEN=" + token + "; "
+	sh.says(as+`latchkey import dump`, 1, `line 1501, the key "shared/a"`, "Nothing was written")
+	sh.says(as+`grep own dump | latchkey import`, 0, "1500 created")
+}
+
 func TestATreeOfFilesHoldsOnlyWhatCanBeAFile(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, latchkeytest.Endpoint(t))
@@ -128,6 +144,7 @@ func TestHistoryAndRollback(t *testing.T) {
 
 	sh.says(as+`latchkey rollback c/a`, 2, "--to")
 	sh.says(as+`latchkey rollback c/a --to 9000000000000`, 1, "not in the history")
+	sh.says(as+`latchkey rollback c/ --to $(cat then)`, 0, "add --prefix", "0 created, 0 updated, 0 deleted")
 	sh.says(as+`latchkey rollback c/a --to $(cat then) --dry-run`, 0, "update\tc/a\n0 created, 1 updated, 0 deleted")
 	sh.says(as+`latchkey rollback c/ --prefix --to $(cat then)`, 0, "1 created, 1 updated, 1 deleted")
 	sh.prints(as+`latchkey list c/; latchkey history c/ --prefix --limit 1 | cut -f4,5`, "c/a\t1\nc/ab\t1\nput\tc/a\nput\tc/ab\ndelete\tc/new\n")

@@ -100,7 +100,11 @@ are atomic. If they do not, it says so, and can be run again.`,
 		}
 		defer target.Close()
 		g.remote = r
-		return g.run(c, target, func(string) iter.Seq2[client.Item, error] { return list() }, &key)
+		err = g.run(c, target, func(string) iter.Seq2[client.Item, error] { return list() }, &key)
+		if err == nil && !prefix && target.Len()+g.total+g.report.Skipped == 0 {
+			r.warn(fmt.Sprintf("there is no key %.64q, now or at that revision; for the keys that begin with it, add --prefix", key))
+		}
+		return err
 	})
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "all keys that begin with KEY")
 	numberVar(cmd, &to, "to", 0, "the revision to go back to")

@@ -6,10 +6,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/dump"
 )
@@ -100,6 +102,9 @@ func (p *Plan) Apply(ctx context.Context, c *client.Client, progress Progress, o
 		op, err := encode(a, e)
 		if err == nil && (len(b.ops) == command.MaxTxnItems || !b.fits(len(op))) {
 			if !split {
+				if err := p.checkAccess(ctx, c); err != nil {
+					return err
+				}
 				split = true
 				progress.Split()
 			}
@@ -120,6 +125,29 @@ func (p *Plan) Apply(ctx context.Context, c *client.Client, progress Progress, o
 		return send(none)
 	}
 	return send(kept)
+}
+
+// checkAccess refuses the changes whole if the token may not make one of them. The
+// cluster would refuse only the transaction that has it, after the earlier ones.
+func (p *Plan) checkAccess(ctx context.Context, c *client.Client) error {
+	status, err := c.Status(ctx)
+	if err != nil {
+		return err
+	}
+	var grants []auth.Grant
+	for _, g := range status.Access.Grants {
+		grants = append(grants, auth.Grant(g))
+	}
+	caller := auth.NewCaller("", grants...)
+	if caller.Unlimited() {
+		return nil
+	}
+	return p.Each(func(_ Action, e dump.Entry) error {
+		if !caller.May(auth.Write, e.Key) {
+			return fmt.Errorf("this token may not write %v; use one that may\nNothing was written", e)
+		}
+		return nil
+	})
 }
 
 func commit(ctx context.Context, c *client.Client, txn []byte, options []client.WriteOption) (client.Revision, error) {
