@@ -117,6 +117,8 @@ func TestASurvivorIsBackedUpWithItsLog(t *testing.T) {
 	node.signal(syscall.SIGKILL)
 	node.exits(-1)
 
+	sh.says(`latchkey backup --data-dir old old/data.db`, 2, "save it elsewhere")
+	sh.says(`ln -s old/log link && latchkey backup --data-dir old link/manifest`, 2, "save it elsewhere")
 	sh.says(`latchkey backup --data-dir old saved`, 0, "with the nodes [1]", "may lack")
 	sh.says(`latchkey backup --data-dir old - --json | cmp - saved`, 0, `"unconfirmed":`)
 	sh.says(`latchkey restore saved --data-dir new`, 0)

@@ -48,6 +48,9 @@ A FILE of - is standard output.`,
 		saved := savedBackup{File: args[0]}
 		fill := func(w io.Writer) error { return saved.download(r, c, w) }
 		if r.Flags().Changed("data-dir") {
+			if saved.File != standardStream && liesWithin(saved.File, dataDir) {
+				return usageError("%q lies in the data directory, where it could replace the node's own files; save it elsewhere", saved.File)
+			}
 			fill = func(w io.Writer) error { return saved.salvage(dataDir, w) }
 		}
 		if err := saved.write(r, fill); err != nil {
@@ -58,6 +61,24 @@ A FILE of - is standard output.`,
 	cmd.Flags().StringVar(&dataDir, "data-dir", "", "read this directory of a stopped node, and ask no cluster")
 	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
 	return cmd
+}
+
+// liesWithin reports whether a file, which need not exist, is in a directory or below it.
+func liesWithin(file, dir string) bool {
+	outer, missing := os.Stat(dir)
+	parent, _ := filepath.Split(file)
+	var below os.FileInfo
+	// The system follows each "..", since to clean the path would misread a symbolic link.
+	for path := parent + "."; missing == nil; path += "/.." {
+		info, err := os.Stat(path)
+		if err != nil || os.SameFile(info, below) {
+			return false
+		} else if os.SameFile(info, outer) {
+			return true
+		}
+		below = info
+	}
+	return false
 }
 
 func (b *savedBackup) place() string {
