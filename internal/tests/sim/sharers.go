@@ -18,6 +18,8 @@ type sharers struct {
 	holding []*sharer
 	// holders is what the lock's last update left.
 	holders []command.Holding
+	// highest is the last token that it gave.
+	highest kv.Revision
 }
 
 type sharer struct {
@@ -105,5 +107,20 @@ func (w *world) checkTurns(p *process, f fact) {
 	if len(info.Waiters) > 0 && len(info.Holders) < max(w.limit, 1) {
 		w.failf("locks: %v wait, though there are only %d holders", info.Waiters, len(info.Holders))
 	}
+	w.checkSharedTokens(info.Holders)
 	all.holders = info.Holders
+}
+
+// checkSharedTokens requires that each new holder has a higher token than any before.
+func (w *world) checkSharedTokens(holders []command.Holding) {
+	all := &w.clients.sharers
+	for _, h := range holders {
+		if slices.Contains(all.holders, h) {
+			continue
+		}
+		if h.Token <= all.highest {
+			w.failf("locks: %s gets the token %d after %d", h.Owner, h.Token, all.highest)
+		}
+		all.highest = h.Token
+	}
 }
