@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"unicode/utf8"
 )
 
 // A Registration keeps keys present for as long as its process lives. It is safe for
@@ -48,6 +49,9 @@ func (c *Client) Register(ctx context.Context, keys map[string][]byte, options .
 		return nil, invalid("there is nothing to register; give at least one key")
 	}
 	r := &Registration{client: c, keys: slices.Sorted(maps.Keys(keys)), options: slices.Clone(options), done: make(chan struct{})}
+	if lowest := r.keys[0]; lowest == "" || !utf8.ValidString(lowest) {
+		return nil, invalid("the lowest key, %.64q, also names the registration's lock, so it must be UTF-8 and not empty", lowest)
+	}
 	for _, key := range r.keys {
 		r.puts.Then = append(r.puts.Then, OpPutUntilUnlocked(key, bytes.Clone(keys[key])))
 	}

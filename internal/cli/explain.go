@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -67,8 +68,11 @@ func (r *remote) adviceOn(err error) string {
 	_, unknownAuthority := errors.AsType[x509.UnknownAuthorityError](err)
 	_, wrongName := errors.AsType[x509.HostnameError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	alert, ofSocket := errors.AsType[*net.OpError](err)
 	refusal, refused := errors.AsType[*client.Error](err)
 	switch {
+	case ofSocket && alert.Op == "remote error" && r.config().CertFile != "":
+		return "The node refuses the certificate of " + r.source("cert-file") + "; give one that has not expired, from an authority in its http.tls.client_ca_file"
 	case errors.Is(err, client.ErrUnauthorized):
 		return tokenAdvice
 	case unknownAuthority:

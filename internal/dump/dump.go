@@ -64,12 +64,16 @@ func Read(text io.Reader, format string) Entries {
 
 // formatOf returns the format that a dump begins like, if there is one.
 func formatOf(in *bufio.Reader) string {
-	start, _ := in.Peek(64) // If it fails, so will the next read.
+	start, _ := in.Peek(2 * command.MaxKeyBytes) // If it fails, so will the next read.
 	start = bytes.Join(bytes.Fields(start), nil)
-	for beginning, format := range map[string]string{`{"key`: "latchkey", `{"header"`: "etcd", `[{`: "consul"} {
-		if bytes.HasPrefix(start, []byte(beginning)) {
-			return format
-		}
+	switch {
+	case bytes.HasPrefix(start, []byte(`{"key`)):
+		return "latchkey"
+	case bytes.HasPrefix(start, []byte(`{"header"`)):
+		return "etcd"
+	// Without flags it may be Latchkey's lines in brackets, whose values are not base64.
+	case bytes.HasPrefix(start, []byte(`[{`)) && bytes.Contains(start, []byte(`"flags":`)):
+		return "consul"
 	}
 	return ""
 }

@@ -51,6 +51,7 @@ func TestABadDumpIsNamed(t *testing.T) {
 		{"latchkey", `{"key":"a","value":"caf` + "\xe9" + `"}`, "not UTF-8"},
 		{"latchkey", `{"key":"\ud800","value":""}`, "surrogate"},
 		{"latchkey", `{"key":"a","value_base64":"!"}`, "base64"},
+		{"latchkey", `[{"key":"a","value":"true"}]`, "write one key on each line"},
 		{"latchkey", huge, "line 1 is longer"},
 		{"etcd", sample(t, "etcd-limited"), "--limit"},
 		{"etcd", sample(t, "etcd") + sample(t, "etcd"), "more follows"},
