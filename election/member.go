@@ -28,7 +28,9 @@ func (e *Elector) onPropose(from cluster.NodeID, m *wire.Propose) {
 		return m != e.Self && (e.health.Peer(m.ID).Member != m || !e.Trusts(m.ID))
 	})
 	able := v.Has(e.Self) && (c.Cluster == 0 || c.Cluster == v.Cluster) && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes
-	if e.seat.view != nil || v.Epoch <= c.Promised || !connected || !able || e.doesBetterWithout(from) {
+	// A node that is being let in would only cost the others a second election by objecting.
+	invited := m.After.Cause.Reason == cluster.Joining && m.After.Ballot != e.seat.served.Ballot
+	if e.seat.view != nil || v.Epoch <= c.Promised || !connected || !able || !invited && e.doesBetterWithout(from) {
 		e.send(from, &wire.Refuse{Ballot: v.Ballot, Promised: c.Promised})
 		return
 	}

@@ -65,7 +65,7 @@ type plan struct {
 	roster cluster.Roster
 	// voters counts the nodes that are on roster.
 	voters int
-	// flaws counts the nodes that another of them shuns, or that are not on roster.
+	// flaws counts the nodes that are shunned, or that are not on roster.
 	flaws int
 }
 
@@ -185,11 +185,20 @@ func (s *survey) draft(nodes []Node) (p plan, ok bool) {
 		default:
 			return p, false
 		}
-		if slices.ContainsFunc(nodes, func(other Node) bool { return slices.Contains(other.Shuns, n.ID) }) {
+		if shunned(n, nodes) || !p.basis.Has(n.Member) && s.shunnedByMember(n, p.basis) {
 			p.flaws++
 		}
 	}
 	return p, true
+}
+
+func shunned(n Node, by []Node) bool {
+	return slices.ContainsFunc(by, func(other Node) bool { return slices.Contains(other.Shuns, n.ID) })
+}
+
+// shunnedByMember keeps an outsider from getting in by leaving out the member that objects to it.
+func (s *survey) shunnedByMember(outsider Node, v *cluster.View) bool {
+	return slices.ContainsFunc(s.peers, func(n Node) bool { return n.Fit && v.Has(n.Member) && slices.Contains(n.Shuns, outsider.ID) })
 }
 
 func among(nodes []Node) func(cluster.Voter) bool {

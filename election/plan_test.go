@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/health"
 )
 
 // There is one proposal at most, since lower ids leave it to the highest.
@@ -75,4 +76,33 @@ func TestMembersVoteOnStrategy(t *testing.T) {
 			}
 		})
 	}
+}
+
+// shun has one node alone put another on probation.
+func (w *world) shun(by, id cluster.NodeID) {
+	w.host(by).elector.health.ViewEnded(cluster.Cause{Reason: cluster.SlowLink, Node: id})
+}
+
+func TestAnOutsiderCannotGetInByLeavingOutTheMemberThatShunsIt(t *testing.T) {
+	w := newWorld(t, 3)
+	w.start(1, 2)
+	w.untilView(1, 2)
+	w.shun(1, 3)
+	w.run(2 * health.HeartbeatInterval)
+	w.start(3)
+	w.run(2 * health.HeartbeatInterval)
+	w.host(2).elector.End(cluster.Cause{Reason: cluster.NewSettings, Node: 2})
+	w.until("another view", func() bool { return len(w.activated) > 1 })
+	w.wantViews("activated", w.activated, ids{1, 2}, ids{1, 2})
+}
+
+func TestANodeThatIsLetInDoesNotRefuse(t *testing.T) {
+	w := newWorld(t, 3)
+	w.start(2, 3)
+	w.untilView(2, 3)
+	w.start(1)
+	w.until("node 1 to be proposed", func() bool { return len(w.proposed) > 1 })
+	w.shun(1, 3)
+	w.until("another view", func() bool { return len(w.activated) > 1 })
+	w.wantViews("proposed", w.proposed, ids{2, 3}, ids{1, 2, 3})
 }

@@ -149,9 +149,12 @@ func (p *process) Trim(keep wal.Seq) {
 	d.log, d.trimmed = d.log[drop:], d.trimmed+wal.Seq(drop)
 }
 
+// flushFactor is how much longer a flush takes than an append.
+const flushFactor = 10
+
 func (p *process) Flush(f *store.Flush) {
 	p.disk.flushing = f
-	p.useDisk(p.w.upTo(10*p.w.diskLatency)+p.disk.flushTime, func(err error) {
+	p.useDisk(p.w.upTo(flushFactor*p.w.diskLatency)+p.disk.flushTime, func(err error) {
 		p.disk.flushing = nil
 		if err == nil {
 			p.w.must(f.Commit())

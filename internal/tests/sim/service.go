@@ -27,7 +27,11 @@ func (w *world) awaitService(healthy []*machine) {
 // quickWrite is how long a write may take that no fault holds up. It allows for the
 // messages of any strategy, and for a member that is just quick enough to stay.
 func (w *world) quickWrite() time.Duration {
-	return 50*time.Millisecond + time.Duration(8+len(w.machines))*w.latency + 4*w.diskLatency
+	quick := 50*time.Millisecond + time.Duration(8+len(w.machines))*w.latency + 4*w.diskLatency
+	if w.shortHistory { // The flushes are so small that every node's backlog is often full.
+		quick += flushFactor * w.diskLatency
+	}
+	return quick
 }
 
 // awaitQuickWrites requires a run of quick writes through the healthy members. A faulty
