@@ -140,6 +140,8 @@ type Holder struct {
 	// vouched has when the latest heartbeat that each member vouched for was sent,
 	// and granted when each member's grant ends.
 	vouched, granted tally
+	// departs is set if the view's change of roster removes this node.
+	departs bool
 }
 
 // A tally has a time for each member, and the latest that a majority has reached.
@@ -162,12 +164,16 @@ func (t *tally) raise(v *cluster.View, rank int, to cluster.Instant) {
 }
 
 // None returns the Holder of a node that is in no active view.
-func None() Holder { return Holder{new(cluster.View), newTally(0), newTally(0)} }
+func None() Holder {
+	return Holder{view: new(cluster.View), vouched: newTally(0), granted: newTally(0)}
+}
 
 // NewHolder returns the Holder of a member. It needs no grant of its own, since it
-// drops its lease before it promises another view.
+// drops its lease before it promises another view. One that is leaving the roster
+// takes no lease: a granter that restarted in the next view would not assume it.
 func NewHolder(v *cluster.View, self cluster.Member) Holder {
-	h := Holder{v, newTally(len(v.Members)), newTally(len(v.Members))}
+	h := Holder{view: v, vouched: newTally(len(v.Members)), granted: newTally(len(v.Members))}
+	h.departs = v.Roster.Joint() && !slices.Contains(v.Roster.Next, self.Voter)
 	h.vouched.raise(v, v.Rank(self.ID), cluster.Never)
 	h.granted.raise(v, v.Rank(self.ID), cluster.Never)
 	return h
@@ -180,7 +186,7 @@ func (h *Holder) Answered(by cluster.Member, pong *wire.Pong) {
 	}
 	rank := h.view.Rank(by.ID)
 	h.vouched.raise(h.view, rank, pong.SentAt)
-	if length := pong.Grants; length > 0 {
+	if length := pong.Grants; length > 0 && !h.departs {
 		h.granted.raise(h.view, rank, pong.SentAt.Add(time.Duration(float64(length)*(1-margin))))
 	}
 }

@@ -79,10 +79,13 @@ func (r *Replica) follow() {
 		r.learner.Doubt()
 	}
 	member := r.learner.Member(r.now)
-	if r.relay != nil && (r.relay.member != member || r.disk.Err() != nil) {
+	if member != 0 && (r.disk.Err() != nil || !r.welcomeIn(r.viewOf(member))) {
+		member = 0
+	}
+	if r.relay != nil && r.relay.member != member {
 		r.stopServing()
 	}
-	if r.relay == nil && member != 0 && r.disk.Err() == nil && r.welcomeIn(r.viewOf(member)) {
+	if r.relay == nil && member != 0 {
 		r.relay = newRelay(inside{r}, member)
 		r.host.Following(member)
 		// A grant is heard of late here, so each is renewed before its client is told.
@@ -105,7 +108,7 @@ func (r *Replica) viewOf(id cluster.NodeID) *cluster.View {
 }
 
 // welcomeIn reports whether a member's view lets this node serve. A node that is to
-// vote serves only once it is on the roster.
+// vote serves only while it is on the roster.
 func (r *Replica) welcomeIn(v *cluster.View) bool {
 	return v != nil && (r.config.NeverVotes || slices.Contains(v.Roster.Voters, r.config.Self.Voter))
 }

@@ -22,7 +22,8 @@ func (r inside) Condition() election.Condition {
 // the members and whether to hold a lease.
 func (r *Replica) reportLoad() {
 	r.elector.SetLoad(election.Load{
-		Waiting: r.InFlight() > 0, Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: max(r.lastSync, r.syncAge()),
+		Waiting: r.InFlight() > 0 || r.now >= r.reads.stuckAt(),
+		Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: max(r.lastSync, r.syncAge()),
 	})
 	if r.gate.takeUse() {
 		r.elector.WantLease()

@@ -2,10 +2,15 @@ package replica
 
 import (
 	"slices"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
+
+// stuckAfter is how long a read waits before it is taken to wait for a member. Most
+// need only the quickest majority, and are no reason to drop anybody.
+const stuckAfter = 5 * time.Millisecond
 
 // A Read waits until the store is linearizable for a request that has arrived.
 // Its caller sets the exported fields, and reads the store itself afterwards.
@@ -33,6 +38,14 @@ type reads struct{ waiting []*Read }
 func (rs *reads) add(read *Read, now cluster.Instant) {
 	read.arrived = now
 	rs.waiting = append(rs.waiting, read)
+}
+
+// stuckAt returns when the oldest read has waited for too long.
+func (rs *reads) stuckAt() cluster.Instant {
+	if len(rs.waiting) == 0 {
+		return cluster.Never
+	}
+	return rs.waiting[0].arrived.Add(stuckAfter)
 }
 
 // confirm answers the reads that have waited enough.

@@ -12,7 +12,8 @@ import (
 type Stream uint64
 
 // Follow subscribes to the applied updates that follow a revision, in place of the
-// sender's last subscription. With Stream zero it only ends that one.
+// sender's last subscription. With Stream zero it only ends that one, and with a Stream
+// that is open it does nothing.
 type Follow struct {
 	Stream Stream
 	After  kv.Revision

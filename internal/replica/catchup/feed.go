@@ -63,10 +63,12 @@ func (f *Feed) subscriber(id cluster.NodeID) *subscriber {
 	return f.subscribers[len(f.subscribers)-1]
 }
 
-// OnFollow begins or ends a peer's subscription.
+// OnFollow begins or ends a peer's subscription. A repeat changes nothing, since what
+// the peer still lacks is on its way.
 func (f *Feed) OnFollow(from cluster.NodeID, m *wire.Follow) {
-	s := f.subscriber(from)
-	*s = subscriber{id: from, stream: m.Stream, after: m.After, underWay: s.underWay, pushedAt: cluster.LongAgo}
+	if s := f.subscriber(from); s.stream != m.Stream {
+		*s = subscriber{id: from, stream: m.Stream, after: m.After, underWay: s.underWay, pushedAt: cluster.LongAgo}
+	}
 }
 
 // OnTook reopens a peer's window.

@@ -138,8 +138,10 @@ func (l *Learner) Settle(now cluster.Instant) {
 	case source.ID != s.source:
 		l.Doubt()
 		fallthrough
-	case s.broken, now.Since(s.heardAt) > patience:
+	case s.broken:
 		s.begin(source.ID, l.disk.Applied(), now)
+	case now.Since(s.heardAt) > patience:
+		s.ask(l.disk.Applied(), now)
 	}
 }
 

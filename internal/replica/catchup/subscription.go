@@ -25,8 +25,15 @@ func (s *subscription) begin(source cluster.NodeID, after kv.Revision, now clust
 	if source != s.source {
 		s.end()
 	}
-	s.source, s.stream, s.heardAt, s.broken = source, s.stream+1, now, false
-	s.send(source, &wire.Follow{Stream: s.stream, After: after})
+	s.source, s.stream, s.broken = source, s.stream+1, false
+	s.ask(after, now)
+}
+
+// ask may be repeated, for a source that did not trust this node yet. One that has
+// opened the stream goes on from what it has sent.
+func (s *subscription) ask(after kv.Revision, now cluster.Instant) {
+	s.heardAt = now
+	s.send(s.source, &wire.Follow{Stream: s.stream, After: after})
 }
 
 func (s *subscription) end() {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -210,14 +211,55 @@ func TestANodeCatchesUpOverASlowLink(t *testing.T) {
 
 func TestARemovedVoterDoesNotFollow(t *testing.T) {
 	play(t, 3, "central", func(s script) {
-		p := s.n(1).process
-		p.input(func() { p.replica.ChangeRoster(cluster.Change{ID: 3, Remove: true}, s.must) })
+		s.remove(3, 1)
 		s.expectView(2*time.Second, 1, 2)
 		s.runFor(time.Second)
 		s.do(1, increment("n"))
 		s.runFor(time.Second)
 		if s.n(3).process.serves() || s.value(3, "n") != "" {
 			s.failf("node 3 serves (%t), or has the value %q", s.n(3).process.serves(), s.value(3, "n"))
+		}
+	})
+}
+
+func TestASlowLinkCarriesEachUpdateOnce(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.n(3).process.exit(reset)
+		for i := range 200 {
+			s.do(1, command.Write{Command: put(fmt.Sprint(i), largestValue[:16<<10])})
+		}
+		s.n(3).throttle(megabit)
+		s.n(3).start()
+		// The values alone take 27 s.
+		s.expect("node 3 to serve", 40*time.Second, s.n(3).process.serves)
+	})
+}
+
+func (s script) remove(id, through cluster.NodeID) {
+	p := s.n(through).process
+	p.input(func() { p.replica.ChangeRoster(cluster.Change{ID: id, Remove: true}, func(error) {}) })
+}
+
+func (s script) expectJointView(on cluster.NodeID) {
+	s.expect("a joint view", 5*time.Second, func() bool {
+		v := s.n(on).process.view
+		return v != nil && v.Roster.Joint()
+	})
+}
+
+// Its own log cannot tell it from a node that has yet to be admitted.
+func TestAVoterThatSawOnlyItsJointViewStopsServingOnceRemoved(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.n(1).process.exit(reset)
+		s.n(1).disk = s.newDisk()
+		s.n(1).start()
+		s.expectJointView(1)
+		s.cutBoth(s.n(1), s.n(3))
+		s.expectFollowing(1, 2*time.Second)
+		s.remove(1, 2)
+		s.runFor(time.Second)
+		if len(s.oracle.latest.Roster.Voters) != 2 || s.n(1).process.serves() {
+			s.failf("the roster is %v, and node 1 serves: %t", s.oracle.latest.Roster.IDs(), s.n(1).process.serves())
 		}
 	})
 }
