@@ -91,10 +91,13 @@ func (r *Replica) follow() {
 		// A grant is heard of late here, so each is renewed before its client is told.
 		r.startServing(r.relay, math.MaxUint64)
 	}
+	passedOn := 0
 	if r.relay != nil {
 		r.relay.settle()
 		r.gate.follow(r.learner.FollowedAt())
+		passedOn = r.relay.scheduler.Charged()
 	}
+	r.learner.AllowFor(passedOn)
 }
 
 // viewOf returns the view that a peer last told of, or nil.

@@ -108,6 +108,14 @@ func (s *Scheduler[W]) Admit(now cluster.Instant, backlog wire.Backlog, start fu
 	}
 }
 
+// Charged returns the sum of the writes under way.
+func (s *Scheduler[W]) Charged() (bytes int) {
+	for _, q := range s.queues {
+		bytes += q.charged
+	}
+	return bytes
+}
+
 // Changed reports whether Admit has something new to consider.
 func (s *Scheduler[W]) Changed() bool { return s.changed }
 

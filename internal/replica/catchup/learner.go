@@ -25,6 +25,9 @@ const (
 	// patience is how long a follower goes on without having all of a member's history,
 	// and how long a linked source may push nothing before it is asked again.
 	patience = time.Second
+	// byteTime is how long a byte takes on the slowest link that can still carry a
+	// large write there and back within a request's time.
+	byteTime = 2 * time.Microsecond
 	// snapshotRetryDelay follows a snapshot that failed.
 	snapshotRetryDelay = 500 * time.Millisecond
 )
@@ -59,6 +62,8 @@ type Learner struct {
 	// levelAt is when the node last had all of its source's history, and followedAt
 	// when that source was also a member of a view later than the node's own.
 	levelAt, followedAt cluster.Instant
+	// allowance is the silence of the source that the node's own writes explain.
+	allowance time.Duration
 	// joining is set until a newly learned cluster id is durable.
 	joining bool
 
@@ -93,7 +98,7 @@ func (l *Learner) Snapshot() (wanted bool, err error) { return l.snapshotFrom !=
 // Member returns the member that the node keeps up with, or zero. All that the node
 // logged in its own views is then either applied or lost for good.
 func (l *Learner) Member(now cluster.Instant) cluster.NodeID {
-	if now.Since(l.followedAt) > patience {
+	if now.Since(l.followedAt) > patience+l.allowance {
 		return 0
 	}
 	return l.subscription.source
@@ -104,6 +109,10 @@ func (l *Learner) FollowedAt() cluster.Instant { return l.followedAt }
 
 // Doubt has Member wait for the next push that says that the source serves.
 func (l *Learner) Doubt() { l.followedAt = cluster.LongAgo }
+
+// AllowFor takes the size of the writes that the node has passed on. Heartbeats wait
+// behind them, and turning to another member would only send them again.
+func (l *Learner) AllowFor(bytes int) { l.allowance = time.Duration(bytes) * byteTime }
 
 // Assess notes whether the node is behind.
 func (l *Learner) Assess() { _, l.behind = l.ahead() }
@@ -135,6 +144,7 @@ func (l *Learner) Settle(now cluster.Instant) {
 	case l.disk.Cluster() == 0 && source.Cluster != 0:
 		l.joining = true
 		l.disk.Join(source.Cluster, func() { l.joining = false })
+	case source.ID != s.source && l.bearsWithSource(source.View, now):
 	case source.ID != s.source:
 		l.Doubt()
 		fallthrough

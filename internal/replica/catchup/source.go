@@ -45,6 +45,13 @@ func (l *Learner) member() (election.Node, bool) {
 	return members[i], true
 }
 
+// bearsWithSource reports whether the source, though unlinked, is a member of the
+// latest view and may only be busy with this node's writes.
+func (l *Learner) bearsWithSource(latest *cluster.View, now cluster.Instant) bool {
+	s := &l.subscription
+	return l.install == nil && latest.Rank(s.source) >= 0 && now.Since(s.heardAt) < l.allowance
+}
+
 // choose returns the linked peer to subscribe to, if there is one.
 func (l *Learner) choose() (election.Node, bool) {
 	find := func(id cluster.NodeID) (election.Node, bool) {

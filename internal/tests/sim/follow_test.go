@@ -263,3 +263,12 @@ func TestAVoterThatSawOnlyItsJointViewStopsServingOnceRemoved(t *testing.T) {
 		}
 	})
 }
+
+func TestALargeWriteGetsThroughASlowFollower(t *testing.T) {
+	playWithFollowers(t, 3, 1, "central", func(s script) {
+		s.n(4).throttle(10 * megabit)
+		for _, key := range []string{"a", "b"} {
+			s.do(4, command.Write{Command: put(key, largestValue)})
+		}
+	})
+}
