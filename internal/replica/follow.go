@@ -79,7 +79,7 @@ func (r *Replica) follow() {
 		r.learner.Doubt()
 	}
 	member := r.learner.Member(r.now)
-	if member != 0 && (r.disk.Err() != nil || !r.welcomeIn(r.viewOf(member))) {
+	if member != 0 && (r.disk.Err() != nil || !r.welcomeAt(member)) {
 		member = 0
 	}
 	if r.relay != nil && r.relay.member != member {
@@ -110,10 +110,14 @@ func (r *Replica) viewOf(id cluster.NodeID) *cluster.View {
 	return nil
 }
 
-// welcomeIn reports whether a member's view lets this node serve. A node that is to
+// welcomeAt reports whether a member's view lets this node serve. A node that is to
 // vote serves only while it is on the roster.
-func (r *Replica) welcomeIn(v *cluster.View) bool {
-	return v != nil && (r.config.NeverVotes || slices.Contains(v.Roster.Voters, r.config.Self.Voter))
+func (r *Replica) welcomeAt(member cluster.NodeID) bool {
+	if r.config.NeverVotes {
+		return true
+	}
+	v := r.viewOf(member)
+	return v != nil && slices.Contains(v.Roster.Voters, r.config.Self.Voter)
 }
 
 // Has implements command.Presence. A waiter keeps its turn while its node is a
