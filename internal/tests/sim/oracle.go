@@ -17,6 +17,8 @@ import (
 type oracle struct {
 	history []fact
 	past    naive.Past
+	// unmodelled is set by a script with too many keys for past, which copies them all at each update.
+	unmodelled bool
 	// next gives, for each revision, the place in history of its successor.
 	next map[kv.Revision]int
 	// unapplied has the updates that were sent and have not been applied.

@@ -18,7 +18,7 @@ func (w *world) dice() naive.Dice { return naive.Dice{Rand: w.rand, Prefix: rang
 // model adds an update that has been applied for the first time to the naive past. It
 // returns the outcome with every swept key listed, as the model has them.
 func (w *world) model(u *kv.Update, outcome kv.Outcome) kv.Outcome {
-	if outcome.Verdict != kv.Applied {
+	if outcome.Verdict != kv.Applied || w.oracle.unmodelled {
 		return outcome
 	}
 	o := &w.oracle

@@ -94,6 +94,7 @@ func TestATTLDoesNotRunWhileDisksStopAllRenewals(t *testing.T) {
 
 // putShortLived puts many keys with a TTL at once, and waits for the answers.
 func (s script) putShortLived(prefix string, count int, ttl time.Duration) {
+	s.oracle.unmodelled = true
 	var replies []*reply
 	for i := range count {
 		write := put(fmt.Sprint(prefix, i), "v")
