@@ -45,6 +45,8 @@ const (
 	OutOfHistory
 	// LimitMismatch refuses an acquire whose Limit is not that of the lock's holders.
 	LimitMismatch
+	// NamesTooMuch refuses a transaction whose named keys hold more than MaxNamedBytes.
+	NamesTooMuch
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.

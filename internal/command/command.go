@@ -25,9 +25,12 @@ const (
 	MaxTxnTotal = 4 * MaxTxnItems
 	// MaxTxnBytes bounds a transaction, and the values in its answer.
 	MaxTxnBytes = 4 << 20
-	MinTTL      = 100 * time.Millisecond
-	MaxTTL      = 30 * 24 * time.Hour
-	MaxWait     = 24 * time.Hour
+	// MaxNamedBytes bounds the stored values of the keys that a transaction comes to by
+	// name. Unlike those of a range, they are all in memory at once.
+	MaxNamedBytes = 256 << 20
+	MinTTL        = 100 * time.Millisecond
+	MaxTTL        = 30 * 24 * time.Hour
+	MaxWait       = 24 * time.Hour
 )
 
 // Receipts are never dropped early, since a repeat would then apply twice. Once

@@ -161,6 +161,23 @@ func TestALargeTransactionSeesItsOwnWrites(t *testing.T) {
 	w.equal(w.data(), want)
 }
 
+func TestATransactionNamesOnlySoManyStoredBytes(t *testing.T) {
+	const fitting = MaxNamedBytes >> 20
+	w, value := newWorld(t), make([]byte, 1<<20)
+	var deletes []Op
+	var conditions []Condition
+	for i := range fitting + 1 {
+		key := fmt.Sprint(i)
+		w.records[kv.Data.Key(key)] = kv.Record{Revision: 1, Value: value}
+		deletes, conditions = append(deletes, del(key)), append(conditions, Condition{Key: key, Revision: 1})
+	}
+	w.equal(w.do(&Txn{Then: deletes}).Refusal, NamesTooMuch)
+	w.equal(w.do(&Txn{If: conditions, Else: deletes[:1]}).Refusal, NamesTooMuch)
+	w.equal(len(w.records), fitting+1)
+	w.equal(w.do(&Txn{If: conditions[:1], Then: deletes[:fitting]}).Refusal, Accepted)
+	w.equal(len(w.records), 1)
+}
+
 func TestARefusedOperationUndoesItsTransaction(t *testing.T) {
 	w := newWorld(t)
 	w.run(Op{Kind: Put, Key: "big", Value: make([]byte, MaxValueBytes)})

@@ -12,6 +12,8 @@ type draft struct {
 	update kv.Update
 	// found holds what each of update.Accesses found in the store.
 	found []kv.Record
+	// foundBytes is the size of users' values among those.
+	foundBytes int
 	// index finds a key among the accesses once they are too many to scan.
 	index map[kv.Key]int
 
@@ -50,6 +52,9 @@ func (d *draft) answers(bytes int) bool {
 	d.answerBytes += bytes
 	return d.answerBytes <= MaxTxnBytes
 }
+
+// overloaded reports whether the draft has found more than a transaction may.
+func (d *draft) overloaded() bool { return d.foundBytes > MaxNamedBytes }
 
 // peek returns k's record without making the update depend on it. That is safe
 // only if whatever changes k also changes a record that the caller got with get.
@@ -122,6 +127,9 @@ func (d *draft) access(k kv.Key) int {
 	}
 	d.update.Accesses = append(d.update.Accesses, a)
 	d.found = append(d.found, r)
+	if k.Space() == kv.Data {
+		d.foundBytes += len(r.Value)
+	}
 	if len(d.found) > maxScannedAccesses {
 		if d.index == nil {
 			d.index = make(map[kv.Key]int)

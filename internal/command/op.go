@@ -82,6 +82,9 @@ func (op *Op) run(d *draft) (Result, Refusal) {
 	}
 	key := kv.Data.Key(op.Key)
 	old := d.get(key)
+	if d.overloaded() {
+		return Result{}, NamesTooMuch
+	}
 	result := Result{Existed: old.Exists(), Revision: d.Revision}
 	if old.Exists() && !op.report(d, &result, key, old) {
 		return Result{}, AnswerTooLarge

@@ -100,7 +100,10 @@ func (t *Txn) answer(d *draft) Answer {
 
 // run stops at a refusal. The results then only tell which operation caused it.
 func (t *Txn) run(d *draft) (Result, Refusal) {
-	all := Result{Succeeded: !slices.ContainsFunc(t.If, func(c Condition) bool { return !c.holds(d) })}
+	all := Result{Succeeded: !slices.ContainsFunc(t.If, func(c Condition) bool { return !c.holds(d) || d.overloaded() })}
+	if d.overloaded() {
+		return Result{}, NamesTooMuch
+	}
 	branch := t.Branch(all.Succeeded)
 	for i := range branch {
 		result, refusal := branch[i].run(d)

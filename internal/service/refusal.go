@@ -30,6 +30,8 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return LockLost.Because("that token does not hold the lock %.64q; stop the work that it guarded, and acquire it again", cmp.Or(c.Fence.Lock, c.subject))
 	case command.AnswerTooLarge:
 		return TooLarge.Because("the transaction reads more than %d MiB, and changed nothing; get fewer keys in it", command.MaxTxnBytes>>20)
+	case command.NamesTooMuch:
+		return TooLarge.Because("the keys that the transaction names hold more than %d MiB, and it changed nothing; split it up, or delete them by their prefix", command.MaxNamedBytes>>20)
 	case command.Mismatch:
 		return IdempotencyMismatch.Because("this Idempotency-Key was used for a different request; give each request a new one")
 	case command.NoSpace:
