@@ -37,7 +37,7 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 		panic(fmt.Sprintf("store: a flush at %d begins before the last has ended", s.applied))
 	}
 	s.flushing = new(overlay) // The old one is empty, but a cut may still read it.
-	s.take(s.purged) // The history could not redo their removal, so they cannot wait for the tour.
+	s.take(s.purged)          // The history could not redo their removal, so they cannot wait for the tour.
 	s.takeRange(keep.Above)
 	s.trimHistory(keep)
 	s.sealRecent(keep)

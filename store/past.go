@@ -70,6 +70,7 @@ func (s *state) noteVersion(k kv.Key, until kv.Revision, old *stored) {
 	if old.borrowed {
 		v.payload = bytes.Clone(v.payload)
 	}
+	s.replacedBytes += len(v.payload)
 	s.recent.index(v)
 	c := s.encoder()
 	v.encode(&c)

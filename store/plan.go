@@ -14,6 +14,9 @@ const (
 	sliceUnitBytes = 512
 	// removalWork is the further work of removing a record.
 	removalWork = 4
+	// maxReplacedBytes is how much updates copy to the past between pauses. One that is
+	// small itself may replace a large value.
+	maxReplacedBytes = defaultSlice * sliceUnitBytes
 )
 
 func workOf(e entry) int { return 1 + len(e)/sliceUnitBytes }
@@ -46,10 +49,14 @@ func (s *Store) SetSlice(records int) {
 // Prepare does one slice of the reading that the next update needs, and reports whether
 // Apply would now be quick. Between two calls the store may be read, cut and flushed.
 func (s *Store) Prepare(u *kv.Update) (ready bool) {
+	// This is the one goroutine that changes the store, and only it looks at plans and pauses.
+	if s.replacedBytes >= maxReplacedBytes {
+		s.replacedBytes = 0
+		return false
+	}
 	if len(u.Sweeps) == 0 && u.Deferred == nil && s.plan == nil {
 		return true
 	}
-	// This is the one goroutine that changes the store, and only it looks at plans.
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.err() != nil {

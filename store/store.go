@@ -39,6 +39,8 @@ type state struct {
 	// pause, which comes when that reaches slice.
 	plan          *plan
 	worked, slice int
+	// replacedBytes is what has been copied to the past since the last pause for that.
+	replacedBytes int
 	// purged has the keys that Purge has removed since the last flush began.
 	purged []kv.Key
 	// These are buffers that Apply and BeginFlush reuse, so as not to allocate.

@@ -64,3 +64,14 @@ func TestTransactionsAgreeWithANaiveModel(t *testing.T) {
 		})
 	}
 }
+
+func TestReplacingLargeValuesLeadsToAPause(t *testing.T) {
+	f, next := newFixture(t), new(kv.Update)
+	for name, size := range map[string]int{"small": 100, "large": maxReplacedBytes} {
+		f.put(name, kv.Record{Value: make([]byte, size)})
+		f.put(name, kv.Record{})
+		if paused := !f.Prepare(next); paused != (name == "large") || !f.Prepare(next) {
+			t.Errorf("after replacing a %s value, pausing once is %v", name, paused)
+		}
+	}
+}
