@@ -13,7 +13,7 @@ import (
 const (
 	// changeBytes is what a change takes beside its key and its values.
 	changeBytes = 192
-	// maxPreviousBytes bounds the replaced values in one event of a watch.
+	// maxPreviousBytes bounds the replaced items in one event of a watch.
 	maxPreviousBytes = 64 << 20
 )
 
@@ -103,23 +103,24 @@ func (s *Service) pastEvent(cut *store.Cut, r kv.Revision, span kv.Span, h *Hist
 			if truncated {
 				return
 			}
-			size += changeBytes + len(c.Key) + len(c.Value) + addPrevious(&c, before)
+			size += len(c.Value) + addPrevious(&c, before)
 			e.Changes = append(e.Changes, c)
 		}
 	})
 	return e, truncated, err
 }
 
-// addPrevious gives a change the record that it replaced, and returns the size of its value.
+// addPrevious gives a change the record that it replaced, and returns the change's size
+// without its new value.
 func addPrevious(c *kv.Change, before kv.Reader) int {
 	r := before.Record(kv.Data.Key(c.Key))
 	if r.Exists() {
 		c.Previous = &r
 	}
-	return len(r.Value)
+	return changeBytes + len(c.Key) + len(r.Value)
 }
 
-var errPreviousTooLarge = fmt.Errorf("an update replaced more than %d MiB of the watched values", maxPreviousBytes>>20)
+var errPreviousTooLarge = fmt.Errorf("an update replaced more than %d MiB of the watched items", maxPreviousBytes>>20)
 
 // withPrevious returns a copy of an event whose changes have the records that they replaced.
 func (s *Service) withPrevious(e kv.Event) (kv.Event, error) {
