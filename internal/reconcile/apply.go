@@ -2,12 +2,14 @@ package reconcile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/latchkey-kv/latchkey/client"
@@ -84,31 +86,56 @@ type Progress interface {
 	Wrote(keys int, at client.Revision)
 }
 
-// Apply writes the changes: in one transaction if they fit, and else in as few as do.
-func (p *Plan) Apply(ctx context.Context, c *client.Client, progress Progress, options ...client.WriteOption) error {
-	var b batch
-	split := false
-	send := func(conditions []byte) error {
-		body := slices.Concat([]byte(`{"if":`), conditions, []byte(`,"then":[`), bytes.Join(b.ops, []byte(",")), []byte("]}"))
-		at, err := commit(ctx, c, body, options)
-		if err == nil {
-			progress.Wrote(len(b.ops), at)
-		}
-		b = batch{}
+// A sender has one transaction under way at most, so the next is encoded meanwhile
+// and none follows one that has failed.
+type sender struct {
+	client   *client.Client
+	options  []client.WriteOption
+	progress Progress
+	sending  sync.WaitGroup
+	err      error
+}
+
+func (s *sender) send(ctx context.Context, conditions []byte, ops [][]byte) error {
+	body := slices.Concat([]byte(`{"if":`), conditions, []byte(`,"then":[`), bytes.Join(ops, []byte(",")), []byte("]}"))
+	if err := s.wait(); err != nil {
 		return err
 	}
-	none := []byte("[]")
+	s.sending.Go(func() {
+		var at client.Revision
+		if at, s.err = commit(ctx, s.client, body, s.options); s.err == nil {
+			s.progress.Wrote(len(ops), at)
+		}
+	})
+	return nil
+}
+
+func (s *sender) wait() error {
+	s.sending.Wait()
+	return s.err
+}
+
+// Apply writes the changes: in one transaction if they fit, and else in as few as do.
+func (p *Plan) Apply(ctx context.Context, c *client.Client, progress Progress, options ...client.WriteOption) error {
+	s := &sender{client: c, options: options, progress: progress}
+	err := p.sendAll(ctx, s)
+	return cmp.Or(s.wait(), err)
+}
+
+func (p *Plan) sendAll(ctx context.Context, s *sender) error {
+	var b batch
+	split, none := false, []byte("[]")
 	err := p.Each(func(a Action, e dump.Entry) error {
 		op, err := encode(a, e)
 		if err == nil && (len(b.ops) == command.MaxTxnItems || !b.fits(len(op))) {
 			if !split {
-				if err := p.checkAccess(ctx, c); err != nil {
+				if err := p.checkAccess(ctx, s.client); err != nil {
 					return err
 				}
 				split = true
-				progress.Split()
+				s.progress.Split()
 			}
-			err = send(none)
+			err, b = s.send(ctx, none, b.ops), batch{}
 		}
 		b.ops, b.bytes = append(b.ops, op), b.bytes+len(op)+1
 		return err
@@ -122,9 +149,9 @@ func (p *Plan) Apply(ctx context.Context, c *client.Client, progress Progress, o
 		return err
 	}
 	if split || p.kept == nil || !b.fits(len(kept)) {
-		return send(none)
+		return s.send(ctx, none, b.ops)
 	}
-	return send(kept)
+	return s.send(ctx, kept, b.ops)
 }
 
 // checkAccess refuses the changes whole if the token may not make one of them. The
