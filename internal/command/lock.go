@@ -162,7 +162,7 @@ func (a *Acquire) describeAs(c *codec.Coder, withSharing bool) {
 	codec.String(c, &a.Owner)
 	codec.Int(c, &a.TTL)
 	if withSharing {
-		a.Sharing.code(c)
+		a.Sharing.code(c) //nolint:staticcheck // Only this part is laid out.
 	}
 }
 

@@ -71,7 +71,7 @@ type head struct {
 }
 
 func (h *head) code(c *codec.Coder) {
-	h.sole.Holder.code(c)
+	h.sole.Holder.code(c) //nolint:staticcheck // Only this part is laid out.
 	codec.Fixed(c, h.sole.ticket[:])
 	h.sole.attempt.code(c)
 	codec.Bool(c, &h.sole.retold)
