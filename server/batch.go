@@ -18,7 +18,7 @@ func (s *Server) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	}
 	memory := s.limits.BodyBytes.Loan()
 	defer memory.Repay()
-	body, p := readBody(c.Request, httpapi.MaxBatchBytes, &memory)
+	body, p := httpapi.ReadBody(c.Request, httpapi.MaxBatchBytes, &memory)
 	if p != nil {
 		return p
 	}

@@ -45,6 +45,8 @@ type Config struct {
 			ClientCAFile string
 		}
 	}
+	// Etcd is the listener for etcd's API, which is off while Listen is empty. It shares HTTP.TLS.
+	Etcd    struct{ Listen, Advertise string }
 	Peer    struct{ Listen, Advertise string }
 	Gossip  struct{ Listen, Advertise string }
 	Cluster struct {
@@ -183,6 +185,11 @@ func (c *Config) checkAddresses() error {
 	addresses := map[string]string{
 		"http.listen": c.HTTP.Listen, "peer.listen": c.Peer.Listen, "gossip.listen": c.Gossip.Listen,
 		"http.advertise": c.HTTP.Advertise, "peer.advertise": c.Peer.Advertise, "gossip.advertise": c.Gossip.Advertise,
+	}
+	if c.Etcd.Listen != "" {
+		addresses["etcd.listen"], addresses["etcd.advertise"] = c.Etcd.Listen, c.Etcd.Advertise
+	} else if c.Etcd.Advertise != "" {
+		return errors.New("etcd.advertise is set, but etcd's API is off; set etcd.listen too")
 	}
 	for _, key := range slices.Sorted(maps.Keys(addresses)) {
 		address, listens := addresses[key], strings.HasSuffix(key, ".listen")

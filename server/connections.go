@@ -13,11 +13,9 @@ import (
 )
 
 const (
-	maxHeaderBytes = 32 << 10
-	headerTimeout  = 10 * time.Second
-	// transferTimeout bounds the reading of a request, and the writing of an
-	// answer or of each piece of a stream.
-	transferTimeout = 30 * time.Second
+	maxHeaderBytes  = 32 << 10
+	headerTimeout   = 10 * time.Second
+	transferTimeout = httpapi.TransferTimeout
 	// idleTimeout is above the 90 s of Go's clients, so that they hang up first.
 	idleTimeout = 2 * time.Minute
 	// discardTimeout and maxDiscardBytes bound the reading of a refused body.
@@ -64,15 +62,15 @@ func (s *Server) warnOfFewFiles(files int64) {
 	}
 }
 
-// openDoor begins to accept connections. secure is nil for plain HTTP.
-func (s *Server) openDoor(spares int, secure *tls.Config) *door.Door {
-	return door.Open(s.listener, door.Config{
+// doorConfig has every listener draw on the same budgets. secure is nil for plain HTTP.
+func (s *Server) doorConfig(spares int, secure *tls.Config) door.Config {
+	return door.Config{
 		Connections: lender{&s.limits.Connections}, Spares: spares,
 		Memory: lender{&s.memory.connections}, HTTP2: lender{&s.memory.http2},
 		Heads: lender{&s.memory.heads}, Refusal: wholeAnswer(s.memory.heads.Exhausted()),
 		HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes, TLS: secure, Log: s.log,
-	})
+	}
 }
 
 // noRoom is the answer on a spare connection.

@@ -28,7 +28,7 @@ type guard struct {
 func newGuard(c *Config, tokens *auth.Keyring) *guard {
 	g := &guard{tokens: tokens}
 	machine, _ := os.Hostname() // Without it, one name fewer is known.
-	for _, name := range append([]string{"localhost", machine, c.HTTP.Listen, c.HTTP.Advertise}, c.HTTP.Hosts...) {
+	for _, name := range append([]string{"localhost", machine, c.HTTP.Listen, c.HTTP.Advertise, c.Etcd.Listen, c.Etcd.Advertise}, c.HTTP.Hosts...) {
 		g.hosts = append(g.hosts, hostOf(name))
 	}
 	return g
@@ -42,12 +42,23 @@ func hostOf(address string) string {
 	return strings.ToLower(strings.Trim(address, "[]."))
 }
 
-func (g *guard) admit(r *http.Request) (auth.Caller, *service.Problem) {
+// screen applies the rules for browsers.
+func (g *guard) screen(r *http.Request) *service.Problem {
 	if g.crossOrigin(r) {
-		return auth.Caller{}, service.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
+		return service.Forbidden.Because("a page of another site may not use this API; call it from a program, or open its address directly")
+	}
+	if _, open := g.tokens.Anybody(); open {
+		return g.checkHost(hostOf(r.Host))
+	}
+	return nil
+}
+
+func (g *guard) admit(r *http.Request) (auth.Caller, *service.Problem) {
+	if p := g.screen(r); p != nil {
+		return auth.Caller{}, p
 	}
 	if anybody, open := g.tokens.Anybody(); open {
-		return anybody, g.checkHost(hostOf(r.Host))
+		return anybody, nil
 	}
 	// A token comes first, since a browser or a proxy sends its certificate unasked.
 	if r.Header["Authorization"] == nil && r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {

@@ -2,8 +2,6 @@ package server
 
 import (
 	"cmp"
-	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,7 +23,7 @@ func (s *Server) operate(route httpapi.Route) handler {
 		request := httpapi.Request{Kind: route.Kind, Name: r.URL.Path[len(route.Path):], RawQuery: r.URL.RawQuery, Scratch: buffer.bytes}
 		p := readHeaders(r.Header, &request)
 		if p == nil && route.Kind.Writes() {
-			request.Body, p = readBody(r, route.Kind.MaxBodyBytes(), &memory)
+			request.Body, p = httpapi.ReadBody(r, route.Kind.MaxBodyBytes(), &memory)
 		}
 		if p != nil {
 			return p
@@ -88,37 +86,4 @@ func checkConditions(h http.Header, known ...string) *service.Problem {
 		}
 	}
 	return nil
-}
-
-// readBody reads a whole body. Its memory is borrowed as the bytes arrive, so that
-// a client cannot hold much by only announcing it.
-func readBody(r *http.Request, maxBytes int, memory *service.Loan) ([]byte, *service.Problem) {
-	if r.ContentLength > int64(maxBytes) {
-		return nil, httpapi.BodyTooLarge(maxBytes)
-	}
-	end := int(r.ContentLength)
-	if end < 0 {
-		end = maxBytes + 1
-	}
-	body := make([]byte, 0, min(end, service.SmallBytes))
-	for len(body) < end {
-		if len(body) == cap(body) {
-			room := min(4*len(body), end)
-			if !memory.Hold(room) {
-				return nil, memory.Refusal()
-			}
-			body = append(make([]byte, 0, room), body...)
-		}
-		n, err := r.Body.Read(body[len(body):cap(body)])
-		body = body[:len(body)+n]
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, service.BadRequest.Because("the body broke off after %d bytes (%v); send all of it within %v", len(body), err, transferTimeout)
-		}
-	}
-	if len(body) > maxBytes {
-		return nil, httpapi.BodyTooLarge(maxBytes)
-	}
-	return body, nil
 }

@@ -40,6 +40,7 @@ type Server struct {
 	listener net.Listener
 	door     *door.Door
 	http     *http.Server
+	etcd     *etcdPort
 	guard    *guard
 	trail    *audit.Trail
 	limits   *service.Limits
@@ -59,11 +60,11 @@ type Server struct {
 	close    func() error
 	flushLog func()
 	done     chan struct{}
-	// serveErr is why the listener failed. It is read once the tasks have ended.
-	serveErr error
+	// failures has the error of the first listener that failed, if one did.
+	failures chan error
 }
 
-// Start checks config, opens the data directory, binds the three ports and begins
+// Start checks config, opens the data directory, binds the ports and begins
 // to serve. It does not wait for the other nodes: /readyz tells when this one has
 // joined them. The node never waits for the logger: lines that it does not take in
 // time are dropped and counted. A nil logger discards.
@@ -84,7 +85,7 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	}
 	tokens := auth.NewKeyring(entries)
 	s := &Server{
-		config: config, done: make(chan struct{}),
+		config: config, done: make(chan struct{}), failures: make(chan error, 1),
 		guard: newGuard(&config, tokens), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
 	}
 	files := fileLimit()
@@ -100,12 +101,16 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	s.warnOfFewFiles(files)
 	s.trail = audit.New(s.log, s.metrics.registry)
 	s.trail.SetLevel(config.auditLevel())
-	s.listener, err = net.Listen("tcp", config.HTTP.Listen)
+	s.listener, err = listen("http.listen", config.HTTP.Listen)
 	if err != nil {
-		return nil, fmt.Errorf("http.listen %q: %w; choose a free port on an address of this machine", config.HTTP.Listen, err)
+		return nil, err
 	}
-	s.node, err = node.Start(s.nodeConfig(secrets))
+	s.etcd, err = listenForEtcd(config.Etcd.Listen)
+	if err == nil {
+		s.node, err = node.Start(s.nodeConfig(secrets))
+	}
 	if err != nil {
+		s.etcd.close()
 		return nil, errors.Join(err, s.listener.Close())
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
@@ -120,16 +125,24 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	}()
 
 	peer, gossip := s.node.Addrs()
-	s.log.Info("listening", "http", s.Addr(), "peer", peer, "gossip", gossip,
+	s.log.Info("listening", "http", s.Addr(), "etcd", s.EtcdAddr(), "peer", peer, "gossip", gossip,
 		"https", certificate != nil, "tokens", len(entries), "data_dir", config.Node.DataDir)
 	return s, nil
+}
+
+func listen(key, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%s %q: %w; choose a free port on an address of this machine", key, address, err)
+	}
+	return listener, nil
 }
 
 func (s *Server) nodeConfig(secrets []string) node.Config {
 	c := &s.config
 	return node.Config{
 		ID: cluster.NodeID(c.Node.ID), DataDir: c.Node.DataDir, NeverVotes: c.Node.Role == roleFollower,
-		HTTPAddr:   cmp.Or(c.HTTP.Advertise, s.Addr()),
+		HTTPAddr: cmp.Or(c.HTTP.Advertise, s.Addr()), EtcdAddr: s.advertisedEtcdAddr(),
 		PeerListen: c.Peer.Listen, PeerAdvertise: c.Peer.Advertise,
 		GossipListen: c.Gossip.Listen, GossipAdvertise: c.Gossip.Advertise,
 		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: secrets, Settings: c.vote(),
@@ -143,12 +156,24 @@ func (s *Server) serve(certificate *certificate, spares int) {
 		s.every(certificatePoll, func() { certificate.refresh(s.log) })
 	}
 	s.every(filePoll, s.reloader.pollTokenFiles)
-	s.door = s.openDoor(spares, certificate.config())
+	if s.etcd != nil {
+		spares = max(spares/2, 1) // Each door has its own.
+	}
+	config := s.doorConfig(spares, certificate.config())
+	s.door = door.Open(s.listener, config)
 	s.http = s.door.Server(s.routes())
+	s.run("http.listen", func() error { return s.http.Serve(s.door) })
+	s.serveEtcd(config)
+}
+
+// run serves a listener, and closes the server if that fails.
+func (s *Server) run(key string, serve func() error) {
 	s.tasks.Go(func() {
-		err := s.http.Serve(s.door)
-		if !errors.Is(err, http.ErrServerClosed) {
-			s.serveErr = fmt.Errorf("http.listen %s: %w", s.Addr(), err)
+		if err := serve(); s.life.Err() == nil {
+			select {
+			case s.failures <- fmt.Errorf("%s: %w", key, err):
+			default:
+			}
 			go s.Close()
 		}
 	})
@@ -196,13 +221,15 @@ func (s *Server) shutDown() error {
 	err := s.node.Close()
 	if !drained && !s.drain(partingTime) {
 		s.http.Close()
+		s.etcd.close()
 	}
 	s.tasks.Wait()
-	return cmp.Or(err, s.serveErr)
+	close(s.failures)
+	return cmp.Or(err, <-s.failures)
 }
 
 func (s *Server) drain(limit time.Duration) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	return s.http.Shutdown(ctx) == nil
+	return s.http.Shutdown(ctx) == nil && s.etcd.drain(ctx)
 }

@@ -37,6 +37,8 @@ func (c *Config) settings() []setting {
 		{"http.tls.cert_file", &c.HTTP.TLS.CertFile, "the PEM `file` with the certificate chain for HTTPS"},
 		{"http.tls.key_file", &c.HTTP.TLS.KeyFile, "the PEM `file` with that certificate's key"},
 		{"http.tls.client_ca_file", &c.HTTP.TLS.ClientCAFile, "the PEM `file` with the authorities of client certificates"},
+		{"etcd.listen", &c.Etcd.Listen, "the `address` for etcd's API, which is off without one"},
+		{"etcd.advertise", &c.Etcd.Advertise, "the `address` at which clients reach etcd's API, if not etcd.listen"},
 		{"peer.listen", &c.Peer.Listen, "the `address` for links between nodes"},
 		{"peer.advertise", &c.Peer.Advertise, "the `address` that other nodes dial, if not peer.listen"},
 		{"gossip.listen", &c.Gossip.Listen, "the `address` for gossip, over TCP and UDP"},

@@ -56,7 +56,11 @@ func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 func newFeeds(s *service.Service) map[httpapi.Style]*watch.Feed {
 	feeds := make(map[httpapi.Style]*watch.Feed)
 	for _, style := range httpapi.Styles {
-		feeds[style] = s.NewFeed(style.Event, style.Previous)
+		previous := service.NoPrevious
+		if style.Previous {
+			previous = service.AllPrevious
+		}
+		feeds[style] = s.NewFeed(style.Event, previous)
 	}
 	return feeds
 }

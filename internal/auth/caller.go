@@ -42,6 +42,9 @@ type Caller struct {
 // NewCaller returns a caller that is never revoked. Without grants it is unlimited.
 func NewCaller(name string, grants ...Grant) Caller { return Caller{Name: name, grants: grants} }
 
+// Nobody returns a caller that has not shown who it is, and may do nothing.
+func Nobody() Caller { return Caller{grants: []Grant{}} }
+
 // From returns c as it calls from an address.
 func (c Caller) From(addr string) Caller {
 	c.Addr = addr
@@ -68,12 +71,12 @@ func (c Caller) Life() context.Context {
 
 // May reports whether a name, and so every name that begins with it, is in reach.
 func (c Caller) May(a Access, name string) bool {
-	_, found := c.widest(a, name)
+	_, found := c.Widest(a, name)
 	return found
 }
 
-// widest returns the shortest prefix under which c has access to a name.
-func (c Caller) widest(a Access, name string) (prefix string, found bool) {
+// Widest returns the shortest prefix under which c has access to a name.
+func (c Caller) Widest(a Access, name string) (prefix string, found bool) {
 	for _, g := range c.Grants() {
 		if g.allows(a) && strings.HasPrefix(name, g.Prefix) && (!found || len(g.Prefix) < len(prefix)) {
 			prefix, found = g.Prefix, true
@@ -86,7 +89,7 @@ func (c Caller) widest(a Access, name string) (prefix string, found bool) {
 // reach. An empty end is no bound. The range may span grants that adjoin.
 func (c Caller) MayRange(a Access, start, end string) bool {
 	for {
-		prefix, found := c.widest(a, start)
+		prefix, found := c.Widest(a, start)
 		if !found {
 			return false
 		}
@@ -123,7 +126,7 @@ func (c Caller) Unlimited() bool { return c.May(Write, "") }
 // another's. They depend neither on the token, which may be replaced between two
 // attempts, nor on the caller's other grants.
 func (c Caller) Scope(key, name string) (string, bool) {
-	prefix, found := c.widest(Write, name)
+	prefix, found := c.Widest(Write, name)
 	return scoped(prefix, key), found
 }
 
@@ -138,7 +141,7 @@ const maxGuesses, maxFormer = 8, 8
 // name, by which its receipts are told from others', it also guesses that a grant was for
 // everything, or ended in punctuation as billing/ does.
 func (c Caller) OtherScopes(key, name string) (keys []string) {
-	own, _ := c.widest(Write, name)
+	own, _ := c.Widest(Write, name)
 	for end := 0; c.Name != "" && end <= len(name) && len(keys) < maxGuesses; end++ {
 		if end != len(own) && (end == 0 || strings.IndexByte("/:.-_|", name[end-1]) >= 0) {
 			keys = append(keys, scoped(name[:end], key))
@@ -161,7 +164,7 @@ func (c Caller) formerly(earlier Caller) (prefixes []string) {
 		}
 	}
 	for _, prefix := range append(had, earlier.former...) {
-		now, found := c.widest(Write, prefix)
+		now, found := c.Widest(Write, prefix)
 		if (!found || now != prefix) && len(prefixes) < maxFormer && !slices.Contains(prefixes, prefix) {
 			prefixes = append(prefixes, prefix)
 		}

@@ -59,7 +59,7 @@ All three read one config file, but dev sets their ids, directories and addresse
 	flags := cmd.Flags()
 	flags.StringVar(&o.dir, "dir", filepath.Join("data", "dev"), "keep data and logs in this `directory`")
 	flags.StringVar(&o.configFile, "config", "", "one config `file` for all nodes (default $"+configVariable+", or latchkey.yaml in --dir)")
-	flags.IntVar(&o.port, "port", 7001, "HTTP `port` of node 1; the others follow, and links and gossip are 100 and 200 higher")
+	flags.IntVar(&o.port, "port", 7001, "HTTP `port` of node 1; the others follow, and links, gossip and etcd's API are 100, 200 and 300 higher")
 	addStrategyFlag(cmd, &o.strategy)
 	return cmd
 }
@@ -136,7 +136,7 @@ func (o devOptions) layOut() (layout localcluster.Config, err error) {
 	if highest := math.MaxUint16 - localcluster.PortSpan - devNodes + 1; o.port < 1 || o.port > highest {
 		return layout, fmt.Errorf("--port is %d; choose one from 1 to %d", o.port, highest)
 	}
-	layout = localcluster.Config{Dir: o.dir, Size: devNodes, FirstPort: o.port, ConfigFile: o.configFile}
+	layout = localcluster.Config{Dir: o.dir, Size: devNodes, FirstPort: o.port, ConfigFile: o.configFile, Etcd: true}
 	layout.Binary, err = os.Executable()
 	if err != nil {
 		return layout, err
@@ -180,7 +180,7 @@ func (o devOptions) greet(out io.Writer, cluster *localcluster.Cluster, config s
 	first, last := cluster.Node(1), cluster.Node(devNodes)
 	fmt.Fprintf(out, "A cluster of %d nodes is ready, with the %s lock strategy.\n\n", devNodes, config.Lock.Strategy)
 	for _, n := range cluster.Nodes {
-		fmt.Fprintf(out, "  node %d  %s  pid %d  log %s\n", n.ID, n.URL(), n.PID(), n.LogFile)
+		fmt.Fprintf(out, "  node %d  %s  pid %d  log %s  etcd's API %s\n", n.ID, n.URL(), n.PID(), n.LogFile, n.Etcd)
 	}
 	curl := "curl"
 	if len(config.Auth.Tokens)+len(config.Auth.Credentials) > 0 {

@@ -47,6 +47,8 @@ const (
 	LimitMismatch
 	// NamesTooMuch refuses a transaction whose named keys hold more than MaxNamedBytes.
 	NamesTooMuch
+	// Aborted refuses a transaction that came to an Abort.
+	Aborted
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.

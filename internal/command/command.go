@@ -31,6 +31,8 @@ const (
 	MinTTL        = 100 * time.Millisecond
 	MaxTTL        = 30 * 24 * time.Hour
 	MaxWait       = 24 * time.Hour
+	// MaxLeaseTTL is etcd's, of about 285 years.
+	MaxLeaseTTL = 9e9 * time.Second
 )
 
 // Receipts are never dropped early, since a repeat would then apply twice. Once

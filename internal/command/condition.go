@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"cmp"
+	"iter"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -68,8 +69,13 @@ func (c *Condition) holds(d *draft) bool {
 	if !c.Ranged() {
 		return c.fits(d.before(kv.Data.Key(c.Key)))
 	}
+	return c.HoldsFor(d.ranges.Range(c.Span))
+}
+
+// HoldsFor tests c against the records that its key or its span has.
+func (c *Condition) HoldsFor(records iter.Seq2[kv.Key, kv.Record]) bool {
 	empty := true
-	for _, r := range d.ranges.Range(c.Span) {
+	for _, r := range records {
 		if !c.fits(r) {
 			return false
 		}

@@ -43,7 +43,7 @@ func (t *Txn) putOff(d *draft) {
 	deferred := new(kv.Deferred)
 	for op := range t.Ops() {
 		switch {
-		case op.Kind == Get, op.Kind == Nest:
+		case op.Kind == Get, op.Kind == Nest, op.Kind == Abort:
 		case op.Ranged():
 			deferred.Spans = append(deferred.Spans, op.Span)
 		default:

@@ -22,6 +22,8 @@ const (
 	Add
 	// Nest runs a transaction within another.
 	Nest
+	// Abort refuses the transaction, if its branch runs.
+	Abort
 )
 
 // An Op is one operation on one key, or on a span of them.
@@ -65,7 +67,7 @@ func (op *Op) Ranged() bool { return op.Span != kv.Span{} }
 func (op *Op) Fetches() bool { return op.Items || op.Kind == Get && !op.Ranged() }
 
 func (op *Op) names(visit func(string)) {
-	if op.Kind != Nest && !op.Ranged() {
+	if op.Kind < Nest && !op.Ranged() {
 		visit(op.Key)
 	}
 	if op.Lease != 0 {
@@ -77,6 +79,8 @@ func (op *Op) run(d *draft) (Result, Refusal) {
 	switch {
 	case op.Kind == Nest:
 		return op.Txn.run(d)
+	case op.Kind == Abort:
+		return Result{}, Aborted
 	case op.Ranged():
 		return op.runRanged(d)
 	}
@@ -139,6 +143,11 @@ func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 	if op.TTL > 0 {
 		r.TimedAt = d.Revision
 	}
+	if op.Lease != 0 {
+		if lease := d.get(op.Lease.Key()); !lease.Exists() {
+			return r, NoLease
+		}
+	}
 	if (op.SameValue || op.SameOwner) && !old.Exists() {
 		return r, NoKey
 	}
@@ -151,9 +160,6 @@ func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 	case op.Bind:
 		r.SetOwner(d.lock(d.fence.Lock).bind(d.fence.Token))
 	case op.Lease != 0:
-		if lease := d.get(op.Lease.Key()); !lease.Exists() {
-			return r, NoLease
-		}
 		r.SetOwner(kv.Owner{Lease: op.Lease})
 	}
 	return r, Accepted

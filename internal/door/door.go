@@ -66,6 +66,9 @@ type Config struct {
 	// Refusal is the whole HTTP/1.1 answer to a head for which there is no memory.
 	Refusal []byte
 
+	// GRPC hands the clients that speak only HTTP/2 to the listener from Door.GRPC.
+	// All others then speak HTTP/1.1.
+	GRPC bool
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
 	// HeaderTimeout bounds a handshake and the reading of a head. TransferTimeout bounds
@@ -83,10 +86,10 @@ type Door struct {
 	// tls has the keys of session tickets, and leads each handshake to one of the other two.
 	tls, withHTTP2, withoutHTTP2 *tls.Config
 
-	ready  chan net.Conn
-	closed chan struct{}
-	close  func() error
-	tasks  sync.WaitGroup
+	ready, readyGRPC chan net.Conn
+	closed           chan struct{}
+	close            func() error
+	tasks            sync.WaitGroup
 
 	mu sync.Mutex
 	// spares has a *socket for each spare, oldest first.
@@ -101,7 +104,10 @@ func Open(listener net.Listener, config Config) *Door {
 	d := &Door{
 		Listener: listener, config: config,
 		withHTTP2: offering(config.TLS, "h2", "http/1.1"), withoutHTTP2: offering(config.TLS, "http/1.1"),
-		ready: make(chan net.Conn), closed: make(chan struct{}), unused: make(map[*socket]struct{}),
+		ready: make(chan net.Conn), readyGRPC: make(chan net.Conn), closed: make(chan struct{}), unused: make(map[*socket]struct{}),
+	}
+	if config.GRPC {
+		d.withHTTP2 = offering(config.TLS, "http/1.1", "h2")
 	}
 	d.tls = &tls.Config{GetConfigForClient: d.offer}
 	d.close = sync.OnceValue(d.shut)
@@ -110,9 +116,11 @@ func Open(listener net.Listener, config Config) *Door {
 }
 
 // Accept returns the next connection that is ready for a request.
-func (d *Door) Accept() (net.Conn, error) {
+func (d *Door) Accept() (net.Conn, error) { return d.take(d.ready) }
+
+func (d *Door) take(ready <-chan net.Conn) (net.Conn, error) {
 	select {
-	case conn := <-d.ready:
+	case conn := <-ready:
 		return conn, nil
 	case <-d.closed:
 		return nil, net.ErrClosed
@@ -156,10 +164,12 @@ func (d *Door) run() {
 		switch {
 		case !d.enter(s):
 			s.Close()
-		case d.config.TLS == nil:
-			d.pass(&http1Conn{Conn: s, socket: s})
-		default:
+		case d.config.TLS != nil:
 			d.tasks.Go(func() { d.shakeHands(s) })
+		case d.config.GRPC:
+			d.tasks.Go(func() { d.sort(s, s) })
+		default:
+			d.pass(d.ready, &http1Conn{Conn: s, socket: s})
 		}
 	}
 }
@@ -228,9 +238,9 @@ func (d *Door) leave(s *socket) {
 	}
 }
 
-func (d *Door) pass(conn net.Conn) {
+func (d *Door) pass(ready chan<- net.Conn, conn net.Conn) {
 	select {
-	case d.ready <- conn:
+	case ready <- conn:
 	case <-d.closed:
 		conn.Close()
 	}

@@ -23,17 +23,19 @@ func (d *Door) shakeHands(s *socket) {
 	switch {
 	case err != nil:
 		d.failHandshake(s, err)
+	case d.config.GRPC:
+		d.sort(conn, s)
 	case conn.ConnectionState().NegotiatedProtocol == "h2":
-		d.pass(conn)
+		d.pass(d.ready, conn)
 	default:
-		d.pass(secureHTTP1Conn{&http1Conn{Conn: conn, socket: s}})
+		d.pass(d.ready, secureHTTP1Conn{&http1Conn{Conn: conn, socket: s}, conn})
 	}
 }
 
 // offer chooses the protocols that a client may speak.
 func (d *Door) offer(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	s := hello.Conn.(*socket)
-	if slices.Contains(hello.SupportedProtos, "h2") && !s.spare && s.borrow(d.config.HTTP2, http2Bytes) {
+	if d.config.GRPC || slices.Contains(hello.SupportedProtos, "h2") && !s.spare && s.borrow(d.config.HTTP2, http2Bytes) {
 		return d.withHTTP2, nil
 	}
 	return d.withoutHTTP2, nil

@@ -86,8 +86,9 @@ func (c *http1Conn) refuse(answer []byte) {
 }
 
 // A secureHTTP1Conn shows net/http that its requests came over TLS.
-type secureHTTP1Conn struct{ *http1Conn }
-
-func (c secureHTTP1Conn) ConnectionState() tls.ConnectionState {
-	return c.Conn.(*tls.Conn).ConnectionState()
+type secureHTTP1Conn struct {
+	*http1Conn
+	secure *tls.Conn
 }
+
+func (c secureHTTP1Conn) ConnectionState() tls.ConnectionState { return c.secure.ConnectionState() }

@@ -13,6 +13,7 @@ const (
 	nameFormat   = "%d-%x-%x" // Node id, directory, boot.
 	peerTag      = "peer"
 	httpTag      = "http"
+	etcdTag      = "etcd"
 	clusterTag   = "cluster"
 	roleTag      = "role"
 	followerRole = "follower"
@@ -23,8 +24,8 @@ const (
 // A Peer is one run of a node, and where to reach it.
 type Peer struct {
 	cluster.Member
-	PeerAddr, HTTPAddr string
-	NeverVotes         bool
+	PeerAddr, HTTPAddr, EtcdAddr string
+	NeverVotes                   bool
 }
 
 // Kind says what became of a run.
@@ -80,7 +81,7 @@ func peerOf(m serf.Member) (Peer, bool) {
 		}
 		return text
 	}
-	p.PeerAddr, p.HTTPAddr = complete(m.Tags[peerTag]), complete(m.Tags[httpTag])
+	p.PeerAddr, p.HTTPAddr, p.EtcdAddr = complete(m.Tags[peerTag]), complete(m.Tags[httpTag]), complete(m.Tags[etcdTag])
 	p.NeverVotes = m.Tags[roleTag] == followerRole
 	return p, true
 }

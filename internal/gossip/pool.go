@@ -34,9 +34,9 @@ type Config struct {
 	// Listen is the address to bind, for TCP and UDP. Advertise, if set, is
 	// where others reach it. Either host may be a DNS name.
 	Listen, Advertise string
-	// PeerAddr and HTTPAddr are passed on to the other nodes. An unspecified
-	// host stands for the one that gossip advertises.
-	PeerAddr, HTTPAddr string
+	// These are passed on to the other nodes. An unspecified host stands for the
+	// one that gossip advertises. EtcdAddr may be empty.
+	PeerAddr, HTTPAddr, EtcdAddr string
 	// Join lists gossip addresses. It may include this node's own.
 	Join []string
 	// Secrets encrypt the gossip. The first is used, and all are accepted.

@@ -31,7 +31,8 @@ func (p *Pool) create(events chan<- serf.Event, own cluster.ID) (*serf.Serf, err
 	list.AdvertiseAddr, list.AdvertisePort = advertised.Addr().String(), int(advertised.Port())
 	created, err := serf.Create(conf)
 	if err != nil {
-		return nil, fmt.Errorf("gossip cannot announce peer.advertise %q and http.advertise %q: %w", p.config.PeerAddr, p.config.HTTPAddr, err)
+		return nil, fmt.Errorf("gossip cannot announce peer.advertise %q, http.advertise %q and etcd.advertise %q: %w",
+			p.config.PeerAddr, p.config.HTTPAddr, p.config.EtcdAddr, err)
 	}
 	return created, nil
 }
@@ -39,6 +40,9 @@ func (p *Pool) create(events chan<- serf.Event, own cluster.ID) (*serf.Serf, err
 // tags are as long without a cluster as with one, so if they fit once they always do.
 func (p *Pool) tags(own cluster.ID) map[string]string {
 	tags := map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr, clusterTag: own.String()}
+	if p.config.EtcdAddr != "" {
+		tags[etcdTag] = p.config.EtcdAddr
+	}
 	if p.config.NeverVotes {
 		tags[roleTag] = followerRole
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
+	"math"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
@@ -196,5 +197,7 @@ func (k Key) TimerKind() TimerKind {
 // only while the cluster can serve, and carries on across restarts.
 type ServiceTime time.Duration
 
-// Add returns the reading d after t.
-func (t ServiceTime) Add(d time.Duration) ServiceTime { return t + ServiceTime(d) }
+// Add returns the reading d after t, or the last one that there is.
+func (t ServiceTime) Add(d time.Duration) ServiceTime {
+	return t + min(ServiceTime(d), math.MaxInt64-max(t, 0))
+}

@@ -33,6 +33,11 @@ func (s Span) Has(k Key) bool { return s.From <= k && k < s.To }
 // Empty reports whether no key can lie in s.
 func (s Span) Empty() bool { return s.From >= s.To }
 
+// Single reports whether s has room for exactly one key.
+func (s Span) Single() bool {
+	return len(s.To) == len(s.From)+1 && s.To[len(s.From)] == 0 && s.To.HasPrefix(s.From)
+}
+
 // Within returns the keys that lie in both spans.
 func (s Span) Within(t Span) Span { return Span{max(s.From, t.From), min(s.To, t.To)} }
 

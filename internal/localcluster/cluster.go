@@ -33,6 +33,8 @@ type Config struct {
 	ConfigFile string
 	// Flags are further arguments of `latchkey serve`.
 	Flags []string
+	// Etcd has the nodes serve etcd's API too.
+	Etcd bool
 	// TLS says that the settings turn on HTTPS.
 	TLS bool
 }

@@ -96,13 +96,17 @@ func (n *Node) Flags() []string {
 			join = append(join, other.Gossip)
 		}
 	}
+	var etcd []string
+	if config.Etcd {
+		etcd = []string{"--etcd.listen", n.Etcd, "--etcd.advertise", n.Etcd}
+	}
 	return slices.Concat([]string{
 		"--node.id", strconv.Itoa(n.ID), "--node.data_dir", n.DataDir,
 		"--http.listen", n.HTTP, "--http.advertise", n.HTTP,
 		"--peer.listen", n.Peer, "--peer.advertise", n.Peer,
 		"--gossip.listen", n.Gossip, "--gossip.advertise", n.Gossip,
 		"--cluster.size", strconv.Itoa(config.Size), "--cluster.join", strings.Join(join, ","),
-	}, config.Flags)
+	}, etcd, config.Flags)
 }
 
 // Running reports whether the node has a process, frozen or not.

@@ -19,16 +19,16 @@ const (
 )
 
 // PortSpan is how far above its HTTP port a node's last port lies.
-const PortSpan = 200
+const PortSpan = 300
 
-// Addrs are the three addresses on which a node listens, each as host:port.
-type Addrs struct{ HTTP, Peer, Gossip string }
+// Addrs are the addresses on which a node listens, each as host:port.
+type Addrs struct{ HTTP, Peer, Gossip, Etcd string }
 
 // FixedAddrs puts the peer and gossip ports 100 and 200 above the HTTP port, as
-// the default config does.
+// the default config does, and that for etcd's API 300 above.
 func FixedAddrs(host string, httpPort int) Addrs {
 	at := func(port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
-	return Addrs{HTTP: at(httpPort), Peer: at(httpPort + PortSpan/2), Gossip: at(httpPort + PortSpan)}
+	return Addrs{HTTP: at(httpPort), Peer: at(httpPort + 100), Gossip: at(httpPort + 200), Etcd: at(httpPort + PortSpan)}
 }
 
 // drawn has every address that FreeAddrs has considered. Their nodes may not be
@@ -40,7 +40,7 @@ func FreeAddrs() (Addrs, error) {
 	var err error
 	for range freePortTries {
 		a := FixedAddrs(loopback, lowestFreePort+rand.N(highestFreePort-lowestFreePort))
-		if draw(a.HTTP) && draw(a.Peer) && draw(a.Gossip) {
+		if draw(a.HTTP) && draw(a.Peer) && draw(a.Gossip) && draw(a.Etcd) {
 			err = a.checkFree()
 			if err == nil {
 				return a, nil
@@ -57,7 +57,7 @@ func draw(addr string) (fresh bool) {
 
 // checkFree also keeps another cluster's answers from passing for this one's.
 func (a Addrs) checkFree() error {
-	for _, addr := range []string{a.HTTP, a.Peer, a.Gossip} {
+	for _, addr := range []string{a.HTTP, a.Peer, a.Gossip, a.Etcd} {
 		listener, err := net.Listen("tcp", addr)
 		if err != nil {
 			return err

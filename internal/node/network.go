@@ -59,7 +59,7 @@ func openNetwork(n *Node) (_ *network, err error) {
 	}
 	net.pool, err = gossip.Listen(gossip.Config{
 		Self: n.self, NeverVotes: config.NeverVotes, Listen: config.GossipListen, Advertise: config.GossipAdvertise,
-		PeerAddr: cmp.Or(config.PeerAdvertise, net.mesh.Addr().String()), HTTPAddr: config.HTTPAddr,
+		PeerAddr: cmp.Or(config.PeerAdvertise, net.mesh.Addr().String()), HTTPAddr: config.HTTPAddr, EtcdAddr: config.EtcdAddr,
 		Join: config.Join, Secrets: config.Secrets, Names: book, Logger: n.log, Notify: net.onGossip,
 		Cluster: func() cluster.ID { return net.identity.Load().cluster },
 	})

@@ -17,7 +17,6 @@ import (
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/trace"
@@ -35,12 +34,13 @@ type Config struct {
 	// An empty Advertise stands for the address that is bound.
 	PeerListen, PeerAdvertise     string
 	GossipListen, GossipAdvertise string
-	// HTTPAddr is the host and port at which clients reach this node.
-	HTTPAddr string
-	Size     int
-	Join     []string
-	Secrets  []string
-	Settings cluster.Settings
+	// HTTPAddr is the host and port at which clients reach this node. EtcdAddr is
+	// that for etcd's clients, if it serves them.
+	HTTPAddr, EtcdAddr string
+	Size               int
+	Join               []string
+	Secrets            []string
+	Settings           cluster.Settings
 
 	QuotaBytes   int64
 	HistoryBytes int
@@ -165,8 +165,11 @@ func (n *Node) now() cluster.Instant { return cluster.Instant(time.Since(n.start
 // Store returns the node's data, for reading only. See Sync.
 func (n *Node) Store() *store.Store { return n.disk.store }
 
-// Watch follows the changes after a revision.
-func (n *Node) Watch(f watch.Filter, after kv.Revision) *watch.Watcher { return n.hub.Watch(f, after) }
+// Hub returns the source of the node's watchers.
+func (n *Node) Hub() *watch.Hub { return n.hub }
+
+// Cluster returns the cluster that the node belongs to, or zero. It never waits.
+func (n *Node) Cluster() cluster.ID { return n.network.identity.Load().cluster }
 
 // Done is closed once the node has stopped, by Close or by itself.
 func (n *Node) Done() <-chan struct{} { return n.stopped }

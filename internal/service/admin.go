@@ -18,6 +18,18 @@ import (
 // Ready reports whether the node takes requests. Anybody may ask.
 func (s *Service) Ready() bool { return s.node.Ready() && s.life.Err() == nil }
 
+// Closing reports whether the node has begun to shut down.
+func (s *Service) Closing() bool { return s.life.Err() != nil }
+
+// Revision returns that of the last update which this node has applied. It never waits.
+func (s *Service) Revision() kv.Revision { return s.node.Store().Revision() }
+
+// Sync waits until Revision is that of every write which has been answered, or a later one.
+func (s *Service) Sync() *Problem { return s.sync(node.Lease) }
+
+// Cluster returns the cluster that the node belongs to, or zero. Anybody may ask.
+func (s *Service) Cluster() cluster.ID { return s.node.Cluster() }
+
 // Status returns what the node knows of itself and of its cluster. It withholds the
 // digest from a limited token, which could else test guesses at another's values.
 func (s *Service) Status(caller auth.Caller) (status node.Status, hasDigest bool) {

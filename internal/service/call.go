@@ -13,9 +13,7 @@ type call struct {
 	Operation
 	// problem is set if it has failed before it came to a read or a write.
 	problem *Problem
-	// subject, written, swept and fetches are what the check found.
-	subject, written, swept string
-	fetches                 bool
+	findings
 	// flight is set once it has been handed to the node as a write.
 	flight *flight
 	// memory is what its answer has borrowed.
@@ -34,7 +32,7 @@ type flight struct {
 func (c *call) admit(caller auth.Caller, limits *Limits) *Problem {
 	k := check{caller: caller}
 	p := k.operation(&c.Operation)
-	c.subject, c.written, c.swept, c.fetches, c.memory = k.subject, k.written, k.swept, k.fetches, limits.AnswerBytes.Loan()
+	c.findings, c.memory = k.findings, limits.AnswerBytes.Loan()
 	return p
 }
 

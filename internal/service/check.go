@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,12 +53,19 @@ type check struct {
 	caller auth.Caller
 	// invalid and beyond are the first problems of their kinds.
 	invalid, beyond *Problem
+	findings
+}
+
+// findings are what a check has learned of its request.
+type findings struct {
 	// fetches is set if the request is a write that may get values.
 	fetches bool
 	// subject is the first name in the request, and written the first that it may change.
 	subject, written string
 	// swept is where the first range that it may delete begins.
 	swept string
+	// leases are those whose keys have yet to be held against the grant.
+	leases []kv.LeaseID
 }
 
 // problem returns why the request is refused, if it is.
@@ -147,11 +155,18 @@ func (k *check) unlimited(what string, access auth.Access) {
 	}
 }
 
+// lease checks a lease that the request changes. Whoever may end it takes its keys along,
+// and whoever may renew it or add to it decides on their fate too.
 func (k *check) lease(id kv.LeaseID) {
 	if id == 0 {
 		k.refuse(BadRequest.Because("no lease has the id 0; give another"))
 	}
-	k.unlimited("a lease", auth.Write)
+	switch {
+	case k.caller.ReadOnly():
+		k.beyond = cmp.Or(k.beyond, Forbidden.Because("this token is read-only; use one that may write"))
+	case !k.caller.Unlimited() && !slices.Contains(k.leases, id):
+		k.leases = append(k.leases, id)
+	}
 }
 
 func prefixes(caller auth.Caller) string {
@@ -192,8 +207,7 @@ func (k *check) read(r *Read) {
 		k.page(r)
 	case r.History != nil && r.History.Prefix:
 		k.prefix(r.Name)
-	case r.Lease != 0:
-		k.unlimited("a lease", auth.Read)
+	case r.Lease != 0: // Its keys are held against the grant as they are read.
 	case r.Locks:
 		k.lockName("lock's name", r.Name)
 	default:
@@ -203,8 +217,7 @@ func (k *check) read(r *Read) {
 
 func (k *check) page(r *Read) {
 	switch {
-	case r.Page.Leases:
-		k.unlimited("a lease", auth.Read)
+	case r.Page.Leases: // The list leaves out those with keys beyond the grant.
 	case r.Page.Span != kv.Span{}:
 		k.span(r.Page.Span, auth.Read)
 	default:
@@ -219,9 +232,12 @@ func (k *check) page(r *Read) {
 }
 
 func (k *check) watch(w Watch) *Problem {
-	if w.Prefix {
+	switch {
+	case w.Narrowed():
+		k.span(w.Span(), auth.Read)
+	case w.Prefix:
 		k.prefix(w.Key)
-	} else {
+	default:
 		k.name("key", w.Key)
 	}
 	if w.Consistency == node.Stale {
@@ -262,7 +278,7 @@ func (k *check) command(op *Operation) {
 		k.lock(c.Name)
 	case *command.GrantLease:
 		k.lease(c.ID)
-		k.duration("TTL", c.TTL, command.MinTTL, command.MaxTTL)
+		k.duration("TTL", c.TTL, command.MinTTL, command.MaxLeaseTTL)
 	case *command.RenewLease:
 		k.lease(c.ID)
 	case *command.RevokeLease:

@@ -33,6 +33,7 @@ func (k *check) branches(txn *command.Txn, fence command.Fence, depthLeft int) {
 	for _, branch := range [...][]command.Op{txn.Then, txn.Else} {
 		for i := range branch {
 			switch op := &branch[i]; {
+			case op.Kind == command.Abort:
 			case op.Kind != command.Nest:
 				k.op(op, fence)
 			case op.Txn == nil || depthLeft == 0:

@@ -4,11 +4,12 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 // list reads from a cut, so that a long page holds up no update.
-func (s *Service) list(o *Outcome, memory *Loan) error {
+func (s *Service) list(caller auth.Caller, o *Outcome, memory *Loan) error {
 	defer s.scans.enter().leave()
 	cut, err := s.node.Store().Cut()
 	if err != nil {
@@ -16,13 +17,14 @@ func (s *Service) list(o *Outcome, memory *Loan) error {
 	}
 	defer cut.Close()
 	o.Revision = min(cut.Revision(), o.Read.revision())
-	l := lister{Outcome: o, memory: memory, now: s.node.Store().Clock()}
+	l := lister{Outcome: o, caller: caller, memory: memory, now: s.node.Store().Clock()}
 	return cut.ReadAt(o.Read.revision(), l.read)
 }
 
 // A lister fills one page.
 type lister struct {
 	*Outcome
+	caller             auth.Caller
 	memory             *Loan
 	now                kv.ServiceTime
 	items, answerBytes int
@@ -59,6 +61,9 @@ func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
 				break
 			}
 			return kv.Span{From: l.behind(folder), To: span.To}
+		}
+		if l.Read.Page.Leases && !reachesLease(l.caller, auth.Read, k.Lease(), records) {
+			continue
 		}
 		if l.Read.Locks {
 			item.inspect(records, l.now)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
@@ -56,15 +57,15 @@ func (r *Read) span() kv.Span {
 }
 
 // read fills in the outcome of a read that has waited for its scope.
-func (s *Service) read(o *Outcome, memory *Loan) {
+func (s *Service) read(caller auth.Caller, o *Outcome, memory *Loan) {
 	var err error
 	switch {
 	case o.Read.Page != nil:
-		err = s.list(o, memory)
+		err = s.list(caller, o, memory)
 	case o.Read.History != nil:
 		err = s.history(o, memory)
 	case o.Read.Lease != 0:
-		err = s.getLease(o, memory)
+		err = s.getLease(caller, o, memory)
 	case o.Read.Locks:
 		err = s.getLock(o, memory)
 	default:
@@ -125,7 +126,7 @@ func (item *Item) inspect(records kv.Scanner, now kv.ServiceTime) {
 }
 
 // getLease reads a lease's record, and gives its keys to the sink if there is one.
-func (s *Service) getLease(o *Outcome, memory *Loan) error {
+func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *Loan) error {
 	defer s.scans.enter().leave()
 	cut, err := s.node.Store().Cut()
 	if err != nil {
@@ -141,6 +142,10 @@ func (s *Service) getLease(o *Outcome, memory *Loan) error {
 			o.Problem = noLease()
 		}
 		if o.Read.Into == nil {
+			return
+		}
+		if !reachesLease(caller, auth.Read, id, records) {
+			o.Problem = leaseBeyond()
 			return
 		}
 		for k, r := range records.Covered(kv.Owner{Lease: id}.Sweep()) {

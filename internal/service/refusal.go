@@ -48,6 +48,8 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return NotFound.Because("the key %.64q does not exist, so it has no value or owner to keep", c.culprit(a))
 	case command.OutOfHistory:
 		return HistoryGone.Because("the history has been compacted up to that revision already, or has not reached it")
+	case command.Aborted:
+		return ConditionFailed.Because("the transaction came to a branch that it must not take, and changed nothing")
 	case command.QueueFull:
 		return Overloaded.Because("the lock %.64q has its limit of %d waiters; try again later", c.subject, command.MaxWaiters)
 	}

@@ -113,6 +113,7 @@ func (s *Service) StartBatch(caller auth.Caller, size int, parse func(index int,
 func (r *Run) start() {
 	writes, fetching := make([]*replica.Write, 0, 16), 0
 	r.left = len(r.calls)
+	r.checkLeases()
 	for i := range r.calls {
 		switch c := &r.calls[i]; {
 		case c.problem != nil:
@@ -162,7 +163,7 @@ func (r *Run) Next(ctx context.Context) (int, *Outcome) {
 	case c.problem != nil:
 		o.Problem = c.problem
 	case c.Command == nil:
-		r.service.read(o, &c.memory)
+		r.service.read(r.caller, o, &c.memory)
 	default:
 		c.conclude(o)
 	}

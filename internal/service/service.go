@@ -54,12 +54,17 @@ func (s *Service) enter(places *Budget, c node.Consistency) *Problem {
 	return p
 }
 
-// until returns a child of ctx that also ends with other, and then has its cause.
-func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
+// until returns a child of ctx that also ends with any of the others, and then has its cause.
+func until(ctx context.Context, others ...context.Context) (context.Context, context.CancelFunc) {
 	ctx, end := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(other, func() { end(context.Cause(other)) })
+	stops := make([]func() bool, len(others))
+	for i, other := range others {
+		stops[i] = context.AfterFunc(other, func() { end(context.Cause(other)) })
+	}
 	return ctx, func() {
-		stop()
+		for _, stop := range stops {
+			stop()
+		}
 		end(nil)
 	}
 }

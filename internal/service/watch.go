@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -30,6 +31,8 @@ type Watch struct {
 	Consistency node.Consistency
 	// Previous is set if the stream will be followed on a feed with previous records.
 	Previous bool
+	// Patient lets After be a revision that is still to come.
+	Patient bool
 }
 
 // A Stream is a watch that has been admitted.
@@ -38,6 +41,8 @@ type Stream struct {
 	caller auth.Caller
 	filter watch.Filter
 	after  kv.Revision
+	// watcher is set by Attach.
+	watcher *watch.Watcher
 }
 
 // Watch admits a watch. The caller closes the stream.
@@ -56,7 +61,7 @@ func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
 		s.limits.Watchers.Give(1)
 		return nil, p
 	}
-	return &Stream{s, caller, w.Filter, after}, nil
+	return &Stream{s: s, caller: caller, filter: w.Filter, after: after}, nil
 }
 
 // startOf returns the revision after which a watch begins.
@@ -65,8 +70,7 @@ func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
 	if !w.Resumes {
 		return now.Revision, nil
 	}
-	// The update at which the history was compacted can still be watched.
-	oldest := max(now.HistoryFloor, max(now.Compacted, 1)-1)
+	oldest := oldestWatchable(now)
 	if w.Previous {
 		oldest = now.Oldest
 	}
@@ -74,7 +78,7 @@ func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
 	switch {
 	// This node has every revision that a client can have seen. To wait for a later
 	// one would be to skip the changes until then.
-	case w.After > now.Revision:
+	case w.After > now.Revision && !w.Patient:
 		p = HistoryGone.Because("revision %d is not in this cluster's history, which ends at %d; start again with initial=true", w.After, now.Revision)
 	case w.After < oldest:
 		p = ProblemOf(store.ErrHistoryGone)
@@ -85,21 +89,56 @@ func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
 	return 0, p
 }
 
+// oldestWatchable returns the lowest revision after which a watch can begin. The update
+// at which the history was compacted can still be watched.
+func oldestWatchable(u store.Usage) kv.Revision { return max(u.HistoryFloor, max(u.Compacted, 1)-1) }
+
 // After returns the revision after which the stream's changes begin.
 func (st *Stream) After() kv.Revision { return st.after }
 
 // Close makes room for another watch.
-func (st *Stream) Close() { st.s.limits.Watchers.Give(1) }
+func (st *Stream) Close() {
+	if st.watcher != nil {
+		st.watcher.Close()
+	}
+	st.s.limits.Watchers.Give(1)
+}
+
+// Attach takes the place of Follow for a front end that serves many streams on one
+// goroutine, within a context from Lasting. It has notify called, as by watch.Hub.Notify,
+// whenever Step may have something to send.
+func (st *Stream) Attach(notify func()) {
+	st.watcher = st.s.node.Hub().Notify(st.filter, st.after, notify)
+}
+
+// Step is watch.Feed.Step for a stream that is attached.
+func (st *Stream) Step(feed *watch.Feed, limit kv.Revision, send func(frames [][]byte) error) (through kv.Revision, crowded bool, p *Problem) {
+	through, crowded, err := feed.Step(st.watcher, limit, send)
+	p = ProblemOf(err)
+	if p != nil && p.Code == HistoryGone {
+		p.Oldest = new(max(oldestWatchable(st.s.node.Store().Usage()), through+1))
+	}
+	return through, crowded, p
+}
+
+// Lasting returns the context for a request that has no bound of its own. It ends with
+// the client's, when the node closes, when the caller is revoked and, if the request
+// needs a majority, when the node is cut off. ProblemOf explains its cause.
+func (s *Service) Lasting(client context.Context, caller auth.Caller, needsMajority bool) (context.Context, context.CancelFunc) {
+	if needsMajority {
+		return until(client, s.life, caller.Life(), *s.majority.Load())
+	}
+	return until(client, s.life, caller.Life())
+}
+
+// CutOff reports whether the node has been without a majority for longer than an election takes.
+func (s *Service) CutOff() bool { return !s.node.Ready() && s.node.CutOffFor() > maxCutOff }
 
 // Follow sends the changes until it cannot, and returns why.
 func (st *Stream) Follow(client context.Context, feed *watch.Feed, sink watch.Sink) *Problem {
-	ctx, end := until(client, st.s.life)
+	ctx, end := st.s.Lasting(client, st.caller, true)
 	defer end()
-	ctx, end = until(ctx, *st.s.majority.Load())
-	defer end()
-	ctx, end = until(ctx, st.caller.Life())
-	defer end()
-	watcher := st.s.node.Watch(st.filter, st.after)
+	watcher := st.s.node.Hub().Watch(st.filter, st.after)
 	defer watcher.Close()
 	return ProblemOf(feed.Run(ctx, watcher, sink))
 }
@@ -122,12 +161,25 @@ func (s *Service) renewMajority() context.CancelCauseFunc {
 	return end
 }
 
+// Previous says whether the changes of a feed have the records that they replaced.
+type Previous uint8
+
+// The choices.
+const (
+	NoPrevious Previous = iota
+	AllPrevious
+	// UncompactedPrevious does without them in the update at which the history was compacted.
+	UncompactedPrevious
+)
+
 // NewFeed returns the feed for all the streams of a front end that renders events so.
-// With previous, each change has the record that it replaced.
-func (s *Service) NewFeed(render func(kv.Event) []byte, previous bool) *watch.Feed {
+func (s *Service) NewFeed(render func(kv.Event) []byte, previous Previous) *watch.Feed {
 	return watch.NewFeed(func(e kv.Event) (frame []byte, err error) {
-		if previous {
+		if previous != NoPrevious {
 			e, err = s.withPrevious(e)
+		}
+		if previous == UncompactedPrevious && errors.Is(err, store.ErrHistoryGone) && e.Revision == s.node.Store().Usage().Compacted {
+			err = nil
 		}
 		if err != nil {
 			return nil, err

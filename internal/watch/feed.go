@@ -12,8 +12,8 @@ import (
 const (
 	// markInterval is how often a stream shows that it is alive.
 	markInterval = 5 * time.Second
-	// crowdedPause is how long large events are put off while memory for them is short.
-	crowdedPause = 250 * time.Millisecond
+	// CrowdedPause is how long large events are put off while memory for them is short.
+	CrowdedPause = 250 * time.Millisecond
 	// freeBytes is how much a watcher may be sending without a charge. So however
 	// many clients stall, small events get through.
 	freeBytes = 8 << 10
@@ -76,7 +76,7 @@ func (f *Feed) Run(ctx context.Context, w *Watcher, sink Sink) error {
 		return err
 	}
 	for markDue := false; ; {
-		through, crowded, err := f.sendNext(w, sink)
+		through, crowded, err := f.Step(w, kv.Present, sink.Send)
 		if err == nil && markDue {
 			err = sink.Mark(through)
 		}
@@ -85,7 +85,7 @@ func (f *Feed) Run(ctx context.Context, w *Watcher, sink Sink) error {
 		}
 		wake, retry := w.Wake(), (<-chan time.Time)(nil)
 		if crowded {
-			wake, retry = nil, time.After(crowdedPause)
+			wake, retry = nil, time.After(CrowdedPause)
 		}
 		markDue = false
 		select {
@@ -99,17 +99,18 @@ func (f *Feed) Run(ctx context.Context, w *Watcher, sink Sink) error {
 	}
 }
 
-// sendNext polls once. It is crowded if other clients hold the memory that an event
-// needs, which the history then keeps.
-func (f *Feed) sendNext(w *Watcher, sink Sink) (through kv.Revision, crowded bool, err error) {
+// Step sends w's next events, as far as a revision, and returns up to which it has now
+// sent all. If that limit holds events back, no signal comes for them. Step is crowded
+// if other clients hold the memory that an event needs, which the history then keeps.
+func (f *Feed) Step(w *Watcher, limit kv.Revision, send func(frames [][]byte) error) (through kv.Revision, crowded bool, err error) {
 	var p parcel
-	through, err = w.Poll(func(events []kv.Event) int {
+	through, err = w.pollUpTo(limit, func(events []kv.Event) int {
 		p = f.pack(w.filter, events)
 		crowded = len(p.frames) < len(events)
 		return len(p.frames)
 	})
 	if len(p.frames) > 0 {
-		err = sink.Send(p.frames)
+		err = send(p.frames)
 		f.release(p.charged)
 	}
 	return through, crowded, cmp.Or(err, p.err)

@@ -14,7 +14,6 @@ import (
 	"bytes"
 	"iter"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -40,45 +39,6 @@ func sizeOfAll(changes []kv.Change) (bytes int) {
 	return bytes
 }
 
-// A Filter selects one key, or all that begin with it.
-type Filter struct {
-	Key    string
-	Prefix bool
-}
-
-// Span returns the keys that f selects.
-func (f Filter) Span() kv.Span {
-	if f.Prefix {
-		return kv.Data.Key(f.Key).AsPrefix()
-	}
-	return kv.Data.Key(f.Key).Only()
-}
-
-// meets reports whether a sweep of u reaches among f's keys.
-func (f Filter) meets(u *kv.Update, outcome kv.Outcome) bool {
-	return u.Effective(outcome).Sweeps.Meeting(f.Span()) != nil
-}
-
-func (f Filter) matches(key string) bool {
-	return key == f.Key || f.Prefix && strings.HasPrefix(key, f.Key)
-}
-
-// selectFrom returns the changes that match. It copies none if they lie together, as
-// those of a prefix delete do.
-func (f Filter) selectFrom(changes []kv.Change) []kv.Change {
-	unwanted := func(c kv.Change) bool { return !f.matches(c.Key) }
-	for len(changes) > 0 && unwanted(changes[0]) {
-		changes = changes[1:]
-	}
-	for len(changes) > 0 && unwanted(changes[len(changes)-1]) {
-		changes = changes[:len(changes)-1]
-	}
-	if slices.ContainsFunc(changes, unwanted) {
-		return slices.DeleteFunc(slices.Clone(changes), unwanted)
-	}
-	return changes
-}
-
 // A Hub is the watchers of one store. It is safe for concurrent use.
 type Hub struct {
 	history history
@@ -89,13 +49,18 @@ type Hub struct {
 	// lengths has the length of each prefix in watchers. A key is looked up once
 	// for each different length, however many watchers there are.
 	lengths []int
+	// narrowed has the narrowed filters in watchers, by their prefixes.
+	narrowed map[string][]Filter
 	// queuedBytes is the sum over all watchers.
 	queuedBytes int
 }
 
 // NewHub returns a hub that is to hear of every later update of s.
 func NewHub(s *store.Store) *Hub {
-	return &Hub{history: history{store: s}, published: s.Revision(), watchers: make(map[Filter]map[*Watcher]struct{})}
+	return &Hub{
+		history: history{store: s}, published: s.Revision(),
+		watchers: make(map[Filter]map[*Watcher]struct{}), narrowed: make(map[string][]Filter),
+	}
 }
 
 // Publish passes on an update that the store has just applied. It never blocks.
@@ -158,7 +123,16 @@ func (h *Hub) filtersOf(key string) iter.Seq[Filter] {
 		if !offer(Filter{Key: key}) {
 			return
 		}
-		for i := 0; i < len(h.lengths) && h.lengths[i] <= len(key) && offer(Filter{Key: key[:h.lengths[i]], Prefix: true}); {
+		for i := 0; i < len(h.lengths) && h.lengths[i] <= len(key); {
+			prefix := key[:h.lengths[i]]
+			if !offer(Filter{Key: prefix, Prefix: true}) {
+				return
+			}
+			for _, f := range h.narrowed[prefix] {
+				if f.matches(key) && !yield(f) {
+					return
+				}
+			}
 			i, _ = slices.BinarySearch(h.lengths, h.lengths[i]+1)
 		}
 	}
@@ -181,6 +155,8 @@ type Watcher struct {
 	hub    *Hub
 	filter Filter
 	wake   chan struct{}
+	// notify, if set, takes the place of wake.
+	notify func()
 	// after is the revision up to which Poll has returned everything.
 	after kv.Revision
 
@@ -198,14 +174,27 @@ type Watcher struct {
 
 // Watch returns a watcher of the changes after a revision. The caller closes it.
 func (h *Hub) Watch(f Filter, after kv.Revision) *Watcher {
+	return h.add(&Watcher{hub: h, filter: f, wake: make(chan struct{}, 1), after: after})
+}
+
+// Notify is Watch for a goroutine that serves many watchers. In place of Wake, it
+// calls notify, which must neither block nor use the hub.
+func (h *Hub) Notify(f Filter, after kv.Revision, notify func()) *Watcher {
+	return h.add(&Watcher{hub: h, filter: f, notify: notify, after: after})
+}
+
+func (h *Hub) add(w *Watcher) *Watcher {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	w := &Watcher{hub: h, filter: f, wake: make(chan struct{}, 1), after: after}
-	w.overflow(after, h.published)
+	f := w.filter
+	w.overflow(w.after, h.published)
 	if h.watchers[f] == nil {
 		h.watchers[f] = make(map[*Watcher]struct{})
 		if i, _ := slices.BinarySearch(h.lengths, len(f.Key)); f.Prefix {
 			h.lengths = slices.Insert(h.lengths, i, len(f.Key))
+		}
+		if f.Narrowed() {
+			h.narrowed[f.Key] = append(h.narrowed[f.Key], f)
 		}
 	}
 	h.watchers[f][w] = struct{}{}
@@ -223,6 +212,10 @@ func (w *Watcher) Close() {
 		delete(h.watchers, f)
 		if i, _ := slices.BinarySearch(h.lengths, len(f.Key)); f.Prefix {
 			h.lengths = slices.Delete(h.lengths, i, i+1)
+		}
+		h.narrowed[f.Key] = slices.DeleteFunc(h.narrowed[f.Key], func(other Filter) bool { return other == f })
+		if len(h.narrowed[f.Key]) == 0 {
+			delete(h.narrowed, f.Key)
 		}
 	}
 }
@@ -249,6 +242,20 @@ func (w *Watcher) takeQueue() []kv.Event {
 	return queue
 }
 
+func (w *Watcher) takeQueueUpTo(limit kv.Revision) []kv.Event {
+	queue := w.takeQueue()
+	n := len(queue)
+	for n > 0 && queue[n-1].Revision > limit {
+		n--
+		w.queuedBytes += sizeOfAll(queue[n].Changes)
+	}
+	if n < len(queue) {
+		w.queue = slices.Clone(queue[n:])
+		w.hub.queuedBytes += w.queuedBytes
+	}
+	return queue[:n]
+}
+
 // overflow leaves to the history what is queued, and the updates in a range.
 func (w *Watcher) overflow(after, through kv.Revision) {
 	queue := w.takeQueue()
@@ -263,6 +270,10 @@ func (w *Watcher) overflow(after, through kv.Revision) {
 }
 
 func (w *Watcher) signal() {
+	if w.notify != nil {
+		w.notify()
+		return
+	}
 	select {
 	case w.wake <- struct{}{}:
 	default:
@@ -279,22 +290,29 @@ func (w *Watcher) Wake() <-chan struct{} { return w.wake }
 // Poll returns the revision up to which the watcher has now had every event. Its error
 // is store.ErrHistoryGone if the watcher is too far behind.
 func (w *Watcher) Poll(accept func([]kv.Event) int) (through kv.Revision, err error) {
+	return w.pollUpTo(kv.Present, accept)
+}
+
+// pollUpTo is Poll for the events up to a revision. No signal comes for those beyond it.
+func (w *Watcher) pollUpTo(limit kv.Revision, accept func([]kv.Event) int) (through kv.Revision, err error) {
 	h := w.hub
 	h.mu.Lock()
 	w.after = max(w.after, w.quiet)
 	if gap := w.gap; w.after < gap {
 		h.mu.Unlock()
-		err = w.readGap(gap, accept)
+		if w.after < limit {
+			err = w.readGap(min(gap, limit), limit, accept)
+		}
 		return w.after, err
 	}
-	events, published := w.takeQueue(), h.published
+	events, published := w.takeQueueUpTo(limit), min(h.published, limit)
 	w.live = true
 	h.mu.Unlock()
 	w.offer(slices.DeleteFunc(events, func(e kv.Event) bool { return e.Revision <= w.after }), published, accept)
 	return w.after, nil
 }
 
-func (w *Watcher) readGap(gap kv.Revision, accept func([]kv.Event) int) error {
+func (w *Watcher) readGap(gap, limit kv.Revision, accept func([]kv.Event) int) error {
 	history := &w.hub.history
 	history.turn.Lock()
 	defer history.turn.Unlock()
@@ -305,8 +323,8 @@ func (w *Watcher) readGap(gap kv.Revision, accept func([]kv.Event) int) error {
 	var events []kv.Event
 	through := gap
 	for _, e := range page.events {
-		through = e.Revision
-		if e.Revision <= w.after {
+		through = min(e.Revision, limit)
+		if e.Revision <= w.after || e.Revision > limit {
 			continue
 		}
 		changes, err := history.changes(page, e, w.filter)

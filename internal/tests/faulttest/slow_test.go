@@ -39,7 +39,9 @@ func TestASlowNodeIsNamedLeftOutAndTakenBack(t *testing.T) {
 	}{
 		{"far", shaped(shaper.Shape{Delay: 60 * time.Millisecond})},
 		{"thin", shaped(shaper.Shape{BitsPerSecond: 100_000})},
-		{"stuttering", func(_ *shaper.Network, victim *node) func() error { return shaper.Stutter(victim, 600*time.Millisecond) }},
+		{"stuttering", func(_ *shaper.Network, victim *node) func() error {
+			return shaper.Stutter(victim, 600*time.Millisecond)
+		}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()

@@ -1,0 +1,86 @@
+package etcd
+
+import (
+	"context"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/service"
+)
+
+// Clients tell etcd's errors apart by their texts. So wherever etcd has an error for a
+// problem, that takes the place of the problem's own detail.
+var (
+	problemErrors = map[service.Code]error{
+		service.Unauthorized:   rpctypes.ErrGRPCInvalidAuthToken,
+		service.Forbidden:      rpctypes.ErrGRPCPermissionDenied,
+		service.HistoryGone:    rpctypes.ErrGRPCCompacted,
+		service.TooLarge:       rpctypes.ErrGRPCRequestTooLarge,
+		service.NoSpace:        rpctypes.ErrGRPCNoSpace,
+		service.OutcomeUnknown: rpctypes.ErrGRPCTimeout,
+	}
+	refusalErrors = map[command.Refusal]error{
+		command.NoKey:       rpctypes.ErrGRPCKeyNotFound,
+		command.NoLease:     rpctypes.ErrGRPCLeaseNotFound,
+		command.LeaseExists: rpctypes.ErrGRPCLeaseExist,
+	}
+)
+
+// explain returns the error for a problem, or nil if there is none.
+func (c *call) explain(p *service.Problem) error {
+	switch {
+	case p == nil:
+		return nil
+	case problemErrors[p.Code] != nil:
+		return problemErrors[p.Code]
+	case p.Code == service.BadRequest:
+		return detailed(codes.InvalidArgument, p.Detail)
+	case p.Code == service.Overloaded:
+		return detailed(codes.ResourceExhausted, p.Detail)
+	case c.service.Closing():
+		return rpctypes.ErrGRPCStopped
+	case c.needsLeader && c.service.CutOff():
+		return rpctypes.ErrGRPCNoLeader
+	default: // "no leader" would end a watch for good, where this has its client try another node.
+		return detailed(codes.Unavailable, p.Detail)
+	}
+}
+
+func detailed(code codes.Code, detail string) error { return status.Error(code, "latchkey: "+detail) }
+
+// explainEnd says why a context from Service.Lasting has ended, given the client's own.
+func (c *call) explainEnd(lasting, client context.Context) error {
+	if client.Err() != nil {
+		return status.FromContextError(client.Err()).Err()
+	}
+	return c.explain(service.ProblemOf(context.Cause(lasting)))
+}
+
+// instead says what takes the place of each method that is not served.
+var instead = map[string]string{
+	pb.Cluster_MemberAdd_FullMethodName:      "run `latchkey member add`",
+	pb.Cluster_MemberRemove_FullMethodName:   "run `latchkey member remove`",
+	pb.Cluster_MemberUpdate_FullMethodName:   "restart the node at its new address, and check it with `latchkey member list`",
+	pb.Cluster_MemberPromote_FullMethodName:  "change the node's node.role, and run `latchkey member add`",
+	pb.Maintenance_Snapshot_FullMethodName:   "run `latchkey backup`",
+	pb.Maintenance_Hash_FullMethodName:       "run `latchkey verify`",
+	pb.Maintenance_HashKV_FullMethodName:     "run `latchkey verify`",
+	pb.Maintenance_MoveLeader_FullMethodName: "every node takes writes, and any may stop; `latchkey status` shows them",
+	pb.Maintenance_Downgrade_FullMethodName:  "run `latchkey restore` of the older release, on a backup that it made",
+}
+
+func unimplemented(method string) error {
+	advice := instead[method]
+	if strings.HasPrefix(method, "/etcdserverpb.Auth/") && !public[method] && method != pb.Auth_AuthStatus_FullMethodName {
+		advice = "users are the entries of auth.tokens; edit the config file, and check the nodes with `latchkey status`"
+	}
+	if advice == "" {
+		return nil
+	}
+	return detailed(codes.Unimplemented, "this method is not offered; "+advice)
+}
