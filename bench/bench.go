@@ -29,7 +29,7 @@ var (
 
 	titles = map[string]string{
 		viaHTTP: "Latchkey, plain HTTP", viaGo: "Latchkey, Go client", etcd: "etcd", nats: "NATS KV",
-		empty: "Empty gin handler", disk: "Bare fdatasync loop",
+		viaEtcd: "Latchkey, etcd's client", empty: "Empty gin handler", disk: "Bare fdatasync loop",
 	}
 )
 

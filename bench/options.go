@@ -25,6 +25,9 @@ const (
 	disk    = "disk"
 )
 
+// viaEtcd is Latchkey through etcd's client, which has suites of its own.
+const viaEtcd = "latchkey-etcd"
+
 var systemNames = []string{viaHTTP, viaGo, etcd, nats, empty, disk}
 
 type suite struct {
@@ -36,7 +39,7 @@ type suite struct {
 }
 
 var suites = []suite{
-	peersSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
+	peersSuite, etcdSuite, failoverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
 	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite,
 }
 

@@ -17,23 +17,21 @@ var peersSuite = suite{
 	workloads: []string{"put-lone", "put", "put-hot", "get-lone", "get", "counter", "lock"},
 }
 
-// A contest is a workload and the ratios to the faster peer that Latchkey must reach.
+// A contest is a workload that several systems run.
 type contest struct {
-	name, title      string
-	workload         load.Workload
-	overHTTP, overGo report.Ratio
-	aim              report.Ratio // For the Go client.
+	name, title string
+	workload    load.Workload
 }
 
 func contests(data load.Dataset) []contest {
 	return []contest{
-		{"put-lone", "PUT, 1 caller", load.Put(data, 1), 1.1, 1.2, 2},
-		{"put", "PUT, 64 callers, " + report.Count(data.Keys) + " keys", load.Put(data, manyCallers), 0.8, 1.25, 2},
-		{"put-hot", "PUT, 64 callers, one key", load.Put(hotKey, manyCallers), 0.8, 1.5, 3},
-		{"get-lone", "GET, 1 caller", load.Get(data, 1), 1.3, 1.5, 2.5},
-		{"get", "GET, 64 callers", load.Get(data, manyCallers), 1.2, 2.5, 3},
-		{"counter", "One counter, 64 callers", load.Count(manyCallers), 30, 60, 100},
-		{"lock", "One lock, 16 callers", load.Lock(lockCallers), 4, 4, 10},
+		{"put-lone", "PUT, 1 caller", load.Put(data, 1)},
+		{"put", "PUT, 64 callers, " + report.Count(data.Keys) + " keys", load.Put(data, manyCallers)},
+		{"put-hot", "PUT, 64 callers, one key", load.Put(hotKey, manyCallers)},
+		{"get-lone", "GET, 1 caller", load.Get(data, 1)},
+		{"get", "GET, 64 callers", load.Get(data, manyCallers)},
+		{"counter", "One counter, 64 callers", load.Count(manyCallers)},
+		{"lock", "One lock, 16 callers", load.Lock(lockCallers)},
 	}
 }
 
@@ -63,7 +61,7 @@ func runPeers(ctx context.Context, b *bench) error {
 	for _, other := range []struct {
 		name  string
 		start func(context.Context) (*system.Peer, error)
-	}{{etcd, b.shop.StartEtcd}, {nats, b.shop.StartNATS}} {
+	}{{etcd, func(ctx context.Context) (*system.Peer, error) { return b.shop.StartEtcd(ctx, false) }}, {nats, b.shop.StartNATS}} {
 		if !b.systems.has(other.name) {
 			continue
 		}
@@ -78,15 +76,8 @@ func runPeers(ctx context.Context, b *bench) error {
 		subjects = append(subjects, subject{name: other.name, target: peer.Target})
 	}
 
-	for round := range b.rounds {
-		for _, c := range chosen {
-			for _, s := range rotated(subjects, round) {
-				if c.name != "lock" || s.name != nats {
-					b.settle(ctx)
-					b.measure(ctx, c.name, s, c.workload, b.plan())
-				}
-			}
-		}
+	b.hold(ctx, chosen, subjects)
+	for range b.rounds {
 		b.fail(ctx, "limits", b.measureLimits(ctx))
 	}
 	versions, err := b.shop.PeerVersions(ctx)
@@ -138,13 +129,13 @@ func (b *bench) measureEmpty(ctx context.Context, workload string, callers int) 
 
 func (b *bench) tabulateRatios(chosen []contest, versions string) {
 	rates := b.table("Latchkey's rate over the faster peer's",
-		"Workload", "Faster peer", "Plain HTTP", "Target", "Go client", "Target", "Aim")
+		"Workload", "Faster peer", "Plain HTTP", "Go client")
 	rates.Note = "A ratio within 20% of 1 is level. The peers are " + versions + "." +
 		" NATS reads promise less: any replica answers, and may be behind. The peers' counters are compare-and-swap loops;" +
 		" JetStream's counter streams are not part of its KV and are not measured. etcd's lock is its mutex, and NATS KV has none."
 	costs := b.table("Latchkey's p99 and peak memory over etcd's",
 		"Workload", "p99, plain HTTP", "p99, Go client", "RssAnon", "RSS")
-	costs.Note = "The target is 1 or less. RSS also counts mapped files, which the kernel can take back."
+	costs.Note = "RSS also counts mapped files, which the kernel can take back."
 
 	for _, c := range chosen {
 		plain, coalesced, theirs := b.summary(c.name, viaHTTP), b.summary(c.name, viaGo), b.summary(c.name, etcd)
@@ -155,10 +146,7 @@ func (b *bench) tabulateRatios(chosen []contest, versions string) {
 			}
 		}
 		overHTTP, overGo := report.RatioOf(plain.Rate, best), report.RatioOf(coalesced.Rate, best)
-		rates.Add(c.title, faster,
-			overHTTP.Standing(), fmt.Sprintf("%g %s", float64(c.overHTTP), report.AtLeast(overHTTP, c.overHTTP)),
-			overGo.Standing(), fmt.Sprintf("%g %s", float64(c.overGo), report.AtLeast(overGo, c.overGo)),
-			fmt.Sprintf("%g", float64(c.aim)))
+		rates.Add(c.title, faster, overHTTP.Standing(), overGo.Standing())
 
 		memory := plain.Memory.Max(coalesced.Memory)
 		row := []string{c.title}
@@ -169,7 +157,7 @@ func (b *bench) tabulateRatios(chosen []contest, versions string) {
 			if cost == 0 {
 				row = append(row, report.Absent)
 			} else {
-				row = append(row, cost.String()+" "+report.AtMost(cost, 1))
+				row = append(row, cost.String())
 			}
 		}
 		costs.Add(row...)

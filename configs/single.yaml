@@ -21,6 +21,9 @@ http:
   #   cert_file: /etc/latchkey/cert.pem
   #   key_file: /etc/latchkey/key.pem
   #   client_ca_file: /etc/latchkey/ca.pem   # A client certificate's common name picks a token's name.
+# etcd:                     # etcd's v3 API is off without this. It shares http.tls. See docs/etcd.md.
+#   listen: 127.0.0.1:2379
+#   advertise: node1.example.com:2379
 peer:
   listen: 127.0.0.1:7101    # Links between nodes, over TCP.
 gossip:

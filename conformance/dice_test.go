@@ -18,7 +18,7 @@ type dice struct {
 // There are at most 12 keys, since etcd sorts more than that in no fixed order where they tie.
 var keys = []string{"\x00", "a", "a/", "a/1", "a/2", "a0", "b", "b\x00", "b\xff", "c/x", "\xff", "\xff\xff"}
 
-const farFuture = 1 << 40
+const farFuture, maxDepth = 1 << 40, 2
 
 func (d *dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 
@@ -114,12 +114,19 @@ func (d *dice) op(depth int, readOnly bool) *pb.RequestOp {
 	case n == 0 && depth > 0:
 		return &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: d.txn(depth-1, readOnly)}}
 	case n < 5 || readOnly:
-		return &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: d.get()}}
+		r := d.get()
+		r.Revision = max(r.Revision, 0) // Only in a transaction does etcd take a negative one for compacted.
+		return &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: r}}
 	case n < 9:
 		return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: d.put()}}
-	default:
-		return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: d.delete()}}
 	}
+	// etcd lets these deletes remove what the transaction puts, and then reports both changes.
+	// Latchkey reports their sum.
+	r := d.delete()
+	if depth < maxDepth || string(r.RangeEnd) == "\x00" {
+		r.Key, r.RangeEnd = []byte("never put"), nil
+	}
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: r}}
 }
 
 func (d *dice) watch() *pb.WatchRequest {

@@ -19,7 +19,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/localcluster"
 )
 
-const patience = 2 * time.Minute
+const patience = time.Minute
 
 var buildDir string
 
@@ -101,13 +101,7 @@ func (c cluster) killEach(meanwhile func(dead *localcluster.Node)) {
 
 func connect(t testing.TB, endpoints ...string) *clientv3.Client {
 	t.Helper()
-	return dial(t, clientv3.Config{Endpoints: endpoints})
-}
-
-func dial(t testing.TB, config clientv3.Config) *clientv3.Client {
-	t.Helper()
-	config.Logger = zap.NewNop()
-	client, err := clientv3.New(config)
+	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, Logger: zap.NewNop()})
 	must(t, err)
 	t.Cleanup(func() { client.Close() })
 	return client
@@ -128,9 +122,4 @@ func startGuardedCluster(t testing.TB) cluster {
 	c := layOut(t, localcluster.Settings{"auth.tokens": []map[string]string{{"name": "app", "token": appToken}}})
 	must(t, c.Start(bounded(t)))
 	return c
-}
-
-func signIn(t testing.TB, endpoints ...string) *clientv3.Client {
-	t.Helper()
-	return dial(t, clientv3.Config{Endpoints: endpoints, Username: "app", Password: appToken})
 }

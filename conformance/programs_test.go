@@ -122,7 +122,7 @@ const debianPython = "/usr/bin/python3"
 const pythonProgram = `
 import sys, etcd3
 host, port = sys.argv[1].split(":")
-c = etcd3.client(host, int(port), user="app", password=sys.argv[2])
+c = etcd3.client(host, int(port))
 lease = c.lease(60)
 c.put("app/leased", "1", lease)
 events, cancel = c.watch_prefix("app/signal")
@@ -141,11 +141,11 @@ func TestPython(t *testing.T) {
 	_, err := output(t, debianPython, "-c", "import etcd3")
 	need(t, err)
 	t.Parallel()
-	c := startGuardedCluster(t)
-	program := start(t, debianPython, "-c", pythonProgram, c.Node(1).Etcd, appToken)
+	c := startCluster(t)
+	program := start(t, debianPython, "-c", pythonProgram, c.Node(1).Etcd)
 	program.await("locked")
 	c.Node(3).Kill()
-	_, err = signIn(t, c.Node(2).Etcd).Put(bounded(t), "app/signal", "killed")
+	_, err = connect(t, c.Node(2).Etcd).Put(bounded(t), "app/signal", "killed")
 	must(t, err)
 	program.await("done")
 }

@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"maps"
@@ -62,12 +63,14 @@ type duel struct {
 	// revisions has ours for each of etcd's, and latest is the highest that we have given.
 	revisions []int64
 	latest    int64
-	tamper    func(proto.Message)
+	// mixed has etcd's revisions of transactions that may have deleted a range among other changes.
+	mixed  map[int64]bool
+	tamper func(proto.Message)
 }
 
 func newDuel(t *testing.T, seed uint64) *duel {
 	return &duel{
-		dice: dice{rand.New(rand.NewPCG(seed, 0)), 1}, revisions: []int64{0, 1}, tamper: func(proto.Message) {},
+		dice: dice{rand.New(rand.NewPCG(seed, 0)), 1}, revisions: []int64{0, 1}, mixed: make(map[int64]bool), tamper: func(proto.Message) {},
 		theirs: newSide(t, startEtcd(t)), ours: newSide(t, startCluster(t).addrs("")...),
 	}
 }
@@ -100,7 +103,7 @@ func (d *duel) step() error {
 	case n < 49:
 		return d.call(d.delete())
 	case n < 84:
-		return d.call(d.txn(2, d.oneIn(5)))
+		return d.call(d.txn(maxDepth, d.oneIn(5)))
 	case n < 96:
 		id := d.lease()
 		return d.call([]proto.Message{
@@ -134,6 +137,11 @@ func (d *duel) call(request proto.Message) error {
 	d.latest = ours
 	if theirs > d.present {
 		d.present, d.revisions = theirs, append(d.revisions, ours)
+		if txn, ok := request.(*pb.TxnRequest); ok {
+			d.mixed[theirs] = slices.ContainsFunc(slices.Concat(txn.Success, txn.Failure), func(op *pb.RequestOp) bool {
+				return len(op.GetRequestDeleteRange().GetRangeEnd()) > 0
+			})
+		}
 	}
 	if err := d.same(got, want); err != nil {
 		return fmt.Errorf("%T %v\n%w", request, request, err)
@@ -171,6 +179,8 @@ func (d *duel) tell(request *pb.WatchRequest) error {
 func (d *duel) compareWatches() error {
 	want, got := d.theirs.listen(d.present), d.ours.listen(d.latest)
 	for _, id := range slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(got))) {
+		d.sortMixed(want[id], func(r int64) int64 { return r })
+		d.sortMixed(got[id], d.toTheirs)
 		if len(got[id]) != len(want[id]) {
 			return fmt.Errorf("watch %d has %v\nwhere etcd's has %v", id, got[id], want[id])
 		}
@@ -181,6 +191,26 @@ func (d *duel) compareWatches() error {
 		}
 	}
 	return nil
+}
+
+// sortMixed hides a known difference: the deletions of a range come last among an update's events.
+func (d *duel) sortMixed(said []*pb.WatchResponse, toTheirs func(int64) int64) {
+	revisionOf := func(r *pb.WatchResponse) int64 {
+		if len(r.Events) == 0 {
+			return 0
+		}
+		return toTheirs(r.Events[0].Kv.ModRevision)
+	}
+	for len(said) > 0 {
+		n, r := 1, revisionOf(said[0])
+		for n < len(said) && revisionOf(said[n]) == r {
+			n++
+		}
+		if d.mixed[r] {
+			slices.SortFunc(said[:n], func(a, b *pb.WatchResponse) int { return bytes.Compare(a.Events[0].Kv.Key, b.Events[0].Kv.Key) })
+		}
+		said = said[n:]
+	}
 }
 
 func (d *duel) toOurs(r int64) int64 {

@@ -137,6 +137,11 @@ func (s *side) listen(revision int64) record {
 			for _, event := range r.Events {
 				said[r.WatchId] = append(said[r.WatchId], &pb.WatchResponse{Events: []*mvccpb.Event{event}})
 			}
+			if r.CompactRevision != 0 { // etcd reports no progress until the client has cancelled such a watch too.
+				must(s.t, s.watch.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CancelRequest{CancelRequest: &pb.WatchCancelRequest{WatchId: r.WatchId}}}))
+			} else if before := said[r.WatchId]; r.Canceled && len(before) > 0 && before[len(before)-1].CompactRevision != 0 {
+				continue
+			}
 			if r.Created || r.Canceled {
 				r.Header = nil
 				said[r.WatchId] = append(said[r.WatchId], r)

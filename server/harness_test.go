@@ -27,6 +27,8 @@ type api struct {
 	url    string
 	client *http.Client
 	header http.Header
+	// foreign is set for etcd's gateway, which that document does not describe.
+	foreign bool
 }
 
 func connect(t *testing.T, url string) api {
@@ -106,7 +108,7 @@ func (a api) try(ctx context.Context, line string, body io.Reader) (answer, erro
 	}
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)
-	if err == nil {
+	if err == nil && !a.foreign {
 		err = conforms(response, content)
 	}
 	return answer{a.t, line, response.StatusCode, response.Header, string(content)}, err

@@ -16,6 +16,8 @@ type draft struct {
 	foundBytes int
 	// index finds a key among the accesses once they are too many to scan.
 	index map[kv.Key]int
+	// written counts the accesses that come first, in the order of their writes. Watchers see that order.
+	written int
 
 	writes      bool
 	growthBytes int64
@@ -76,7 +78,7 @@ func (d *draft) put(k kv.Key, r kv.Record) {
 func (d *draft) delete(k kv.Key) { d.set(k, kv.Record{}) }
 
 func (d *draft) set(k kv.Key, r kv.Record) {
-	i := d.access(k)
+	i := d.markWritten(d.access(k))
 	old, a := d.current(i), &d.update.Accesses[i]
 	d.writes = d.writes || old.Exists() || r.Exists()
 	d.growthBytes += r.Size(k) - old.Size(k)
@@ -89,6 +91,20 @@ func (d *draft) set(k kv.Key, r kv.Record) {
 	default:
 		a.Effect = kv.Keep
 	}
+}
+
+// markWritten moves an access behind those that were written before it, and returns its place.
+func (d *draft) markWritten(i int) int {
+	if i < d.written {
+		return i
+	}
+	to, all := d.written, d.update.Accesses
+	all[i], all[to], d.found[i], d.found[to] = all[to], all[i], d.found[to], d.found[i]
+	if d.index != nil {
+		d.index[all[i].Key], d.index[all[to].Key] = i, to
+	}
+	d.written++
+	return to
 }
 
 func (d *draft) sweep(s kv.Sweep) { d.update.Sweeps, d.writes = append(d.update.Sweeps, s), true }

@@ -54,7 +54,7 @@ func (st style) render(e kv.Event) []byte {
 		if c.Deleted {
 			event.Type = mvccpb.Event_DELETE
 		}
-		if c.Previous != nil {
+		if c.Previous != nil && c.Created != e.Revision {
 			event.PrevKv = itemOf(c.Key, c.Previous)
 		}
 		response.Events = append(response.Events, event)

@@ -25,11 +25,12 @@ type view struct {
 	call *call
 }
 
-// openView waits, unless stale reads will do, for every write that has been answered. Whatever
-// key that wrote, an answer's header must not have a lower revision.
-func (c *call) openView(stale bool, spans ...kv.Span) (*view, error) {
+// openView waits for every write that has been answered. Whatever key that wrote, an answer's header
+// must not have a lower revision. Even a stale view waits if the node lacks a revision that the client
+// has named, since another node may have told it of that.
+func (c *call) openView(stale bool, named int64, spans ...kv.Span) (*view, error) {
 	consistency := node.Lease
-	if stale {
+	if stale && named <= shown(c.service.Revision()) {
 		consistency = node.Stale
 	}
 	snapshot, p := c.service.Snapshot(c.caller, spans, consistency)
@@ -67,7 +68,7 @@ func (kvService) Range(ctx context.Context, r *pb.RangeRequest) (*pb.RangeRespon
 
 func (c *call) readRange(r *pb.RangeRequest, alter func(records) records) (*pb.RangeResponse, error) {
 	span := spanOf(r.Key, r.RangeEnd)
-	v, err := c.openView(r.Serializable, span)
+	v, err := c.openView(r.Serializable, r.Revision, span)
 	if err != nil {
 		return nil, err
 	}

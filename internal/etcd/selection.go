@@ -63,7 +63,7 @@ func (s *selection) admits(r *kv.Record) bool {
 
 func (s *selection) add(k kv.Key, r kv.Record) *service.Problem {
 	if s.KeysOnly && s.SortTarget != pb.RangeRequest_VALUE {
-		r.Value = nil
+		r.Value, r.Lease = nil, 0 // etcd answers from its index then, which has neither.
 	}
 	item := itemOf(k.Name(), &r)
 	if p := s.call.grow(sizeOf(item)); p != nil {

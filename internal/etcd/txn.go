@@ -27,7 +27,7 @@ func (c *call) txn(r *pb.TxnRequest) (*pb.TxnResponse, error) {
 	t.survey(r)
 	if len(t.reads) > 0 || !t.writes {
 		// A write makes sure of the present by itself.
-		v, err := c.openView(!t.past && t.writes || !t.fresh && !t.writes && len(r.Success)+len(r.Failure) > 0, t.reads...)
+		v, err := c.openView(t.writes || !t.fresh && len(r.Success)+len(r.Failure) > 0, t.latest, t.reads...)
 		if err != nil {
 			return nil, err
 		}
@@ -44,9 +44,10 @@ func (c *call) txn(r *pb.TxnRequest) (*pb.TxnResponse, error) {
 type transaction struct {
 	*call
 	request *pb.TxnRequest
-	// writes is set if any branch may. past is set if a range names a revision, and fresh if
-	// one is linearizable.
-	writes, past, fresh bool
+	// writes is set if any branch may, and fresh if a range is linearizable.
+	writes, fresh bool
+	// latest is the highest revision that a range names.
+	latest int64
 	// reads has the spans that view answers for.
 	reads []kv.Span
 	view  *view
@@ -61,7 +62,7 @@ func (t *transaction) survey(r *pb.TxnRequest) {
 	eachOp(r, func(op *pb.RequestOp) {
 		if r := op.GetRequestRange(); r != nil && !t.sends(r) {
 			t.reads = append(t.reads, spanOf(r.Key, r.RangeEnd))
-			t.past, t.fresh = t.past || r.Revision > 0, t.fresh || !r.Serializable
+			t.latest, t.fresh = max(t.latest, r.Revision), t.fresh || !r.Serializable
 		}
 		if r := op.GetRequestDeleteRange(); r.GetPrevKv() && len(r.RangeEnd) > 0 {
 			t.reads = append(t.reads, spanOf(r.Key, r.RangeEnd))

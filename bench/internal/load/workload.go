@@ -124,6 +124,24 @@ func Lock(callers int) Workload {
 	}}
 }
 
+// A Call is one call by one caller to one node. A Check runs once all have ended.
+type (
+	Call  = func(ctx context.Context, caller, node int) error
+	Check = func(context.Context) error
+)
+
+// Custom is a workload that begin prepares for each run. Its context ends with the run, and its
+// Check may be nil.
+func Custom(callers int, begin func(context.Context, Target) (Call, Check, error)) Workload {
+	return Workload{Callers: callers, begin: func(ctx context.Context, target Target) (job, error) {
+		call, check, err := begin(ctx, target)
+		if check == nil {
+			check = nothingToCheck
+		}
+		return job{call, check}, err
+	}}
+}
+
 // Repeat calls a function that has nothing to read back.
 func Repeat(callers int, do func(context.Context) error) Workload {
 	return Workload{Callers: callers, begin: func(context.Context, Target) (job, error) {

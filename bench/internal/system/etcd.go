@@ -11,6 +11,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
 	"go.uber.org/zap"
+
+	"github.com/latchkey-kv/latchkey/internal/tests/shaper"
 )
 
 // A listener of its own for HTTP lets gRPC serve its port directly, which is
@@ -21,37 +23,45 @@ listen-client-urls: http://%[2]s
 advertise-client-urls: http://%[2]s
 listen-client-http-urls: http://%[3]s
 listen-peer-urls: http://%[4]s
-initial-advertise-peer-urls: http://%[4]s
+initial-advertise-peer-urls: http://%[6]s
 initial-cluster: %[5]s
 quota-backend-bytes: 8589934592
 log-level: error
 `
 
-// StartEtcd starts three etcd members.
-func (w *Workshop) StartEtcd(ctx context.Context) (*Peer, error) {
-	return w.startPeer(ctx, "etcd", func(p *Peer, binary, dir string) error {
+// StartEtcd starts three etcd members. Slow ones have the network and the disk of Setup.Slow.
+func (w *Workshop) StartEtcd(ctx context.Context, slow bool) (*Peer, error) {
+	return w.startPeer(ctx, map[bool]string{false: "etcd", true: slowEtcd}[slow], func(p *Peer, binary, dir string) error {
 		nodes, err := freeAddrs()
 		if err != nil {
 			return err
 		}
-		var members []string
+		var members, advertised []string
 		for i, node := range nodes {
-			members = append(members, fmt.Sprintf("n%d=http://%s", i, node.Peer))
+			advertised = append(advertised, node.Peer)
+			if slow {
+				stop, err := shaper.Forward(node.Etcd, node.Peer, slowLink)
+				if err != nil {
+					return err
+				}
+				advertised[i], p.undo = node.Etcd, append(p.undo, stop)
+			}
+			members = append(members, fmt.Sprintf("n%d=http://%s", i, advertised[i]))
 		}
 		for i, node := range nodes {
-			config := fmt.Sprintf(etcdConfig, i, node.HTTP, node.Gossip, node.Peer, strings.Join(members, ","))
+			config := fmt.Sprintf(etcdConfig, i, node.HTTP, node.Gossip, node.Peer, strings.Join(members, ","), advertised[i])
 			if err := p.runConfigured(filepath.Join(dir, strconv.Itoa(i)), binary, config); err != nil {
 				return err
 			}
 		}
 		for i, node := range nodes {
-			client, err := clientv3.New(clientv3.Config{Endpoints: []string{node.HTTP}, Logger: zap.NewNop()})
+			conn, err := dialEtcd(node.HTTP)
 			if err != nil {
 				return err
 			}
-			p.Conns, p.undo = append(p.Conns, &etcdConn{client: client}), append(p.undo, func() { _ = client.Close() })
+			p.Conns, p.undo = append(p.Conns, conn), append(p.undo, conn.close)
 			err = p.processes[i].Await(ctx, startLimit, func(ctx context.Context) error {
-				_, err := client.Get(ctx, "ready")
+				_, err := conn.client.Get(ctx, "ready")
 				return err
 			})
 			if err != nil {
@@ -61,6 +71,13 @@ func (w *Workshop) StartEtcd(ctx context.Context) (*Peer, error) {
 		return nil
 	})
 }
+
+func dialEtcd(addr string) (*etcdConn, error) {
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{addr}, Logger: zap.NewNop()})
+	return &etcdConn{client: client}, err
+}
+
+func (c *etcdConn) close() { _ = c.client.Close() }
 
 type etcdConn struct {
 	client *clientv3.Client

@@ -29,8 +29,11 @@ type Setup struct {
 	Slow     bool   // 1 ms each way between nodes, and 2 ms for an fsync of the log.
 	Faulty   bool   // Links run through Latchkey.Network, and nodes heed HangDisk.
 	Follower bool   // One more node, which never votes.
+	Etcd     bool   // The nodes serve etcd's API too.
 	Binary   string // Empty for one built from the checkout.
 }
+
+var slowLink = shaper.Shape{Delay: time.Millisecond}
 
 // HangDisk makes the fsyncs of a Faulty node's log hang, until it is sent again.
 const HangDisk = syscall.SIGUSR2
@@ -40,6 +43,7 @@ type Latchkey struct {
 	*localcluster.Cluster
 	HTTP []*HTTP
 	Go   []GoClient
+	etcd []*etcdConn
 	// Network is nil unless the setup is Slow or Faulty.
 	Network *shaper.Network
 
@@ -88,7 +92,7 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 			return nil, err
 		}
 	}
-	l.Cluster, err = localcluster.New(localcluster.Config{Binary: l.binary, Dir: l.dir, Size: setup.Nodes, Settings: settings, TLS: setup.Secure})
+	l.Cluster, err = localcluster.New(localcluster.Config{Binary: l.binary, Dir: l.dir, Size: setup.Nodes, Settings: settings, TLS: setup.Secure, Etcd: setup.Etcd})
 	if err != nil {
 		return nil, err
 	}
@@ -109,11 +113,18 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 		plain := newHTTP(node.URL(), access.token, access.trust)
 		l.HTTP, l.Go = append(l.HTTP, plain), append(l.Go, GoClient{coalescing})
 		l.undo = append(l.undo, plain.close, func() { _ = coalescing.Close() })
+		if setup.Etcd {
+			conn, err := dialEtcd(node.Etcd)
+			if err != nil {
+				return nil, err
+			}
+			l.etcd, l.undo = append(l.etcd, conn), append(l.undo, conn.close)
+		}
 	}
 	if setup.Slow || setup.Faulty {
 		var usual shaper.Shape
 		if setup.Slow {
-			usual.Delay = time.Millisecond
+			usual = slowLink
 		}
 		l.Network, err = shaper.Attach(l.Nodes, usual)
 		if err != nil {
@@ -152,6 +163,9 @@ func (l *Latchkey) OverHTTP() load.Target { return targetOf(l.PIDs(), l.HTTP) }
 
 // OverGo is the cluster as callers with the Go client see it.
 func (l *Latchkey) OverGo() load.Target { return targetOf(l.PIDs(), l.Go) }
+
+// OverEtcd is the cluster as callers with etcd's client see it.
+func (l *Latchkey) OverEtcd() load.Target { return targetOf(l.PIDs(), l.etcd) }
 
 func targetOf[C load.Conn](pids []int, conns []C) load.Target {
 	target := load.Target{PIDs: pids}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -40,7 +41,33 @@ func (w *Workshop) Close() error { return os.RemoveAll(w.dir) }
 // peerBinary builds a program for each system, so that none is charged for
 // another's code in its memory.
 func (w *Workshop) peerBinary(ctx context.Context, name string) (string, error) {
+	if name == slowEtcd {
+		return w.slowEtcdBinary(ctx)
+	}
 	return w.build(ctx, name, filepath.Join(w.source, "bench"), "./peer/"+name, nil)
+}
+
+const slowEtcd = "etcd-slow"
+
+// slowEtcdBinary slows the syncs of etcd's log as slowsync.go.txt does Latchkey's. No overlay
+// reaches into the module cache, so the build takes that module from a copy.
+func (w *Workshop) slowEtcdBinary(ctx context.Context) (string, error) {
+	const module = "go.etcd.io/etcd/client/pkg/v3"
+	bench, copied := filepath.Join(w.source, "bench"), filepath.Join(w.dir, "etcd-pkg")
+	original, err := exec.CommandContext(ctx, "go", "-C", bench, "list", "-m", "-f", "{{.Dir}}", module).Output()
+	if err != nil {
+		return "", err
+	}
+	requirements, err := os.ReadFile(filepath.Join(bench, "go.mod"))
+	err = errors.Join(err, os.CopyFS(copied, os.DirFS(string(bytes.TrimSpace(original)))),
+		os.WriteFile(copied+".mod", fmt.Appendf(requirements, "\nreplace %s => %q\n", module, copied), 0o600))
+	if err != nil {
+		return "", err
+	}
+	return w.build(ctx, slowEtcd, bench, "./peer/etcd", map[string]string{
+		filepath.Join(bench, "go.mod"):                  copied + ".mod",
+		filepath.Join(copied, "fileutil/sync_linux.go"): filepath.Join(bench, "internal/system/overlay/slowetcd.go.txt"),
+	})
 }
 
 // PeerVersions names the releases that the peers are built from.

@@ -140,6 +140,22 @@ func (w *Network) Close() {
 	}
 }
 
+// Forward passes the connections to one address on to another, in one shape both ways, until
+// stop is called. It is for programs other than Latchkey.
+func Forward(from, to string, s Shape) (stop func(), err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	always := func() Shape { return s }
+	p, err := startProxy(ctx, from, to, func(net.Conn) (there, back func() Shape) { return always, always })
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return func() {
+		cancel()
+		p.work.Wait()
+	}, nil
+}
+
 // Stutter freezes a node for a span, lets it run for as long, and so on until steady is called.
 func Stutter(n *node, span time.Duration) (steady func() error) {
 	stop, done := make(chan struct{}), make(chan error)
