@@ -42,8 +42,8 @@ func TestRatiosAreToTheFasterPeer(t *testing.T) {
 		s.Rate = rate
 		b.Samples = append(b.Samples, s)
 	}
-	b.tabulateRatios([]contest{{name: "put", title: "PUT", overHTTP: 0.8, overGo: 1.25, aim: 2}}, "")
-	want := []string{"PUT", "NATS KV", "0.90× level", "0.8 met", "1.24× ahead", "1.25 **missed**", "2"}
+	b.tabulateRatios([]contest{{name: "put", title: "PUT"}}, "")
+	want := []string{"PUT", "NATS KV", "0.90× level", "1.24× ahead"}
 	if got := b.Tables[0].Rows[0]; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

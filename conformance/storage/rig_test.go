@@ -52,12 +52,17 @@ type rig struct {
 	lists       *suite.KubernetesRecorder
 }
 
-func newRig(t *testing.T) *rig {
-	addr := testcluster.FreeAddr(t)
-	testcluster.Start(t, 1, func(c *server.Config) { c.Etcd.Listen = addr })
+func connect(t *testing.T, addr string) *kubernetes.Client {
 	client, err := kubernetes.New(clientv3.Config{Endpoints: []string{addr}, Logger: zap.NewNop()})
 	must(t, err)
 	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func newRig(t *testing.T) *rig {
+	addr := testcluster.FreeAddr(t)
+	testcluster.Start(t, 1, func(c *server.Config) { c.Etcd.Listen = addr })
+	client := connect(t, addr)
 
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, metav1.SchemeGroupVersion)
@@ -70,7 +75,7 @@ func newRig(t *testing.T) *rig {
 	r.reads = suite.NewKVRecorder(client.KV, r.lists)
 	client.KV, client.Kubernetes = r.reads, r.lists
 
-	compactor := etcd3.NewCompactor(client.Client, 0, clock.RealClock{}, nil)
+	compactor := etcd3.NewCompactor(connect(t, addr).Client, 0, clock.RealClock{}, nil) // Its reads are not the tests'.
 	t.Cleanup(compactor.Stop)
 	leases, versioner := etcd3.NewDefaultLeaseManagerConfig(), storage.APIObjectVersioner{}
 	leases.ReuseDurationSeconds = 1
@@ -161,11 +166,10 @@ func (r *rig) advance(ctx context.Context, t *testing.T) int64 {
 func (r *rig) compact(ctx context.Context, t *testing.T, version string) {
 	revision, err := strconv.ParseInt(version, 10, 64)
 	must(t, err)
-	marker, err := r.client.KV.Put(ctx, "compact_rev_key", version)
+	_, err = r.client.KV.Put(ctx, "compact_rev_key", version)
 	must(t, err)
 	_, err = r.client.Compact(ctx, revision)
 	must(t, err)
-	t.Logf("compacted up to %d at revision %d", revision, marker.Header.Revision)
 	must(t, wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		return r.CompactRevision() == revision, nil
 	}))
