@@ -52,7 +52,11 @@ func (r inside) Record(k kv.Key) kv.Record {
 func (r inside) Write(step command.Write, done func(waiters.Result)) {
 	w := &Write{Write: step}
 	w.Done = func(answer command.Answer, err error) {
-		done(waiters.Result{Answer: answer, Err: err, Uncertain: errors.Is(err, ErrOutcomeUnknown)})
+		result := waiters.Result{Answer: answer, Err: err, Uncertain: errors.Is(err, ErrOutcomeUnknown)}
+		if result.Uncertain && w.strays > 0 {
+			result.Stray = &w.Write
+		}
+		done(result)
 	}
 	r.submit(w)
 }

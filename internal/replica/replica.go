@@ -193,6 +193,7 @@ func (r *Replica) Restored(loaded *store.Store, err error) {
 		r.feed.Replaced()
 		r.gate.reach(r.disk.Applied())
 		r.writes.loseTrack(fmt.Errorf("%w: this node fell behind and caught up from a snapshot", ErrOutcomeUnknown))
+		r.waiters.Skipped()
 	}
 }
 

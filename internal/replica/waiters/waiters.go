@@ -33,6 +33,8 @@ type Result struct {
 	Err error
 	// Uncertain is set if the write may have been applied despite Err.
 	Uncertain bool
+	// Stray is then the write as it was passed on to a member, if it was.
+	Stray *command.Write
 }
 
 // A Waiter is one request.
@@ -63,8 +65,9 @@ type Room struct {
 	self  cluster.Member
 	byEnd *btree.BTreeG[*Waiter]
 	// byKey has lists, since attempts under one idempotency key share a place.
-	byKey map[kv.Key][]*Waiter
-	count uint64
+	byKey  map[kv.Key][]*Waiter
+	count  uint64
+	strays strays
 	// While the node serves, began is its revision when it began to, and
 	// unservedSince is Never.
 	began         kv.Revision
@@ -77,6 +80,7 @@ func New(host Host, self cluster.Member) *Room {
 	return &Room{
 		host: host, self: self, unservedSince: host.Now(),
 		byEnd: btree.NewBTreeGOptions(earlier, btree.Options{NoLocks: true}), byKey: make(map[kv.Key][]*Waiter),
+		strays: strays{chore: host.Chore, ids: make(map[kv.RequestID]bool)},
 	}
 }
 
@@ -118,6 +122,9 @@ func (r *Room) write(w *Waiter, step command.Write) {
 func (r *Room) onResult(w *Waiter, result Result) {
 	accepted := result.Err == nil && result.Refusal == command.Accepted
 	w.writing, w.entered = false, w.entered || accepted || result.Uncertain
+	if result.Stray != nil {
+		r.strays.add(stray{*result.Stray, w.acquire.Abandon()})
+	}
 	switch {
 	case w.gone:
 		r.abandon(w)
@@ -167,6 +174,7 @@ func (r *Room) abandon(w *Waiter) {
 
 // Applied checks the waiters whose place in a queue an update has changed.
 func (r *Room) Applied(u *kv.Update) {
+	r.strays.applied(u)
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Key.Space() == kv.Waiters && a.Effect != kv.Keep && r.serving() {
 			for _, w := range slices.Clone(r.byKey[a.Key]) {
@@ -175,6 +183,9 @@ func (r *Room) Applied(u *kv.Update) {
 		}
 	}
 }
+
+// Skipped reports that a snapshot has taken the place of some updates.
+func (r *Room) Skipped() { r.strays.abandonAll() }
 
 // Suspend notes that the node does not serve.
 func (r *Room) Suspend() { r.unservedSince = min(r.unservedSince, r.host.Now()) }

@@ -136,3 +136,40 @@ func TestALongOutageAnswersEveryWaiter(t *testing.T) {
 	r.Expire(r.now)
 	next.expect(t, command.Accepted, errLost)
 }
+
+// strand has an acquire end without an answer while a copy is under way, and returns
+// what applies that copy unseen.
+func (r *rig) strand(since kv.Revision) (applyCopy func()) {
+	q := r.acquire("stray")
+	r.queued = nil
+	late := command.Write{Command: q.acquire}.Forwarded(self.Boot, 1, since)
+	r.onResult(q.Waiter, Result{Err: errLost, Uncertain: true, Stray: &late})
+	r.run()
+	return func() {
+		r.Chore(late.Command)
+		r.run()
+	}
+}
+
+func TestALateGrantThatASnapshotHidesIsGivenBack(t *testing.T) {
+	r := newRig()
+	r.strand(0)()
+	before := command.Inspect(r, theLock).Holders
+	r.Skipped()
+	r.run()
+	if after := command.Inspect(r, theLock).Holders; len(before) != 1 || len(after) != 0 {
+		t.Errorf("%v hold the lock before, and %v after", before, after)
+	}
+}
+
+func TestAStrayIsForgottenOnceItIsOutdated(t *testing.T) {
+	r := newRig()
+	r.strand(5)
+	for i, want := range []int{1, 0} {
+		through := kv.Revision(5 + i)
+		r.Applied(&kv.Update{Forget: through})
+		if len(r.strays.list) != want || len(r.strays.ids) != want {
+			t.Errorf("with receipts forgotten through %d, the strays are %+v; want %d", through, r.strays, want)
+		}
+	}
+}

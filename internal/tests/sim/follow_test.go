@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -119,6 +120,37 @@ func TestALateCopyIsRefusedOnceItsReceiptIsGone(t *testing.T) {
 			s.failf("two copies leave %q", s.value(1, "n"))
 		}
 	})
+}
+
+// The acquire lies in a frozen member's socket until the follower has cleared up after it.
+func TestAnAcquireThatOutlastsItsRequestIsGivenBack(t *testing.T) {
+	acquire := command.Write{Command: &command.Acquire{Name: "job", TTL: time.Hour}}
+	for name, late := range map[string]command.Write{"plain": acquire, "keyed": acquire.WithKey("k")} {
+		t.Run(name, func(t *testing.T) {
+			playWithFollowers(t, 3, 1, "central", func(s script) {
+				source := s.expectFollowing(4, time.Second)
+				others := slices.DeleteFunc(slices.Clone(s.machines[:3]), func(m *machine) bool { return m == source })
+				source.process.paused = true
+				for _, m := range others {
+					s.cutBoth(m, s.n(4))
+				}
+				if r := s.await(s.send(4, late)); !errors.Is(r.err, replica.ErrOutcomeUnknown) {
+					s.failf("the acquire gets %+v", r)
+				}
+				for _, m := range others {
+					s.mendBoth(m, s.n(4))
+				}
+				s.do(4, increment("n"))
+				cleared := s.oracle.revision()
+				source.resume()
+				s.expect("the acquire to be applied", 2*time.Second, func() bool { return s.oracle.revision() > cleared })
+				s.runFor(time.Second)
+				if answer := s.do(4, acquire); answer.Refusal != command.Accepted {
+					s.failf("the lock is held by %+v, whom nobody has told", answer.Holder)
+				}
+			})
+		})
+	}
 }
 
 func TestAFollowerOutlivesItsSource(t *testing.T) {
