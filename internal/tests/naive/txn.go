@@ -122,12 +122,12 @@ func (run *txnRun) write(k kv.Key, op command.Op) command.Refusal {
 	case op.Kind == command.Add:
 		r = old
 		r.Value = fmt.Append(nil, n+op.By)
+	case op.Lease != 0 && run.now[op.Lease.Key()].Revision == 0:
+		return command.NoLease
 	case (op.SameValue || op.SameOwner) && !existed:
 		return command.NoKey
 	case op.SameOwner:
 		r.SetOwner(old.Owner())
-	case op.Lease != 0 && run.now[op.Lease.Key()].Revision == 0:
-		return command.NoLease
 	}
 	r.Revision, r.Created, r.Version = run.at, cmp.Or(old.Created, run.at), old.Version+1
 	run.now[k] = r
