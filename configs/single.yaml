@@ -34,7 +34,7 @@ cluster:
   join: []                  # Gossip addresses.
   secrets: []               # Encrypt gossip and links. Make one with: openssl rand -hex 24
   # secrets_file: secrets.txt   # In place of secrets: one on each line.
-  lease: 40ms               # Reads need no round trip for this long; a failover may wait as long.
+  lease: 40ms               # How long a node may answer reads without asking the others.
 
 lock:                       # A saved change here needs no restart.
   # central, lamport, token-ring, ricart-agrawala, suzuki-kasami or synchronized-clocks.
@@ -43,7 +43,7 @@ lock:                       # A saved change here needs no restart.
 
 storage:
   quota: 8GiB               # Beyond it, writes that add data get 507.
-  history: 128MiB           # More lets watchers and stopped nodes resume after longer.
+  history: 128MiB           # More lets past reads, watchers and stopped nodes reach further back.
 
 auth:                       # A saved change here needs no restart.
   tokens: []                # None means that the API is open. Or, for example:

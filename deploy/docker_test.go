@@ -31,13 +31,17 @@ func TestImageRunsOneNode(t *testing.T) {
 }
 
 func TestComposeFoundsACluster(t *testing.T) {
+	withAndWithoutEtcd(t, "docker/compose.yaml", testCompose)
+}
+
+func testCompose(t *testing.T, file string, etcd bool) {
 	dotEnv := map[string]string{"LATCHKEY_SECRET": secret, "LATCHKEY_TOKEN": token}
 	compose := decode[struct {
 		Services map[string]struct {
 			Environment    map[string]string
 			Ports, Volumes []string
 		}
-	}](t, os.Expand(read(t, "docker/compose.yaml"), func(reference string) string {
+	}](t, os.Expand(file, func(reference string) string {
 		name, _, _ := strings.Cut(reference, ":")
 		return dotEnv[name]
 	}))
@@ -51,6 +55,8 @@ func TestComposeFoundsACluster(t *testing.T) {
 			expect(t, "being in cluster.join", slices.Contains(config.Cluster.Join, name+":7201"), true)
 			expect(t, "http.advertise", config.HTTP.Advertise, name+":7001")
 			expect(t, "the port", service.Ports[0], fmt.Sprintf("127.0.0.1:%d:7001", 7000+config.Node.ID))
+			expectEtcd(t, config, etcd, name)
+			expect(t, "publishing etcd's port", slices.Contains(service.Ports, fmt.Sprintf("127.0.0.1:%d:2379", 7300+config.Node.ID)), etcd)
 			expect(t, "the volume", service.Volumes[0], name+":"+dataDir)
 			expect(t, "the health check's token", service.Environment["LATCHKEY_TOKEN"], config.Auth.Tokens[0].Token)
 		})

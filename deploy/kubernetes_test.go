@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -20,11 +21,17 @@ type object struct {
 		ServiceName     string `yaml:"serviceName"`
 		PodManagement   string `yaml:"podManagementPolicy"`
 		Replicas        int
+		Ports           []port
 		Template        struct {
-			Spec struct{ Containers []container }
+			Spec struct {
+				GraceSeconds int `yaml:"terminationGracePeriodSeconds"`
+				Containers   []container
+			}
 		}
 	}
 }
+
+type port struct{ Port int }
 
 type container struct {
 	Args []string
@@ -41,6 +48,9 @@ type container struct {
 		Name string
 		Path string `yaml:"mountPath"`
 	} `yaml:"volumeMounts"`
+	Lifecycle struct {
+		PreStop struct{ Sleep struct{ Seconds int } } `yaml:"preStop"`
+	}
 }
 
 // environment works as the kubelet does: $(NAME) stands for an earlier variable.
@@ -55,18 +65,37 @@ func (c container) environment(pod, ip string) map[string]string {
 	return env
 }
 
-func TestStatefulSetFoundsACluster(t *testing.T) {
+func readObjects(t *testing.T, manifest string) map[string]object {
+	t.Helper()
 	objects := map[string]object{}
-	for document := range strings.SplitSeq(read(t, "kubernetes/latchkey.yaml"), "\n---\n") {
+	for document := range strings.SplitSeq(manifest, "\n---\n") {
 		o := decode[object](t, document)
 		objects[o.Kind+"/"+o.Metadata.Name] = o
 	}
+	return objects
+}
+
+// The image has no shell and no sleep, so only the kubelet's own action can delay a stop.
+func TestAPodOutlastsItsPlaceInTheService(t *testing.T) {
+	pod := readObjects(t, read(t, "kubernetes/latchkey.yaml"))["StatefulSet/latchkey"].Spec.Template.Spec
+	delay := pod.Containers[0].Lifecycle.PreStop.Sleep.Seconds
+	expect(t, "having a preStop sleep", delay > 0, true)
+	expect(t, "the time left for stopping", fmt.Sprint(pod.GraceSeconds-delay), after(t, read(t, "systemd/latchkey.service"), "TimeoutStopSec="))
+}
+
+func TestStatefulSetFoundsACluster(t *testing.T) {
+	withAndWithoutEtcd(t, "kubernetes/latchkey.yaml", testStatefulSet)
+}
+
+func testStatefulSet(t *testing.T, manifest string, etcd bool) {
+	objects := readObjects(t, manifest)
 	set := objects["StatefulSet/latchkey"].Spec
 	peers := objects["Service/"+set.ServiceName].Spec
 	expect(t, "podManagementPolicy", set.PodManagement, "Parallel")
 	expect(t, "the peers' clusterIP", peers.ClusterIP, "None")
 	expect(t, "publishNotReadyAddresses", peers.PublishNotReady, true)
 	expect(t, "maxUnavailable", objects["PodDisruptionBudget/latchkey"].Spec.MaxUnavailable, (set.Replicas-1)/2)
+	expect(t, "offering etcd's port", slices.Contains(objects["Service/latchkey"].Spec.Ports, port{2379}), etcd)
 
 	node := set.Template.Spec.Containers[0]
 	mounts, files := map[string]string{}, map[string]string{}
@@ -87,6 +116,7 @@ func TestStatefulSetFoundsACluster(t *testing.T) {
 			name := pod + "." + set.ServiceName
 			expect(t, "its entry in cluster.join", config.Cluster.Join[ordinal], name+config.Gossip.Listen)
 			expect(t, "http.advertise", config.HTTP.Advertise, name+config.HTTP.Listen)
+			expectEtcd(t, config, etcd, name)
 			for listen, advertise := range map[string]string{config.Peer.Listen: config.Peer.Advertise, config.Gossip.Listen: config.Gossip.Advertise} {
 				host, port, err := net.SplitHostPort(advertise)
 				must(t, err)

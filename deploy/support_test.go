@@ -48,6 +48,24 @@ func decode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
+// withAndWithoutEtcd tests a file as it is shipped, and with its etcd marks deleted.
+func withAndWithoutEtcd(t *testing.T, path string, test func(t *testing.T, content string, etcd bool)) {
+	shipped := read(t, path)
+	t.Run("as shipped", func(t *testing.T) { test(t, shipped, false) })
+	t.Run("with etcd's API", func(t *testing.T) { test(t, strings.ReplaceAll(shipped, "#etcd ", ""), true) })
+}
+
+// expectEtcd checks that etcd's API is off, or else open to all and announced under host.
+func expectEtcd(t *testing.T, config server.Config, etcd bool, host string) {
+	t.Helper()
+	var listen, advertise string
+	if etcd {
+		listen, advertise = ":2379", host+":2379"
+	}
+	expect(t, "etcd.listen", strings.TrimPrefix(config.Etcd.Listen, "0.0.0.0"), listen)
+	expect(t, "etcd.advertise", config.Etcd.Advertise, advertise)
+}
+
 // after returns the rest of the last line that begins with prefix.
 func after(t *testing.T, text, prefix string) string {
 	t.Helper()

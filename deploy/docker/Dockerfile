@@ -19,6 +19,7 @@ COPY --from=build --chown=65532:65532 /empty /var/lib/latchkey
 COPY deploy/docker/latchkey.yaml /etc/latchkey/latchkey.yaml
 USER 65532:65532
 VOLUME /var/lib/latchkey
-EXPOSE 7001 7101 7201 7201/udp
+# Nothing listens on 2379 until etcd.listen is set.
+EXPOSE 7001 7101 7201 7201/udp 2379
 ENTRYPOINT ["/usr/local/bin/latchkey"]
 CMD ["serve", "--config", "/etc/latchkey/latchkey.yaml"]

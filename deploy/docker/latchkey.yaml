@@ -1,5 +1,6 @@
 # The image's config: one node, which starts once it has LATCHKEY_CLUSTER_SECRETS
 # and LATCHKEY_AUTH_TOKENS. Set further variables, or mount your own /etc/latchkey.
+# LATCHKEY_ETCD_LISTEN=0.0.0.0:2379 turns on etcd's API.
 node:
   data_dir: /var/lib/latchkey
 http:

@@ -1,7 +1,9 @@
-# Three nodes. Set `image` to your build of deploy/docker/Dockerfile, then:
+# Three nodes, for Kubernetes 1.30 or later. Set `image` to your build of deploy/docker/Dockerfile, then:
 #   kubectl create secret generic latchkey \
 #     --from-literal=secrets=$(openssl rand -hex 24) --from-literal=tokens=$(openssl rand -hex 24)
 #   kubectl apply -f deploy/kubernetes/latchkey.yaml
+#   kubectl rollout status statefulset/latchkey
+# To serve etcd's API on port 2379, delete every "#etcd " mark below.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -53,6 +55,7 @@ spec:
   selector: {app.kubernetes.io/name: latchkey}
   ports:
     - {name: http, port: 7001}
+    #etcd - {name: etcd, port: 2379}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -82,7 +85,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 15
+      terminationGracePeriodSeconds: 20 # The preStop delay, and 15 s for the node to stop.
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -114,6 +117,8 @@ spec:
             - {name: LATCHKEY_GOSSIP_ADVERTISE, value: "[$(POD_IP)]:7201"}
             # A name, which a certificate can bear.
             - {name: LATCHKEY_HTTP_ADVERTISE, value: "$(POD_NAME).latchkey-peers:7001"}
+            #etcd - {name: LATCHKEY_ETCD_ADVERTISE, value: "$(POD_NAME).latchkey-peers:2379"}
+            #etcd - {name: LATCHKEY_ETCD_LISTEN, value: ":2379"}
             - name: LATCHKEY_CLUSTER_SECRETS
               valueFrom: {secretKeyRef: {name: latchkey, key: secrets}}
             - name: LATCHKEY_AUTH_TOKENS
@@ -124,6 +129,12 @@ spec:
             - {name: peer, containerPort: 7101}
             - {name: gossip, containerPort: 7201}
             - {name: gossip-udp, containerPort: 7201, protocol: UDP}
+            #etcd - {name: etcd, containerPort: 2379}
+          lifecycle:
+            # The node serves on until the Service has stopped sending it clients.
+            # The kubelet does the sleeping, since the image has no program that could.
+            preStop:
+              sleep: {seconds: 5}
           # With http.tls, add `scheme: HTTPS` to each probe.
           startupProbe: # A node checks all its data before it answers.
             httpGet: {path: /healthz, port: http}

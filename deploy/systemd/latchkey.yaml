@@ -1,5 +1,6 @@
 # /etc/latchkey/latchkey.yaml, for one of three machines.
-# Replace the four names in capitals.
+# Replace the four names in capitals, and list your machines under `join`.
+# To serve etcd's API on port 2379, delete the "#etcd " mark below.
 node:
   id: NODE_ID
   data_dir: /var/lib/latchkey
@@ -7,6 +8,7 @@ http:
   listen: 0.0.0.0:7001
   advertise: THIS_HOST:7001
   # tls: {cert_file: /etc/latchkey/cert.pem, key_file: /etc/latchkey/key.pem}
+#etcd etcd: {listen: "0.0.0.0:2379", advertise: "THIS_HOST:2379"}
 peer:
   listen: 0.0.0.0:7101
   advertise: THIS_HOST:7101
@@ -19,6 +21,6 @@ cluster:
   secrets: ["CLUSTER_SECRET"]
 auth:
   tokens:
-    - token: "ADMIN_TOKEN"
+    - {name: admin, token: "ADMIN_TOKEN"}
 lock:
   strategy: central
