@@ -107,7 +107,7 @@ func load(t *testing.T, args []string, files, env map[string]string) server.Conf
 	must(t, err)
 	expect(t, "insecure", config.Insecure, false)
 	expect(t, "cluster.secrets", strings.Join(config.Cluster.Secrets, ","), secret)
-	expect(t, "the number of tokens", len(config.Auth.Tokens), 1)
+	expect(t, "the number of tokens", len(config.Auth.Tokens)+len(config.Auth.Credentials), 1)
 	expect(t, "node.data_dir", config.Node.DataDir, dataDir)
 	return config
 }
