@@ -15,6 +15,9 @@ const (
 	soundTime = 2 * time.Second
 	// syncFloor is lagFloor for appends to the log, which vary more than round trips.
 	syncFloor = 20 * time.Millisecond
+	// joinFloor is the same for a node outside the view. An election that lets it in stops
+	// all writes for two of its appends.
+	joinFloor = 100 * time.Millisecond
 )
 
 // disk is what a node has said of its disk.
@@ -68,13 +71,24 @@ func (m *Monitor) DisksKeepUp(roster cluster.Roster, chosen func(cluster.Voter) 
 func (m *Monitor) holdsBack(p *Peer) bool {
 	d, sound := &p.disk, func(q *Peer) bool { return q.disk.sound(m.now) }
 	backlogged := d.backlog == wire.BacklogFull || d.backlog == wire.BacklogHalf && m.now.Since(d.changedAt) >= backlogTime
-	return backlogged && m.majority(m.ownDisk.sound(m.now), sound) || d.lag.lasting && m.member(p)
+	if backlogged && m.majority(m.ownDisk.sound(m.now), sound) {
+		return true
+	}
+	if m.member(p) {
+		return d.lag.lasting
+	}
+	return m.majority(m.ownDisk.outruns(d, joinFloor), func(q *Peer) bool { return q.disk.outruns(d, joinFloor) })
+}
+
+// outruns reports whether d's appends are several times as quick as another's, and by some time.
+func (d *disk) outruns(other *disk, by time.Duration) bool {
+	return other.syncTime >= max(lagFactor*d.syncTime, d.syncTime+by)
 }
 
 // timeSyncs notes whether a member's log sets the pace of writes: the view has no
 // majority of much quicker ones, and the roster has. Otherwise a slow log costs nothing.
 func (m *Monitor) timeSyncs(p *Peer, span time.Duration) {
-	quicker := func(d *disk) bool { return p.disk.syncTime >= max(lagFactor*d.syncTime, d.syncTime+syncFloor) }
+	quicker := func(d *disk) bool { return d.outruns(&p.disk, syncFloor) }
 	slow := m.member(p) && m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) }) &&
 		!m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) && m.member(q) })
 	p.disk.lag.note(slow, span)

@@ -23,11 +23,22 @@ func (r inside) Condition() election.Condition {
 func (r *Replica) reportLoad() {
 	r.elector.SetLoad(election.Load{
 		Waiting: r.InFlight() > 0 || r.now >= r.reads.stuckAt(),
-		Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: max(r.lastSync, r.syncAge()),
+		Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: r.syncTime(),
 	})
 	if r.gate.takeUse() {
 		r.elector.WantLease()
 	}
+}
+
+// syncMemory is how long an append tells of the disk. A node that is kept out for a slow one
+// may have nothing more to append.
+const syncMemory = 5 * time.Second
+
+func (r *Replica) syncTime() time.Duration {
+	if r.now.Since(r.syncedAt) > syncMemory {
+		return r.syncAge()
+	}
+	return max(r.lastSync, r.syncAge())
 }
 
 // syncAge returns how long the append that is under way has taken, if one is.

@@ -97,8 +97,9 @@ type Replica struct {
 	// route is the one of them that takes requests, if either does.
 	route route
 
-	// lastSync is how long the last append to the log took.
+	// lastSync is how long the last append to the log took, which ended at syncedAt.
 	lastSync time.Duration
+	syncedAt cluster.Instant
 	leaving  bool
 	// err is damage in the store. Nothing happens after it.
 	err error
@@ -174,7 +175,7 @@ func (r *Replica) learns() bool { return r.session == nil && !r.leaving && r.err
 
 // Logged reports how the last Append ended.
 func (r *Replica) Logged(seq wal.Seq, err error) {
-	r.lastSync = r.syncAge()
+	r.lastSync, r.syncedAt = r.syncAge(), r.now
 	stored := r.disk.Logged(seq, err)
 	if r.session != nil {
 		r.session.order.Stored(stored, r.now)

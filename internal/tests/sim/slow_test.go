@@ -290,6 +290,21 @@ func TestAnOutsiderReplacesAMemberWhoseSlowLogIsNeeded(t *testing.T) {
 	})
 }
 
+func TestANodeWithASlowLogIsKeptOut(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		load := s.startTraffic(100, 1, 2)
+		s.crash(s.n(3), reset)
+		s.runFor(300 * ms)
+		s.n(3).disk.slowBy = 600 * ms
+		s.n(3).start()
+		s.runFor(time.Second) // Its first try comes before it knows its disk.
+		s.expectViewChanges(0, func() { load.expectPause(20*ms, 3*time.Second, 1, 2) })
+		load.stop()
+		s.heal(s.machines)
+		s.expectView(recoveryLimit, 1, 2, 3)
+	})
+}
+
 func TestFollowersNeitherSwellHeartbeatsNorSlowAFailover(t *testing.T) {
 	playWithFollowers(t, 3, 32, "central", func(s script) {
 		for _, peer := range s.n(4).process.replica.Report().Peers {
