@@ -55,6 +55,7 @@ type Server struct {
 
 	// life ends when the server begins to close, and with it every watch, wait and task.
 	life     context.Context
+	began    time.Time
 	endLife  context.CancelCauseFunc
 	tasks    sync.WaitGroup
 	close    func() error
@@ -85,7 +86,7 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	}
 	tokens := auth.NewKeyring(entries)
 	s := &Server{
-		config: config, done: make(chan struct{}), failures: make(chan error, 1),
+		config: config, began: time.Now(), done: make(chan struct{}), failures: make(chan error, 1),
 		guard: newGuard(&config, tokens), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
 	}
 	files := fileLimit()
@@ -179,14 +180,13 @@ func (s *Server) run(key string, serve func() error) {
 	})
 }
 
-// every calls do at intervals, on one goroutine, until the server closes.
+// every calls do at intervals, on one goroutine, until the server closes. All tasks count
+// their intervals from one moment, so that they wake an idle process together.
 func (s *Server) every(interval time.Duration, do func()) {
 	s.tasks.Go(func() {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
 		for {
 			select {
-			case <-ticker.C:
+			case <-time.After(interval - time.Since(s.began)%interval):
 				do()
 			case <-s.life.Done():
 				return

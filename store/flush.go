@@ -45,24 +45,21 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 	s.checkpoint()
 	for _, space := range spaces {
 		if space != kv.Data {
-			s.take(s.activeKeys(space.Key(""), 0))
+			s.take(s.activeKeys(space.Key(""), s.active.Len()))
 		}
 	}
 	s.freshBytes, s.purged = 0, nil
 	return &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing}
 }
 
-// activeKeys lists the active overlay's keys in one space, starting at from,
-// whose entries have at least the given size.
-func (s *state) activeKeys(from kv.Key, minBytes int) []kv.Key {
+// activeKeys lists up to limit of the active overlay's keys in one space, starting at from.
+func (s *state) activeKeys(from kv.Key, limit int) []kv.Key {
 	s.listed = s.listed[:0]
-	s.active.Ascend(from, func(k kv.Key, e entry) bool {
-		if k.Space() != from.Space() {
+	s.active.Ascend(from, func(k kv.Key, _ entry) bool {
+		if len(s.listed) == limit || k.Space() != from.Space() {
 			return false
 		}
-		if len(e) >= minBytes {
-			s.listed = append(s.listed, k)
-		}
+		s.listed = append(s.listed, k)
 		return true
 	})
 	return s.listed

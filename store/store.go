@@ -41,8 +41,9 @@ type state struct {
 	worked, slice int
 	// replacedBytes is what has been copied to the past since the last pause for that.
 	replacedBytes int
-	// purged has the keys that Purge has removed since the last flush began.
-	purged []kv.Key
+	// purged has the keys that Purge has removed since the last flush began, and large
+	// those whose records have come to fill a page.
+	purged, large []kv.Key
 	// These are buffers that Apply and BeginFlush reuse, so as not to allocate.
 	found   []stored
 	listed  []kv.Key
@@ -148,7 +149,11 @@ func (s *Store) Usage() Usage {
 // set puts an entry in the active overlay. A nil entry deletes.
 func (s *state) set(k kv.Key, e entry) {
 	const overheadBytes = 64
-	if old, replaced := s.active.Set(k, e); replaced {
+	old, replaced := s.active.Set(k, e)
+	if len(e) >= pageBytes && len(old) < pageBytes && k.Space() == kv.Data {
+		s.large = append(s.large, k)
+	}
+	if replaced {
 		s.freshBytes += len(e) - len(old)
 	} else {
 		s.freshBytes += overheadBytes + len(k) + len(e)

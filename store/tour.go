@@ -1,6 +1,10 @@
 package store
 
-import "github.com/latchkey-kv/latchkey/internal/kv"
+import (
+	"sort"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
 
 // tourFlushes is how many flushes it takes to go once round the users' keys. A
 // longer tour has more keys share each page, and holds more of them in memory.
@@ -32,16 +36,27 @@ func (s *state) takeRange(least int) {
 	if t.left == 0 || least == 0 {
 		*t = tour{began: s.applied, next: kv.Data.Key(""), left: tourFlushes}
 	}
-	s.take(s.activeKeys(kv.Data.Key(""), pageBytes))
-	ahead := s.activeKeys(t.next, 0)
-	if share := max(len(ahead)/t.left, least); least > 0 && share < len(ahead) {
-		s.take(ahead[:share])
-		t.next, t.left = ahead[share], t.left-1
+	s.take(s.large)
+	s.large = nil
+	first := s.rank(t.next)
+	ahead := s.rank(kv.Data.All().To) - first
+	if share := max(ahead/t.left, least); least > 0 && share < ahead {
+		s.take(s.activeKeys(t.next, share))
+		t.next, _, _ = s.active.GetAt(first)
+		t.left--
 		return
 	}
-	s.take(ahead)
+	s.take(s.activeKeys(t.next, ahead))
 	// Whatever was waiting when the tour began has now been taken.
 	s.settled, t.left = t.began, 0
+}
+
+// rank counts the active overlay's keys below k, without a walk over them.
+func (s *state) rank(k kv.Key) int {
+	return sort.Search(s.active.Len(), func(i int) bool {
+		at, _, _ := s.active.GetAt(i)
+		return at >= k
+	})
 }
 
 // redo puts back in the overlay the records that the disk has only in its history.

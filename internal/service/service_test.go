@@ -214,7 +214,7 @@ func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 		"wider span":        {tenant, list("a/", Page{Span: kv.Data.All()}), Forbidden},
 		"wider history":     {tenant, Operation{Read: Read{Name: "a", History: &History{Prefix: true}}}, Forbidden},
 		"foreign nested":    {tenant, txn(nest(putB)), Forbidden},
-		"tenant's lease":    {tenant, Operation{Command: &command.RevokeLease{ID: 1}}, Forbidden},
+		"absent lease":      {tenant, Operation{Command: &command.RevokeLease{ID: 1}}, NotFound},
 		"tenant compacts":   {tenant, Operation{Command: &command.Compact{Floor: 1}}, Forbidden},
 		"foreign key":       {tenant, get("b"), Forbidden},
 		"wider list":        {tenant, list("", Page{}), Forbidden},

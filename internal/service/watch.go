@@ -151,7 +151,7 @@ func (s *Service) watchMajority(end context.CancelCauseFunc) {
 			end(errCutOff)
 			end = s.renewMajority()
 		}
-		time.Sleep(cutOffPoll)
+		time.Sleep(max(maxCutOff-s.node.CutOffFor(), cutOffPoll))
 	}
 }
 
