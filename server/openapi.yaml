@@ -323,7 +323,9 @@ paths:
     post:
       operationId: recordTrace
       summary: Record what this node, and those that it is linked to, do for a while
-      parameters: [{name: duration, in: query, description: From 1ms to 10s., schema: {type: string, default: 2s}}]
+      parameters:
+        - {name: duration, in: query, description: From 1ms to 10s., schema: {type: string, default: 2s}}
+        - {name: early, in: query, description: Send the status as soon as the recording begins., schema: {type: boolean, default: false}}
       responses:
         <<: *readErrors
         "200":
@@ -339,6 +341,7 @@ paths:
       parameters:
         - {name: id, in: path, required: true, schema: *text}
         - {name: key, in: query, description: "Leave out the locks and updates of other keys, and all acks.", schema: *text}
+        - {name: prefix, in: query, description: "In place of key, the same for all keys that begin with it.", schema: *text}
         - name: kinds
           in: query
           description: Some of lock, update, ack, election, heartbeat and catch-up, with commas between.

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"encoding/json"
+
 	"github.com/gin-gonic/gin"
 
 	"github.com/latchkey-kv/latchkey/internal/httpapi"
@@ -9,23 +11,42 @@ import (
 
 var svgType = []string{"image/svg+xml"}
 
+type recording struct {
+	ID        string `json:"id"`
+	Events    int    `json:"events"`
+	Truncated bool   `json:"truncated"`
+}
+
 func (s *Server) recordTrace(c *gin.Context, admin service.Admin) *service.Problem {
-	duration, p := httpapi.ParseRecording(c.Request.URL.RawQuery)
+	duration, early, p := httpapi.ParseRecording(c.Request.URL.RawQuery)
 	if p != nil {
 		return p
 	}
-	if err := (stream{c.Writer}).allow(duration + transferTimeout); err != nil {
+	out := stream{c.Writer}
+	if err := out.allow(duration + transferTimeout); err != nil {
 		return service.ProblemOf(err)
 	}
-	id, t, p := admin.RecordTrace(c.Request.Context(), duration)
-	if p != nil {
+	id, t, p := admin.RecordTrace(c.Request.Context(), duration, func() {
+		if early {
+			c.Header("Content-Type", "application/json")
+			c.Header("X-Accel-Buffering", "no")
+			// Some clients wait for a byte of the body. If this one has gone, the recording ends.
+			_, _ = c.Writer.WriteString("\n")
+			c.Writer.Flush()
+		}
+	})
+	switch {
+	case p != nil && c.Writer.Written():
+		return nil // The status has gone out, so the empty body must tell.
+	case p != nil:
 		return p
 	}
-	return s.respondJSON(c, struct {
-		ID        string `json:"id"`
-		Events    int    `json:"events"`
-		Truncated bool   `json:"truncated"`
-	}{id, t.Events(), t.Truncated()})
+	answer := recording{id, t.Events(), t.Truncated()}
+	if !early {
+		return s.respondJSON(c, answer)
+	}
+	_ = json.NewEncoder(out).Encode(answer) // It fails if the client has gone.
+	return nil
 }
 
 func (s *Server) drawTrace(c *gin.Context, admin service.Admin) *service.Problem {

@@ -19,6 +19,7 @@ func TestATraceShowsAWriteOnEveryNode(t *testing.T) {
 		nodes[1].do("GET /v1/trace/"+id).is(404, "only the node that recorded")
 		nodes[0].do("GET /v1/trace/"+id+"?limit=1").is(200, "data-next=")
 		nodes[0].do("GET /v1/trace/"+id+"?key=other&kinds=update").is(200, "No event matches")
+		nodes[0].do("GET /v1/trace/"+id+"?prefix=other&kinds=update").is(200, "No event matches")
 		diagram = nodes[0].do("GET /v1/trace/" + id + "?from=100ms&key=" + url.QueryEscape(key)).is(200).body
 		return strings.Contains(diagram, "node 3 applies")
 	})
@@ -37,20 +38,22 @@ func TestATraceShowsAWriteOnEveryNode(t *testing.T) {
 func TestTracesAreBounded(t *testing.T) {
 	a := oneNode(t)
 	for line, want := range map[string]string{
-		"POST /v1/trace?duration=11s":   "to 10s",
-		"POST /v1/trace?duration=2":     "with its unit",
-		"GET /v1/trace/x?kinds=lock,":   "some of lock,update",
-		"GET /v1/trace/x?limit=2001":    "from 1 to 2000",
-		"GET /v1/trace/x?from=-1s":      "from 0s",
-		"GET /v1/trace/x?prefix=orders": "unknown here",
+		"POST /v1/trace?duration=11s":    "to 10s",
+		"POST /v1/trace?duration=2":      "with its unit",
+		"GET /v1/trace/x?kinds=lock,":    "some of lock,update",
+		"GET /v1/trace/x?limit=2001":     "from 1 to 2000",
+		"GET /v1/trace/x?from=-1s":       "from 0s",
+		"GET /v1/trace/x?stripe=7":       "unknown here",
+		"GET /v1/trace/x?key=a&prefix=b": "at most one",
 	} {
 		a.do(line).is(400, want)
 	}
 
 	var ids []string
 	for range 4 {
-		ids = append(ids, decode[struct{ ID string }](a.do("POST /v1/trace?duration=1ms").is(200)).ID)
+		ids = append(ids, decode[struct{ ID string }](a.do("POST /v1/trace?duration=1ms&early=true").is(200)).ID)
 	}
+	a.do("POST /v1/trace?duration=0s&early=true").is(400)
 	a.do("GET /v1/trace/" + ids[0]).is(404)
 	a.do("GET /v1/trace/" + ids[1]).is(200)
 

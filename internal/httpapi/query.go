@@ -42,6 +42,7 @@ const (
 	pPrevious
 	pBinaryKeys
 	pMode
+	pEarly
 	params
 )
 
@@ -51,6 +52,7 @@ var paramNames = [params]string{
 	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
 	pDuration: "duration", pKinds: "kinds", pFrom: "from",
 	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys", pMode: "mode",
+	pEarly: "early",
 }
 
 func (p param) String() string { return paramNames[p] }

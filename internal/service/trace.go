@@ -44,11 +44,13 @@ func (ts *traces) keep(t *trace.Trace) (id string) {
 }
 
 // RecordTrace records what the cluster does for a while, and keeps that under an id.
-func (a Admin) RecordTrace(client context.Context, d time.Duration) (id string, t *trace.Trace, p *Problem) {
+// Unless it refuses to, it first calls begin.
+func (a Admin) RecordTrace(client context.Context, d time.Duration, begin func()) (id string, t *trace.Trace, p *Problem) {
 	if !a.s.traces.recording.TryLock() {
 		return "", nil, Overloaded.Because("this node is already recording a trace; try again when that ends, within %v", trace.MaxDuration)
 	}
 	defer a.s.traces.recording.Unlock()
+	begin()
 	ctx, end := until(client, a.s.life)
 	defer end()
 	t, err := a.s.node.Trace(ctx, min(d, trace.MaxDuration))

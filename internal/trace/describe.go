@@ -4,17 +4,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
-
-// maxKeyBytes is how much of a key is kept to be shown.
-const maxKeyBytes = 96
 
 func describeMessage(body wire.Body) record {
 	e := record{Kind: Election, Label: body.Kind().String()}
@@ -62,40 +57,17 @@ func describeLock(m *lockmgr.Message) record {
 }
 
 func describeUpdate(u *kv.Update) (about topic, detail string) {
-	var first kv.Key
-	if len(u.Accesses) > 0 {
-		first = u.Accesses[0].Key
-	}
-	switch deferred := u.Deferred; {
-	case len(u.Sweeps) > 0 && !u.Sweeps[0].Owner.Exists():
-		first, about.Sweep = u.Sweeps[0].Span.Prefix(), true
-	case deferred != nil && len(deferred.Spans) > 0:
-		first, about.Sweep = deferred.Spans[0].Prefix(), true
-	case deferred != nil && len(deferred.Keys) > 0:
-		first = deferred.Keys[0]
-	}
-	for i := range u.Accesses {
-		about.Hashes = append(about.Hashes, hashOf(u.Accesses[i].Key.Stem()))
-	}
-	detail = fmt.Sprintf("revision %d", u.Revision)
-	if first == "" {
-		return about, detail
-	}
-	name := first.Stem()
-	// The copy lets go of the frame that the key came in, and of its values.
-	about.Key, about.Stripe = strings.Clone(strings.ToValidUTF8(name[:min(len(name), maxKeyBytes)], "")), first.Stripe()
+	about, detail = topicOf(u), fmt.Sprintf("revision %d", u.Revision)
 	switch {
-	case about.Sweep:
-		detail += fmt.Sprintf(", prefix %q", about.Key)
-	case len(u.Accesses) > 1:
-		detail += fmt.Sprintf(", key %q and %d more", about.Key, len(u.Accesses)-1)
-	default:
-		detail += fmt.Sprintf(", key %q", about.Key)
+	case len(about.Sweeps) > 0:
+		detail += fmt.Sprintf(", prefix %q", about.Sweeps[0])
+	case len(about.Keys) > 1:
+		detail += fmt.Sprintf(", key %q and %d more", about.Keys[0].Name, len(about.Hashes)-1)
+	case len(about.Keys) > 0:
+		detail += fmt.Sprintf(", key %q", about.Keys[0].Name)
 	}
 	return about, detail
 }
-
-func hashOf(name string) uint32 { return uint32(xxhash.Sum64String(name)) }
 
 func describeApplied(u *kv.Update, verdict kv.Verdict) record {
 	e := record{Action: apply, Kind: Update}

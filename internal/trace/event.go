@@ -1,10 +1,10 @@
 // Package trace records what nodes do, and draws it as a space-time diagram.
 //
-// A Tap on each node's event loop feeds Recorders (tap.go, describe.go). Merge
-// joins their Parts into one Trace, in an order that respects causality, and
-// stamps it with Lamport and vector clocks (merge.go). A Query picks a page of
-// that (page.go), which is laid out (layout.go, labels.go) and written as SVG
-// (svg.go, drawing.go).
+// A Tap on each node's event loop feeds Recorders (tap.go, describe.go, topic.go).
+// Merge joins their Parts into one Trace, in an order that respects causality, and
+// stamps it with Lamport and vector clocks (merge.go, section.go). A Query picks a
+// page of that (page.go), which is laid out (layout.go, labels.go) and written as
+// SVG (svg.go, drawing.go).
 //
 // The clocks are the diagram's own, and tick at every recorded event. A node's
 // real Lamport clock ticks only for updates, so it would tell few events apart.
@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
 // A Kind is the part of the protocol that an event belongs to.
@@ -76,15 +75,3 @@ type record struct {
 
 // A LinkID names a connection. Both ends know it by the same one, which is not zero.
 type LinkID uint64
-
-// A topic is what a lock event or an update is about.
-type topic struct {
-	Stripe lockmgr.Stripe `json:",omitempty"`
-	// AllStripes is set for the ring's messages, which serve every stripe at once.
-	AllStripes bool `json:",omitempty"`
-	// Key is the start of an update's first key, or of the prefix that it sweeps.
-	Key   string `json:",omitempty"`
-	Sweep bool   `json:",omitempty"`
-	// Hashes stand for all of an update's keys.
-	Hashes []uint32 `json:",omitempty"`
-}

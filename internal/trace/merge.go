@@ -1,12 +1,10 @@
 package trace
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 
 // A Trace is the events of several nodes in one order: that of real time, as far
@@ -15,10 +13,8 @@ type Trace struct {
 	// lanes has every node that recorded or was spoken to, in id order.
 	lanes []lane
 	// events have times that strictly increase, so a time names a place.
-	events   []*event
-	sections []*section
-	// keys has a key that was written under each stripe.
-	keys      map[lockmgr.Stripe]string
+	events    []*event
+	sections  []*section
 	truncated bool
 }
 
@@ -44,14 +40,6 @@ type message struct {
 	sent, received *event
 }
 
-// A section is a critical section. If an end was not recorded, the node's first
-// or last event stands in: a longer one could show overlaps that never were.
-type section struct {
-	lane          int
-	stripe        lockmgr.Stripe
-	entered, left *event
-}
-
 // Events returns how many there are.
 func (t *Trace) Events() int { return len(t.events) }
 
@@ -60,16 +48,13 @@ func (t *Trace) Truncated() bool { return t.truncated }
 
 // Merge joins the parts of different nodes.
 func Merge(parts []Part) *Trace {
-	t := &Trace{keys: make(map[lockmgr.Stripe]string)}
+	t := &Trace{}
 	var nodes []cluster.NodeID
 	for _, p := range parts {
 		t.truncated, nodes = t.truncated || p.Truncated, append(nodes, p.Node)
 		for _, r := range p.Records {
 			if r.Peer != 0 && !slices.Contains(nodes, r.Peer) {
 				nodes = append(nodes, r.Peer)
-			}
-			if r.Topic.Key != "" && !r.Topic.Sweep {
-				t.keys[r.Topic.Stripe] = r.Topic.Key
 			}
 		}
 	}
@@ -181,36 +166,4 @@ func (e *event) stamp(lanes int, before ...*event) {
 	}
 	e.lamport++
 	e.vector[e.lane]++
-}
-
-func (t *Trace) findSections() {
-	open := make([]map[lockmgr.Stripe]*section, len(t.lanes))
-	for i := range open {
-		open[i] = make(map[lockmgr.Stripe]*section)
-	}
-	first, last := make([]*event, len(t.lanes)), make([]*event, len(t.lanes))
-	for _, e := range t.events {
-		first[e.lane], last[e.lane] = cmp.Or(first[e.lane], e), e
-		held, stripe := open[e.lane], e.Topic.Stripe
-		switch e.Action {
-		case enter:
-			held[stripe] = &section{lane: e.lane, stripe: stripe, entered: e}
-			t.sections = append(t.sections, held[stripe])
-		case exit:
-			if s := held[stripe]; s != nil {
-				s.left = e
-			} else {
-				t.sections = append(t.sections, &section{lane: e.lane, stripe: stripe, entered: first[e.lane], left: e})
-			}
-			delete(held, stripe)
-		case halt:
-			for _, s := range held {
-				s.left = e
-			}
-			clear(held)
-		}
-	}
-	for _, s := range t.sections {
-		s.left = cmp.Or(s.left, last[s.lane])
-	}
 }

@@ -94,7 +94,12 @@ func (t *Trace) SVG(q Query) []byte {
 		c.drawArrow(a)
 	}
 	for _, e := range c.layout.events {
-		c.drawEvent(e, captions[e])
+		var relations string
+		if q.Relate {
+			before, after, concurrent := c.relate(e)
+			relations = fmt.Sprintf(` data-before="%d" data-after="%d" data-concurrent="%d"`, before, after, concurrent)
+		}
+		c.drawEvent(e, captions[e], relations)
 	}
 	c.drawLegend(axis + 40)
 	c.printf(`</svg>`)
@@ -149,12 +154,17 @@ func (c *canvas) drawSection(s *section) {
 	y := c.y(s.lane)
 	c.printf(`<rect class="section" x="%.0f" y="%.0f" width="%.0f" height="26" rx="3" %s><title>node %d holds stripe %d</title></rect>`,
 		left, y-13, right-left, sectionPaint, c.lanes[s.lane].node, s.stripe)
-	if key := []rune(c.keys[s.stripe]); len(key) > 0 {
-		if len(key) > maxCaptionRunes {
-			key = append(key[:maxCaptionRunes-1], '…')
-		}
-		c.printf("%s", label(c.beside(point{(left + right) / 2, y}, string(key)), string(key), ` font-style="italic"`))
+	if len(s.keys) == 0 {
+		return
 	}
+	text := s.keys[0]
+	if runes := []rune(text); len(runes) > maxCaptionRunes {
+		text = string(runes[:maxCaptionRunes-1]) + "…"
+	}
+	if len(s.keys) > 1 {
+		text += " and more"
+	}
+	c.printf("%s", label(c.beside(point{(left + right) / 2, y}, text), text, ` class="key" font-style="italic"`))
 }
 
 func (c *canvas) drawArrow(a arrow) {
@@ -179,15 +189,15 @@ func (c *canvas) drawArrow(a arrow) {
 		tip.x, tip.y, left.x, left.y, right.x, right.y, colour, name)
 }
 
-func (c *canvas) drawEvent(e *event, caption string) {
+func (c *canvas) drawEvent(e *event, caption, attributes string) {
 	p, half, rounding := c.centre(e), halfWidth(e), beadRadius
 	if e.messages == nil {
 		rounding = 2
 	}
 	vector, text := strings.ReplaceAll(strings.Trim(fmt.Sprint(e.vector), "[]"), " ", ","), escape(c.tell(e))
-	c.printf(`<g class="event" data-node="%d" data-vector="%s" data-lamport="%d" data-kind="%s" data-at="%s" data-text="%s"><title>%s</title>`+
+	c.printf(`<g class="event" data-node="%d" data-vector="%s" data-lamport="%d" data-kind="%s" data-at="%s" data-text="%s"%s><title>%s</title>`+
 		`<rect x="%.0f" y="%.0f" width="%.0f" height="%.0f" rx="%.0f" fill="%s"/><text x="%.0f" y="%.1f" font-size="10" font-weight="bold" fill="#fff">%d</text>%s</g>`,
-		c.lanes[e.lane].node, vector, e.lamport, e.Kind, exactly(e.At), text, text,
+		c.lanes[e.lane].node, vector, e.lamport, e.Kind, exactly(e.At), text, attributes, text,
 		p.x-half, p.y-beadRadius, 2*half, 2*beadRadius, rounding, colours[e.Kind], p.x, p.y+3.5, e.lamport, caption)
 }
 

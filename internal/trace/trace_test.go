@@ -3,7 +3,9 @@ package trace
 import (
 	"bytes"
 	"encoding/xml"
+	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -179,6 +181,82 @@ func TestAKeyPicksItsOwnEvents(t *testing.T) {
 	for key, want := range map[string]int{"": 7, "a/1": 4, "a/2": 1, "b": 3, "c": 0} {
 		if got := len(trace.page(&Query{Key: key, Limit: 9}).events); got != want {
 			t.Errorf("key %q has %d events, want %d", key, got, want)
+		}
+	}
+}
+
+func TestAPrefixPicksTheEventsOfItsKeys(t *testing.T) {
+	long := strings.Repeat("é", maxKeyBytes)
+	var many kv.Update
+	for i := range maxNames + 2 {
+		many.Accesses = append(many.Accesses, kv.Access{Key: kv.Data.Key(fmt.Sprintf("t/%d/%d", i/maxNames, i))})
+	}
+	trace := Merge([]Part{recordAlone(NewRecorder, func(tap *Tap) {
+		for _, key := range []string{"a/1", "a/2", "b", long} {
+			write(tap, key, "")
+		}
+		tap.Applied(&kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.Key("a/").AsPrefix()}}}, kv.Outcome{})
+		tap.Applied(&many, kv.Outcome{})
+	})})
+	for prefix, want := range map[string]int{"": 14, "a": 7, "a/1": 4, "a/3": 1, "b": 3, "b/": 0, long: 3, "t/0/3": 1, "t/1/9": 1, "t/2": 0} {
+		if got := len(trace.page(&Query{Prefix: prefix, Limit: MaxLimit}).events); got != want {
+			t.Errorf("prefix %q has %d events, want %d", prefix, got, want)
+		}
+	}
+}
+
+func TestASectionIsLabelledWithWhatItsNodeWroteInIt(t *testing.T) {
+	twin := "b"
+	for i := 0; kv.StripeOf(twin) != kv.StripeOf("a"); i++ {
+		twin = fmt.Sprint("b", i)
+	}
+	update := func(key string) *kv.Update { return &kv.Update{Accesses: []kv.Access{{Key: kv.Data.Key(key)}}} }
+	for name, act := range map[string]func(*Tap){
+		"alone": func(tap *Tap) { write(tap, "a", ""); write(tap, twin, "") },
+		"with a peer": func(tap *Tap) {
+			tap.Up(2, 1)
+			for _, keys := range [][2]string{{"a", twin}, {twin, "a"}} {
+				tap.Entered(kv.StripeOf("a"))
+				tap.Applied(update(keys[1]), kv.Outcome{}) // The last holder's.
+				tap.Sent(2, wire.Message{Body: &wire.Update{Update: update(keys[0])}})
+				tap.Exited(kv.StripeOf("a"))
+			}
+		},
+	} {
+		var labels []string
+		svg := Merge([]Part{recordAlone(NewRecorder, act)}).SVG(Query{Limit: MaxLimit})
+		for _, match := range regexp.MustCompile(`class="key"[^>]*>([^<]*)`).FindAllSubmatch(svg, -1) {
+			labels = append(labels, string(match[1]))
+		}
+		if !slices.Equal(labels, []string{"a", twin}) {
+			t.Errorf("%s, the sections of a and %s have the labels %q", name, twin, labels)
+		}
+	}
+}
+
+func TestRelationsAreCountedOverAllPages(t *testing.T) {
+	atMost := func(a, b *event) bool {
+		return a.vector[0] <= b.vector[0] && a.vector[1] <= b.vector[1] && a.vector[2] <= b.vector[2]
+	}
+	for seed := range uint64(10) {
+		trace := randomRun(seed)
+		p := trace.page(&Query{Kinds: []Kind{Lock}, From: trace.events[50].At, Limit: 20})
+		for _, e := range p.events {
+			var got, want [3]int
+			for _, other := range trace.events {
+				switch {
+				case other == e || other.Kind != Lock:
+				case atMost(other, e):
+					want[0]++
+				case atMost(e, other):
+					want[1]++
+				default:
+					want[2]++
+				}
+			}
+			if got[0], got[1], got[2] = p.relate(e); got != want {
+				t.Fatalf("seed %d: before, after and beside %v are %v, want %v", seed, e.vector, got, want)
+			}
 		}
 	}
 }
