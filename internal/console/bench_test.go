@@ -30,21 +30,21 @@ const stopwatch = `window.shown = {};
 func BenchmarkKeysView(b *testing.B) {
 	node := api(testcluster.Start(b, 1).URL(0))
 	node.putAHundredThousand(b)
-	b.Run("idle", func(b *testing.B) { browseKeys(b, node, "Live") })
+	b.Run("idle", func(b *testing.B) { browseKeys(b, node) })
 	b.Run("writes", func(b *testing.B) {
 		defer node.overwrite(5 * time.Minute)()
-		browseKeys(b, node, "Busy")
+		browseKeys(b, node)
 	})
 }
 
-func browseKeys(b *testing.B, node api, feedState string) {
-	tab := open(b, string(node)+"/#keys")
+func browseKeys(b *testing.B, node api) {
+	tab := open(b, string(node)+"/#keys?prefix=k/")
 	if _, err := chromedp.Call(tab.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: stopwatch}); err != nil {
 		b.Fatal(err)
 	}
 	milliseconds := func(expression string) float64 {
 		tab.until("%s !== undefined", expression)
-		ms, err := strconv.ParseFloat(tab.eval(expression), 64)
+		ms, err := strconv.ParseFloat(tab.eval("%s", expression), 64)
 		if err != nil {
 			b.Fatal(err)
 		}
@@ -55,7 +55,7 @@ func browseKeys(b *testing.B, node api, feedState string) {
 	for b.Loop() {
 		tab.do(chromedp.Reload())
 		first = append(first, shown(0))
-		tab.sees("#feed-state", feedState)
+		tab.sees("#feed-state", "Live")
 		for page := 1; page <= 5; page++ {
 			tab.click("#keys-view .next")
 			next = append(next, shown(page))

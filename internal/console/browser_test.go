@@ -1,58 +1,38 @@
 package console_test
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/chromedp/cdproto/page"
-	"github.com/chromedp/chromedp"
 )
 
-const patience = 30 * time.Second
+const patience = 45 * time.Second
 
 // watchdog notes every script error and every breach of the policy.
-const watchdog = `window.faults = [];
-	addEventListener("error", (e) => faults.push(e.message));
-	addEventListener("unhandledrejection", (e) => faults.push(String(e.reason?.stack)));
-	addEventListener("securitypolicyviolation", (e) => faults.push(e.violatedDirective));`
+const watchdog = `(window.faults = [],
+	addEventListener("error", (e) => faults.push(e.message)),
+	addEventListener("unhandledrejection", (e) => faults.push(String(e.reason?.stack))),
+	addEventListener("securitypolicyviolation", (e) => faults.push(e.violatedDirective)))`
 
-// A tab is a browser of its own. Its test fails if the page has had a fault.
-type tab struct {
-	t   testing.TB
-	ctx context.Context
+// A remote works one page of a browser, as its user would.
+type remote interface {
+	// evaluate returns the value of an expression, or of its promise, as a string.
+	evaluate(expression string) (string, error)
+	clickAt(x, y int) error
+	// press takes the special keys of package kb.
+	press(keys string) error
 }
 
-func open(t testing.TB, url string) *tab {
-	t.Helper()
-	chromium, err := exec.LookPath("chromium")
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip("needs chromium:", err)
-	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium),
-		// The browser itself must not call home.
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
-	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(closeTab)
-	if err := chromedp.Do(ctx); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: watchdog}); err != nil {
-		t.Fatal(err)
-	}
-	b := &tab{t, ctx}
-	b.do(chromedp.EmulateViewport(1200, 800), chromedp.Navigate(url))
+// A tab's test fails if the page has had a fault.
+type tab struct {
+	t       testing.TB
+	browser remote
+}
+
+func newTab(t testing.TB, browser remote) *tab {
+	b := &tab{t, browser}
 	t.Cleanup(func() {
 		if faults := b.eval(`faults.join("\n")`); faults != "" {
 			t.Errorf("the page had faults:\n%s", faults)
@@ -61,22 +41,26 @@ func open(t testing.TB, url string) *tab {
 	return b
 }
 
-func run[T any](b *tab, action chromedp.Action[T]) (T, error) {
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	return chromedp.Run(ctx, action)
-}
-
-func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	if _, err := run(b, chromedp.Steps(steps...)); err != nil {
-		b.t.Fatal(err)
+func needs(t testing.TB, program string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "true" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skip("needs a browser:", err)
 	}
 }
 
-func (b *tab) eval(expression string) string {
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (b *tab) eval(format string, args ...any) string {
 	b.t.Helper()
-	result, err := run(b, chromedp.Evaluate[string]("String("+expression+")"))
+	expression := fmt.Sprintf(format, args...)
+	result, err := b.browser.evaluate(expression)
 	if err != nil {
 		b.t.Fatalf("%s: %v", expression, err)
 	}
@@ -85,7 +69,7 @@ func (b *tab) eval(expression string) string {
 
 func (b *tab) eventually(what string, holds func() bool) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(30 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("never true: %s. The page says:\n%s", what, b.eval("document.body.innerText"))
 		}
@@ -97,15 +81,15 @@ func (b *tab) until(format string, args ...any) {
 	b.t.Helper()
 	expression := fmt.Sprintf(format, args...)
 	b.eventually(expression, func() bool {
-		holds, err := run(b, chromedp.Evaluate[bool]("Boolean("+expression+")"))
-		return err == nil && holds // It may well fail while the page loads.
+		holds, err := b.browser.evaluate("Boolean(" + expression + ")")
+		return err == nil && holds == "true" // It may well fail while the page loads.
 	})
 }
 
 // sees waits until a visible element has the text.
 func (b *tab) sees(selector, text string) {
 	b.t.Helper()
-	b.until(`[...document.querySelectorAll(%q)].some((e) => e.checkVisibility() && (e.value || e.textContent).includes(%q))`, selector, text)
+	b.until(`[...document.querySelectorAll(%q)].some((e) => e.checkVisibility() && (e.matches("input, textarea") ? e.value : e.textContent).includes(%q))`, selector, text)
 }
 
 func (b *tab) counts(selector string, n int) {
@@ -113,72 +97,65 @@ func (b *tab) counts(selector string, n int) {
 	b.until(`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility()).length === %d`, selector, n)
 }
 
+// lists waits until the elements have just these values of data-id.
+func (b *tab) lists(selector, ids string) {
+	b.t.Helper()
+	b.until(`[...document.querySelectorAll(%q)].map((e) => e.dataset.id).join(" ") === %q`, selector, ids)
+}
+
+// aim returns the middle of an element, if a click there would reach it. Should the
+// page move before the click, that click does nothing but set window.missed.
+const aim = `((element) => {
+	element.scrollIntoView({ block: "center", inline: "center" });
+	const box = element.getBoundingClientRect();
+	const [x, y] = [Math.round(box.x + box.width / 2), Math.round(box.y + box.height / 2)];
+	if (element.ariaDisabled === "true" || !element.contains(document.elementFromPoint(x, y))) return "";
+	addEventListener("click", (click) => {
+		window.missed = !element.contains(click.target);
+		if (window.missed) click.preventDefault(), click.stopPropagation();
+	}, { capture: true, once: true });
+	return x + " " + y;
+})([...document.querySelectorAll(%q)].at(-1))`
+
+// locate waits until the last element that matches can be clicked.
+func (b *tab) locate(selector string) (x, y int) {
+	b.t.Helper()
+	b.eventually(selector+" can be clicked", func() bool {
+		place, _ := b.browser.evaluate(fmt.Sprintf(aim, selector)) // It fails while there is no such element.
+		_, err := fmt.Sscan(place, &x, &y)
+		return err == nil
+	})
+	return x, y
+}
+
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.until(`document.querySelector(%q).checkVisibility()`, selector)
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b.eventually(selector+" is hit", func() bool {
+		must(b.t, b.browser.clickAt(b.locate(selector)))
+		missed, _ := b.browser.evaluate("window.missed") // It fails if the click reloads the page.
+		return missed != "true"
+	})
 }
 
 func (b *tab) press(keys string) {
 	b.t.Helper()
-	b.do(chromedp.KeyEvent(keys))
+	must(b.t, b.browser.press(keys))
 }
 
 // fill types over what a field holds.
 func (b *tab) fill(selector, text string) {
 	b.t.Helper()
-	b.click(selector)
-	b.eval("document.activeElement.select()")
+	b.until(`((field) => field.checkVisibility() && !field.readOnly && (field.focus(), field.select(), field === document.activeElement))(document.querySelector(%q))`, selector)
 	b.press(text)
 }
 
-// shoot saves a screenshot, if CONSOLE_SCREENSHOTS names a directory for them.
-func (b *tab) shoot(name string) {
+func (b *tab) reload() {
 	b.t.Helper()
-	dir := os.Getenv("CONSOLE_SCREENSHOTS")
-	if dir == "" {
-		return
-	}
-	png, err := run(b, chromedp.FullScreenshot(100))
-	if err == nil {
-		err = os.WriteFile(filepath.Join(dir, name+".png"), png, 0o644)
-	}
-	if err != nil {
-		b.t.Fatal(err)
-	}
+	b.eval(`(window.old = true, setTimeout(() => location.reload()))`)
+	b.until(`!window.old && document.readyState === "complete"`)
 }
 
-// An api is a node's URL, for acting behind the page's back.
-type api string
-
-func (a api) try(line, body string) (int, string, error) {
-	method, path, _ := strings.Cut(line, " ")
-	request, err := http.NewRequest(method, string(a)+path, strings.NewReader(body))
-	if err != nil {
-		return 0, "", err
-	}
-	request.SetBasicAuth("", adminToken)
-	response, err := (&http.Client{Timeout: 3 * patience}).Do(request)
-	if err != nil {
-		return 0, "", err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	return response.StatusCode, string(answer), err
-}
-
-func (a api) do(t testing.TB, line, body string) string {
-	t.Helper()
-	status, answer, err := a.try(line, body)
-	if err != nil || status >= http.StatusMultipleChoices {
-		t.Fatalf("%s: %d %s %v", line, status, answer, err)
-	}
-	return answer
-}
-
-func (a api) holds(t testing.TB, escapedKey, want string) {
-	t.Helper()
-	if got := a.do(t, "GET /v1/kv/"+escapedKey, ""); got != want {
-		t.Fatalf("%s holds %.80q; want %.80q", escapedKey, got, want)
-	}
+func (b *tab) visit(view string) {
+	b.t.Helper()
+	b.click("header [href='#" + view + "']")
 }

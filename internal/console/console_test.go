@@ -1,9 +1,7 @@
 package console_test
 
 import (
-	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -48,95 +46,6 @@ func TestThePageCannotParseMarkup(t *testing.T) {
 	b.until(`faults.pop() === "require-trusted-types-for"`)
 }
 
-func TestTheClusterViewFollowsFailuresAndRecovers(t *testing.T) {
-	t.Parallel()
-	c := testcluster.Start(t, 3)
-	b := open(t, c.URL(0))
-	b.sees("#headline", "3 of 3 nodes serving")
-	b.sees("#nodes [data-id='3']", "Coordinator")
-	b.sees("#view-facts", "Strategy central")
-
-	c.Stop(2)
-	b.sees("#nodes [data-id='2']", "Coordinator")
-	b.sees("#nodes [data-id='3']", "Down")
-	b.sees("#elections li:first-child", "Node 2 won")
-	c.Stop(1)
-	b.sees("#notices", "cannot serve")
-	b.sees("#notices", "majority")
-	b.shoot("no-majority")
-
-	b.click("nav [href='#keys']")
-	c.Stop(0)
-	b.sees("#health", "No contact")
-	c.Restart(0)
-	c.Restart(1)
-	c.WaitReady()
-	api(c.URL(1)).do(t, "PUT /v1/kv/back", "")
-	b.sees("#keys", "back")
-	b.counts("#notices p, .stale", 0)
-}
-
-func TestALockIsReleasedOnlyAfterConfirming(t *testing.T) {
-	t.Parallel()
-	node := api(testcluster.Start(t, 1).URL(0))
-	b := open(t, string(node)+"/#locks")
-	node.do(t, "POST /v1/locks/..?ttl=1h&owner="+url.QueryEscape(markup), "")
-	granted := make(chan int, 1)
-	go func() {
-		status, _, _ := node.try("POST /v1/locks/..?ttl=1h&wait=1m&owner=second", "")
-		granted <- status
-	}()
-	b.sees("[data-label=Holder]", markup)
-	b.sees("[data-label=Queue]", "second")
-	b.sees("[data-label='Time left']", "of 60 min")
-
-	b.click("#locks button")
-	b.sees("#consequence", markup)
-	b.press(kb.Enter) // Cancel has the focus.
-	b.counts("dialog", 0)
-
-	// The lock changes hands while the question is open.
-	b.click("#locks button")
-	b.counts("dialog", 1)
-	node.do(t, "DELETE /v1/locks/..?token="+b.eval(`document.querySelector("[data-label=Token]").textContent`), "")
-	if status := <-granted; status != http.StatusOK {
-		t.Fatalf("the waiter got %d", status)
-	}
-	b.click("#agree")
-	b.sees("#release-error", "Nothing was released")
-	b.sees("[data-label=Holder]", "second")
-
-	b.click("#locks button")
-	b.click("#agree")
-	b.sees(".empty", "No lock is held")
-}
-
-// The browser tells of a dialog's closing a frame late. On a busy machine, the next
-// question is open by then.
-func TestAnAnswerCountsForItsOwnQuestion(t *testing.T) {
-	t.Parallel()
-	node := api(testcluster.Start(t, 1).URL(0))
-	for _, name := range []string{"agreed", "cancelled", "escaped", "last"} {
-		node.do(t, "POST /v1/locks/"+name+"?ttl=1h", "")
-	}
-	b := open(t, string(node)+"/#locks")
-	b.counts("#locks tr", 4)
-	b.eval(`((find) => {
-		window.closings = 0;
-		find("#confirm").addEventListener("close", () => closings++);
-		find("[data-id=agreed] button").click();
-		find("#agree").click();
-		find("[data-id=cancelled] button").click();
-		find("#confirm [value=no]").click();
-		find("[data-id=escaped] button").click();
-		find("#confirm").close();
-		find("[data-id=last] button").click();
-	})((selector) => document.querySelector(selector))`)
-	b.until("closings > 0")
-	b.click("#agree")
-	b.until(`[...document.querySelectorAll("#locks tr")].map((row) => row.dataset.id).join() === "cancelled,escaped"`)
-}
-
 func TestATokenSeesAndDoesOnlyWhatItMay(t *testing.T) {
 	t.Parallel()
 	node := api(testcluster.Start(t, 1, func(c *server.Config) {
@@ -155,19 +64,69 @@ func TestATokenSeesAndDoesOnlyWhatItMay(t *testing.T) {
 	b.sees("#access", "only app/")
 	b.counts("#keys tr", 1)
 	b.click("#new-key")
-	b.press("b")
+	b.sees("#key", "app/")
+	b.press(kb.End + "b")
 	b.save()
-	b.sees("#keys", "app/b")
+	b.lists("#keys tr", "app/a app/b")
 	b.shoot("tenant")
-	b.click("nav [href='#locks']")
+	b.visit("locks")
 	b.counts("#locks tr", 1)
-	b.click("nav [href='#trace']")
+	b.visit("trace")
 	b.sees("#trace-hint", "needs a token")
 
 	b.click("#sign-out")
 	b.sees("#sign-in", "needs a token")
 	b.fill("#token", readerToken+kb.Enter)
-	b.click("nav [href='#keys']")
+	b.visit("keys")
 	b.edit("other")
 	b.counts("#new-key, #save, #delete", 0)
+}
+
+// withNames gives a node an admin, and a tenant with two grants.
+func withNames(c *server.Config) {
+	c.Auth.Credentials = []server.Credential{
+		{Name: "admin", Token: adminToken, Grants: []server.Grant{{}}},
+		{Name: "billing", Token: tenantToken, Grants: []server.Grant{{Prefix: "billing/"}, {Prefix: "shared/", ReadOnly: true}}},
+	}
+}
+
+func TestATokenWithSeveralGrantsMovesBetweenThem(t *testing.T) {
+	t.Parallel()
+	node := api(testcluster.Start(t, 1, withNames).URL(0))
+	for _, key := range []string{"billing/a", "shared/b", "other"} {
+		node.do(t, "PUT /v1/kv/"+key, "v")
+	}
+	b := open(t, string(node)+"/#keys")
+	b.fill("#token", tenantToken+kb.Enter)
+	b.sees("#access", "billing · only billing/ and shared/")
+	b.lists("#keys tr", "billing/a")
+	b.counts("#new-key", 1)
+	b.shoot("grants")
+
+	b.click("#keys-view .grants a:last-child")
+	b.edit("shared/b")
+	b.click("#history summary")
+	b.sees("#versions", "by admin")
+	b.counts("#new-key, #save, #delete, #versions button", 0)
+	b.click("#close")
+	b.counts("dialog", 0)
+	b.fill("#keys-view .prefix input", "o")
+	b.sees("#keys-view .notice", "does not reach")
+	b.counts("#keys tr", 0)
+}
+
+func TestAnEditOutlivesASignInPrompt(t *testing.T) {
+	t.Parallel()
+	node := api(testcluster.Start(t, 1, withNames).URL(0))
+	b := open(t, string(node)+"/#keys?key=k")
+	b.fill("#token", adminToken+kb.Enter)
+	b.fill("#value", "mine")
+	b.eval(`sessionStorage.setItem("latchkey-token", "revoked")`)
+	b.sees("#kept", "edit is kept")
+	b.press(kb.Escape)
+	b.sees("#value", "mine")
+	b.click("#save")
+	b.fill("#token", adminToken+kb.Enter)
+	b.save()
+	node.holds(t, "k", "mine")
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 )
 
-// The console reads streams by itself. This is for the pages that users write.
+// The console opens no stream. This is for the pages that users write.
 func TestAnEventSourceResumesThroughAnOutage(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 2)

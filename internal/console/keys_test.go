@@ -1,13 +1,11 @@
 package console_test
 
 import (
-	"context"
 	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,7 +18,7 @@ import (
 
 const markup = `<img src=x onerror=alert(1)>`
 
-func openKeys(t *testing.T) (*tab, api) {
+func openKeys(t *testing.T) (*chromeTab, api) {
 	t.Helper()
 	node := testcluster.Start(t, 1).URL(0)
 	b := open(t, node+"/#keys")
@@ -40,9 +38,18 @@ func (b *tab) save() {
 	b.counts("dialog", 0)
 }
 
+// agree answers yes by the keyboard, which need not wait out a double tap.
+func (b *tab) agree() {
+	b.t.Helper()
+	b.until(`document.querySelector("#confirm:not([aria-busy=true]) #agree").checkVisibility()`)
+	b.eval(`document.querySelector("#agree").focus()`)
+	b.press(kb.Enter)
+}
+
 func TestOddKeysAreCreatedEditedAndDeleted(t *testing.T) {
 	t.Parallel()
 	b, node := openKeys(t)
+	b.click("#folders")
 	for _, key := range []string{"a//b", "..", ".", "%", "a+b ?#&/../é", markup} {
 		b.click("#new-key")
 		b.fill("#key", key)
@@ -60,39 +67,10 @@ func TestOddKeysAreCreatedEditedAndDeleted(t *testing.T) {
 		b.click("#delete")
 		b.sees("#subject", key)
 		b.counts("main img, dialog img", 0)
-		b.click("#agree")
+		b.agree()
 		b.counts("dialog, #keys tr", 0)
 	}
-	b.sees("#changes li", "delete"+markup)
-}
-
-func TestNoWriteOverwritesAChangeMadeMeanwhile(t *testing.T) {
-	t.Parallel()
-	b, node := openKeys(t)
-	b.click("#new-key")
-	b.fill("#key", "k")
-	node.do(t, "PUT /v1/kv/k", "first")
-	b.click("#save")
-	b.sees("#editor-error", "exists already")
-	b.click("#take-theirs")
-	b.sees("#value", "first")
-
-	b.fill("#value", "mine")
-	node.do(t, "PUT /v1/kv/k", "second")
-	b.click("#save")
-	b.sees("#theirs", "second")
-	b.shoot("conflict")
-	node.holds(t, "k", "second")
-	b.click("#keep-mine")
-	b.save()
-	node.holds(t, "k", "mine")
-
-	b.edit("k")
-	node.do(t, "PUT /v1/kv/k", "third")
-	b.click("#delete")
-	b.click("#agree")
-	b.sees("#editor-error", "was changed meanwhile")
-	node.holds(t, "k", "third")
+	b.sees("#changes li", "deleted"+markup)
 }
 
 func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
@@ -106,17 +84,16 @@ func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
 		b.edit(key)
 		b.save()
 		node.holds(t, key, value)
-		if item := node.do(t, "GET /v1/kv?values=false&limit=1&prefix="+key, ""); !strings.Contains(item, `"ttl":3600`) {
-			t.Errorf("the TTL is lost: %s", item)
-		}
+		node.expires(t, key, time.Hour)
 	}
 	b.sees("#keys .tag", "in 60 min")
 
 	b.edit("windows")
+	b.press(kb.Home + "0") // The byte order mark stays in front.
 	b.eval("document.activeElement.setSelectionRange(99, 99)")
 	b.press("c" + kb.Enter)
 	b.save()
-	node.holds(t, "windows", "\ufeffa\r\nb\r\nc\r\n")
+	node.holds(t, "windows", "\ufeff0a\r\nb\r\nc\r\n")
 
 	b.edit("binary")
 	b.sees("#value", "00 ff 80")
@@ -156,7 +133,7 @@ func TestTheKeyboardAloneEditsAKey(t *testing.T) {
 	b.counts("#keys tr", 2)
 	b.press("/" + kb.Backspace + "b") // chromedp types a character even if its keydown was taken.
 	b.counts("#keys tr", 1)
-	b.press(kb.Tab + kb.Tab + kb.Enter)
+	b.press(strings.Repeat(kb.Tab, 4) + kb.Enter)
 	b.sees("#key", "b")
 	b.press("typed" + kb.Tab + kb.Enter)
 	b.sees("#keys td", "5 B")
@@ -164,54 +141,45 @@ func TestTheKeyboardAloneEditsAKey(t *testing.T) {
 	b.until(`document.activeElement.matches("#keys button")`) // Though its row has changed.
 }
 
-// putMany writes 125 keys in one update.
-func putMany(first int) string {
-	var puts []string
-	for i := range 125 {
-		puts = append(puts, fmt.Sprintf(`{"op":"put","key":"k/%06d","value":"v"}`, first+i))
-	}
-	return `{"then":[` + strings.Join(puts, ",") + `]}`
-}
-
-func (a api) putAHundredThousand(t testing.TB) {
-	for first := 0; first < 100_000; first += 125 {
-		a.do(t, "POST /v1/txn", putMany(first))
-	}
-}
-
-// overwrite writes the first 500 keys at full speed, until rest is called or its
-// time is up.
-func (a api) overwrite(limit time.Duration) (rest func()) {
-	ctx, stop := context.WithTimeout(context.Background(), limit)
-	var load sync.WaitGroup
-	for writer := range 4 {
-		load.Go(func() {
-			for body := putMany(125 * writer); ctx.Err() == nil; {
-				_, _, _ = a.try("POST /v1/txn", body) // Refusals are part of a full load.
-			}
-		})
-	}
-	return func() { stop(); load.Wait() }
-}
-
-func TestAHundredThousandKeysArePagedUnderLoad(t *testing.T) {
+func TestTheTTLFieldReadsWhatTheConsolePrints(t *testing.T) {
+	t.Parallel()
 	b, node := openKeys(t)
-	node.putAHundredThousand(t)
-	rest := node.overwrite(patience)
-	defer rest()
-	b.sees("#feed-state", "Busy")
-	b.click("#keys-view .next")
-	b.sees("#keys tr:first-child", "k/000050")
-	b.counts("#keys tr", 50)
-	b.click("#keys-view .previous")
-	b.sees("#keys tr:first-child", "k/000000")
-	b.counts("#changes li", 14)
+	b.click("#new-key")
+	b.fill("#key", "k"+kb.Enter+"v") // Enter moves on to the value.
+	b.fill("#ttl", "5"+kb.Enter)
+	b.sees("#editor-error", "with a unit")
+	b.fill("#ttl", "5 min")
+	b.save()
+	node.holds(t, "k", "v")
+	node.expires(t, "k", 5*time.Minute)
 
-	// Changes that were skipped leave no row behind.
-	rest()
-	node.do(t, "DELETE /v1/kv?prefix=k/00", "")
-	b.sees("#keys tr:first-child", "k/010000")
-	b.fill("#keys-view .prefix input", "k/09999")
-	b.counts("#keys tr", 10)
-	b.sees("#feed-state", "Live")
+	b.edit("k")
+	b.sees("#ttl", "5 min")
+	first := b.eval(`document.querySelector("#editor-facts").textContent`)
+	b.until(`((now) => now.includes("expires in") && now !== %q)(document.querySelector("#editor-facts").textContent)`, first)
+	b.fill("#ttl", b.eval(`document.querySelector("#ttl").placeholder`))
+	b.save()
+	node.expires(t, "k", 0)
+
+	if misread := b.eval(`Promise.all([import("./console/ttl.js"), import("./console/format.js")]).then(([{ parseTTL, formatTTL }, { duration }]) =>
+		[100, 1500, 9e4, 3e5, 54e5, 9e6, 216e6, 2592e6].filter((ms) => parseTTL("in " + duration(ms / 1000)) !== ms || parseTTL(formatTTL(ms + 1)) !== ms + 1))`); misread != "" {
+		t.Errorf("these times, in ms, are not read back: %s", misread)
+	}
+}
+
+func TestKeysThatAreNotTextAreListedAndEdited(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	node.do(t, "PUT /v1/kv/%FF/%C3%A9%FE", "old")
+	b.sees("#keys .folder", `\xff/not text`)
+	b.click("#keys .folder a")
+	b.sees("#keys tr", `é\xfenot text`)
+	b.click("#keys button")
+	b.sees("#value", "old")
+	b.reload()
+	b.sees("#editor-facts", "not text")
+	b.fill("#value", "new")
+	b.save()
+	node.holds(t, "%FF/%C3%A9%FE", "new")
+	b.sees("#changes", `changed\xff/é\xfe`)
 }

@@ -23,5 +23,5 @@ func TestConsoleBehindAPath(t *testing.T) {
 	b.fill("#key", "behind/a/path")
 	b.fill("#value", "1")
 	b.save()
-	b.sees("#keys tr", "behind/a/path")
+	b.lists("#keys tr", "behind/")
 }

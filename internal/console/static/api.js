@@ -1,5 +1,7 @@
 // The node's HTTP API.
 
+import { encodeName, hex, keyOf } from "./names.js";
+
 // A node answers within 5 seconds, even if only to say that it cannot serve.
 const patienceMs = 8000;
 const tokenItem = "latchkey-token";
@@ -22,7 +24,7 @@ export class Problem extends Error {
 const query = (params) =>
   Object.entries(params)
     .filter(([name, value]) => value !== undefined && (value !== "" || name === "prefix"))
-    .map(([name, value], i) => `${i ? "&" : "?"}${name}=${encodeURIComponent(value)}`)
+    .map(([name, value], i) => `${i ? "&" : "?"}${name}=${encodeName(value)}`)
     .join("");
 
 export async function request(path, params = {}, { signal, timeoutMs = patienceMs, ...options } = {}) {
@@ -38,7 +40,8 @@ export async function request(path, params = {}, { signal, timeoutMs = patienceM
     throw new Problem({ code: "unreachable", detail: "the node does not answer" });
   });
   if (response.ok) return response;
-  throw new Problem(await response.json().catch(() => ({ code: "unreachable", detail: `a proxy answers ${response.status} for the node` })));
+  const problem = await response.json().catch(() => undefined);
+  throw new Problem(problem?.code && problem.detail ? problem : { code: "unreachable", detail: `a proxy answers ${response.status} for the node` });
 }
 
 export const json = async (...call) => (await request(...call)).json();
@@ -47,21 +50,52 @@ export const text = async (...call) => (await request(...call)).text();
 
 // readKey returns a key's item, with its value and TTL, or undefined. A key sorts
 // first among those that begin with it.
-export async function readKey(key) {
-  const { items } = await json("v1/kv", { prefix: key, limit: 1 });
-  return items.find((item) => item.key === key);
+export async function readKey(key, signal) {
+  const { items } = await json("v1/kv", { prefix: key, limit: 1, binary_keys: true }, { signal });
+  const item = items.find((candidate) => keyOf(candidate) === key);
+  return item && { ...item, key, readAt: Date.now() };
 }
 
-// write sends one operation as a batch, whose paths are in its body. In a URL, the
-// browser would resolve the names "." and "..", however they were escaped.
-export async function write(method, space, name, params = {}, value = new Uint8Array()) {
-  const line = `${method} /v1/${space}/${encodeURIComponent(name)}${query(params)} ${value.length}\n`;
-  const result = await text("v1/batch", {}, { method: "POST", body: new Blob([line, value, "\n"]) }).catch((error) => {
-    if (error instanceof Problem && error.code !== "unreachable") throw error;
-    throw new Problem({ code: "outcome_unknown", detail: "the node did not answer, so this may or may not have taken effect; it is safe to try again" });
-  });
-  const status = Number(result.split(" ", 2)[1]);
-  const answer = JSON.parse(result.slice(result.indexOf("\n")));
-  if (status >= 400) throw new Problem(answer);
-  return answer;
+// After any other error, the same write may yet succeed.
+export const isFinal = (error) => ["condition_failed", "lock_lost", "bad_request", "too_large"].includes(error.code);
+
+// A Write is one thing that the user asked for. However often it is sent, it has one
+// idempotency key, so it takes effect once, and a repeat learns how the first attempt ended.
+export class Write {
+  #frame;
+  #inDoubt = false;
+
+  // It goes as a batch, whose paths are in its body. In a URL, the browser would resolve
+  // the names "." and "..", however they were escaped.
+  constructor(method, space, name, params = {}, value = new Uint8Array()) {
+    const idempotencyKey = Array.from(crypto.getRandomValues(new Uint8Array(16)), hex).join("");
+    this.#frame = new Blob([`${method} /v1/${space}/${encodeName(name)}${query(params)} ${value.length} ${idempotencyKey}\n`, value, "\n"]);
+  }
+
+  // inDoubt is set while an attempt may have taken effect unseen.
+  get inDoubt() {
+    return this.#inDoubt;
+  }
+
+  async send() {
+    try {
+      const answer = await this.#attempt();
+      this.#inDoubt = false;
+      return answer;
+    } catch (error) {
+      const unanswered = !(error instanceof Problem) || ["unreachable", "outcome_unknown"].includes(error.code);
+      this.#inDoubt = !isFinal(error) && (this.#inDoubt || unanswered);
+      if (error.code === "unauthorized") dispatchEvent(new Event("unauthorized"));
+      if (!this.#inDoubt) throw error;
+      const cause = unanswered ? "no answer came" : "the node cannot take the repeat now";
+      throw new Problem({ code: "outcome_unknown", detail: `${cause}, so this may or may not have taken effect. Try again to find out: it is never done twice` });
+    }
+  }
+
+  async #attempt() {
+    const result = await text("v1/batch", {}, { method: "POST", body: this.#frame });
+    const answer = JSON.parse(result.slice(result.indexOf("\n")));
+    if (Number(result.split(" ", 2)[1]) >= 400) throw new Problem(answer);
+    return answer;
+  }
 }

@@ -1,44 +1,49 @@
-// Waits for changes to keys, at a cost that does not grow with the load.
+// The latest changes under a prefix. They come from the node's history, so it makes no
+// difference whether the page was looking when they happened.
 
-import { request } from "./api.js";
+import { json } from "./api.js";
+import { $, html, render, say } from "./dom.js";
+import { keyOf, spell } from "./names.js";
+import { session } from "./session.js";
+import { pause, repeat } from "./time.js";
+import { kindTag, timeOf } from "./versions.js";
 
-// After the first change, others are gathered for this long, up to these bounds.
-const gatherMs = 200;
-const maxChanges = 200;
-const maxCharacters = 2 << 20;
+const feedLength = 14;
+const periodMs = 500;
+// An update of very many keys is costly to read, so a slow answer is followed by a longer rest.
+const restFactor = 4;
+const maxRestMs = 5000;
 
-// nextChanges watches from after a revision until something has changed, or for
-// waitMs. It returns the changes without their values, and the revision to resume
-// after. That is undefined if there were too many, and the rest are best skipped.
-export async function nextChanges(prefix, after, waitMs, signal) {
-  const response = await request("v1/watch", { prefix, after }, { signal, timeoutMs: waitMs + 8000 });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  const hangUp = () => reader.cancel().catch(() => {}); // It may have broken already.
-  let timer = setTimeout(hangUp, waitMs);
-  const changes = [];
-  try {
-    for (let rest = "", characters = 0; characters < maxCharacters; ) {
-      const { done, value } = await reader.read();
-      if (done) return { changes, resume: after };
-      characters += value.length;
-      const frames = (rest + value).split("\n\n");
-      rest = frames.pop();
-      for (const frame of frames) {
-        // A frame without an id is an error, and the stream's end follows it.
-        const [, id, data] = frame.match(/^id: (\d+)(?:\ndata: (.*))?$/s) ?? [];
-        after = id ?? after;
-        if (!data) continue;
-        if (changes.length === 0) {
-          clearTimeout(timer);
-          timer = setTimeout(hangUp, gatherMs);
-        }
-        changes.push(...JSON.parse(data).changes.slice(0, maxChanges).map(({ type, key }) => ({ type, key })));
-        if (changes.length >= maxChanges) return { changes };
-      }
-    }
-    return { changes };
-  } finally {
-    clearTimeout(timer);
-    hangUp();
-  }
+let shownPrefix;
+
+function showState(tone, label) {
+  $("#feed-state").className = `state ${tone}`;
+  say($("#feed-state"), label);
+}
+
+// followChanges asks only if revision(), the store's latest, has moved. It calls changed
+// with the keys that are new to the list, and open with a key that the user picks.
+export function followChanges(prefix, signal, { revision, changed, open }) {
+  if (prefix !== shownPrefix) render($("#changes"), []);
+  shownPrefix = prefix;
+  showState("", "");
+  let asOf, newest;
+  repeat(periodMs, signal, async () => {
+    const [latest, began] = [revision(), performance.now()];
+    if (!session.serving || (latest === asOf && newest !== undefined)) return;
+    const { items } = await json("v1/history", { prefix, limit: feedLength, values: false, binary_keys: true }, { signal });
+    const entries = items.flatMap((update) => update.changes.slice(0, feedLength).map((change) => ({ update, change, key: keyOf(change) }))).slice(0, feedLength);
+    render($("#changes"), entries.map(({ update, change, key }) =>
+      html("li", { "data-id": `${update.revision} ${key}` },
+        kindTag(update, change),
+        html("button", { class: "link text", title: spell(key), onclick: () => open(key) }, spell(key)),
+        timeOf(update))));
+    changed(entries.filter(({ update }) => update.revision > newest).map(({ key }) => key));
+    [asOf, newest] = [latest, items[0]?.revision ?? 0];
+    showState("good", "Live");
+    await pause(Math.min(restFactor * (performance.now() - began), maxRestMs), signal);
+  }, () => {
+    newest = undefined;
+    showState("warn", "Out of date");
+  });
 }

@@ -1,12 +1,20 @@
 // The Cluster view: what this node knows of the nodes and their elections.
 
-import { $, html, render, say } from "./dom.js";
-import { count, duration, moment, plural, sentence, size } from "./format.js";
-import { rateTiles, sampleRates, tile } from "./rates.js";
+import { $, html, render, say, tag } from "./dom.js";
+import { count, duration, moment, plural, sentence, short, size } from "./format.js";
+import { rateTiles, sampleRates, tile, tokenRates } from "./rates.js";
+import { unlimited } from "./session.js";
 import { repeat } from "./time.js";
 import { topology } from "./topology.js";
 
 const ratePeriodMs = 1000;
+const tokensShown = 8;
+
+const slowness = {
+  overdue: "It answers much later than a majority",
+  slow_link: "Its round trips are far above the others'",
+  slow_disk: "Its disk holds writes back",
+};
 
 export function show(_, signal) {
   // The page's notice already tells of a node that does not answer.
@@ -15,7 +23,9 @@ export function show(_, signal) {
 
 export function update(status) {
   const { nodes, roster, members } = status;
-  say($("#headline"), status.ready ? `${members.length} of ${plural(roster.length, "node")} serving` : "No active view");
+  const followers = nodes.filter((node) => node.follower && node.linked && !node.member).length;
+  const voters = followers ? `${plural(roster.length, "voter")} in the view, and ${plural(followers, "follower")}` : `${plural(roster.length, "node")} serving`;
+  say($("#headline"), status.ready ? `${members.length} of ${voters}` : "No active view");
   const facts = [
     ["Coordinator", status.ready ? `node ${status.coordinator}` : "none"],
     ["Strategy", status.strategy],
@@ -32,14 +42,32 @@ export function update(status) {
   render($("#topology"), topology(status));
   const foremost = Math.max(...nodes.filter((node) => node.linked).map((node) => node.revision));
   render($("#nodes"), nodes.map((node) => nodeRow(node, status, foremost)));
+  const tokens = unlimited() ? tokenRates().slice(0, tokensShown) : [];
+  $("#busiest").hidden = tokens.length === 0;
+  render($("#tokens"), tokens.map(tokenRow));
   render($("#elections"), status.elections.toReversed().map(electionRow));
 }
 
 function roleOf(node, status) {
-  if (node.member && node.id === status.coordinator) return html("span", { class: "tag accent" }, "Coordinator");
-  if (node.member) return html("span", { class: "tag" }, "Member");
-  return html("span", { class: "tag warn" }, node.voter ? "Out of the view" : "No vote");
+  if (node.member) return node.id === status.coordinator ? tag("accent", "Coordinator") : tag("", "Member");
+  if (node.laggard) return tag("warn", "Laggard");
+  if (node.follower) return tag(node.voter ? "warn" : "", "Follower");
+  return tag("warn", node.voter ? "Out of the view" : "No vote");
 }
+
+// reasonOf says why a node is not a member.
+function reasonOf(node, status) {
+  const source = node.id === status.node && status.source ? `node ${status.source}` : "a member";
+  if (node.member) return undefined;
+  if (node.laggard) return slowness[node.laggard] ?? node.laggard;
+  if (node.follower) return node.voter ? `Outside the view for now; it serves through ${source}` : `It has no vote, and serves through ${source}`;
+}
+
+const tokenRow = ({ name, rate, requests }) =>
+  html("tr", { "data-id": name },
+    html("td", {}, html("span", { class: name ? "text" : "quiet" }, name || "unnamed")),
+    html("td", { class: "number" }, `${short(rate)} /s`),
+    html("td", { class: "number quiet" }, count(requests)));
 
 function nodeRow(node, status, foremost) {
   const self = node.id === status.node;
@@ -50,7 +78,7 @@ function nodeRow(node, status, foremost) {
       html("strong", {}, `Node ${node.id}`),
       html("small", { class: "text wide" }, node.http),
       dissents && html("small", {}, `configured for ${node.strategy}`)),
-    html("td", {}, roleOf(node, status)),
+    html("td", {}, roleOf(node, status), html("small", {}, reasonOf(node, status))),
     html("td", {}, self ? html("span", { class: "quiet" }, "Self") : html("span", { class: `state ${node.linked ? "good" : "bad"}` }, node.linked ? "Up" : "Down")),
     html("td", { class: "number wide" }, node.round_trip ? known(duration(node.round_trip)) : "–"),
     html("td", { class: "number wide" }, known(node.revision)),
@@ -65,5 +93,5 @@ function electionRow(election) {
       html("strong", {}, sentence(election.detail)),
       html("small", {}, `Node ${election.coordinator} won in ${duration(election.took)}, with members ${election.members.join(", ")} and the strategy ${election.strategy}.`,
         sent && ` This node sent ${sent}.`)),
-    html("span", { class: "tag" }, `Epoch ${election.epoch}`));
+    tag("", `Epoch ${election.epoch}`));
 }

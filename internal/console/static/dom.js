@@ -7,9 +7,9 @@ const builder = (namespace) => (tag, attributes, ...children) => {
   const element = document.createElementNS(namespace, tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "onclick") element.onclick = value;
-    else element.setAttribute(name, value);
+    else if (value !== undefined) element.setAttribute(name, value);
   }
-  element.append(...children.flat().filter((child) => child !== false));
+  element.append(...children.flat().filter((child) => child !== false && child !== undefined));
   return element;
 };
 
@@ -38,7 +38,8 @@ function update(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return old;
   }
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  // What the user has unfolded stays so.
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   old.onclick = fresh.onclick;
   render(old, [...fresh.childNodes]);
@@ -48,18 +49,4 @@ function update(old, fresh) {
 // say sets an element's text. A screen reader hears it only if it is new.
 export const say = (element, text) => render(element, text ? [new Text(text)] : []);
 
-// confirmed asks before something that cannot be undone.
-export function confirmed({ question, subject, consequence, verb }) {
-  const dialog = $("#confirm");
-  say($("#question"), question);
-  say($("#subject"), subject);
-  say($("#consequence"), consequence);
-  say($("#agree"), verb);
-  dialog.showModal();
-  // A button answers at once. The close event comes a frame late, so it may be that
-  // of the question before this one.
-  return new Promise((resolve) => {
-    dialog.onsubmit = ({ submitter }) => resolve(submitter.value === "yes");
-    dialog.onclose = () => dialog.open || resolve(false);
-  });
-}
+export const tag = (tone, label) => html("span", { class: `tag ${tone}` }, label);

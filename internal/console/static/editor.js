@@ -1,148 +1,217 @@
 // The dialog that creates, edits and deletes a key. Every write names the revision
 // that the user has seen, so none overwrites a change made meanwhile.
 
-import { readKey, write } from "./api.js";
-import { $, confirmed, say } from "./dom.js";
-import { duration, sentence, size } from "./format.js";
-import { beginning, bytesOf, maxValueBytes, notate } from "./value.js";
+import { readKey, Write } from "./api.js";
+import { announce, ask, Dialog } from "./dialog.js";
+import { diff } from "./diff.js";
+import { say } from "./dom.js";
+import { isText, spell } from "./names.js";
+import { mayWrite } from "./session.js";
+import { repeat } from "./time.js";
+import { formatTTL, parseTTL, ttlOf } from "./ttl.js";
+import { bytesOf, sameBytes } from "./value.js";
+import { fix, ValueBox } from "./valuebox.js";
+import { Versions } from "./versions.js";
 
-// A text box with more than this makes typing slow.
-const maxEditableBytes = 64 << 10;
-const previewBytes = 2 << 10;
+// A draft is what a key is to hold: { key, bytes, ttl }.
+const draftOf = (key, item) => ({ key, bytes: bytesOf(item ?? {}), ttl: ttlOf(item) });
+const sameDraft = (a, b) => a.key === b.key && a.ttl === b.ttl && sameBytes(a.bytes, b.bytes);
+const isConflict = (error) => error.code === "condition_failed";
+const lifetime = (item) => (item.lock ? "the life of its lock" : formatTTL(ttlOf(item)) || "none");
 
-const dialog = $("#editor");
-const readOnly = () => document.body.classList.contains("read-only");
+export class Editor extends Dialog {
+  // key is undefined in the dialog for a new key, whose name can change.
+  #key;
+  // seen is the item that a write to its key must still find. Any other must find none.
+  #seen;
+  // clean is the draft that the user has not touched.
+  #clean;
+  // saves has the drafts that were sent, each with its Write.
+  #saves = [];
+  #value;
+  #writable;
+  #leave;
+  #finished = false;
 
-// seen is the item that a write must still find, or undefined if it must find none.
-let seen;
-// valueBytes returns the value as it now stands in the dialog.
-let valueBytes;
-let busy = false;
-
-// The box would drop a line break from the name of an existing key.
-const keyName = () => seen?.key ?? $("#key").value;
-
-export function createKey(prefix) {
-  fill(prefix, undefined);
-  dialog.showModal();
-  $("#key").focus();
-}
-
-export async function editKey(key) {
-  const item = await readKey(key);
-  if (!item) throw new Error("it has just been deleted");
-  fill(key, item);
-  dialog.showModal();
-  $("#value").focus();
-  $("#value").setSelectionRange(0, 0);
-  $("#value").scrollTop = 0;
-}
-
-function fill(key, item) {
-  $("#key").value = key;
-  $("#ttl").value = item?.ttl ? `${item.ttl}s` : "";
-  $("#ttl").readOnly = readOnly();
-  showValue(bytesOf(item ?? {}));
-  base(item);
-}
-
-// base makes item the state that the next write replaces.
-function base(item) {
-  seen = item;
-  $("#key").readOnly = Boolean(item);
-  $("#delete").hidden = !item;
-  $("#conflict").hidden = true;
-  say($("#editor-error"), "");
-  say($("#editor-title"), !item ? "New key" : readOnly() ? "Key" : "Edit key");
-  say($("#editor-facts"), !item ? "" : [
-    `Revision ${item.revision}`,
-    item.ttl && `expires in ${duration(item.ttl_left ?? 0)}; saving starts that time again`,
-    item.lock && "ends with its lock; saving unties it",
-  ].filter(Boolean).join(" · "));
-}
-
-function showValue(bytes, wanted) {
-  const large = bytes.length > maxEditableBytes;
-  const { notation, source, parse } = notate(large ? beginning(bytes, previewBytes) : bytes, wanted);
-  $("#notation").value = notation;
-  $("#value").value = source;
-  $("#value").readOnly = large || readOnly();
-  valueBytes = large ? () => bytes : () => parse($("#value").value);
-  say($("#value-note"), [
-    large && `This is the beginning of ${size(bytes.length)}. To change it, download it, and load the edited file.`,
-    notation === "hex" && wanted !== "hex" && "These bytes are not plain text, so they are shown in hex.",
-  ].filter(Boolean).join(" "));
-}
-
-// attempt runs one action at a time. If it fails, the dialog stays as it was.
-const attempt = (action) => async (event) => {
-  event.preventDefault();
-  if (busy) return;
-  busy = true;
-  say($("#editor-error"), "");
-  try {
-    await action().catch((error) => (error.code === "condition_failed" ? showConflict() : Promise.reject(error)));
-  } catch (error) {
-    say($("#editor-error"), sentence(error.message));
-  } finally {
-    busy = false;
+  // With key, it edits that key, whose item is undefined if it is absent. With prefix, it
+  // makes a new one. It calls leave when it is finished, and is ended by its owner.
+  constructor({ key, item, prefix }, leave) {
+    super("editor");
+    this.#key = key;
+    this.#leave = leave;
+    this.#writable = key === undefined || mayWrite(key);
+    this.#value = new ValueBox(this, this.#writable, () => spell(this.#name).split("/").at(-1));
+    this.element.classList.toggle("read-only", !this.#writable);
+    this.$("#key").value = key === undefined ? prefix : spell(key);
+    fix(this.$("#key"), key !== undefined);
+    fix(this.$("#ttl"), !this.#writable);
+    this.#fill(item);
+    this.#listen();
+    if (key !== undefined) {
+      const restore = (version) => this.handler("Restoring…", () => this.#restore(version));
+      new Versions(this, key, this.#writable ? restore : undefined);
+      this.$("#history").open = !item;
+    }
+    this.show();
+    this.$(key === undefined ? "#key" : "#value").focus();
+    repeat(250, this.signal, () => this.#showFacts());
   }
-};
 
-async function showConflict() {
-  const key = keyName();
-  const theirs = await readKey(key);
-  const what = !theirs ? "was deleted meanwhile" : seen ? "was changed meanwhile" : "exists already";
-  say($("#editor-error"), `Nothing was written: this key ${what}.`);
-  say($("#theirs"), theirs ? `Now, at revision ${theirs.revision}:\n${notate(beginning(bytesOf(theirs), previewBytes)).source}` : "It has no value now.");
-  $("#conflict").hidden = false;
-  $("#conflict").scrollIntoView({ block: "nearest" });
-  const choose = (choice) => () => {
-    choice();
-    $("#value").focus();
-  };
-  $("#take-theirs").onclick = choose(() => fill(key, theirs));
-  $("#keep-mine").onclick = choose(() => {
-    base(theirs);
-    say($("#value-note"), theirs ? `Save now replaces revision ${theirs.revision}.` : "Save now creates the key again.");
-  });
+  #listen() {
+    const form = this.$("form");
+    form.onsubmit = this.handler("Saving…", () => this.#writable && this.#save());
+    form.onkeydown = (event) => {
+      if (event.key !== "Enter" || event.isComposing) return;
+      if (event.ctrlKey || event.metaKey) form.requestSubmit();
+      else if (event.target.id === "key") this.$("#value").focus();
+      else return;
+      event.preventDefault();
+    };
+    this.$("#delete").onclick = this.handler("", () => this.#delete());
+    // A conflict is about one name.
+    this.$("#key").oninput = () => {
+      say(this.$(".error"), "");
+      this.#rebase(this.#seen);
+    };
+  }
+
+  get #name() {
+    return this.#key ?? this.$("#key").value;
+  }
+
+  get #base() {
+    return this.#seen?.key === this.#name ? this.#seen : undefined;
+  }
+
+  get #draft() {
+    return { key: this.#name, bytes: this.#value.bytes, ttl: parseTTL(this.$("#ttl").value) };
+  }
+
+  get #doubts() {
+    return this.#saves.filter(({ write }) => write.inDoubt);
+  }
+
+  // unsaved is set while closing would lose an edit, or the outcome of a write.
+  get unsaved() {
+    if (this.#finished) return false;
+    try {
+      return this.busy || this.#doubts.length > 0 || !sameDraft(this.#draft, this.#clean);
+    } catch {
+      return true; // Only an edit can fail to parse.
+    }
+  }
+
+  async dismiss() {
+    if (this.busy || this.#finished) return;
+    const consequence = this.#doubts.length ? "A save had no answer, and may or may not have taken effect. Save again to find out." : "It has not been saved.";
+    const question = { question: "Discard your edit?", subject: spell(this.#name), consequence, verb: "Discard", refusal: "Keep editing" };
+    if (!this.unsaved || (await ask(question))) this.#finish();
+  }
+
+  #finish(outcome) {
+    this.#finished = this.element.inert = true;
+    if (outcome) announce(outcome);
+    this.#leave();
+  }
+
+  #fill(item) {
+    this.#clean = draftOf(this.#name, item);
+    this.#value.show(this.#clean.bytes);
+    this.$("#ttl").value = formatTTL(this.#clean.ttl);
+    this.#rebase(item);
+  }
+
+  // rebase makes item the state that the next write replaces.
+  #rebase(item) {
+    this.#seen = item;
+    this.$("#delete").hidden = !this.#base;
+    this.$("#conflict").hidden = true;
+    say(this.$("#editor-title"), !this.#writable ? "Key" : this.#base ? "Edit key" : this.#key === undefined ? "New key" : "Absent key");
+    this.#showFacts();
+  }
+
+  #showFacts() {
+    const item = this.#base;
+    const left = item?.ttl && Math.ceil((item.ttl_left ?? 0) - (Date.now() - item.readAt) / 1000);
+    say(this.$("#editor-facts"), [
+      item ? `Revision ${item.revision}` : this.#key !== undefined && "It does not exist now",
+      !isText(this.#name) && "its name is not text",
+      item?.ttl && (left > 0 ? `expires in ${formatTTL(1000 * left)}` : "its time has run out"),
+      item?.lock && "ends with its lock; saving unties it",
+    ].filter(Boolean).join(" · "));
+  }
+
+  async #save() {
+    const [draft, revision] = [this.#draft, this.#base?.revision ?? 0];
+    const doubts = this.#doubts;
+    const write = doubts.find((save) => save.revision === revision && sameDraft(save.draft, draft))?.write
+      ?? new Write("PUT", "kv", draft.key, { if_revision: revision, ttl: draft.ttl ? `${draft.ttl}ms` : undefined }, draft.bytes);
+    this.#saves = [...doubts.filter((save) => save.write !== write), { draft, revision, write }];
+    try {
+      const saved = await write.send();
+      this.#finish(`Saved ${spell(draft.key)} at revision ${saved.revision}.`);
+    } catch (error) {
+      if (!isConflict(error)) throw error;
+      const theirs = await readKey(draft.key);
+      // No save that named this revision can take effect any more, but one may have.
+      this.#saves = doubts.filter((save) => save.draft.key !== draft.key);
+      const own = theirs && doubts.some((save) => sameDraft(save.draft, draftOf(draft.key, theirs)));
+      if (!own) return this.#showConflict(theirs, draft);
+      this.#rebase(theirs);
+      await this.#save();
+    }
+  }
+
+  async #delete() {
+    const { key, revision } = this.#base;
+    const write = new Write("DELETE", "kv", key, { if_revision: revision });
+    let deleted;
+    const act = async () => (deleted = await write.send().catch((error) => (isConflict(error) ? undefined : Promise.reject(error))));
+    const consequence = "Its value can be restored for as long as the node's history has it.";
+    if (!(await ask({ question: "Delete this key?", subject: spell(key), consequence, verb: "Delete", act }))) return;
+    if (deleted) this.#finish(`Deleted ${spell(key)}.`);
+    else this.#showConflict(await readKey(key), this.#draft);
+  }
+
+  async #restore(version) {
+    const edited = !sameBytes(this.#value.bytes, this.#clean.bytes);
+    const consequence = `The value of revision ${version.revision} is saved as a new version${edited ? ", in place of your unsaved edit" : ""}.`;
+    const figure = diff(this.#value.bytes, bytesOf(version));
+    if (!(await ask({ question: "Restore this version?", subject: spell(this.#name), consequence, figure, verb: "Restore" }))) return;
+    this.#value.show(bytesOf(version));
+    await this.#save();
+  }
+
+  #showConflict(theirs, mine) {
+    const base = this.#base;
+    const now = draftOf(mine.key, theirs);
+    const what = !theirs ? "was deleted meanwhile" : base ? "was changed meanwhile" : "exists already";
+    say(this.$("#conflict-title"), `Nothing was written: this key ${what}.`);
+    say(this.$("#their-ttl"), !theirs || lifetime(theirs) === lifetime(base ?? {}) ? ""
+      : base ? `Its time to live was changed from ${lifetime(base)} to ${lifetime(theirs)}.` : `Its time to live is ${lifetime(theirs)}.`);
+    say(this.$("#their-caption"), !theirs ? "" : base ? `Their change, at revision ${theirs.revision}:` : "Your value would change it so:");
+    this.$("#theirs").replaceChildren(!theirs ? "" : base ? diff(bytesOf(base), now.bytes) : diff(now.bytes, mine.bytes));
+
+    const choose = (selector, choice) => {
+      this.$(selector).onclick = this.handler("", () => {
+        choice();
+        this.$("#value").focus();
+      });
+    };
+    choose("#take-theirs", () => this.#fill(theirs));
+    choose("#keep-mine", () => this.#keepEdit(theirs));
+    this.$("#conflict").hidden = false;
+    this.$("#conflict").scrollIntoView({ block: "nearest" });
+  }
+
+  // keepEdit keeps what the user changed, and takes the rest from their version.
+  #keepEdit(theirs) {
+    const [mine, now] = [this.#draft, draftOf(this.#name, theirs)];
+    if (theirs && this.#base) {
+      if (sameBytes(mine.bytes, this.#clean.bytes)) this.#value.show(now.bytes);
+      if (mine.ttl === this.#clean.ttl) this.$("#ttl").value = formatTTL(now.ttl);
+    }
+    this.#clean = now;
+    this.#rebase(theirs);
+  }
 }
-
-$("form", dialog).onsubmit = attempt(async () => {
-  if (readOnly()) return;
-  await write("PUT", "kv", keyName(), { if_revision: seen?.revision ?? 0, ttl: $("#ttl").value.trim() }, valueBytes());
-  dialog.close();
-});
-
-$("#delete").onclick = attempt(async () => {
-  if (!(await confirmed({ question: "Delete this key?", subject: seen.key, consequence: "Its value cannot be brought back.", verb: "Delete" }))) return;
-  await write("DELETE", "kv", seen.key, { if_revision: seen.revision });
-  dialog.close();
-});
-
-$("#notation").onchange = attempt(async () => {
-  const wanted = $("#notation").value;
-  $("#notation").value = "hex"; // Only hex can fail to parse, and then it stays.
-  showValue(valueBytes(), wanted);
-});
-
-$("#load").onclick = () => $("#file").click();
-
-$("#file").onchange = attempt(async () => {
-  const [file] = $("#file").files;
-  $("#file").value = "";
-  if (file.size > maxValueBytes) throw new Error(`the file has ${file.size} bytes, and a value holds ${maxValueBytes} at most`);
-  showValue(new Uint8Array(await file.arrayBuffer()));
-});
-
-$("#download").onclick = attempt(async () => {
-  const href = URL.createObjectURL(new Blob([valueBytes()], { type: "application/octet-stream" }));
-  Object.assign(document.createElement("a"), { href, download: keyName().split("/").at(-1) || "value" }).click();
-  URL.revokeObjectURL(href);
-});
-
-$("#close").onclick = () => dialog.close();
-
-dialog.onkeydown = (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) $("form", dialog).requestSubmit();
-};

@@ -26,4 +26,6 @@ export const timeOfDay = (date) => date.toLocaleTimeString("en-GB");
 export const moment = (date) =>
   date.toDateString() === new Date().toDateString() ? timeOfDay(date) : date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 
+export const list = (words) => new Intl.ListFormat("en-GB").format(words.map(String));
+
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");

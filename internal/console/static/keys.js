@@ -1,64 +1,119 @@
-// The Keys view. The table is always a page as the node listed it. A watch only
-// says when to list again, so changes that it skips can never leave a row wrong.
+// The Keys view: a page of folders and keys, and the editor of the key that the URL names.
 
-import { json } from "./api.js";
-import { nextChanges } from "./changes.js";
-import { $, html, render, say } from "./dom.js";
-import { createKey, editKey } from "./editor.js";
-import { duration, size, timeOfDay } from "./format.js";
-import { Listing } from "./pager.js";
+import { json, readKey } from "./api.js";
+import { followChanges } from "./changes.js";
+import { $, html, render, say, tag } from "./dom.js";
+import { Editor } from "./editor.js";
+import { duration, sentence, size } from "./format.js";
+import { Listing, prefixLink, prefixOf } from "./listing.js";
+import { byBytes, isText, keyOf, nameFromBase64, spell } from "./names.js";
+import { correct, go, here, link, retreat } from "./place.js";
+import { mayRead, mayWrite } from "./session.js";
 
-const periodMs = 400;
-const countdownMs = 1000;
-const idleMs = 10_000;
-const feedLength = 14;
+const separator = "/";
+const glowMs = 1500;
 
-const listing = new Listing($("#keys-view"), periodMs, follow);
-let feed = { prefix: "", entries: [] };
+const listing = new Listing($("#keys-view"));
+// editing is the open editor, with the URL that it belongs to.
+let editing;
 
-export const show = (access, signal) => listing.show(access, signal);
+export const unsaved = () => Boolean(editing?.editor.unsaved);
 
-function follow(params, signal) {
-  if (feed.prefix !== params.prefix) feed = { prefix: params.prefix, entries: [] };
-  showChanges([], true);
-  let listedAt, resume;
-  return async () => {
-    const page = await json("v1/kv", { ...params, values: false }, { signal });
-    render($("#keys"), page.items.map((item) => keyRow(item, item.revision > listedAt)));
-    listing.loaded(page.items.map(({ key }) => key), page.more);
-    listedAt = page.revision;
-
-    const after = resume ?? page.revision;
-    resume = undefined; // If the watch fails, its history may be gone.
-    const next = await nextChanges(params.prefix, after, page.items.some(({ ttl }) => ttl) ? countdownMs : idleMs, signal);
-    resume = next.resume;
-    showChanges(next.changes, resume !== undefined);
-  };
+// mayLeave is asked whenever the URL has changed. If that would lose an edit, it goes
+// back to the editor, which asks the user.
+export function mayLeave() {
+  if (!editing || editing.url === location.hash) return true;
+  const { editor, url } = editing;
+  if (editor.unsaved) {
+    go(url);
+    if (!$("#confirm")) editor.dismiss();
+    return false;
+  }
+  editor.end();
+  editing = undefined;
+  return true;
 }
 
-function keyRow(item, changed) {
-  return html("tr", { "data-id": item.key, class: changed ? "changed" : "" },
-    html("td", {}, html("button", { class: "link text", onclick: () => open(item.key) }, item.key)),
+export function show(place, signal) {
+  const prefix = prefixOf(place);
+  const folder = place.flat ? "" : prefix.slice(0, prefix.lastIndexOf(separator) + 1);
+  $("#folders").checked = !place.flat;
+  $("#new-key").hidden = !mayWrite(prefix);
+  render($("#path"), pathTo(folder));
+
+  let listedAt;
+  listing.follow(place, signal, async (params) => {
+    const page = await json("v1/kv", { ...params, separator: place.flat ? undefined : separator, values: false, binary_keys: true }, { signal });
+    const folders = [...(page.folders ?? []), ...(page.folders_base64 ?? []).map(nameFromBase64)].sort(byBytes);
+    const keys = page.items.map(keyOf);
+    glow(page.items.filter((item) => item.revision > listedAt).map(keyOf));
+    listedAt = page.revision;
+    return {
+      rows: [...folders.map((name) => folderRow(name, folder)), ...page.items.map((item) => keyRow(item, folder))],
+      shown: folders.length + keys.length,
+      last: [...folders.slice(-1), ...keys.slice(-1)].sort(byBytes).at(-1),
+      more: page.more,
+    };
+  });
+  const changed = (keys) => glow(keys.map((key) => key.slice(0, key.indexOf(separator, prefix.length) + 1)));
+  if (mayRead(prefix)) followChanges(prefix, signal, { revision: () => listedAt, changed, open });
+  if (!editing && (place.key || place.create)) edit(place, signal);
+}
+
+function open(key) {
+  say($("#open-error"), "");
+  visit({ key, create: false });
+}
+
+// An editor is one step from its list, even if another was asked for and has not yet opened.
+const visit = (editor) => (here().key ? correct : go)(link(editor));
+
+async function edit(place, signal) {
+  const leave = () => retreat(link({ key: undefined, create: false }));
+  try {
+    const subject = place.key ? { key: place.key, item: await readKey(place.key, signal) } : { prefix: prefixOf(place) };
+    if (!signal.aborted) editing = { url: location.hash, editor: new Editor(subject, leave) };
+  } catch (error) {
+    if (signal.aborted) return;
+    say($("#open-error"), sentence(`the key cannot be opened: ${error.message}`));
+    leave();
+  }
+}
+
+function pathTo(folder) {
+  const parents = [...folder.matchAll(/[^/]*\//g)].map(({ 0: name, index }) => [folder.slice(0, index) + name, spell(name)]);
+  return [["", "All keys"], ...parents].map(([prefix, label]) => html(mayRead(prefix) ? "a" : "span", { href: prefixLink(prefix), class: prefix ? "text" : "" }, label));
+}
+
+const notText = (name) => !isText(name) && tag("", "not text");
+
+function folderRow(name, folder) {
+  return html("tr", { "data-id": name, class: "folder" },
+    html("td", { colspan: 4 }, html("div", { class: "name" }, html("a", { class: "link text", href: prefixLink(name) }, spell(name.slice(folder.length))), notText(name))));
+}
+
+function keyRow(item, folder) {
+  const key = keyOf(item);
+  return html("tr", { "data-id": key },
+    html("td", {}, html("div", { class: "name" }, html("button", { class: "link text", onclick: () => open(key) }, spell(key.slice(folder.length) || key)), notText(key))),
     html("td", { class: "number" }, size(item.size)),
     html("td", { class: "number wide quiet" }, item.revision),
     html("td", { class: "number" }, expiry(item)));
 }
 
 function expiry({ ttl, ttl_left: left = 0, lock }) {
-  if (lock) return html("span", { class: "tag" }, "with its lock");
+  if (lock) return tag("", "with its lock");
   if (ttl) return html("span", { class: "tag warn", title: `Set to ${duration(ttl)}` }, `in ${duration(left)}`);
   return html("span", { class: "quiet" }, "–");
 }
 
-const open = (key) => editKey(key).catch((error) => say($("#keys-view .notice"), `The key cannot be opened: ${error.message}.`));
-
-function showChanges(changes, complete) {
-  const at = timeOfDay(new Date());
-  feed.entries = [...changes.toReversed().map((change) => ({ ...change, at })), ...feed.entries].slice(0, feedLength);
-  $("#feed-state").className = `state ${complete ? "good" : "warn"}`;
-  say($("#feed-state"), complete ? "Live" : "Busy: a sample");
-  render($("#changes"), feed.entries.map(({ type, key, at }) =>
-    html("li", {}, html("span", { class: `tag ${type === "put" ? "accent" : "bad"}` }, type), html("span", { class: "text" }, key), html("time", { class: "quiet" }, at))));
+// glow lights rows up. It waits a frame, by which time a new one is in the table.
+function glow(names) {
+  if (matchMedia("(prefers-reduced-motion)").matches) return;
+  requestAnimationFrame(() => {
+    for (const row of $("#keys").rows) if (names.includes(row.dataset.id)) row.animate({ backgroundColor: ["var(--glow)", "transparent"] }, glowMs);
+  });
 }
 
-$("#new-key").onclick = () => createKey(listing.prefix);
+$("#new-key").onclick = () => visit({ key: undefined, create: true });
+$("#folders").onchange = ({ target }) => go(link({ flat: !target.checked, after: [] }));

@@ -1,105 +1,93 @@
-// Signs in, follows the node's status, and shows the view that the URL names.
+// Follows the node's status, and shows the view that the URL names.
 
 import { json, token } from "./api.js";
 import * as cluster from "./cluster.js";
-import { $, html, render, say } from "./dom.js";
-import { sentence } from "./format.js";
+import { $, say } from "./dom.js";
+import { list } from "./format.js";
 import * as keys from "./keys.js";
 import * as locks from "./locks.js";
+import { showNoContact, showStatus } from "./notice.js";
+import { go, here, link } from "./place.js";
+import { session } from "./session.js";
+import { signIn, signOut } from "./signin.js";
 import { latest, repeat } from "./time.js";
 import * as trace from "./trace.js";
 
 const statusPeriodMs = 1000;
 
-// Each view has show(access, signal), and stops its work when the signal aborts.
+// Each view has show(place, signal), and stops its work when the signal aborts.
 const views = new Map(Object.entries({ cluster, keys, locks, trace }));
-const nextView = latest();
-const nextSession = latest();
-
-// access is what the token may do. It is undefined until the node has said.
-let access;
+const nextPlace = latest();
+// warned is set once the user has been told, in the middle of an edit, that the token is refused.
+let warned = false;
 
 function route() {
-  if (!access) return;
-  const named = location.hash.slice(1);
-  const current = views.has(named) ? named : "cluster";
+  if (!session.access || !keys.mayLeave()) return;
+  const place = here();
+  const current = views.has(place.view) ? place.view : "cluster";
   for (const name of views.keys()) {
     $(`#${name}-view`).hidden = name !== current;
-    $(`nav [href="#${name}"]`).ariaCurrent = name === current ? "page" : null;
+    $(`header [href="#${name}"]`).ariaCurrent = name === current ? "page" : null;
   }
-  views.get(current).show(access, nextView());
+  // Coming back to a view, the user finds the page that they left.
+  const left = link({ key: undefined, create: false });
+  $(`header [href="#${current}"]`).onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || here().view === current) return;
+    event.preventDefault();
+    go(left);
+  };
+  views.get(current).show(place, nextPlace());
 }
 
-function admit(granted) {
-  access = granted;
-  const limits = [access.prefix && `only ${access.prefix}`, access.read_only && "read-only"].filter(Boolean);
-  say($("#access"), limits.join(", "));
-  $("#access").hidden = limits.length === 0;
+function describe({ name, grants }) {
+  const prefixes = grants.map(({ prefix }) => prefix);
+  const limits = [!prefixes.includes("") && `only ${list(prefixes)}`, grants.every((grant) => grant.read_only) && "read-only"];
+  return [name, ...limits].filter(Boolean).join(" · ");
+}
+
+function admit(access) {
+  session.access = access;
+  say($("#access"), describe(access));
+  $("#access").hidden = !describe(access);
   $("#sign-out").hidden = !token.get();
-  $("#sign-in").hidden = true;
-  $("#token").value = "";
-  $("nav").hidden = false;
-  document.body.classList.toggle("read-only", access.read_only);
+  $("header nav").hidden = false;
   route();
 }
 
-function showHealth(tone, label, notices) {
-  $("#health").className = `state ${tone}`;
-  say($("#health"), label);
-  render($("#notices"), notices);
-}
-
-const notice = (tone, lead, text) => html("p", { class: `notice ${tone}` }, html("strong", {}, lead), " ", sentence(text));
-
 function onStatus(status) {
+  session.serving = status.ready;
+  warned = false;
+  if (!session.access) admit(status.access);
   // A reload leaves nothing on the page that only the former token could see.
-  if (access && JSON.stringify(access) !== JSON.stringify(status.access)) return location.reload();
-  if (!access) admit(status.access);
+  else if (JSON.stringify(session.access) !== JSON.stringify(status.access) && !keys.unsaved()) return location.reload();
   document.title = `Node ${status.node} · Latchkey`;
   document.body.classList.remove("stale");
-  const problems = status.problems.map((problem) => notice("warn", "Needs attention.", problem));
-  if (status.ready) showHealth("good", `Node ${status.node} is serving`, problems);
-  else showHealth("bad", `Node ${status.node} cannot serve`, [notice("bad", "This node cannot serve.", status.reason ?? "it is starting"), ...problems]);
+  showStatus(status);
   cluster.update(status);
 }
 
 function onFailure(error) {
-  if (error.code === "unauthorized") return access ? signOut() : askForToken();
+  session.serving = false;
+  if (error.code === "unauthorized") return warned && keys.unsaved() ? undefined : onRefusal();
   document.body.classList.add("stale");
-  showHealth("bad", "No contact", [notice("bad", "No contact.", `${error.message}. The console keeps trying, and shows what it last knew`)]);
+  showNoContact(error);
 }
 
-function askForToken() {
-  nextSession();
-  showHealth("", "", []);
-  say($("#token-error"), token.get() ? "This node does not know that token." : "");
-  token.forget();
-  $("#sign-in").hidden = false;
-  $("#token").focus();
-  $("#token").select();
+async function onRefusal() {
+  const editing = keys.unsaved();
+  if (session.access && !editing) return signOut();
+  warned = editing;
+  if (!$("#sign-in")) await signIn({ editing });
 }
 
-function signOut() {
-  token.forget();
-  location.reload();
-}
-
-function connect() {
-  const signal = nextSession();
-  repeat(statusPeriodMs, signal, async () => onStatus(await json("v1/status", {}, { signal })), onFailure);
-}
-
-$("#sign-in").onsubmit = (event) => {
-  event.preventDefault();
-  token.set($("#token").value.trim());
-  connect();
-};
 $("#sign-out").onclick = signOut;
-addEventListener("hashchange", route);
+addEventListener("unauthorized", onRefusal);
+addEventListener("popstate", route);
+addEventListener("beforeunload", (event) => keys.unsaved() && event.preventDefault());
 addEventListener("keydown", (event) => {
   const search = $("section:not([hidden]) [type=search]");
   if (event.key !== "/" || !search || event.target.closest("input, dialog")) return;
   event.preventDefault();
   search.focus();
 });
-connect();
+repeat(statusPeriodMs, new AbortController().signal, async () => onStatus(await json("v1/status")), onFailure);

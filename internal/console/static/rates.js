@@ -5,6 +5,7 @@ import { html, svg } from "./dom.js";
 import { short } from "./format.js";
 
 const samples = 60;
+const tokenWindow = 10;
 // After a longer gap, a difference would be an average over time that nobody watched.
 const maxGapSeconds = 5;
 
@@ -14,6 +15,8 @@ const rates = [
   { label: "Lock messages from this node", counter: "latchkey_lock_messages_total", history: [] },
 ];
 let sampledAt = -Infinity;
+// tokenSamples has, for each sample of the last few seconds, its time and every token's requests.
+let tokenSamples = [];
 
 // total adds up a counter over its labels.
 const total = (metrics, counter) =>
@@ -29,6 +32,19 @@ export async function sampleRates(signal) {
     rate.history = continuous ? [...rate.history, (now - rate.last) / seconds].slice(-samples) : [];
     rate.last = now;
   }
+  const totals = new Map([...metrics.matchAll(/^latchkey_token_requests_total\{token="(.*)"\} (\S+)$/gm)].map(([, label, n]) => [unquote(label), Number(n)]));
+  const continuous = seconds < maxGapSeconds && [...(tokenSamples.at(-1)?.totals ?? [])].every(([name, n]) => totals.get(name) >= n);
+  tokenSamples = [...(continuous ? tokenSamples.slice(-tokenWindow) : []), { at: sampledAt, totals }];
+}
+
+const unquote = (label) => label.replace(/\\(.)/g, (_, c) => (c === "n" ? "\n" : c));
+
+// tokenRates lists the tokens that have called this node, the busiest first.
+export function tokenRates() {
+  const [first, last] = [tokenSamples[0], tokenSamples.at(-1)];
+  const rate = (name, requests) => (first === last ? 0 : (1000 * (requests - (first.totals.get(name) ?? 0))) / (last.at - first.at));
+  return [...(last?.totals ?? [])].map(([name, requests]) => ({ name, requests, rate: rate(name, requests) }))
+    .sort((a, b) => b.rate - a.rate || b.requests - a.requests);
 }
 
 export const tile = (label, value, unit, figure) =>

@@ -21,7 +21,7 @@ export async function repeat(periodMs, signal, step, failed) {
     try {
       if (!document.hidden) await step();
     } catch (error) {
-      if (!signal.aborted) failed(error);
+      if (!signal.aborted) await failed(error);
     }
     await period;
   }

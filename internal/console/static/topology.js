@@ -17,12 +17,12 @@ export function topology({ nodes, node: self, coordinator }) {
 
   const links = nodes.filter(({ id }) => id !== self).map(({ id, linked }) =>
     svg("line", { class: linked ? "up" : "down", x1: at(self).x, y1: at(self).y, x2: at(id).x, y2: at(id).y }));
-  const discs = nodes.map(({ id, member, linked }) => {
-    const role = !linked ? "down" : !member ? "outside" : id === coordinator ? "coordinator" : "member";
+  const discs = nodes.map(({ id, member, linked, follower, voter }) => {
+    const role = !linked ? "down" : !member ? (follower && !voter ? "follower" : "outside") : id === coordinator ? "coordinator" : "member";
     return svg("g", { class: role, transform: `translate(${at(id).x} ${at(id).y})` },
       id === self && svg("circle", { class: "halo", r: r + 6 }),
       svg("circle", { r }),
-      svg("text", {}, id));
+      svg("text", { "font-size": Math.min(17, 1.2 * r) }, id));
   });
   return [...links, ...discs];
 }

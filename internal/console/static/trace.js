@@ -1,16 +1,17 @@
 // The Trace view: records the cluster's messages, and shows the node's diagram of them.
 
-import { json, text, write } from "./api.js";
-import { explore } from "./causality.js";
-import { $, say } from "./dom.js";
+import { request, text, Write } from "./api.js";
+import { clearSelection, explore } from "./causality.js";
+import { $, say, svg } from "./dom.js";
 import { plural, sentence } from "./format.js";
 import { Pager } from "./pager.js";
+import { unlimited } from "./session.js";
 import { latest, pause } from "./time.js";
 
 const demoPrefix = "latchkey-console-demo/";
 const demoWrites = 3;
-// The nodes must be recording before the first write.
-const demoDelayMs = 400;
+// The other nodes begin to record a little later.
+const demoDelayMs = 200;
 const gatherMs = 15_000;
 
 // The only markup that the page ever parses. The node has escaped the text in it,
@@ -22,10 +23,11 @@ const nextDrawing = latest();
 let recording;
 let busy = false;
 
-export function show(access) {
-  if (!access.prefix && !access.read_only) return;
+export function show() {
+  say($("#trace-error"), "");
+  if (unlimited()) return;
   for (const control of ["#duration", "#record", "#demonstrate"]) $(control).hidden = true;
-  say($("#trace-hint"), "A trace shows the names of all keys, so it needs a token that has no prefix and is not read-only.");
+  hint("A trace shows the names of all keys, so it needs a token that may read and write them all.");
 }
 
 const fail = (error) => say($("#trace-error"), sentence(error.message));
@@ -43,19 +45,23 @@ async function record(meanwhile) {
   if (busy) return;
   setBusy(true);
   const seconds = Number($("#duration").value);
+  nextDrawing();
   say($("#trace-error"), "");
-  hint(`Recording for ${plural(seconds, "second")}…`);
-  const writes = meanwhile?.().catch(fail);
+  present(undefined, `Recording for ${plural(seconds, "second")}…`);
+  $("#filters").hidden = pager.element.hidden = true;
   try {
-    recording = await json("v1/trace", { duration: `${seconds}s` }, { method: "POST", timeoutMs: 1000 * seconds + gatherMs });
+    // The answer begins once the node records, so nothing is written for a recording that it refuses.
+    const response = await request("v1/trace", { duration: `${seconds}s`, early: true }, { method: "POST", timeoutMs: 1000 * seconds + gatherMs });
+    const writes = meanwhile?.().catch((error) => new Error(`a demo write failed: ${error.message}`));
+    recording = await response.json().catch(() => Promise.reject(new Error("the recording was broken off")));
     $("#filters").hidden = pager.element.hidden = false;
-    pager.rewind();
-    await draw();
+    await redraw();
+    const failure = await writes;
+    if (failure) fail(failure);
   } catch (error) {
     hint("");
     fail(error);
   }
-  await writes;
   setBusy(false);
 }
 
@@ -64,17 +70,27 @@ async function demonstrate() {
   const key = demoPrefix + crypto.getRandomValues(new Uint32Array(1))[0].toString(16);
   await pause(demoDelayMs);
   let revision = 0;
-  for (let i = 0; i < demoWrites; i++) ({ revision } = await write("PUT", "kv", key, { if_revision: revision, ttl: "30s" }));
-  await write("DELETE", "kv", key, { if_revision: revision });
+  for (let i = 0; i < demoWrites; i++) ({ revision } = await new Write("PUT", "kv", key, { if_revision: revision, ttl: "30s" }).send());
+  await new Write("DELETE", "kv", key, { if_revision: revision }).send();
 }
 
-async function draw() {
+// redraw is for a new set of events, among which the selection and its counts mean nothing.
+function redraw() {
+  clearSelection();
+  return draw([]);
+}
+
+async function draw(trail) {
   const signal = nextDrawing();
   const kinds = [...document.querySelectorAll("#filters :checked")].map(({ value }) => value).join(",");
+  const caption = `${plural(recording.events, "event")} recorded${recording.truncated ? ", when the recording was full" : ""}`;
+  say($("#trace-error"), "");
+  pager.offer(trail, undefined, caption);
   if (!kinds) return present(undefined, "Choose at least one kind of message.");
   try {
-    const source = await text(`v1/trace/${recording.id}`, { key: $("#trace-key").value, kinds, from: pager.cursor }, { signal });
+    const source = await text(`v1/trace/${recording.id}`, { prefix: $("#trace-key").value, kinds, from: trail.at(-1) }, { signal });
     const diagram = new DOMParser().parseFromString(trusted?.createHTML(source) ?? source, "image/svg+xml").documentElement;
+    pager.offer(trail, diagram.dataset.next, caption);
     if ($(".event", diagram)) present(diagram, "");
     else present(undefined, "No event matches. Widen the filter, or record while something is written.");
   } catch (error) {
@@ -86,19 +102,19 @@ async function draw() {
 
 function present(diagram, message) {
   hint(message);
-  $("#diagram").replaceChildren(...(diagram ? [diagram] : []));
+  $("#diagram").replaceChildren(...(diagram ? [laneNames(diagram), diagram] : []));
   $("#diagram").scrollTo(0, 0);
   $("#causality").hidden = !diagram;
-  const cut = recording.truncated ? ", when the recording was full" : "";
-  pager.offer(diagram?.dataset.next, `Page ${pager.number} · ${plural(recording.events, "event")} recorded${cut}`);
   if (diagram) explore(diagram);
+}
+
+// laneNames copies the names of the nodes to a strip that stays while the diagram scrolls.
+function laneNames(diagram) {
+  const inherited = Object.fromEntries(["height", "font-family", "fill"].map((name) => [name, diagram.getAttribute(name)]));
+  return svg("svg", { ...inherited, class: "names", "aria-hidden": true }, [...diagram.querySelectorAll(".lane text")].map((name) => name.cloneNode(true)));
 }
 
 $("#record").onclick = () => record();
 $("#demonstrate").onclick = () => record(demonstrate);
 $("#filters").onsubmit = (event) => event.preventDefault();
-$("#filters").oninput = () => {
-  say($("#trace-error"), "");
-  pager.rewind();
-  draw();
-};
+$("#filters").oninput = redraw;

@@ -1,12 +1,16 @@
 // A value's bytes, and the two notations in which they can be edited.
 
+import { fromBase64, hex } from "./names.js";
+
 export const maxValueBytes = 3 << 19;
 
-export const bytesOf = ({ value = "", value_base64: base64 }) =>
-  base64 ? Uint8Array.from(atob(base64), (c) => c.charCodeAt(0)) : new TextEncoder().encode(value);
+export const bytesOf = ({ value = "", value_base64: base64 }) => (base64 ? fromBase64(base64) : new TextEncoder().encode(value));
+
+export const sameBytes = (a, b) => a.length === b.length && a.every((byte, i) => byte === b[i]);
 
 // A text box turns every line ending into LF, so text must keep to LF or to CRLF
-// if an edit is to leave its other bytes alone.
+// if an edit is to leave its other bytes alone. A byte order mark stays out of the
+// box, where one could type in front of it. The result's traits name these unseen parts.
 function asText(bytes) {
   let text;
   try {
@@ -15,14 +19,20 @@ function asText(bytes) {
     return undefined;
   }
   const newline = text.includes("\r") ? "\r\n" : "\n";
-  const lines = text.split(newline);
+  const mark = text.startsWith("\ufeff") ? "\ufeff" : "";
+  const lines = text.slice(mark.length).split(newline);
   if (lines.some((line) => /[\0-\x08\n-\x1f]/.test(line))) return undefined;
-  return { notation: "text", source: lines.join("\n"), parse: (source) => new TextEncoder().encode(source.replaceAll("\n", newline)) };
+  return {
+    notation: "text",
+    source: lines.join("\n"),
+    traits: [mark && "a byte order mark", newline === "\r\n" && "CRLF line endings"].filter(Boolean).join(" and "),
+    parse: (source) => new TextEncoder().encode(mark + source.replaceAll("\n", newline)),
+  };
 }
 
 function asHex(bytes) {
-  const source = Array.from(bytes, (byte, i) => byte.toString(16).padStart(2, "0") + (i % 16 === 15 ? "\n" : " ")).join("").trimEnd();
-  return { notation: "hex", source, parse: parseHex };
+  const source = Array.from(bytes, (byte, i) => hex(byte) + (i % 16 === 15 ? "\n" : " ")).join("").trimEnd();
+  return { notation: "hex", source, traits: "", parse: parseHex };
 }
 
 function parseHex(source) {

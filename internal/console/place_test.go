@@ -1,0 +1,63 @@
+package console_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+)
+
+func TestTheURLKeepsTheFolderThePageAndTheKey(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	node.do(t, "POST /v1/txn", putMany(0))
+	for _, key := range []string{"a", "k/sub/x"} {
+		node.do(t, "PUT /v1/kv/"+key, "")
+	}
+	b.lists("#keys tr", "k/ a")
+	b.click("#keys .folder a")
+	b.counts("#keys tr", 50)
+	b.locate("#keys tr:last-child")
+	b.click("#keys-view .next")
+	b.sees("#keys tr:first-child", "000050")
+	b.until(`scrollY === 0`)
+
+	b.edit("k/000060")
+	b.reload()
+	b.sees("#key", "k/000060")
+	b.eval("history.back()")
+	b.counts("dialog", 0)
+	b.sees("#keys tr:first-child", "000050")
+	b.visit("locks")
+	b.eval("history.back()")
+	b.sees("#keys-view .pager", "Page 2")
+	b.click("#keys-view .next")
+	b.sees("#keys .folder", "sub/")
+
+	// An emptied last page gives way to the one before it.
+	node.do(t, "DELETE /v1/kv?prefix=k/0001", "")
+	node.do(t, "DELETE /v1/kv/k/sub/x", "")
+	b.sees("#keys-view .pager", "Page 2")
+	b.sees("#keys tr:first-child", "000050")
+	b.counts(".empty", 0)
+	b.click("#path a:first-child")
+	b.lists("#keys tr", "k/ a")
+}
+
+// Over HTTP/1.1, a browser has six connections to a node for all its tabs.
+func TestSevenTabsHoldNoConnection(t *testing.T) {
+	t.Parallel()
+	first, node, g := openThroughGateway(t, "keys")
+	g.meddle("/v1/watch", func(http.ResponseWriter, *http.Request, []byte) { t.Error("a tab has watched") })
+	tabs := []*chromeTab{first}
+	for i := range 6 {
+		tabs = append(tabs, first.openBeside(fmt.Sprintf("%s/#keys?prefix=%s", g.url, "seventh"[:i])))
+	}
+	last := tabs[6]
+	last.click("#new-key")
+	last.fill("#key", "seventh")
+	last.save()
+	node.holds(t, "seventh", "")
+	for _, b := range tabs {
+		b.sees("#changes", "seventh")
+	}
+}
