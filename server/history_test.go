@@ -54,6 +54,7 @@ func TestHistorySaysWhoChangedWhatAndWhen(t *testing.T) {
 	a.do("GET /v1/history?prefix=app/&limit=1").is(200, `Z","expired":true,"changes":[{"type":"delete","key":"app/a","previous":{"key":"app/a","value":"2"`, `"more":true`)
 	a.do("GET /v1/history?key=app/a&before="+second).is(200, `{"items":[{"revision":`+first+`,"time":"20`,
 		`"by":"billing","changes":[{"type":"put","key":"app/a","value":"1"}]}],"more":false,"oldest_revision":0}`)
+	a.do("GET /v1/history?key=app/a&values=false").is(200, `{"type":"put","key":"app/a","size":1,"previous":{"key":"app/a","size":1,`)
 	for _, query := range []string{"key=app", "key=app/a&before=0"} {
 		a.do("GET /v1/history?"+query).is(200, `{"items":[],"more":false`)
 	}

@@ -107,7 +107,7 @@ paths:
         - &prefix {name: prefix, in: query, allowEmptyValue: true, schema: {type: string}}
         - &limit {name: limit, in: query, schema: {type: integer, minimum: 1, default: 1000}}
         - &after {name: after, in: query, description: The last name of the previous page., schema: *name}
-        - {name: values, in: query, description: False gives sizes in place of values., schema: {type: boolean, default: true}}
+        - &values {name: values, in: query, description: False gives sizes in place of values., schema: {type: boolean, default: true}}
         - {name: separator, in: query, description: Keys that have this after the prefix are folded into folders., schema: *name}
         - &binaryKeys {name: binary_keys, in: query, description: Include the keys that are not UTF-8., schema: {type: boolean, default: false}}
         - *atRevision
@@ -182,6 +182,7 @@ paths:
         - *prefix
         - {name: before, in: query, description: Only updates below this revision., schema: *revision}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 100}}
+        - *values
         - *binaryKeys
         - *consistency
       responses:
@@ -495,7 +496,7 @@ components:
         revision: *revision
         changes: &changes
           type: array
-          items: {type: object, required: [type], properties: {<<: *keyAndValue, type: {type: string, enum: [put, delete]}, previous: *item}}
+          items: {type: object, required: [type], properties: {<<: *keyAndValue, type: {type: string, enum: [put, delete]}, size: {type: integer}, previous: *item}}
     Update:
       type: object
       required: [revision, changes]

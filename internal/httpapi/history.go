@@ -19,7 +19,7 @@ func (r *Request) parseHistory(read *service.Read, q *query) {
 	*read = service.Read{Name: keys.Key, Consistency: q.consistency(), History: &service.History{
 		Prefix: keys.Prefix, Before: q.revision(pBefore), TextKeys: !q.flag(pBinaryKeys, false),
 		Limit: q.limit(defaultHistoryLimit, math.MaxInt), MaxBytes: pageBytes,
-		Into: &chronicle{buffer(r.Scratch).raw(`{"items":[`)},
+		Into: &chronicle{buffer(r.Scratch).raw(`{"items":[`), q.flag(pValues, true)},
 	}}
 	if q.has(pBefore) {
 		read.History.Before = max(read.History.Before, 1) // No update comes before either.
@@ -27,7 +27,10 @@ func (r *Request) parseHistory(read *service.Read, q *query) {
 }
 
 // A chronicle is the JSON of a history, as far as it has been read.
-type chronicle struct{ buffer }
+type chronicle struct {
+	buffer
+	values bool
+}
 
 // AddEvent implements service.EventSink.
 func (c *chronicle) AddEvent(e kv.Event, truncated bool) int {
@@ -44,7 +47,7 @@ func (c *chronicle) AddEvent(e kv.Event, truncated bool) int {
 	if truncated {
 		b = b.flag(`,"truncated":`, true)
 	}
-	c.buffer = b.changes(e.Changes).raw("}")
+	c.buffer = b.changes(e.Changes, c.values).raw("}")
 	return len(c.buffer)
 }
 

@@ -44,7 +44,7 @@ var kinds = [Kinds]struct {
 }{
 	Get:          {"get", setOf(pConsistency, pRevision)},
 	List:         {"list", setOf(pConsistency, pPrefix, pLimit, pAfter, pValues, pRevision, pSeparator, pBinaryKeys)},
-	History:      {"history", setOf(pConsistency, pKey, pPrefix, pBefore, pLimit, pBinaryKeys)},
+	History:      {"history", setOf(pConsistency, pKey, pPrefix, pBefore, pLimit, pValues, pBinaryKeys)},
 	GetLock:      {"get_lock", setOf(pConsistency)},
 	ListLocks:    {"list_locks", setOf(pConsistency, pPrefix, pLimit, pAfter)},
 	Put:          {"put", setOf(pIfRevision, pLock, pToken, pTTL)},

@@ -78,19 +78,22 @@ func AppendFailure(dst []byte, p *service.Problem) []byte {
 }
 
 func (b buffer) event(e kv.Event) buffer {
-	return b.revision(`data: {"revision":`, e.Revision).changes(e.Changes).raw("}\n\n")
+	return b.revision(`data: {"revision":`, e.Revision).changes(e.Changes, true).raw("}\n\n")
 }
 
-func (b buffer) changes(changes []kv.Change) buffer {
+func (b buffer) changes(changes []kv.Change, withValues bool) buffer {
 	b = b.raw(`,"changes":[`)
 	for _, c := range changes {
-		if c.Deleted {
+		switch {
+		case c.Deleted:
 			b = b.element().raw(`{"type":"delete",`).key(c.Key)
-		} else {
+		case withValues:
 			b = b.element().raw(`{"type":"put",`).key(c.Key).value(c.Value)
+		default:
+			b = b.element().raw(`{"type":"put",`).key(c.Key).count(`,"size":`, len(c.Value))
 		}
 		if c.Previous != nil {
-			b = b.raw(`,"previous":`).item(c.Key, c.Previous, true).raw("}")
+			b = b.raw(`,"previous":`).item(c.Key, c.Previous, withValues).raw("}")
 		}
 		b = b.raw("}")
 	}
