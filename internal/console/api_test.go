@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"io"
@@ -17,11 +18,16 @@ var apiClient = &http.Client{Timeout: 3 * patience, Transport: &http.Transport{
 // An api is a node's URL, for acting behind the page's back.
 type api string
 
-func (a api) try(line, body string) (int, string, error) {
+func (a api) try(line, body string) (int, string, error) { return a.send(line, body, rand.Text()) }
+
+func (a api) send(line, body, idempotencyKey string) (int, string, error) {
 	method, path, _ := strings.Cut(line, " ")
 	request, err := http.NewRequest(method, string(a)+path, strings.NewReader(body))
 	if err != nil {
 		return 0, "", err
+	}
+	if method != http.MethodGet {
+		request.Header.Set("Idempotency-Key", idempotencyKey)
 	}
 	request.SetBasicAuth("", adminToken)
 	response, err := apiClient.Do(request)
@@ -33,9 +39,14 @@ func (a api) try(line, body string) (int, string, error) {
 	return response.StatusCode, string(answer), err
 }
 
+// do outlasts the elections that a busy machine causes.
 func (a api) do(t testing.TB, line, body string) string {
 	t.Helper()
-	status, answer, err := a.try(line, body)
+	key, deadline := rand.Text(), time.Now().Add(patience)
+	status, answer, err := a.send(line, body, key)
+	for (status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout) && time.Now().Before(deadline) {
+		status, answer, err = a.send(line, body, key)
+	}
 	if err != nil || status >= http.StatusMultipleChoices {
 		t.Fatalf("%s: %d %s %v", line, status, answer, err)
 	}

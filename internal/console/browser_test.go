@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-const patience = 45 * time.Second
+const patience = 60 * time.Second
 
 // watchdog notes every script error and every breach of the policy.
 const watchdog = `(window.faults = [],
@@ -117,21 +117,16 @@ const aim = `((element) => {
 	return x + " " + y;
 })([...document.querySelectorAll(%q)].at(-1))`
 
-// locate waits until the last element that matches can be clicked.
-func (b *tab) locate(selector string) (x, y int) {
-	b.t.Helper()
-	b.eventually(selector+" can be clicked", func() bool {
-		place, _ := b.browser.evaluate(fmt.Sprintf(aim, selector)) // It fails while there is no such element.
-		_, err := fmt.Sscan(place, &x, &y)
-		return err == nil
-	})
-	return x, y
-}
-
+// click takes the last element that matches, once it can be clicked.
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.eventually(selector+" is hit", func() bool {
-		must(b.t, b.browser.clickAt(b.locate(selector)))
+	b.eventually(selector+" is clicked", func() bool {
+		var x, y int
+		place, _ := b.browser.evaluate(fmt.Sprintf(aim, selector)) // It fails while there is no such element.
+		if _, err := fmt.Sscan(place, &x, &y); err != nil {
+			return false
+		}
+		must(b.t, b.browser.clickAt(x, y))
 		missed, _ := b.browser.evaluate("window.missed") // It fails if the click reloads the page.
 		return missed != "true"
 	})

@@ -10,8 +10,10 @@ import (
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 var stopChromium = func() {}
@@ -114,7 +116,17 @@ func (d devtools) clickAt(x, y int) error {
 	return err
 }
 
+// press sends a character with its key, so that a page which takes the key gets no character.
 func (d devtools) press(keys string) error {
-	_, err := run(d.ctx, chromedp.KeyEvent(keys))
-	return err
+	for _, key := range keys {
+		events := kb.Encode(key)
+		down, up := *events[0], *events[len(events)-1]
+		down.Text = events[1].Text
+		for _, event := range []input.DispatchKeyEventParams{down, up} {
+			if _, err := chromedp.Call(d.ctx, input.DispatchKeyEvent, event); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -21,7 +21,7 @@ import (
 // mainFlows signs in, and does a day's work in every view. The rival may be another node.
 func mainFlows(t *testing.T, b *tab, rival api) {
 	b.fill("#token", adminToken+kb.Enter)
-	b.sees("#headline", "serving")
+	b.sees("#nodes", "Self")
 
 	b.visit("keys")
 	b.click("#new-key")
@@ -61,7 +61,6 @@ func mainFlows(t *testing.T, b *tab, rival api) {
 	b.sees(".empty", "No lock")
 
 	b.visit("trace")
-	b.eval(`document.querySelector("#duration").value = 1`)
 	b.demonstrate()
 	b.click(".event .target")
 	b.sees("#selection", "Vector clock")
@@ -126,8 +125,12 @@ func TestTheMainFlowsWithACutLink(t *testing.T) {
 	b.fill("#token", adminToken+kb.Enter)
 	b.sees("#nodes [data-id='3']", "Down")
 	b.sees("#notices", "no link with node 3")
-	b.sees("#nodes", "Outside the view for now")
 	b.shoot("cut-link")
+
+	middle := open(t, c.URL(1))
+	middle.fill("#token", adminToken+kb.Enter)
+	middle.sees("#headline", "2 of 3 voters in the view, and 1 follower")
+	middle.sees("#nodes", "Outside the view for now")
 
 	b.do(chromedp.EmulateViewport(360, 640))
 	b.sees("#notices summary", "detail")

@@ -1,6 +1,8 @@
 package console_test
 
 import (
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -28,6 +30,7 @@ func startGateway(t *testing.T, node api) *gateway {
 	target, err := url.Parse(string(node))
 	must(t, err)
 	g, proxy := new(gateway), httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // Browsers hang up all the time.
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		meddle, found := g.meddlers.Load(r.URL.Path)
 		if !found {

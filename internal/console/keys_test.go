@@ -107,7 +107,8 @@ func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
 	b.edit("large")
 	b.sees("#value-note", "beginning of 977 KiB")
 	dir := t.TempDir()
-	if _, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}); err != nil {
+	if _, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir,
+		BrowserContextID: chromedp.FromContext(b.ctx).BrowserContextID}); err != nil {
 		t.Fatal(err)
 	}
 	b.click("#download")
@@ -131,7 +132,7 @@ func TestTheKeyboardAloneEditsAKey(t *testing.T) {
 	node.do(t, "PUT /v1/kv/a", "")
 	node.do(t, "PUT /v1/kv/b", "")
 	b.counts("#keys tr", 2)
-	b.press("/" + kb.Backspace + "b") // chromedp types a character even if its keydown was taken.
+	b.press("/b")
 	b.counts("#keys tr", 1)
 	b.press(strings.Repeat(kb.Tab, 4) + kb.Enter)
 	b.sees("#key", "b")

@@ -16,7 +16,7 @@ func TestTheURLKeepsTheFolderThePageAndTheKey(t *testing.T) {
 	b.lists("#keys tr", "k/ a")
 	b.click("#keys .folder a")
 	b.counts("#keys tr", 50)
-	b.locate("#keys tr:last-child")
+	b.until(`(scrollTo(0, 999), scrollY > 0)`)
 	b.click("#keys-view .next")
 	b.sees("#keys tr:first-child", "000050")
 	b.until(`scrollY === 0`)

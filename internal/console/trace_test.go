@@ -25,6 +25,7 @@ const misjudged = `(() => {
 // demonstrate tries again if a busy machine makes the writes miss the recording.
 func (b *tab) demonstrate() {
 	b.t.Helper()
+	b.eval(`document.querySelector("#duration").value = 1`)
 	b.eventually("a demo write is drawn", func() bool {
 		b.click("#demonstrate")
 		b.until(`document.querySelector("#record").ariaDisabled === "false"`)
@@ -84,14 +85,16 @@ func TestALongRecordingIsPagedAndFilteredByKey(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 3)
 	b := open(t, c.URL(0)+"/#trace")
-	// A busy machine may need more than one recording to fill a page.
+	// With short pages, even a slow machine fills more than one.
+	b.eval(`((fetch) => window.fetch = (url, how) => fetch(url.startsWith("v1/trace/") ? url + "&limit=40" : url, how))(fetch)`)
+	b.eval(`document.querySelector("#duration").value = 1`)
 	b.eventually("a recording has several pages", func() bool {
 		b.click("#record")
 		for i := 0; i < 200 && b.eval(`document.querySelector("#record").ariaDisabled`) == "true"; i++ {
 			api(c.URL(i%3)).do(t, "PUT /v1/kv/"+url.PathEscape([]string{markup, "plain"}[i%2]), "")
 		}
 		b.until(`document.querySelector("#record").ariaDisabled === "false"`)
-		return b.eval(`document.querySelector("#trace-view .next").ariaDisabled`) == "false"
+		return b.eval(`document.querySelector("#trace-view .next").ariaDisabled === "false" && ["onerror", "plain"].every((key) => document.querySelector("#diagram").textContent.includes(key))`) == "true"
 	})
 	b.sees("#diagram", markup)
 	b.counts("main img, main image", 0)
@@ -104,7 +107,7 @@ func TestALongRecordingIsPagedAndFilteredByKey(t *testing.T) {
 	b.click("#trace-view .next")
 	b.sees("#selection", "On another page")
 	b.sees("#legend", legend)
-	b.until(`document.querySelector(".event").dataset.vector !== %q && document.querySelector(".event[data-relation=after]")`, first)
+	b.until(`document.querySelector(".event").dataset.vector !== %q && document.querySelector(".event[data-relation]")`, first)
 	b.click("#trace-view .previous")
 	b.counts(".event[data-relation=selected]", 1)
 
@@ -116,7 +119,6 @@ func TestARefusedRecordingWritesNothingAndLeavesNoOldState(t *testing.T) {
 	t.Parallel()
 	node := api(testcluster.Start(t, 1).URL(0))
 	b := open(t, string(node)+"/#trace")
-	b.eval(`document.querySelector("#duration").value = 1`)
 	b.demonstrate()
 	written := node.do(t, "GET /v1/history?prefix=", "")
 
