@@ -43,6 +43,19 @@ func TestTheURLKeepsTheFolderThePageAndTheKey(t *testing.T) {
 	b.lists("#keys tr", "k/ a")
 }
 
+func TestAFolderThatCannotBeListedShowsNoOtherRows(t *testing.T) {
+	t.Parallel()
+	b, node, g := openThroughGateway(t, "keys")
+	node.do(t, "PUT /v1/kv/a/b", "")
+	b.lists("#keys tr", "a/")
+	mend := g.lose("/v1/kv")
+	b.counts("#keys-view.stale", 1)
+	b.click("#keys .folder a")
+	b.counts("#keys tr, .empty", 0)
+	mend()
+	b.lists("#keys tr", "a/b")
+}
+
 // Over HTTP/1.1, a browser has six connections to a node for all its tabs.
 func TestSevenTabsHoldNoConnection(t *testing.T) {
 	t.Parallel()

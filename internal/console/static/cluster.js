@@ -43,7 +43,7 @@ export function update(status) {
   const foremost = Math.max(...nodes.filter((node) => node.linked).map((node) => node.revision));
   render($("#nodes"), nodes.map((node) => nodeRow(node, status, foremost)));
   const tokens = unlimited() ? tokenRates().slice(0, tokensShown) : [];
-  $("#busiest").hidden = tokens.length === 0;
+  $("#busiest").hidden = !tokens.some(({ name }) => name);
   render($("#tokens"), tokens.map(tokenRow));
   render($("#elections"), status.elections.toReversed().map(electionRow));
 }
@@ -67,7 +67,7 @@ const tokenRow = ({ name, rate, requests }) =>
   html("tr", { "data-id": name },
     html("td", {}, html("span", { class: name ? "text" : "quiet" }, name || "unnamed")),
     html("td", { class: "number" }, `${short(rate)} /s`),
-    html("td", { class: "number quiet" }, count(requests)));
+    html("td", { class: "number wide quiet" }, count(requests)));
 
 function nodeRow(node, status, foremost) {
   const self = node.id === status.node;

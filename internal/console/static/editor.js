@@ -48,7 +48,7 @@ export class Editor extends Dialog {
     this.#fill(item);
     this.#listen();
     if (key !== undefined) {
-      const restore = (version) => this.handler("Restoring…", () => this.#restore(version));
+      const restore = (version) => this.handler("", () => this.#restore(version));
       new Versions(this, key, this.#writable ? restore : undefined);
       this.$("#history").open = !item;
     }
@@ -179,6 +179,7 @@ export class Editor extends Dialog {
     const figure = diff(this.#value.bytes, bytesOf(version));
     if (!(await ask({ question: "Restore this version?", subject: spell(this.#name), consequence, figure, verb: "Restore" }))) return;
     this.#value.show(bytesOf(version));
+    say(this.$(".progress"), "Restoring…");
     await this.#save();
   }
 

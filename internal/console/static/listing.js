@@ -21,6 +21,8 @@ export const prefixLink = (prefix) => link({ prefix, after: [], key: undefined, 
 export class Listing {
   #view;
   #pager;
+  // wanted is the URL of the page to show, and shown that of the rows in the table.
+  #wanted;
   #shown;
 
   constructor(view) {
@@ -34,11 +36,11 @@ export class Listing {
   follow(place, signal, load) {
     const prefix = prefixOf(place);
     const page = link({ key: undefined, create: false });
-    if (page !== this.#shown) {
+    if (page !== this.#wanted) {
       this.#pager.offer(place.after, undefined, ""); // Where the new page ends is not known yet.
       scrollTo(0, 0);
     }
-    this.#shown = page;
+    this.#wanted = page;
     if ($(".prefix input", this.#view).value !== prefix) $(".prefix input", this.#view).value = prefix;
     this.#showGrants(prefix);
     $(".listed", this.#view).hidden = !mayRead(prefix);
@@ -61,6 +63,7 @@ export class Listing {
 
   #show(trail, { rows, shown, last, more }) {
     if (shown === 0 && trail.length > 0) return correct(link({ after: trail.slice(0, -1) }));
+    this.#shown = this.#wanted;
     this.#view.classList.remove("stale");
     say($(".notice", this.#view), "");
     render($("tbody", this.#view), rows);
@@ -69,6 +72,10 @@ export class Listing {
   }
 
   #fail(message) {
+    if (this.#shown !== this.#wanted) {
+      render($("tbody", this.#view), []);
+      $(".empty", this.#view).hidden = true;
+    }
     this.#view.classList.add("stale");
     say($(".notice", this.#view), message);
   }
