@@ -18,9 +18,12 @@ import (
 
 var stopChromium = func() {}
 
-// chromium is one browser for all tests, each of which has a profile of its own in it.
+// chromium is one browser for all tests, whose nodes are different origins to it.
 var chromium = sync.OnceValues(func() (context.Context, error) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.IgnoreCertErrors,
+		// Nobody sees the windows, whose own parts would cost more than the pages.
+		chromedp.DisableGPU, chromedp.Flag("renderer-process-limit", "2"),
+		chromedp.Flag("disable-features", "InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,SpareRendererForSitePerProcess,Translate"),
 		// The browser itself must not call home.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
@@ -49,18 +52,7 @@ func open(t testing.TB, url string) *chromeTab {
 	needs(t, "chromium")
 	browser, err := chromium()
 	must(t, err)
-	return openIn(t, browser, url, chromedp.WithNewBrowserContext())
-}
-
-// openBeside opens a tab that shares b's profile, and so its connections.
-func (b *chromeTab) openBeside(url string) *chromeTab {
-	b.t.Helper()
-	return openIn(b.t, b.ctx, url)
-}
-
-func openIn(t testing.TB, parent context.Context, url string, options ...chromedp.ContextOption) *chromeTab {
-	t.Helper()
-	ctx, closeTab := chromedp.NewContext(parent, options...)
+	ctx, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
 	must(t, chromedp.Do(ctx))
 	b := &chromeTab{ctx: ctx}

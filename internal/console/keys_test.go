@@ -107,8 +107,7 @@ func TestSavingKeepsEveryByteAndTheTTL(t *testing.T) {
 	b.edit("large")
 	b.sees("#value-note", "beginning of 977 KiB")
 	dir := t.TempDir()
-	if _, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir,
-		BrowserContextID: chromedp.FromContext(b.ctx).BrowserContextID}); err != nil {
+	if _, err := chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir}); err != nil {
 		t.Fatal(err)
 	}
 	b.click("#download")

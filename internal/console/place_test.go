@@ -63,7 +63,7 @@ func TestSevenTabsHoldNoConnection(t *testing.T) {
 	g.meddle("/v1/watch", func(http.ResponseWriter, *http.Request, []byte) { t.Error("a tab has watched") })
 	tabs := []*chromeTab{first}
 	for i := range 6 {
-		tabs = append(tabs, first.openBeside(fmt.Sprintf("%s/#keys?prefix=%s", g.url, "seventh"[:i])))
+		tabs = append(tabs, open(t, fmt.Sprintf("%s/#keys?prefix=%s", g.url, "seventh"[:i])))
 	}
 	last := tabs[6]
 	last.click("#new-key")
