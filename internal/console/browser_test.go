@@ -69,8 +69,8 @@ func (b *tab) eval(format string, args ...any) string {
 
 func (b *tab) eventually(what string, holds func() bool) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(30 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); time.Sleep(min(20*time.Millisecond+time.Since(began)/4, time.Second/4)) {
+		if time.Since(began) > patience {
 			b.t.Fatalf("never true: %s. The page says:\n%s", what, b.eval("document.body.innerText"))
 		}
 	}

@@ -22,7 +22,7 @@ var stopChromium = func() {}
 var chromium = sync.OnceValues(func() (context.Context, error) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.IgnoreCertErrors,
 		// Nobody sees the windows, whose own parts would cost more than the pages.
-		chromedp.DisableGPU, chromedp.Flag("renderer-process-limit", "2"),
+		chromedp.DisableGPU, chromedp.Flag("renderer-process-limit", "2"), chromedp.Flag("force-prefers-reduced-motion", true),
 		chromedp.Flag("disable-features", "InitialWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,SpareRendererForSitePerProcess,Translate"),
 		// The browser itself must not call home.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
@@ -81,9 +81,9 @@ func (b *chromeTab) do(steps ...chromedp.Action[chromedp.Void]) {
 	must(b.t, err)
 }
 
-func (b *chromeTab) prefer(scheme string) {
+func (b *chromeTab) prefer(feature, value string) {
 	b.t.Helper()
-	call(b.t, b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	call(b.t, b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-" + feature, Value: value}}})
 }
 
 // shoot saves a screenshot, if CONSOLE_SCREENSHOTS names a directory for them.

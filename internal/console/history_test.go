@@ -65,6 +65,7 @@ func TestChangesOmitNothingAndLightTheirRowEachTime(t *testing.T) {
 	b.visit("keys")
 	b.sees("#changes", "createdunseen")
 
+	b.prefer("reduced-motion", "no-preference")
 	b.eval(`((animate) => Element.prototype.animate = function (...how) { window.lit = this.dataset.id; return animate.apply(this, how); })(Element.prototype.animate)`)
 	for range 2 {
 		b.eval(`window.lit = undefined`)

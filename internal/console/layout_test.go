@@ -47,7 +47,7 @@ func TestEveryViewFitsInLightAndDarkAndOnAPhone(t *testing.T) {
 		name, scheme string
 		width        int64
 	}{{"light", "light", 1200}, {"dark", "dark", 1200}, {"phone", "light", 360}} {
-		b.prefer(screen.scheme)
+		b.prefer("color-scheme", screen.scheme)
 		b.do(chromedp.EmulateViewport(screen.width, 740))
 		backgrounds[b.eval("getComputedStyle(document.body).backgroundColor")] = true
 		for _, view := range [][2]string{{"cluster", "3 of 3"}, {"keys", "visits"}, {"locks", "worker-2"}, {"trace", "Record"}} {

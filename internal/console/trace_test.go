@@ -58,7 +58,7 @@ func TestARecordingIsDrawnAndExplored(t *testing.T) {
 	}
 	b.until(misjudged + " === 0")
 	b.shoot("trace-selected")
-	b.prefer("dark")
+	b.prefer("color-scheme", "dark")
 	b.press(kb.ArrowUp + kb.ArrowRight)
 	b.until(`document.activeElement.matches("[data-relation=selected][data-node='1']")`)
 	b.until(misjudged + " === 0")
