@@ -53,6 +53,7 @@ func browseKeys(b *testing.B, node api) {
 	shown := func(page int) float64 { return milliseconds(fmt.Sprintf(`shown["k/%06d"]`, 50*page)) }
 	var first, next, tasks []float64
 	for b.Loop() {
+		tab.eval(`history.replaceState(null, "", "#keys?prefix=k/")`)
 		tab.do(chromedp.Reload())
 		first = append(first, shown(0))
 		tab.sees("#feed-state", "Live")
