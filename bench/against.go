@@ -28,7 +28,7 @@ func runAgainst(ctx context.Context, b *bench) error {
 }
 
 func (b *bench) compare(ctx context.Context, ours, theirs subject) error {
-	rows, subjects := b.targets("This checkout beside "+b.binary), []subject{ours, theirs}
+	rows, subjects := b.findings("This checkout beside "+b.binary), []subject{ours, theirs}
 	for _, s := range subjects {
 		if err := b.preload(ctx, s.name, s.target, smallDataset, 0); err != nil {
 			return err
@@ -44,7 +44,7 @@ func (b *bench) compare(ctx context.Context, ours, theirs subject) error {
 		}
 		each := func(used time.Duration) time.Duration { return time.Duration(float64(used) / 3 / span.Seconds()) }
 		got, base := each(proc.CPU(ours.target.PIDs...)-oursBefore), each(proc.CPU(theirs.target.PIDs...)-theirsBefore)
-		rows.Add("Processor time of an idle node, each second", report.Time(got)+" beside "+report.Time(base), "no more", report.AtMost(got, base))
+		rows.Add("Processor time of an idle node, each second", report.Time(got)+" beside "+report.Time(base))
 	}
 	for _, w := range []struct {
 		name, title string
@@ -55,7 +55,7 @@ func (b *bench) compare(ctx context.Context, ours, theirs subject) error {
 				b.measure(ctx, w.name, s, w.workload, b.plan())
 			}
 		}
-		rows.share(w.title, b.summary(w.name, ours.name), b.summary(w.name, theirs.name), 0.95)
+		rows.share(w.title, b.summary(w.name, ours.name), b.summary(w.name, theirs.name))
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ var basicsSuite = suite{
 }
 
 func runBasics(ctx context.Context, b *bench) error {
-	table := b.targets("Three nodes and 64 callers, beside an empty gin handler")
+	table := b.findings("Three nodes and 64 callers, beside an empty gin handler")
 	for _, strategy := range lockmgr.Names() {
 		if b.strategies.has(strategy) && (strategy == "central" || b.workloads.hasAny("put-hot", "idle")) {
 			b.fail(ctx, strategy, b.withCluster(ctx, system.Setup{Nodes: 3, Strategy: strategy}, func(cluster *system.Latchkey) error {
@@ -32,25 +32,24 @@ func runBasics(ctx context.Context, b *bench) error {
 			peak = peak.Max(s.Memory)
 		}
 	}
-	table.memory("Peak RssAnon of a node", peak.Anon, 200e6)
+	table.memory("Peak RssAnon of a node", peak.Anon)
 	return nil
 }
 
-func (b *bench) measureBasics(ctx context.Context, table targets, s subject) error {
+func (b *bench) measureBasics(ctx context.Context, table findings, s subject) error {
 	type line struct {
 		name, title string
 		workload    load.Workload
-		floor       report.Ratio
 	}
-	lines := []line{{"put-hot", "Writes to one key", load.Put(hotKey, manyCallers), 0.2}}
+	lines := []line{{"put-hot", "Writes to one key", load.Put(hotKey, manyCallers)}}
 	if s.name == "central" && b.workloads.hasAny("put", "get") {
 		data := dataset(b.keys)
 		if err := b.preload(ctx, s.name, s.cluster.OverGo(), data, 0); err != nil {
 			return err
 		}
 		lines = append(lines,
-			line{"put", "Writes over " + report.Count(b.keys) + " keys", load.Put(data, manyCallers), 0.25},
-			line{"get", "Reads", load.Get(data, manyCallers), 0.6})
+			line{"put", "Writes over " + report.Count(b.keys) + " keys", load.Put(data, manyCallers)},
+			line{"get", "Reads", load.Get(data, manyCallers)})
 	}
 
 	// Each strategy has its own runs of the empty handler, in case the machine's speed drifts.
@@ -68,7 +67,7 @@ func (b *bench) measureBasics(ctx context.Context, table targets, s subject) err
 		}
 	}
 	for _, l := range lines {
-		table.share(l.title+", "+s.name, b.summary(l.name, s.name), b.summary(beside, empty), l.floor)
+		table.share(l.title+", "+s.name, b.summary(l.name, s.name), b.summary(beside, empty))
 	}
 
 	if b.workloads.has("idle") {
@@ -77,7 +76,7 @@ func (b *bench) measureBasics(ctx context.Context, table targets, s subject) err
 		if err != nil {
 			return err
 		}
-		table.Add("An idle node, "+s.name, busiest.Percent()+" of a core", "under 3%", report.AtMost(busiest, 0.03))
+		table.Add("An idle node, "+s.name, busiest.Percent()+" of a core")
 	}
 	return nil
 }

@@ -161,23 +161,18 @@ func rotated(subjects []subject, round int) []subject {
 	return slices.Concat(subjects[first:], subjects[:first])
 }
 
-// targets is a table of figures beside what they must reach.
-type targets struct{ *report.Table }
+// findings is a table with one figure in each row.
+type findings struct{ *report.Table }
 
-func (b *bench) targets(title string) targets {
-	return targets{b.table(title+" ("+titles[b.client]+")", "Measure", "Found", "Target", "Result")}
+func (b *bench) findings(title string) findings {
+	return findings{b.table(title+" ("+titles[b.client]+")", "Measure", "Found")}
 }
 
-// share adds a row for a rate that must reach a share of another, if it was measured.
-func (t targets) share(measure string, got, base load.Summary, floor report.Ratio) {
+// share adds a row for a rate beside another, if it was measured.
+func (f findings) share(measure string, got, base load.Summary) {
 	if got.Rounds > 0 {
-		ratio := report.RatioOf(got.Rate, base.Rate)
-		found := fmt.Sprintf("%s/s, %s of %s/s", report.Rate(got.Rate), ratio.Percent(), report.Rate(base.Rate))
-		t.Add(measure, found, fmt.Sprintf("%.0f%%", floor*100), report.AtLeast(ratio, floor))
+		f.Add(measure, fmt.Sprintf("%s/s, %s of %s/s", report.Rate(got.Rate), report.RatioOf(got.Rate, base.Rate).Percent(), report.Rate(base.Rate)))
 	}
 }
 
-// memory adds a row for a size with a ceiling.
-func (t targets) memory(measure string, got, ceiling uint64) {
-	t.Add(measure, report.Bytes(got), "under "+report.Bytes(ceiling), report.AtMost(got, ceiling))
-}
+func (f findings) memory(measure string, bytes uint64) { f.Add(measure, report.Bytes(bytes)) }

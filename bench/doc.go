@@ -6,7 +6,7 @@
 //
 // With -h it lists the suites, their workloads and the flags. Tables go to standard
 // output as Markdown, and progress to standard error. The exit status is 1 if a
-// call or a check failed; a missed target is only marked.
+// call or a check failed.
 //
 // # Method
 //

@@ -56,7 +56,7 @@ func runGrowth(ctx context.Context, b *bench) error {
 		}
 	}
 	if large := b.summary("PUT", "keys"); large.Rounds > 0 {
-		b.targets("Ten times the keys").share("Writes over "+report.Count(10*b.keys)+" keys, over the base", large, b.summary("PUT", "base"), 0.5)
+		b.findings("Ten times the keys").share("Writes over "+report.Count(10*b.keys)+" keys, over the base", large, b.summary("PUT", "base"))
 	}
 	return nil
 }

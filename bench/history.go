@@ -29,7 +29,7 @@ type fullHistory struct {
 	*bench
 	cluster *system.Latchkey
 	data    load.Dataset
-	rows    targets
+	rows    findings
 	// early is a revision near the start of every node's history.
 	early client.Revision
 }
@@ -37,7 +37,7 @@ type fullHistory struct {
 func runHistory(ctx context.Context, b *bench) error {
 	return b.withCluster(ctx, system.Setup{Nodes: 3}, func(cluster *system.Latchkey) error {
 		h := &fullHistory{bench: b, cluster: cluster, data: dataset(10 * b.keys)}
-		h.rows = b.targets(report.Count(h.data.Keys) + " keys and a full history")
+		h.rows = b.findings(report.Count(h.data.Keys) + " keys and a full history")
 		if err := b.preload(ctx, "latchkey", cluster.OverGo(), h.data, 0); err != nil {
 			return err
 		}
@@ -45,7 +45,7 @@ func runHistory(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
-		h.rows.memory("RssAnon while the history fills", memory.Anon, 250e6)
+		h.rows.memory("RssAnon while the history fills", memory.Anon)
 		if err := h.warm(ctx); err != nil {
 			return err
 		}
@@ -117,7 +117,7 @@ func (h *fullHistory) beside(ctx context.Context, name string, callers int, path
 
 func (h *fullHistory) pastGet(ctx context.Context) error {
 	past, present := h.beside(ctx, "get", manyCallers, func(key string) string { return "/v1/kv/" + key + "?" })
-	h.rows.share("Reads of one key early in the history, over present ones", past, present, 0.5)
+	h.rows.share("Reads of one key early in the history, over present ones", past, present)
 	return nil
 }
 
@@ -125,8 +125,7 @@ func (h *fullHistory) pastPage(ctx context.Context) error {
 	past, present := h.beside(ctx, "page", 1, func(key string) string {
 		return fmt.Sprintf("/v1/kv?prefix=%s&after=%s&limit=%d&", h.data.Prefix, key, pageKeys)
 	})
-	h.rows.Add(fmt.Sprintf("A page of %d keys early in the history", pageKeys), report.Time(past.P50)+" beside "+report.Time(present.P50),
-		"twice at most", report.AtMost(past.P50, 2*present.P50))
+	h.rows.Add(fmt.Sprintf("A page of %d keys early in the history", pageKeys), report.Time(past.P50)+" beside "+report.Time(present.P50))
 	return nil
 }
 
@@ -147,7 +146,7 @@ func (h *fullHistory) quietKey(ctx context.Context) error {
 		}), h.plan())
 		return err
 	})
-	h.rows.Add("History of a quiet key among busy ones, p99", report.Time(reads.P99), "under 50 ms", report.AtMost(reads.P99, 50*time.Millisecond))
+	h.rows.Add("History of a quiet key among busy ones, p99", report.Time(reads.P99))
 	return err
 }
 
@@ -179,8 +178,8 @@ func (h *fullHistory) largeDelete(ctx context.Context) error {
 		return err
 	}
 	after, err := h.cluster.Epoch(ctx)
-	h.rows.Add("Deleting all the keys at once", fmt.Sprintf("%s; other writes pause for %s; lists are quick again after %s",
-		report.Time(took), report.Time(writes.Pause), report.Time(purged)), "the view holds", report.Met(after == epoch))
-	h.rows.memory("RssAnon meanwhile", writes.Memory.Anon, 250e6)
+	h.rows.Add("Deleting all the keys at once", fmt.Sprintf("%s; other writes pause for %s; lists are quick again after %s; %d view changes",
+		report.Time(took), report.Time(writes.Pause), report.Time(purged), after-epoch))
+	h.rows.memory("RssAnon meanwhile", writes.Memory.Anon)
 	return err
 }

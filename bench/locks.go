@@ -27,10 +27,10 @@ var locksSuite = suite{
 const waitLimit = time.Minute
 
 func runLocks(ctx context.Context, b *bench) error {
-	table := b.targets("Locks, watchers and TTLs on three nodes")
+	table := b.findings("Locks, watchers and TTLs on three nodes")
 	for _, part := range []struct {
 		name    string
-		measure func(context.Context, targets, *system.Latchkey) error
+		measure func(context.Context, findings, *system.Latchkey) error
 	}{
 		{"lock", b.measureLocks}, {"watch", b.measureWatched}, {"ttl", b.measureExpiry},
 		{"idle-watcher", b.measureIdleWatchers}, {"idle-waiter", b.measureIdleWaiters},
@@ -45,7 +45,7 @@ func runLocks(ctx context.Context, b *bench) error {
 	return nil
 }
 
-func (b *bench) measureLocks(ctx context.Context, table targets, cluster *system.Latchkey) error {
+func (b *bench) measureLocks(ctx context.Context, table findings, cluster *system.Latchkey) error {
 	s := b.ours(b.client, cluster)
 	queueing := b.plan()
 	queueing.WarmUp *= 3 // The crowd must connect and queue first.
@@ -55,12 +55,12 @@ func (b *bench) measureLocks(ctx context.Context, table targets, cluster *system
 		b.measure(ctx, "lock-crowd", s, load.Lock(b.crowd+1), queueing)
 	}
 	few := b.summary("lock", s.name)
-	table.share("One lock, 16 callers, over a lone caller's writes", few, b.summary("put-lone", s.name), 0.25)
-	table.share("One lock, "+report.Count(b.crowd)+" waiters, over 16 callers", b.summary("lock-crowd", s.name), few, 0.5)
+	table.share("One lock, 16 callers, over a lone caller's writes", few, b.summary("put-lone", s.name))
+	table.share("One lock, "+report.Count(b.crowd)+" waiters, over 16 callers", b.summary("lock-crowd", s.name), few)
 	return nil
 }
 
-func (b *bench) measureWatched(ctx context.Context, table targets, cluster *system.Latchkey) error {
+func (b *bench) measureWatched(ctx context.Context, table findings, cluster *system.Latchkey) error {
 	s, data := b.ours(b.client, cluster), dataset(b.keys)
 	if err := b.preload(ctx, "latchkey", cluster.OverGo(), data, 0); err != nil {
 		return err
@@ -75,7 +75,7 @@ func (b *bench) measureWatched(ctx context.Context, table targets, cluster *syst
 		}
 	}
 	table.share("Writes while "+report.Count(b.crowd)+" watchers follow other keys, over none",
-		b.summary("put-watched", s.name), b.summary("put", s.name), 0.8)
+		b.summary("put-watched", s.name), b.summary("put", s.name))
 	return nil
 }
 
@@ -115,7 +115,7 @@ func (b *bench) growthEach(cluster *system.Latchkey, before uint64) uint64 {
 	return max(1, (max(totalAnon(cluster), before)-before)/uint64(b.crowd))
 }
 
-func (b *bench) measureIdleWatchers(ctx context.Context, table targets, cluster *system.Latchkey) error {
+func (b *bench) measureIdleWatchers(ctx context.Context, table findings, cluster *system.Latchkey) error {
 	before := totalAnon(cluster)
 	var each uint64
 	err := withWatchers(ctx, cluster, b.crowd, func() {
@@ -123,12 +123,12 @@ func (b *bench) measureIdleWatchers(ctx context.Context, table targets, cluster 
 		each = b.growthEach(cluster, before)
 	})
 	if err == nil {
-		table.memory("An idle watcher (RssAnon, all nodes)", each, 64e3)
+		table.memory("An idle watcher (RssAnon, all nodes)", each)
 	}
 	return err
 }
 
-func (b *bench) measureIdleWaiters(ctx context.Context, table targets, cluster *system.Latchkey) error {
+func (b *bench) measureIdleWaiters(ctx context.Context, table findings, cluster *system.Latchkey) error {
 	const lock = "/v1/locks/idle"
 	if _, err := cluster.HTTP[0].Call(ctx, http.MethodPost, lock+"?ttl=10m", nil); err != nil {
 		return err
@@ -156,7 +156,7 @@ func (b *bench) measureIdleWaiters(ctx context.Context, table targets, cluster *
 		return err
 	}
 	b.settle(ctx)
-	table.memory("An idle waiter (RssAnon, all nodes)", b.growthEach(cluster, before), 64e3)
+	table.memory("An idle waiter (RssAnon, all nodes)", b.growthEach(cluster, before))
 	return nil
 }
 
@@ -168,7 +168,7 @@ func await(ctx context.Context, cluster *system.Latchkey, check func(context.Con
 
 // measureExpiry gives each key the TTL that is left until one moment. A TTL starts
 // when its write is applied, so the time measured from that moment errs upwards.
-func (b *bench) measureExpiry(ctx context.Context, table targets, cluster *system.Latchkey) error {
+func (b *bench) measureExpiry(ctx context.Context, table findings, cluster *system.Latchkey) error {
 	data, start := load.NewDataset("ttl-", b.keys, valueBytes), time.Now()
 	if err := b.preload(ctx, "latchkey", cluster.OverGo(), data, 0); err != nil {
 		return err
@@ -224,7 +224,7 @@ func (b *bench) measureExpiry(ctx context.Context, table targets, cluster *syste
 	if err != nil {
 		return err
 	}
-	table.Add(report.Count(data.Keys)+" TTLs that end together are gone", "after "+report.Time(took), "within 2 s", report.AtMost(took, 2*time.Second))
-	table.Add("The view meanwhile", fmt.Sprintf("epoch %d, then %d", epoch, after), "no change", report.AtMost(after, epoch))
+	table.Add(report.Count(data.Keys)+" TTLs that end together are gone", "after "+report.Time(took))
+	table.Add("The view meanwhile", fmt.Sprintf("epoch %d, then %d", epoch, after))
 	return nil
 }

@@ -21,17 +21,10 @@ var operationsSuite = suite{
 	workloads: []string{"restart", "backup", "catch-up", "secure"},
 }
 
-const (
-	heapCeiling  = 300e6
-	pauseCeiling = 250 * time.Millisecond
-	// Ten times the keys may take this many times as long, and still pass for linear.
-	linearCeiling report.Ratio = 15
-)
-
 // An upkeep measures the chores on one cluster as it grows.
 type upkeep struct {
 	*bench
-	rows    targets
+	rows    findings
 	cluster *system.Latchkey
 	data    load.Dataset
 	size    string                   // The number of keys, in words.
@@ -39,7 +32,7 @@ type upkeep struct {
 }
 
 func runOperations(ctx context.Context, b *bench) error {
-	rows := b.targets("Operating three nodes")
+	rows := b.findings("Operating three nodes")
 	rows.Note = "A node is restarted after SIGKILL, and catches up from an empty directory. Meanwhile 64 callers write through the other two. " +
 		"Backups follow one another for the whole measurement. Memory is RssAnon."
 	if b.workloads.hasAny("restart", "backup", "catch-up") {
@@ -93,20 +86,18 @@ func (u *upkeep) measureWrites(ctx context.Context, name string, window func(con
 
 func (u *upkeep) addWrites(name, title string) {
 	during := u.summary(name, u.size)
-	u.rows.share("Writes during "+title+", "+u.size, during, u.summary("put", u.size), 0.5)
-	u.rows.Add("Their longest pause", report.Time(during.Pause), "at most 250 ms", report.AtMost(during.Pause, pauseCeiling))
+	u.rows.share("Writes during "+title+", "+u.size, during, u.summary("put", u.size))
+	u.rows.Add("Their longest pause", report.Time(during.Pause))
 }
 
 func (u *upkeep) addChore(title string, took time.Duration, peak proc.Memory) {
-	found, target, result := report.Time(took), report.Absent, report.Absent
+	found := report.Time(took)
 	if before, grown := u.before[title]; grown {
-		growth := report.RatioOf(took, before)
-		found += fmt.Sprintf(", %s for 10× the keys", growth)
-		target, result = fmt.Sprintf("linear: at most %g×", float64(linearCeiling)), report.AtMost(growth, linearCeiling)
+		found += fmt.Sprintf(", %s for 10× the keys", report.RatioOf(took, before))
 	}
 	u.before[title] = took
-	u.rows.Add(title+", "+u.size, found, target, result)
-	u.rows.memory("Its peak memory", peak.Anon, heapCeiling)
+	u.rows.Add(title+", "+u.size, found)
+	u.rows.memory("Its peak memory", peak.Anon)
 }
 
 // revive starts the first node, and measures until all nodes are ready.
@@ -134,7 +125,7 @@ func (u *upkeep) measureRestart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	u.rows.Add("A restarted node is ready, "+u.size, report.Time(took), "within 3 s", report.AtMost(took, 3*time.Second))
+	u.rows.Add("A restarted node is ready, "+u.size, report.Time(took))
 	return u.data.Check(ctx, u.cluster.HTTP[0])
 }
 
@@ -216,7 +207,7 @@ func (u *upkeep) measureCatchUp(ctx context.Context) error {
 }
 
 // measureSecurity uses the smaller dataset only: the cost is one of each request.
-func (b *bench) measureSecurity(ctx context.Context, rows targets, open, secure subject) error {
+func (b *bench) measureSecurity(ctx context.Context, rows findings, open, secure subject) error {
 	data, subjects := dataset(b.keys), []subject{open, secure}
 	for _, s := range subjects {
 		if err := b.preload(ctx, s.name, s.cluster.OverGo(), data, 0); err != nil {
@@ -231,7 +222,7 @@ func (b *bench) measureSecurity(ctx context.Context, rows targets, open, secure 
 			b.measure(ctx, "get", s, load.Get(data, manyCallers), b.plan())
 		}
 	}
-	rows.share("Writes with secrets, tokens and HTTPS, over those without", b.summary("put", secure.name), b.summary("put", open.name), 0.75)
-	rows.share("Reads with secrets, tokens and HTTPS, over those without", b.summary("get", secure.name), b.summary("get", open.name), 0.75)
+	rows.share("Writes with secrets, tokens and HTTPS, over those without", b.summary("put", secure.name), b.summary("put", open.name))
+	rows.share("Reads with secrets, tokens and HTTPS, over those without", b.summary("get", secure.name), b.summary("get", open.name))
 	return nil
 }

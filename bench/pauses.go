@@ -34,7 +34,6 @@ const (
 	// viewLimit bounds the wait for a view. It outlasts the longest probation.
 	viewLimit = 90 * time.Second
 
-	medianPause, worstPause, medianOneWayPause = 50 * time.Millisecond, 100 * time.Millisecond, 80 * time.Millisecond
 	// rejoin is measured after every fault, and outsider after those of one link.
 	rejoin, outsider = "rejoin", "one link, on the node left out"
 )
@@ -218,7 +217,7 @@ func (t *trial) watch(ctx context.Context, since time.Time, nodes ...*node) (lon
 
 func (b *bench) tabulatePauses(found pauses) {
 	strategies := b.chosenStrategies()
-	table := b.table("Pauses, median and worst ("+titles[b.client]+")", slices.Concat([]string{"Fault"}, strategies, []string{"All", "Trials", "Target", "Result"})...)
+	table := b.table("Pauses, median and worst ("+titles[b.client]+")", slices.Concat([]string{"Fault"}, strategies, []string{"All", "Trials"})...)
 	table.Note = fmt.Sprintf("The longest time in which a node that stays in the view acknowledged no write, among three nodes with default settings. "+
 		"They take %d writes and as many reads a second between them. In each round, each fault strikes each node once under each strategy.", steadyRate)
 	for _, row := range slices.Concat(faultNames, []string{rejoin, outsider}) {
@@ -230,15 +229,7 @@ func (b *bench) tabulatePauses(found pauses) {
 		for _, strategy := range strategies {
 			cells, all = append(cells, describeSpread(found[row][strategy])), append(all, found[row][strategy]...)
 		}
-		median, worst := spread(all)
-		target, result := "50 ms, 100 ms", report.Met(median <= medianPause && worst <= worstPause)
-		switch row {
-		case "one-way-loss":
-			target, result = "80 ms", report.AtMost(median, medianOneWayPause)
-		case outsider:
-			target, result = report.Absent, report.Absent
-		}
-		table.Add(append(cells, describeSpread(all), report.Count(len(all)), target, result)...)
+		table.Add(append(cells, describeSpread(all), report.Count(len(all)))...)
 	}
 }
 

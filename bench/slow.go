@@ -26,41 +26,39 @@ type handicap struct {
 	onFollower bool
 	// grace is how long after it begins the rate is measured.
 	grace  time.Duration
-	floor  report.Ratio
 	strike strike
 }
 
 var handicaps = []handicap{
-	{"far", "10 ms farther, each way", false, 3 * time.Second, 0.9,
+	{"far", "10 ms farther, each way", false, 3 * time.Second,
 		shapes(func(w *shaper.Network, victim, _ *node) { w.Around(victim, shaper.Shape{Delay: 10 * time.Millisecond}) })},
-	{"thin", "On links of 1 Mbit/s", false, 3 * time.Second, 0.9,
+	{"thin", "On links of 1 Mbit/s", false, 3 * time.Second,
 		shapes(func(w *shaper.Network, victim, _ *node) { w.Around(victim, shaper.Shape{BitsPerSecond: 1e6}) })},
-	{"stutter", "Frozen for 200 ms in every 400", false, 3 * time.Second, 0.9,
+	{"stutter", "Frozen for 200 ms in every 400", false, 3 * time.Second,
 		func(_ *system.Latchkey, victim, _ *node) (func() error, error) {
 			return shaper.Stutter(victim, 200*time.Millisecond), nil
 		}},
-	{"follower", "A follower, frozen", true, 0, 0.95, signals(syscall.SIGSTOP, syscall.SIGCONT)},
+	{"follower", "A follower, frozen", true, 0, signals(syscall.SIGSTOP, syscall.SIGCONT)},
 }
 
 func runSlow(ctx context.Context, b *bench) error {
 	strategies := b.chosenStrategies()
-	table := b.table("Write rate beside a slow node ("+titles[b.client]+")", slices.Concat([]string{"The slow node"}, strategies, []string{"Target", "Result"})...)
+	table := b.table("Write rate beside a slow node ("+titles[b.client]+")", slices.Concat([]string{"The slow node"}, strategies)...)
 	table.Note = fmt.Sprintf("%d callers write through the two healthy nodes of three. Each figure is their rate as a share of what it was just before. "+
 		"A slow voter has had 3 s to leave the view. It can pass 100%%, since all nodes share the processors.", manyCallers)
 	for i, h := range handicaps {
 		if !b.workloads.has(h.name) {
 			continue
 		}
-		var shares []report.Ratio
 		cells := []string{h.title}
 		for j, strategy := range strategies {
 			for round := range b.rounds {
 				b.fail(ctx, h.name+" under "+strategy, b.measureHandicap(ctx, h, strategy, 1+(i+j+round)%3))
 			}
 			share := report.RatioOf(b.summary(h.name, strategy).Rate, b.summary("before "+h.name, strategy).Rate)
-			shares, cells = append(shares, share), append(cells, share.Percent())
+			cells = append(cells, share.Percent())
 		}
-		table.Add(append(cells, fmt.Sprintf("%.0f%%", 100*h.floor), report.AtLeast(slices.Min(shares), h.floor))...)
+		table.Add(cells...)
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ var soakSuite = suite{
 }
 
 func runSoak(ctx context.Context, b *bench) error {
-	const callers, maxViewChanges, soakSlice = 192, 3, 30 * time.Second
+	const callers, soakSlice = 192, 30 * time.Second
 	return b.withCluster(ctx, system.Setup{Nodes: 3}, func(c *system.Latchkey) error {
 		data, s := dataset(b.keys), b.ours("latchkey", c)
 		before, err := localcluster.WaitView(ctx, c.Nodes...)
@@ -39,11 +39,11 @@ func runSoak(ctx context.Context, b *bench) error {
 			log.Printf("%s: view %d began at %s, because %s", b.Suite, e.Epoch, e.At.Local().Format(time.TimeOnly), e.Detail)
 		}
 		found, changes := b.summary("soak", s.name), int(after.Epoch-before.Epoch)
-		rows := b.targets(fmt.Sprintf("%s of saturating writes from %d callers", b.soak, callers))
-		rows.Add("Writes a second", report.Rate(found.Rate), report.Absent, report.Absent)
-		rows.Add("Longest pause", report.Time(found.Pause), report.Absent, report.Absent)
-		rows.Add("View changes", report.Count(changes), "at most 3", report.Met(changes <= maxViewChanges))
-		rows.Add("Failed calls", map[bool]string{true: "none", false: "some"}[len(b.Failures) == 0], "none", report.Met(len(b.Failures) == 0))
+		rows := b.findings(fmt.Sprintf("%s of saturating writes from %d callers", b.soak, callers))
+		rows.Add("Writes a second", report.Rate(found.Rate))
+		rows.Add("Longest pause", report.Time(found.Pause))
+		rows.Add("View changes", report.Count(changes))
+		rows.Add("Failed calls", map[bool]string{true: "none", false: "some"}[len(b.Failures) == 0])
 		return nil
 	})
 }

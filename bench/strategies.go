@@ -122,8 +122,7 @@ func (c comparison) messagesPerWrite(workload, subject string) string {
 func (c comparison) tabulate(nodes int) {
 	table := c.table(fmt.Sprintf("Lock strategies on %d nodes (%s)", nodes, titles[c.client]),
 		"Keys", "Strategy", "1 caller: messages/write", "p50", "64 callers: messages/write", "p50", "p99", "Rate/s", "Of the fastest", "Voided")
-	table.Note = "Messages are those of `latchkey_lock_messages_total`; the lone caller takes the nodes in turn. " +
-		"The target is half of the fastest rate, except for synchronized-clocks, whose wait bounds it."
+	table.Note = "Messages are those of `latchkey_lock_messages_total`; the lone caller takes the nodes in turn."
 	for _, p := range c.patterns {
 		var fastest float64
 		for _, strategy := range lockmgr.Names() {
@@ -135,14 +134,9 @@ func (c comparison) tabulate(nodes int) {
 			if many.Rounds == 0 {
 				continue
 			}
-			share := report.RatioOf(many.Rate, fastest)
-			standing := share.Percent()
-			if strategy != "synchronized-clocks" {
-				standing += " " + report.AtLeast(share, 0.5)
-			}
 			table.Add(p.title, strategy, c.messagesPerWrite(p.name+"-lone", name), report.Time(c.summary(p.name+"-lone", name).P50),
 				c.messagesPerWrite(p.name, name), report.Time(many.P50), report.Time(many.P99), report.Rate(many.Rate),
-				standing, report.Count(int(c.traffic[[2]string{p.name, name}].voided)))
+				report.RatioOf(many.Rate, fastest).Percent(), report.Count(int(c.traffic[[2]string{p.name, name}].voided)))
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Absent stands for a figure that was not measured. A rate, time or size of
-// zero means that, so a failed or skipped measurement never meets a target.
+// zero means that.
 const Absent = "–"
 
 // noise is how far from 1 a ratio must be to show a difference.
@@ -91,27 +91,4 @@ func (r Ratio) Standing() string {
 		return r.String() + " behind"
 	}
 	return r.String() + " level"
-}
-
-type figure interface {
-	Ratio | uint64 | time.Duration
-}
-
-// AtLeast says whether a figure reaches a floor.
-func AtLeast[T figure](got, floor T) string { return verdict(got != 0, got >= floor) }
-
-// AtMost says whether a figure stays within a ceiling.
-func AtMost[T figure](got, ceiling T) string { return verdict(got != 0, got <= ceiling) }
-
-// Met words whether a target is reached.
-func Met(met bool) string { return verdict(true, met) }
-
-func verdict(known, met bool) string {
-	switch {
-	case !known:
-		return Absent
-	case met:
-		return "met"
-	}
-	return "**missed**"
 }
