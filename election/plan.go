@@ -196,9 +196,13 @@ func shunned(n Node, by []Node) bool {
 	return slices.ContainsFunc(by, func(other Node) bool { return slices.Contains(other.Shuns, n.ID) })
 }
 
-// shunnedByMember keeps an outsider from getting in by leaving out the member that objects to it.
+// shunnedByMember keeps an outsider from getting in by leaving out a member that objects to it,
+// unless another member objects to that one. An objection needs a link to have been measured on.
 func (s *survey) shunnedByMember(outsider Node, v *cluster.View) bool {
-	return slices.ContainsFunc(s.peers, func(n Node) bool { return n.Fit && v.Has(n.Member) && slices.Contains(n.Shuns, outsider.ID) })
+	members := slices.DeleteFunc(append(slices.Clone(s.peers), s.self), func(n Node) bool { return !n.Fit || !v.Has(n.Member) })
+	return slices.ContainsFunc(members, func(n Node) bool {
+		return slices.Contains(n.Shuns, outsider.ID) && mutual(n, outsider) && !shunned(n, members)
+	})
 }
 
 func among(nodes []Node) func(cluster.Voter) bool {

@@ -71,25 +71,18 @@ func (m *Monitor) DisksKeepUp(roster cluster.Roster, chosen func(cluster.Voter) 
 func (m *Monitor) holdsBack(p *Peer) bool {
 	d, sound := &p.disk, func(q *Peer) bool { return q.disk.sound(m.now) }
 	backlogged := d.backlog == wire.BacklogFull || d.backlog == wire.BacklogHalf && m.now.Since(d.changedAt) >= backlogTime
-	if backlogged && m.majority(m.ownDisk.sound(m.now), sound) {
-		return true
-	}
-	if m.member(p) {
-		return d.lag.lasting
-	}
-	return m.majority(m.ownDisk.outruns(d, joinFloor), func(q *Peer) bool { return q.disk.outruns(d, joinFloor) })
+	return backlogged && m.majority(m.ownDisk.sound(m.now), sound) || d.lag.lasting
 }
 
-// outruns reports whether d's appends are several times as quick as another's, and by some time.
-func (d *disk) outruns(other *disk, by time.Duration) bool {
-	return other.syncTime >= max(lagFactor*d.syncTime, d.syncTime+by)
-}
-
-// timeSyncs notes whether a member's log sets the pace of writes: the view has no
-// majority of much quicker ones, and the roster has. Otherwise a slow log costs nothing.
+// timeSyncs notes whether a peer's log would make writes wait. A member's does if the view has
+// no majority of much quicker ones, and the roster has. An outsider's would as it joined.
 func (m *Monitor) timeSyncs(p *Peer, span time.Duration) {
-	quicker := func(d *disk) bool { return d.outruns(&p.disk, syncFloor) }
-	slow := m.member(p) && m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) }) &&
-		!m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) && m.member(q) })
-	p.disk.lag.note(slow, span)
+	floor := joinFloor
+	if m.member(p) {
+		floor = syncFloor
+	}
+	quicker := func(d *disk) bool { return p.disk.syncTime >= max(lagFactor*d.syncTime, d.syncTime+floor) }
+	outrun := m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) })
+	spared := m.member(p) && m.majority(quicker(&m.ownDisk), func(q *Peer) bool { return quicker(&q.disk) && m.member(q) })
+	p.disk.lag.note(outrun && !spared, span)
 }

@@ -297,7 +297,7 @@ func TestANodeWithASlowLogIsKeptOut(t *testing.T) {
 		s.runFor(300 * ms)
 		s.n(3).disk.slowBy = 600 * ms
 		s.n(3).start()
-		s.runFor(time.Second) // Its first try comes before it knows its disk.
+		s.runFor(3 * time.Second) // Its first tries come before the others know its disk.
 		s.expectViewChanges(0, func() { load.expectPause(20*ms, 3*time.Second, 1, 2) })
 		load.stop()
 		s.heal(s.machines)
