@@ -93,3 +93,22 @@ func TestRecentWorkIsBoundedInSizeAndAge(t *testing.T) {
 		r.age()
 	}
 }
+
+type noMemory struct{}
+
+func (noMemory) Take(int) bool { return false }
+func (noMemory) Give(int)      {}
+
+func TestACrowdedWatcherDoesNotWakeItself(t *testing.T) {
+	f, signals := newFixture(t), 0
+	w := f.Notify(Filter{Key: "k"}, f.store.Revision(), func() { signals++ })
+	defer w.Close()
+	f.apply(&kv.Update{Accesses: []kv.Access{{Key: kv.Data.Key("k"), Effect: kv.Put}}})
+	feed := NewFeed(func(kv.Event) ([]byte, error) { return make([]byte, 2*freeBytes), nil }, noMemory{})
+	for _, from := range []string{"the queue", "the history"} {
+		signals = 0
+		if _, crowded, err := feed.Step(w, kv.Present, nil); !crowded || err != nil || signals != 0 {
+			t.Errorf("from %s: crowded is %v, with the error %v and %d signals", from, crowded, err, signals)
+		}
+	}
+}

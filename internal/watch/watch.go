@@ -256,8 +256,13 @@ func (w *Watcher) takeQueueUpTo(limit kv.Revision) []kv.Event {
 	return queue[:n]
 }
 
-// overflow leaves to the history what is queued, and the updates in a range.
 func (w *Watcher) overflow(after, through kv.Revision) {
+	w.fallBehind(after, through)
+	w.signal()
+}
+
+// fallBehind leaves to the history what is queued, and the updates in a range.
+func (w *Watcher) fallBehind(after, through kv.Revision) {
 	queue := w.takeQueue()
 	if len(queue) > 0 {
 		after = queue[0].Revision - 1
@@ -266,7 +271,6 @@ func (w *Watcher) overflow(after, through kv.Revision) {
 		w.quiet = after
 	}
 	w.gap, w.live = through, false
-	w.signal()
 }
 
 func (w *Watcher) signal() {
@@ -284,8 +288,9 @@ func (w *Watcher) signal() {
 func (w *Watcher) Wake() <-chan struct{} { return w.wake }
 
 // Poll offers the next events, if there are any, to accept, which returns how many of
-// them it takes. The rest are offered again. The events are shared, so accept must not
-// change them, and other watchers may be waiting for it, so it must not block.
+// them it takes. The next Poll offers the rest again, and no signal comes for them. The
+// events are shared, so accept must not change them, and other watchers may be waiting
+// for it, so it must not block.
 //
 // Poll returns the revision up to which the watcher has now had every event. Its error
 // is store.ErrHistoryGone if the watcher is too far behind.
@@ -335,25 +340,27 @@ func (w *Watcher) readGap(gap, limit kv.Revision, accept func([]kv.Event) int) e
 			events = append(events, kv.Event{Revision: e.Revision, Changes: changes})
 		}
 	}
-	w.offer(events, through, accept)
-	w.signal()
+	if w.offer(events, through, accept) {
+		w.signal()
+	}
 	return nil
 }
 
 // offer moves the watcher past the events that accept takes. They are all of its
-// events up to a revision.
-func (w *Watcher) offer(events []kv.Event, through kv.Revision, accept func([]kv.Event) int) {
+// events up to a revision. It reports whether all were taken.
+func (w *Watcher) offer(events []kv.Event, through kv.Revision, accept func([]kv.Event) int) bool {
 	taken := 0
 	if len(events) > 0 {
 		taken = accept(events)
 	}
 	if taken == len(events) {
 		w.after = max(w.after, through)
-		return
+		return true
 	}
 	w.after = events[taken].Revision - 1
 	w.hub.mu.Lock()
 	defer w.hub.mu.Unlock()
 	w.live, w.quiet = false, 0 // Both assumed that every event would be taken.
-	w.overflow(w.after, max(through, w.hub.published))
+	w.fallBehind(w.after, max(through, w.hub.published))
+	return false
 }

@@ -107,6 +107,7 @@ func (r *follower) poll(t *testing.T) {
 		events = offered
 		if r.polls%5 == 0 { // Memory is short.
 			events = offered[:len(offered)/2]
+			r.signal() // As a feed's timer would.
 		}
 		return len(events)
 	})
