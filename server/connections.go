@@ -34,18 +34,19 @@ const (
 )
 
 // connectionMemory is what clients can make a node hold before any handler runs.
-type connectionMemory struct{ connections, http2, heads service.Budget }
+type connectionMemory struct{ connections, http2, heads, messages service.Budget }
 
 func newConnectionMemory() *connectionMemory {
 	return &connectionMemory{
 		connections: service.Budget{Label: "connection_bytes", Unit: "bytes for connections", Size: 640 << 20},
 		http2:       service.Budget{Label: "http2_bytes", Unit: "bytes for HTTP/2 connections", Size: 128 << 20},
 		heads:       service.Budget{Label: "header_bytes", Unit: "bytes of large headers in flight", Size: 32 << 20},
+		messages:    service.Budget{Label: "grpc_bytes", Unit: "bytes of large gRPC requests in flight", Size: 256 << 20},
 	}
 }
 
 func (m *connectionMemory) budgets() []*service.Budget {
-	return []*service.Budget{&m.connections, &m.http2, &m.heads}
+	return []*service.Budget{&m.connections, &m.http2, &m.heads, &m.messages}
 }
 
 // shareFiles returns how many connections fit in a limit of open files.

@@ -46,12 +46,12 @@ func (s *Server) serveEtcd(config door.Config) {
 	if s.etcd == nil {
 		return
 	}
-	config.GRPC = true
+	config.GRPC, config.Messages = true, lender{&s.memory.messages}
 	entrance := door.Open(s.etcd.listener, config)
 	front := etcd.New(etcd.Config{
 		Service: s.service, Limits: s.limits, Tokens: s.guard.tokens, Trail: s.trail, Metrics: s.metrics.registry,
 		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.Node.Role == roleFollower, QuotaBytes: s.config.Storage.Quota,
-		Secure: config.TLS != nil, TransferTimeout: transferTimeout, Screen: s.screen,
+		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: s.screen,
 	})
 	s.etcd.attach(front, entrance.Server(front.Handler()))
 	s.run("etcd.listen", func() error { return s.etcd.http.Serve(entrance) })

@@ -278,6 +278,8 @@ func TestTheGatewayKeepsOtherSitesAndBadBodiesOut(t *testing.T) {
 	put(c.gateway.with("Host", "evil.example"), `{"key":"YQ=="}`).is(403, "http.hosts")
 	put(c.gateway, `{"key":"not base64"}`).is(400, `"code":3`)
 	put(c.gateway, `{"key":"YQ==","value":"`+strings.Repeat("A", 3<<20)+`"}`).is(400, "request is too large")
+	c.gateway.do("POST /v3/lease/keepalive", `{"ID":1} {"ID":"one"}`).is(400, `"code":3`)
+	c.gateway.do("POST /v3/watch", `{"create_request":{"key":"not base64"}}`).is(400, `"code":3`)
 	c.gateway.do("POST /v3beta/kv/range", `{"key":"YQ==","count_only":true}`).is(200, `"revision":"1"`)
 }
 

@@ -69,6 +69,8 @@ type Config struct {
 	// GRPC hands the clients that speak only HTTP/2 to the listener from Door.GRPC.
 	// All others then speak HTTP/1.1.
 	GRPC bool
+	// Messages lends bytes to their large requests.
+	Messages Budget
 	// TLS is nil for plain HTTP.
 	TLS *tls.Config
 	// HeaderTimeout bounds a handshake and the reading of a head. TransferTimeout bounds

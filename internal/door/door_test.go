@@ -47,6 +47,8 @@ type house struct {
 	secure                            bool
 	timeout                           time.Duration
 	connections, memory, http2, heads budget
+	messages                          budget
+	grpc                              net.Listener
 	begun, ended                      atomic.Int64
 
 	mu  sync.Mutex
@@ -77,13 +79,15 @@ func (h *house) open() *house {
 	if h.secure {
 		config.TLS = serverTLS()
 	}
+	config.GRPC, config.Messages = h.messages.size > 0, &h.messages
 	d := door.Open(listener, config)
+	h.grpc = d.GRPC()
 	server := d.Server(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.Meter(w, r, func() { h.serve(w, r) }) }))
 	go func() { _ = server.Serve(d) }()
 	h.t.Cleanup(func() {
 		server.Close()
 		h.await("all is given back", func() bool {
-			return h.connections.used.Load()|h.memory.used.Load()|h.http2.used.Load()|h.heads.used.Load() == 0
+			return h.connections.used.Load()|h.memory.used.Load()|h.http2.used.Load()|h.heads.used.Load()|h.messages.used.Load() == 0
 		})
 	})
 	h.addr = listener.Addr().String()

@@ -12,6 +12,8 @@ import (
 const (
 	// GRPCBufferBytes is the size that a gRPC server's read buffer is charged at.
 	GRPCBufferBytes = 16 << 10
+	// GRPCWindowBytes is what a gRPC server may let a client send on a stream before it is read.
+	GRPCWindowBytes = 64 << 10
 	// grpcBytes is what gRPC adds to a connection: that buffer, its tables and its goroutines.
 	grpcBytes = GRPCBufferBytes + 16<<10
 )
@@ -44,8 +46,7 @@ func (d *Door) sort(conn net.Conn, s *socket) {
 	case s.spare, !s.borrow(d.config.Memory, grpcBytes):
 		s.Close() // A gRPC client then turns to another node, which it would not for a refusal.
 	default:
-		s.markUsed()
-		d.pass(d.readyGRPC, newGRPCConn(whole, secure, &d.config))
+		d.pass(d.readyGRPC, newGRPCConn(whole, secure, s))
 	}
 }
 

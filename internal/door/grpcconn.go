@@ -23,13 +23,14 @@ const (
 
 var errPadded = errors.New("a gRPC message is padded, which no gRPC library does")
 
-// A GRPCConn charges for each stream from its first frame to its last, and for its latest message
+// A GRPCConn charges for each stream from its first frame to its last, and for its messages
 // as the bytes arrive. A handler could do neither: gRPC reads a whole message before it calls one,
 // and queues an answer for as long as its client leaves it unread. A connection is ended if there is
-// no memory for what it sends.
+// no memory for what it sends, or if it stalls in a large message.
 type GRPCConn struct {
 	net.Conn
 	secure *tls.Conn
+	socket *socket
 	config *Config
 	life   context.Context
 	end    context.CancelFunc
@@ -44,13 +45,18 @@ type GRPCConn struct {
 
 type grpcStream struct {
 	messages splitter
-	// messageBytes is how much of the latest message has come, and charged what the stream has borrowed.
-	messageBytes, charged int
+	// latestBytes is how much of the latest message has come, and earlierBytes how much of those
+	// before it may be unread. largeBytes is what the largest, which a handler may still hold, has
+	// beyond the free size.
+	latestBytes, earlierBytes, largeBytes int
+	// large is for largeBytes, so that stalled transfers keep no small request out.
+	small, large loan
+	clock        *time.Timer
 }
 
-func newGRPCConn(conn net.Conn, secure *tls.Conn, config *Config) *GRPCConn {
+func newGRPCConn(conn net.Conn, secure *tls.Conn, s *socket) *GRPCConn {
 	c := &GRPCConn{
-		Conn: conn, secure: secure, config: config, streams: make(map[uint32]*grpcStream),
+		Conn: conn, secure: secure, socket: s, config: &s.door.config, streams: make(map[uint32]*grpcStream),
 		in: splitter{headBytes: frameHeadBytes, left: len(http2.ClientPreface)}, out: splitter{headBytes: frameHeadBytes},
 	}
 	c.life, c.end = context.WithCancel(context.Background())
@@ -92,15 +98,17 @@ func (c *GRPCConn) receive(f http2.FrameHeader, began bool, payload []byte) erro
 	case began && f.Type == http2.FrameRSTStream:
 		c.endStream(f.StreamID)
 	case began && f.Type == http2.FrameHeaders && f.StreamID > c.newest:
-		s = &grpcStream{messages: splitter{headBytes: messageHeadBytes}}
+		s = &grpcStream{messages: splitter{headBytes: messageHeadBytes}, small: loan{from: c.config.Memory}, large: loan{from: c.config.Messages}}
 		c.newest, c.streams[f.StreamID] = f.StreamID, s
-		return c.charge(s)
+		c.socket.markUsed()
+		return s.charge()
 	case f.Type != http2.FrameData || s == nil || len(payload) == 0:
 	case f.Flags.Has(http2.FlagDataPadded):
 		return errPadded
 	default:
 		s.receive(payload)
-		return c.charge(s)
+		s.runClock(c.config.TransferTimeout, c.Close)
+		return s.charge()
 	}
 	return nil
 }
@@ -109,23 +117,41 @@ func (s *grpcStream) receive(data []byte) {
 	for len(data) > 0 {
 		part, rest, began := s.messages.next(data)
 		if began {
-			s.messageBytes = 0
+			s.earlierBytes, s.latestBytes = min(s.earlierBytes+s.latestBytes, GRPCWindowBytes), messageHeadBytes
+			s.stopClock()
 		}
-		s.messageBytes, data = s.messageBytes+len(part), rest
+		s.latestBytes, data = s.latestBytes+len(part), rest
+		s.largeBytes = max(s.largeBytes, s.latestBytes-freeMessageBytes)
 	}
 }
 
-func (c *GRPCConn) charge(s *grpcStream) error {
-	switch more := callBytes + max(s.messageBytes-freeMessageBytes, 0) - s.charged; {
-	case more < 0:
-		c.config.Memory.Give(-more)
-		s.charged += more
-	case c.config.Memory.Take(more):
-		s.charged += more
-	default:
+// runClock calls overdue if a large message takes too long to arrive.
+func (s *grpcStream) runClock(limit time.Duration, overdue func() error) {
+	if s.messages.left == 0 {
+		s.stopClock()
+	} else if s.clock == nil && s.latestBytes > freeMessageBytes {
+		s.clock = time.AfterFunc(limit, func() { _ = overdue() })
+	}
+}
+
+func (s *grpcStream) stopClock() {
+	if s.clock != nil {
+		s.clock.Stop()
+		s.clock = nil
+	}
+}
+
+func (s *grpcStream) charge() error {
+	if !s.small.raise(callBytes+s.earlierBytes) || !s.large.raise(s.largeBytes) {
 		return errNoMemory
 	}
 	return nil
+}
+
+func (s *grpcStream) end() {
+	s.stopClock()
+	s.small.repay()
+	s.large.repay()
 }
 
 func (c *GRPCConn) Write(p []byte) (int, error) {
@@ -151,7 +177,7 @@ func (c *GRPCConn) Write(p []byte) (int, error) {
 func (c *GRPCConn) endStream(id uint32) {
 	if s := c.streams[id]; s != nil {
 		delete(c.streams, id)
-		c.config.Memory.Give(s.charged)
+		s.end()
 	}
 }
 

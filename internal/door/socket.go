@@ -35,6 +35,16 @@ type loan struct {
 	n    int
 }
 
+// raise reports whether the loan now has n at least.
+func (l *loan) raise(n int) bool {
+	if n > l.n && l.from.Take(n-l.n) {
+		l.n = n
+	}
+	return n <= l.n
+}
+
+func (l *loan) repay() { l.from.Give(l.n) }
+
 func (s *socket) borrow(from Budget, n int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,7 +59,7 @@ func (s *socket) repay() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, l := range s.loans {
-		l.from.Give(l.n)
+		l.repay()
 	}
 	s.loans = nil
 }

@@ -22,6 +22,8 @@ type call struct {
 	service *service.Service
 	origin  *origin
 	caller  auth.Caller
+	// client ends when the client gives the call up, and with the call.
+	client context.Context
 	// needsLeader is set if the client would rather fail than wait on a node that is cut off.
 	needsLeader bool
 	// memory is what the answer under way has borrowed, and answerBytes its size.
@@ -37,7 +39,7 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 func (s *Server) begin(ctx context.Context, method string) (context.Context, *call, error) {
 	from, _ := peer.FromContext(ctx)
 	c := &call{
-		Server: s, service: s.config.Service, origin: from.AuthInfo.(*origin), memory: s.config.Limits.AnswerBytes.Loan(),
+		Server: s, service: s.config.Service, origin: from.AuthInfo.(*origin), client: ctx, memory: s.config.Limits.AnswerBytes.Loan(),
 		needsLeader: metadatum(ctx, rpctypes.MetadataRequireLeaderKey) == rpctypes.MetadataHasLeader,
 	}
 	if err := c.admit(ctx, method); err != nil {
@@ -81,7 +83,7 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 		c.memory.Repay()
 		return answer, nil
 	}
-	return c.wrap(answer.(proto.Message), nil, c.memory.Repay), nil
+	return &parcel{message: answer.(proto.Message), seal: c.newSeal(c.answerBytes, c.memory.Repay)}, nil
 }
 
 func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
@@ -91,15 +93,8 @@ func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.Stre
 		return err
 	}
 	defer c.memory.Repay()
-	return handler(impl, &admittedStream{stream, ctx})
+	return handler(impl, &admittedStream{ServerStream: stream, ctx: ctx})
 }
-
-type admittedStream struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s *admittedStream) Context() context.Context { return s.ctx }
 
 func (s *Server) count(err error) {
 	if err != nil {

@@ -108,7 +108,7 @@ func (electionService) Observe(r *epb.LeaderRequest, stream epb.Election_Observe
 		}
 		if leader != nil && leader.ModRevision != told {
 			told, header.Revision = leader.ModRevision, at
-			err = q.send(stream, &epb.LeaderResponse{Header: header, Kv: leader})
+			err = stream.Send(&epb.LeaderResponse{Header: header, Kv: leader})
 		}
 		if err == nil {
 			at, err = q.nextChange(stream.Context(), spanOf(q.bounds()), at)

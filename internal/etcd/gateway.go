@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/etcdserverpb/gw"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
 	electiongw "go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb/gw"
@@ -28,13 +30,18 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/invariant"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
-// maxJSONBytes is the largest request in base64.
-const maxJSONBytes = maxRequestBytes / 3 * 4
+const (
+	// maxJSONBytes is the largest request in base64.
+	maxJSONBytes = maxRequestBytes / 3 * 4
+	// maxJSONObjects are those of the largest transaction. They are counted before they take memory.
+	maxJSONObjects = 1 + 2*command.MaxTxnTotal
+)
 
 // Handler serves what comes to the same port as HTTP/1.1: etcd's JSON gateway, and its probes.
 func (s *Server) Handler() http.Handler {
@@ -94,26 +101,56 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		body, p = httpapi.ReadBody(r, maxJSONBytes, &memory)
 	}
 	if p != nil {
-		g.refuse(w, r, p)
+		g.refuse(w, g.explainRefusal(r, p))
+		return
+	}
+	if rest, old := strings.CutPrefix(r.URL.Path, "/v3beta/"); old {
+		r.URL.Path = "/v3/" + rest
+	}
+	if err := checkBody(r.URL.Path, body); err != nil {
+		g.refuse(w, err)
 		return
 	}
 	life, hangUp := context.WithCancel(r.Context())
 	defer hangUp()
 	r = r.WithContext(peer.NewContext(life, &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp}}))
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	if rest, old := strings.CutPrefix(r.URL.Path, "/v3beta/"); old {
-		r.URL.Path = "/v3/" + rest
-	}
 	r.Header.Del("Content-Type") // curl calls JSON a form, which the library would parse.
 	g.mux.ServeHTTP(patientWriter{w, g.config.TransferTimeout}, r)
 }
 
-func (g *gateway) refuse(w http.ResponseWriter, r *http.Request, p *service.Problem) {
-	err := (&call{Server: g.Server, service: g.config.Service}).explain(p)
+// checkBody finds what the library would decode at too great a cost, or would not answer.
+func checkBody(path string, body []byte) error {
+	switch {
+	case path == "/v3/watch":
+		return checkStream(body, new(pb.WatchRequest))
+	case path == "/v3/lease/keepalive":
+		return checkStream(body, new(pb.LeaseKeepAliveRequest))
+	case strings.HasPrefix(path, "/v3/kv/") && bytes.Count(body, []byte("{")) > maxJSONObjects:
+		return rpctypes.ErrGRPCTooManyOps
+	}
+	return nil
+}
+
+func checkStream(body []byte, request proto.Message) error {
+	for decoder := marshaler.NewDecoder(bytes.NewReader(body)); ; {
+		if err := decoder.Decode(request); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return detailed(codes.InvalidArgument, fmt.Sprintf("a request in the body is not valid (%.200v); send JSON objects, with keys in base64", err))
+		}
+	}
+}
+
+func (g *gateway) explainRefusal(r *http.Request, p *service.Problem) error {
 	if p.Code == service.Forbidden { // No client of etcd expects this one, so it can have its reason.
 		g.config.Trail.Refused(auth.Nobody().From(r.RemoteAddr), audit.Call{Action: r.Method, Subject: "/v3/", Outcome: string(p.Code)})
-		err = detailed(codes.PermissionDenied, p.Detail)
+		return detailed(codes.PermissionDenied, p.Detail)
 	}
+	return (&call{Server: g.Server, service: g.config.Service}).explain(p)
+}
+
+func (g *gateway) refuse(w http.ResponseWriter, err error) {
 	g.count(err)
 	w.Header().Set("Connection", "close")
 	respond(w, runtime.HTTPStatusFromCode(status.Code(err)), callError(status.Convert(err).Proto()))

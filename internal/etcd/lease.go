@@ -81,11 +81,11 @@ func (leaseService) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
 
 // keepAlive answers in the order of the requests, once all are durable.
 func (c *call) keepAlive(stream pb.Lease_LeaseKeepAliveServer, ids []int64) error {
+	header := c.presentHeader() // By a later revision, a lease that was renewed may have been revoked.
 	outcomes, p := c.renew(ids)
 	if p != nil {
 		return c.explain(p)
 	}
-	header := c.presentHeader()
 	for i, o := range outcomes {
 		// A TTL of zero tells the client that its lease has ended.
 		if o.Problem != nil && o.Problem.Code != service.NotFound && ids[i] != 0 {

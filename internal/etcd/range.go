@@ -53,8 +53,20 @@ func (v *view) revisionOf(r *pb.RangeRequest) (kv.Revision, error) {
 // answer selects from the records of a span at a revision, once they have passed through alter.
 func (v *view) answer(r *pb.RangeRequest, span kv.Span, at kv.Revision, alter func(records) records) (answer *pb.RangeResponse, err error) {
 	var refused *service.Problem
-	failed := v.Read(span, at, func(all records) { answer, refused = v.call.selectFrom(alter(all), r) })
-	return answer, v.call.explain(cmp.Or(failed, refused))
+	err = v.read(span, at, func(all records) { answer, refused = v.call.selectFrom(alter(all), r) })
+	return answer, cmp.Or(err, v.call.explain(refused))
+}
+
+// read does no work for a client that has gone, as it may have while it waited for its turn.
+func (v *view) read(span kv.Span, at kv.Revision, look func(records)) error {
+	var gone error
+	p := v.Read(span, at, func(all records) {
+		gone = status.FromContextError(v.call.client.Err()).Err()
+		if gone == nil {
+			look(all)
+		}
+	})
+	return cmp.Or(gone, v.call.explain(p))
 }
 
 func unaltered(all records) records { return all }
@@ -107,9 +119,9 @@ func (kvService) RangeStream(r *pb.RangeRequest, stream pb.KV_RangeStreamServer)
 		header = cmp.Or(header, chunk.Header)
 		if next == "" {
 			chunk.Header, chunk.Count = header, sent+chunk.Count
-			return c.send(stream, &pb.RangeStreamResponse{RangeResponse: chunk})
+			return stream.Send(&pb.RangeStreamResponse{RangeResponse: chunk})
 		}
-		if err := c.send(stream, &pb.RangeStreamResponse{RangeResponse: &pb.RangeResponse{Kvs: chunk.Kvs}}); err != nil {
+		if err := stream.Send(&pb.RangeStreamResponse{RangeResponse: &pb.RangeResponse{Kvs: chunk.Kvs}}); err != nil {
 			return err
 		}
 		c.forget()

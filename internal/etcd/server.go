@@ -31,9 +31,8 @@ import (
 const (
 	// maxRequestBytes leaves room for the largest transaction's framing.
 	maxRequestBytes = command.MaxTxnBytes + 512<<10
-	// streamWindow is what a client may send on a stream before it is read. The windows are
-	// fixed, since gRPC would otherwise raise them to 16 MiB.
-	streamWindow, connectionWindow = 64 << 10, 1 << 20
+	// The windows are fixed, since gRPC would otherwise raise them to 16 MiB.
+	streamWindow, connectionWindow = door.GRPCWindowBytes, 1 << 20
 	// workers are goroutines that keep their grown stacks from call to call. Calls beyond
 	// them get their own.
 	workers = 128
@@ -56,8 +55,9 @@ type Config struct {
 	QuotaBytes int64
 	// Secure says that the cluster's listeners speak TLS.
 	Secure bool
-	// TransferTimeout is how long a client may leave a large answer unread.
-	TransferTimeout time.Duration
+	// HeaderTimeout is how long a client may take to begin HTTP/2, and TransferTimeout how long
+	// it may leave a large answer unread.
+	HeaderTimeout, TransferTimeout time.Duration
 	// Screen refuses an HTTP request whoever sends it, as one from another site's page.
 	Screen func(*http.Request) *service.Problem
 }
@@ -91,6 +91,7 @@ func New(config Config) *Server {
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(service.SmallBytes),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(door.GRPCBufferBytes), grpc.NumStreamWorkers(workers), grpc.WaitForHandlers(true),
+		grpc.ConnectionTimeout(config.HeaderTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: idleTime, Timeout: idleTime}),
 	)

@@ -44,7 +44,7 @@ func (c *call) txn(r *pb.TxnRequest) (*pb.TxnResponse, error) {
 type transaction struct {
 	*call
 	request *pb.TxnRequest
-	// writes is set if any branch may, and fresh if a range is linearizable.
+	// writes is set if any branch may, and fresh unless all its operations are serializable ranges.
 	writes, fresh bool
 	// latest is the highest revision that a range names.
 	latest int64
@@ -58,11 +58,12 @@ type transaction struct {
 func (t *transaction) survey(r *pb.TxnRequest) {
 	eachOp(r, func(op *pb.RequestOp) {
 		t.writes = t.writes || op.GetRequestPut() != nil || op.GetRequestDeleteRange() != nil
+		t.fresh = t.fresh || !op.GetRequestRange().GetSerializable()
 	})
 	eachOp(r, func(op *pb.RequestOp) {
 		if r := op.GetRequestRange(); r != nil && !t.sends(r) {
 			t.reads = append(t.reads, spanOf(r.Key, r.RangeEnd))
-			t.latest, t.fresh = max(t.latest, r.Revision), t.fresh || !r.Serializable
+			t.latest = max(t.latest, r.Revision)
 		}
 		if r := op.GetRequestDeleteRange(); r.GetPrevKv() && len(r.RangeEnd) > 0 {
 			t.reads = append(t.reads, spanOf(r.Key, r.RangeEnd))
@@ -120,8 +121,8 @@ func (t *transaction) choose(r *pb.TxnRequest) (result command.Result, err error
 	for i := 0; result.Succeeded && i < len(r.Compare); i++ {
 		c := r.Compare[i]
 		condition := conditionOf(c)
-		if p := t.view.Read(spanOf(c.Key, c.RangeEnd), kv.Present, func(all records) { result.Succeeded = condition.HoldsFor(all) }); p != nil {
-			return result, t.explain(p)
+		if err := t.view.read(spanOf(c.Key, c.RangeEnd), kv.Present, func(all records) { result.Succeeded = condition.HoldsFor(all) }); err != nil {
+			return result, err
 		}
 	}
 	for _, op := range branchOf(r, result.Succeeded) {

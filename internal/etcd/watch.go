@@ -263,14 +263,14 @@ func (s *watchStream) sendFrames(w *watcher, frames [][]byte) error {
 			if len(rest) == 0 {
 				break
 			}
-			if err := s.send(s.stream, response(true), fragment); err != nil {
+			if err := s.stream.SendMsg(&parcel{message: response(true), fields: [][]byte{fragment}}); err != nil {
 				return err
 			}
 			events = rest
 		}
 		fields, size = append(fields, events), size+len(events)
 		if size > 0 && (i == len(frames)-1 || size+len(frames[i+1]) > chunkBytes) {
-			if err := s.send(s.stream, response(false), fields...); err != nil {
+			if err := s.stream.SendMsg(&parcel{message: response(false), fields: fields}); err != nil {
 				return err
 			}
 			fields, size = nil, 0

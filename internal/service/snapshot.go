@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"iter"
 	"slices"
@@ -63,6 +64,9 @@ func (v *Snapshot) read(at kv.Revision, read func(kv.Content)) (err error) {
 		r, err := v.s.node.Store().ReadAt(at, read)
 		v.revision = max(v.revision, r)
 		return err
+	}
+	if v.cut != nil && v.s.Closing() { // The store cannot close under a cut, and a transaction may have thousands of reads.
+		return context.Cause(v.s.life)
 	}
 	if v.cut == nil {
 		v.s.scans.enter()
