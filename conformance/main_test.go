@@ -80,6 +80,15 @@ func startCluster(t testing.TB) cluster {
 	return c
 }
 
+func (c cluster) withFollower() cluster {
+	c.t.Helper()
+	n, err := c.Add()
+	must(c.t, err)
+	n.Settings["node.role"] = "follower"
+	must(c.t, c.Start(bounded(c.t)))
+	return c
+}
+
 func (c cluster) addrs(scheme string) (addrs []string) {
 	for _, n := range c.Nodes {
 		addrs = append(addrs, scheme+n.Etcd)

@@ -56,7 +56,7 @@ func TestADifferentAnswerIsNoticed(t *testing.T) {
 	}
 }
 
-// A duel sends each call to etcd and to Latchkey, whose three nodes take turns.
+// A duel sends each call to etcd and to Latchkey, whose three voters and one follower take turns.
 type duel struct {
 	dice
 	theirs, ours *side
@@ -71,7 +71,7 @@ type duel struct {
 func newDuel(t *testing.T, seed uint64) *duel {
 	return &duel{
 		dice: dice{rand.New(rand.NewPCG(seed, 0)), 1}, revisions: []int64{0, 1}, mixed: make(map[int64]bool), tamper: func(proto.Message) {},
-		theirs: newSide(t, startEtcd(t)), ours: newSide(t, startCluster(t).addrs("")...),
+		theirs: newSide(t, startEtcd(t)), ours: newSide(t, startCluster(t).withFollower().addrs("")...),
 	}
 }
 
