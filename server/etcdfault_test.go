@@ -11,6 +11,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
 	"golang.org/x/net/http2"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -113,6 +114,16 @@ func TestALongTransactionEndsWithItsClientOrItsNode(t *testing.T) {
 	begin(c.ctx)
 	must(t, s.Close())
 	failsAs(t, "the second", <-ended, rpctypes.ErrGRPCStopped)
+}
+
+func TestAnObserverHoldsNoMemoryWhileItWaits(t *testing.T) {
+	c, a := etcdNode(t)
+	c.put("election/1", strings.Repeat("v", 1<<20))
+	stream, err := v3electionpb.NewElectionClient(c.conn).Observe(t.Context(), &v3electionpb.LeaderRequest{Name: []byte("election")})
+	must(t, err)
+	must(t, errorOf(stream.Recv()))
+	eventually(t, "it waits", func() bool { return a.inUse("watchers") == 1 })
+	equal(t, "the answers' memory", a.inUse("answer_bytes"), 0)
 }
 
 func TestAKeepAliveHasTheRevisionFromBeforeIt(t *testing.T) {

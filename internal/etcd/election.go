@@ -110,6 +110,7 @@ func (electionService) Observe(r *epb.LeaderRequest, stream epb.Election_Observe
 			told, header.Revision = leader.ModRevision, at
 			err = stream.Send(&epb.LeaderResponse{Header: header, Kv: leader})
 		}
+		q.forget()
 		if err == nil {
 			at, err = q.nextChange(stream.Context(), spanOf(q.bounds()), at)
 		}
