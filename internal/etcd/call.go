@@ -83,7 +83,7 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 		c.memory.Repay()
 		return answer, nil
 	}
-	return &parcel{message: answer.(proto.Message), seal: c.newSeal(c.answerBytes, c.memory.Repay)}, nil
+	return &parcel{message: answer.(proto.Message), seal: c.newSeal(true, c.memory.Repay)}, nil
 }
 
 func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {

@@ -21,6 +21,8 @@ type parcel struct {
 	message proto.Message
 	// fields are encoded already, and are shared with other parcels.
 	fields [][]byte
+	// charged is set if its sender holds charged memory until it has left, whatever its own size.
+	charged bool
 	// seal is set if somebody waits for the parcel to leave.
 	seal *seal
 }
@@ -71,10 +73,10 @@ func (s *seal) Free() {
 }
 
 // newSeal returns one that calls gone once its parcel has left, or its client has. It hangs
-// up on a client that leaves a large parcel unread.
-func (c *call) newSeal(size int, gone func()) *seal {
+// up on a client that leaves a charged parcel unread.
+func (c *call) newSeal(charged bool, gone func()) *seal {
 	spare := func() bool { return false }
-	if size > service.SmallBytes {
+	if charged {
 		spare = time.AfterFunc(c.config.TransferTimeout, c.origin.hangUp).Stop
 	}
 	end := sync.OnceFunc(func() {
@@ -107,11 +109,11 @@ func (s *admittedStream) SendMsg(message any) error {
 	}
 	size := p.size()
 	s.queued += queuedBytes + size
-	if s.queued <= service.SmallBytes {
+	if s.queued <= service.SmallBytes && !p.charged {
 		return s.ServerStream.SendMsg(p)
 	}
 	gone := make(chan struct{})
-	s.queued, p.seal = 0, callOf(s.ctx).newSeal(size, func() { close(gone) })
+	s.queued, p.seal = 0, callOf(s.ctx).newSeal(p.charged || size > service.SmallBytes, func() { close(gone) })
 	err := s.ServerStream.SendMsg(p)
 	if err == nil {
 		<-gone

@@ -50,6 +50,15 @@ func TestAnAnswerThatCrossesItsCancellationIsGone(t *testing.T) {
 	})
 }
 
+func TestASmallParcelThatHoldsLargeEventsUpIsDueToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream, s := stall(t, t.Context())
+		go func() { _ = stream.SendMsg(&parcel{message: new(pb.WatchResponse), charged: true}) }()
+		<-s.hangUps
+		(<-s.queue).Free()
+	})
+}
+
 func TestSmallMessagesDoNotPileUpForAStalledStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stream, s := stall(t, t.Context())

@@ -250,12 +250,13 @@ func (s *watchStream) step(w *watcher) (err error) {
 // sendFrames packs whole updates into messages. Only a watch that allows fragments has one split.
 func (s *watchStream) sendFrames(w *watcher, frames [][]byte) error {
 	var fields [][]byte
-	size := 0
+	size, charged := 0, slices.ContainsFunc(frames, func(f []byte) bool { return len(f) > service.SmallBytes })
 	for i := range frames {
 		f := frame(frames[i])
-		response := func(fragment bool) *pb.WatchResponse {
+		send := func(fragment bool, fields ...[]byte) error {
 			w.busy = true
-			return &pb.WatchResponse{Header: s.header(f.revision()), WatchId: int64(w.id), Fragment: fragment}
+			head := &pb.WatchResponse{Header: s.header(f.revision()), WatchId: int64(w.id), Fragment: fragment}
+			return s.stream.SendMsg(&parcel{message: head, fields: fields, charged: charged})
 		}
 		events := f.events()
 		for w.fragments && len(events) > chunkBytes {
@@ -263,14 +264,14 @@ func (s *watchStream) sendFrames(w *watcher, frames [][]byte) error {
 			if len(rest) == 0 {
 				break
 			}
-			if err := s.stream.SendMsg(&parcel{message: response(true), fields: [][]byte{fragment}}); err != nil {
+			if err := send(true, fragment); err != nil {
 				return err
 			}
 			events = rest
 		}
 		fields, size = append(fields, events), size+len(events)
 		if size > 0 && (i == len(frames)-1 || size+len(frames[i+1]) > chunkBytes) {
-			if err := s.stream.SendMsg(&parcel{message: response(false), fields: fields}); err != nil {
+			if err := send(false, fields...); err != nil {
 				return err
 			}
 			fields, size = nil, 0
