@@ -123,8 +123,8 @@ func (d *duel) step() error {
 func (d *duel) call(request proto.Message) error {
 	want, wantErr := d.theirs.call(request)
 	got, gotErr := d.ours.call(d.renumber(request, d.toOurs))
-	if fmt.Sprint(gotErr) != fmt.Sprint(wantErr) {
-		return fmt.Errorf("%T %v\nfails with %v\nwhere etcd's fails with %v", request, request, gotErr, wantErr)
+	if ours, theirs := fmt.Sprint(gotErr), fmt.Sprint(wantErr); ours != theirs {
+		return fmt.Errorf("%T %v\nfails with %v\nwhere etcd's fails with %v", request, request, ours, theirs)
 	}
 	if wantErr != nil {
 		return nil

@@ -157,7 +157,7 @@ func (r *rig) checkCalls(t *testing.T, pageSize, objects uint64) {
 }
 
 func (r *rig) advance(ctx context.Context, t *testing.T) int64 {
-	put, err := r.client.KV.Put(ctx, "unrelated", "")
+	put, err := r.client.Put(ctx, "unrelated", "")
 	must(t, err)
 	return put.Header.Revision
 }
@@ -166,7 +166,7 @@ func (r *rig) advance(ctx context.Context, t *testing.T) int64 {
 func (r *rig) compact(ctx context.Context, t *testing.T, version string) {
 	revision, err := strconv.ParseInt(version, 10, 64)
 	must(t, err)
-	_, err = r.client.KV.Put(ctx, "compact_rev_key", version)
+	_, err = r.client.Put(ctx, "compact_rev_key", version)
 	must(t, err)
 	_, err = r.client.Compact(ctx, revision)
 	must(t, err)
