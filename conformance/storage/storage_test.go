@@ -58,11 +58,13 @@ func TestWithAGate(t *testing.T) {
 	}
 }
 
+// The key of this one expires, so its parallel cases must not wait behind other tests.
+func TestGet(t *testing.T) { suite.RunTestGet(t.Context(), t, newRig(t)) }
+
 func TestWithAStoreAlone(t *testing.T) {
 	for name, test := range map[string]func(context.Context, *testing.T, storage.Interface){
 		"CreateWithTTL":                              suite.RunTestCreateWithTTL,
 		"CreateWithKeyExist":                         suite.RunTestCreateWithKeyExist,
-		"Get":                                        suite.RunTestGet,
 		"UnconditionalDelete":                        suite.RunTestUnconditionalDelete,
 		"ConditionalDelete":                          suite.RunTestConditionalDelete,
 		"DeleteWithSuggestion":                       suite.RunTestDeleteWithSuggestion,
