@@ -168,7 +168,10 @@ func TestRecipeWorkQueue(t *testing.T) {
 
 	workers := []*process{sh.start(`./worker.sh mail ./work`), sh.start(`./worker.sh mail ./work`)}
 	eventually(t, "the queue is empty", func() bool {
-		for range sh.client.List(t.Context(), "queues/mail/jobs/") {
+		for _, err := range sh.client.List(t.Context(), "queues/mail/jobs/") {
+			if err != nil {
+				t.Log(err)
+			}
 			return false
 		}
 		return true

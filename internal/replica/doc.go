@@ -1,7 +1,8 @@
-// Package replica is one node's whole protocol, as a pure state machine.
+// Package replica is one node's whole protocol, as a state machine.
 // Messages, requests and disk completions go in; messages, disk requests and
-// answers come out through a [Host]. A node's event loop and the simulator
-// drive the same code. docs/protocol.md gives the rules and their reasons.
+// answers come out through a [Host]. Its only other contact with the world is
+// to read the store. A node's event loop and the simulator drive the same code.
+// docs/protocol.md gives the rules and their reasons.
 //
 // # A write
 //

@@ -68,7 +68,7 @@ func TestEveryRelativeLinkResolves(t *testing.T) {
 	if err != nil || len(pages) == 0 {
 		t.Fatalf("found the pages %v, and %v", pages, err)
 	}
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
 		for _, target := range brokenLinks(t, tree, page) {
 			t.Errorf("%s links to %s, which does not exist", page, target)
 		}

@@ -48,7 +48,7 @@ func TestASlowNodeIsNamedLeftOutAndTakenBack(t *testing.T) {
 			c, links := startShapedCluster(t, shaper.Shape{})
 			l, victim := startLoad(c, newRegisters(), new(fence), new(expiries), new(counter)), c.Nodes[i]
 			heal := test.slow(links, victim)
-			defer heal()
+			defer func() { _ = heal() }() // The test itself calls it too, unless it fails first.
 			coordinator := c.Node(c.waitView(c.Without(victim)...).Coordinator)
 			eventually(t, func() error { return namesLaggard(t, coordinator, victim) }, c.Nodes...)
 			l.waitProgress("put", "swap", "fenced write")

@@ -72,7 +72,7 @@ func (w *Network) dialler(accepted net.Conn) *node {
 	if err != nil {
 		return nil
 	}
-	sockets, _ := fs.NetTCP()
+	sockets, _ := fs.NetTCP() //nolint:staticcheck // Netlink is quicker, but a test has few sockets.
 	for _, s := range sockets {
 		if fmt.Sprint(s.LocalAddr, ":", s.LocalPort) != accepted.RemoteAddr().String() ||
 			fmt.Sprint(s.RemAddr, ":", s.RemPort) != accepted.LocalAddr().String() {
