@@ -74,3 +74,18 @@ func TestSevenTabsHoldNoConnection(t *testing.T) {
 		b.sees("#changes", "seventh")
 	}
 }
+
+func TestAnEditOutlivesThePageBehindIt(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	node.do(t, "PUT /v1/kv/k", "old")
+	b.eval(`location.hash = "#keys?after=j&key=k"`)
+	b.fill("#value", "mine")
+	node.do(t, "DELETE /v1/kv/k", "")
+	b.until(`location.hash === "#keys?key=k"`)
+	b.counts("dialog", 1)
+	b.click("#save")
+	b.click("#keep-mine")
+	b.save()
+	node.holds(t, "k", "mine")
+}

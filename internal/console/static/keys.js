@@ -14,16 +14,23 @@ const separator = "/";
 const glowMs = 1500;
 
 const listing = new Listing($("#keys-view"));
-// editing is the open editor, with the URL that it belongs to.
+// editing is the open editor, with its subject and the URL at which it was last seen.
 let editing;
+
+const subjectOf = ({ view, key, create }) => JSON.stringify([view, key, create]);
 
 export const unsaved = () => Boolean(editing?.editor.unsaved);
 
 // mayLeave is asked whenever the URL has changed. If that would lose an edit, it goes
 // back to the editor, which asks the user.
 export function mayLeave() {
-  if (!editing || editing.url === location.hash) return true;
+  if (!editing) return true;
   const { editor, url } = editing;
+  // The list behind the editor may turn its page.
+  if (subjectOf(here()) === editing.subject) {
+    editing.url = location.hash;
+    return true;
+  }
   if (editor.unsaved) {
     go(url);
     if (!$("#confirm")) editor.dismiss();
@@ -71,8 +78,8 @@ const visit = (editor) => (here().key ? correct : go)(link(editor));
 async function edit(place, signal) {
   const leave = () => retreat(link({ key: undefined, create: false }));
   try {
-    const subject = place.key ? { key: place.key, item: await readKey(place.key, signal) } : { prefix: prefixOf(place) };
-    if (!signal.aborted) editing = { url: location.hash, editor: new Editor(subject, leave) };
+    const content = place.key ? { key: place.key, item: await readKey(place.key, signal) } : { prefix: prefixOf(place) };
+    if (!signal.aborted) editing = { subject: subjectOf(place), url: location.hash, editor: new Editor(content, leave) };
   } catch (error) {
     if (signal.aborted) return;
     say($("#open-error"), sentence(`the key cannot be opened: ${error.message}`));
