@@ -26,10 +26,10 @@ const misjudged = `(() => {
 func (b *tab) demonstrate() {
 	b.t.Helper()
 	b.eval(`document.querySelector("#duration").value = 1`)
-	b.eventually("a demo write is drawn", func() bool {
+	b.eventually("a whole demo write is drawn", func() bool {
 		b.click("#demonstrate")
 		b.until(`document.querySelector("#record").ariaDisabled === "false"`)
-		return b.eval(`document.querySelector("#diagram").textContent.includes("latchkey-console-demo/")`) == "true"
+		return b.eval(`new Set(document.querySelector("#diagram").textContent.match(/revision \d+, key "latchkey-console-demo/g)).size > 1`) == "true"
 	})
 }
 
@@ -74,7 +74,7 @@ func TestARecordingIsDrawnAndExplored(t *testing.T) {
 	b.do(chromedp.EmulateViewport(360, 640))
 	b.click(".event[data-node='3'] .target")
 	b.sees("#selection", "node 3")
-	b.shoot("trace-phone")
+	b.shoot("trace-selected-phone")
 	b.until(`[...document.querySelectorAll(".event .target")].map((e) => e.getBoundingClientRect()).every((box) => box.width >= 32 && box.height >= 44)`)
 	b.until(`((view, names) => view.scrollLeft > 0 && names.textContent.includes("node 3") && Math.abs(names.getBoundingClientRect().x - view.getBoundingClientRect().x) < 1)
 		(document.querySelector("#diagram"), document.querySelector("#diagram .names"))`)
