@@ -86,6 +86,24 @@ func (b *chromeTab) prefer(feature, value string) {
 	call(b.t, b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-" + feature, Value: value}}})
 }
 
+var phone = chromedp.EmulateViewport(360, 640, chromedp.EmulateMobile, chromedp.EmulateTouch)
+
+// doubleTap taps a button, and then whatever is where its answer appears, for both are put
+// in one place. Time stops, so the taps are quick on any machine.
+func (b *chromeTab) doubleTap(button, answer string) {
+	b.t.Helper()
+	b.counts(".shield", 0)
+	b.eval(`document.styleSheets[0].insertRule("%s, %s { position: fixed; left: 90px; top: 290px }")`, button, answer)
+	b.eval(`(window.setTimeout = performance.now = () => 0, window.taps = 0, addEventListener("click", () => taps++))`)
+	for tapped, selector := range []string{button, answer} {
+		b.counts(selector, 1)
+		call(b.t, b.ctx, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: "touchStart", TouchPoints: []*input.TouchPoint{{X: 100, Y: 300}}})
+		call(b.t, b.ctx, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: "touchEnd", TouchPoints: []*input.TouchPoint{}})
+		b.until(`taps > %d`, tapped)
+		b.eval(`document.querySelector(%q).style.visibility = "hidden"`, button)
+	}
+}
+
 // shoot saves a screenshot, if CONSOLE_SCREENSHOTS names a directory for them.
 func (b *chromeTab) shoot(name string) {
 	b.t.Helper()

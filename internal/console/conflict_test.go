@@ -93,6 +93,20 @@ func TestAConflictShowsAChangeFarIntoTheValue(t *testing.T) {
 	node.expires(t, "k", time.Hour)
 }
 
+func TestADoubleTapOnSaveSettlesNoConflict(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	node.do(t, "PUT /v1/kv/k", "old")
+	b.do(phone)
+	b.edit("k")
+	b.fill("#value", "mine")
+	node.do(t, "PUT /v1/kv/k", "theirs")
+	b.doubleTap("#save", "#take-theirs")
+	if value := b.eval(`document.querySelector("#value").value`); value != "mine" {
+		t.Errorf("the edit has become %q", value)
+	}
+}
+
 func TestASlowSaveKeepsItsDialogUntilItsAnswer(t *testing.T) {
 	t.Parallel()
 	b, node, g := openThroughGateway(t, "keys")
@@ -159,4 +173,32 @@ func TestLeavingAnEditAsksFirst(t *testing.T) {
 	b.agree()
 	b.counts("dialog", 0)
 	b.until(`location.hash === "#keys"`)
+}
+
+// A node forgets an idempotency key after some minutes. Here it never sees one twice.
+func TestAWriteThatTheNodeHasForgottenIsNotDoneAgain(t *testing.T) {
+	t.Parallel()
+	b, node, g := openThroughGateway(t, "keys")
+	node.do(t, "PUT /v1/kv/k", "old")
+	b.edit("k")
+	b.eval(`((fetch) => window.fetch = async (url, how) =>
+		fetch(url, { ...how, body: (await how.body?.text())?.replace(/[0-9a-f]{32}/, crypto.randomUUID()) }))(fetch)`)
+	b.fill("#value", "once")
+	mend := g.lose(writes)
+	b.click("#save")
+	b.sees("#editor-error", "may or may not")
+	mend()
+	b.save()
+	if version := node.item(t, "k").Version; version != 2 {
+		t.Errorf("one save has made version %d", version)
+	}
+
+	b.edit("k")
+	b.click("#delete")
+	mend = g.lose(writes)
+	b.agree()
+	b.sees("#confirm .error", "may or may not")
+	mend()
+	b.agree()
+	b.counts("dialog", 0)
 }

@@ -30,6 +30,22 @@ func TestADeletedKeyIsRestoredFromItsOlderHistory(t *testing.T) {
 	node.holds(t, "k", "same\nversion 0")
 }
 
+func TestARestoreUndoesAChangeMadeSinceTheKeyWasOpened(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	node.do(t, "PUT /v1/kv/k", "good")
+	b.edit("k")
+	node.do(t, "PUT /v1/kv/k", "bad")
+	b.click("#history summary")
+	b.click("#versions li:last-child button")
+	b.sees("#confirm del", "bad")
+	b.agree()
+	b.sees("#theirs ins", "bad")
+	b.click("#keep-mine")
+	b.save()
+	node.holds(t, "k", "good")
+}
+
 // wrongDiffs compares the diffs of random texts with the naive longest common subsequence.
 const wrongDiffs = `import("./console/diff.js").then(({ diff }) => {
 	let seed = 1;

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/input"
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
@@ -95,23 +93,11 @@ func TestADoubleTapOnlyAsks(t *testing.T) {
 	t.Parallel()
 	b, node := openLocks(t)
 	node.do(t, "POST /v1/locks/l?ttl=1h&owner=first", "")
-	b.do(chromedp.EmulateViewport(360, 640, chromedp.EmulateMobile, chromedp.EmulateTouch))
+	b.do(phone)
 	b.click("#locks button")
-	place := b.eval(`((box) => Math.round(box.x + box.width / 2) + " " + Math.round(box.y + box.height / 2))(document.querySelector("#agree").getBoundingClientRect())`)
 	b.shoot("release-phone")
 	b.press(kb.Escape)
-	var x, y float64
-	_, err := fmt.Sscan(place, &x, &y)
-	must(t, err)
-
-	// The button is put just where the answer will be. Time stops, so the taps are quick on any machine.
-	b.eval(`document.styleSheets[0].insertRule("#locks button { position: fixed; z-index: 1; left: %vpx; top: %vpx; translate: -50%% -50%% }")`, x, y)
-	b.eval(`(window.setTimeout = performance.now = () => 0, window.taps = 0, addEventListener("click", () => taps++))`)
-	for tap := 1; tap <= 2; tap++ {
-		call(t, b.ctx, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: "touchStart", TouchPoints: []*input.TouchPoint{{X: x, Y: y}}})
-		call(t, b.ctx, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: "touchEnd", TouchPoints: []*input.TouchPoint{}})
-		b.until(`taps === %d`, tap)
-	}
+	b.doubleTap("#locks button", "#agree")
 	b.counts("#confirm:not([aria-busy=true])", 1)
 	node.isHeldBy(t, "l", "first")
 }

@@ -46,13 +46,14 @@ export class Dialog {
   show() {
     document.body.append(this.element);
     this.element.showModal();
-    if (lastTap && performance.now() - lastTap.timeStamp < doubleTapMs) this.#shield(lastTap);
+    this.shield();
   }
 
-  // The second half of a double tap must not press what has just appeared under the finger.
-  async #shield({ clientX, clientY }) {
+  // shield keeps the second half of a double tap from pressing what has just appeared under the finger.
+  async shield() {
+    if (!lastTap || performance.now() - lastTap.timeStamp >= doubleTapMs) return;
     const shield = html("div", { class: "shield" });
-    Object.assign(shield.style, { left: `${clientX}px`, top: `${clientY}px` });
+    Object.assign(shield.style, { left: `${lastTap.clientX}px`, top: `${lastTap.clientY}px` });
     shield.onmousedown = (event) => event.preventDefault(); // The focus stays where it is.
     this.element.append(shield);
     await pause(doubleTapMs);

@@ -28,6 +28,8 @@ export class Editor extends Dialog {
   #clean;
   // saves has the drafts that were sent, each with its Write.
   #saves = [];
+  // restored is set once the user has chosen a version, which is an edit even if it is the one opened.
+  #restored = false;
   #value;
   #writable;
   #leave;
@@ -116,6 +118,7 @@ export class Editor extends Dialog {
 
   #fill(item) {
     this.#clean = draftOf(this.#name, item);
+    this.#restored = false;
     this.#value.show(this.#clean.bytes);
     this.$("#ttl").value = formatTTL(this.#clean.ttl);
     this.#rebase(item);
@@ -147,9 +150,9 @@ export class Editor extends Dialog {
     const write = doubts.find((save) => save.revision === revision && sameDraft(save.draft, draft))?.write
       ?? new Write("PUT", "kv", draft.key, { if_revision: revision, ttl: draft.ttl ? `${draft.ttl}ms` : undefined }, draft.bytes);
     this.#saves = [...doubts.filter((save) => save.write !== write), { draft, revision, write }];
+    const saved = (item) => this.#finish(`Saved ${spell(draft.key)} at revision ${item.revision}.`);
     try {
-      const saved = await write.send();
-      this.#finish(`Saved ${spell(draft.key)} at revision ${saved.revision}.`);
+      saved(await write.send());
     } catch (error) {
       if (!isConflict(error)) throw error;
       const theirs = await readKey(draft.key);
@@ -157,6 +160,8 @@ export class Editor extends Dialog {
       this.#saves = doubts.filter((save) => save.draft.key !== draft.key);
       const own = theirs && doubts.some((save) => sameDraft(save.draft, draftOf(draft.key, theirs)));
       if (!own) return this.#showConflict(theirs, draft);
+      // The node forgets a write's outcome after some minutes, so this may have been a repeat.
+      if (sameDraft(draft, draftOf(draft.key, theirs))) return saved(theirs);
       this.#rebase(theirs);
       await this.#save();
     }
@@ -169,16 +174,19 @@ export class Editor extends Dialog {
     const act = async () => (deleted = await write.send().catch((error) => (isConflict(error) ? undefined : Promise.reject(error))));
     const consequence = "Its value can be restored for as long as the node's history has it.";
     if (!(await ask({ question: "Delete this key?", subject: spell(key), consequence, verb: "Delete", act }))) return;
-    if (deleted) this.#finish(`Deleted ${spell(key)}.`);
-    else this.#showConflict(await readKey(key), this.#draft);
+    if (deleted) return this.#finish(`Deleted ${spell(key)}.`);
+    const theirs = await readKey(key);
+    if (theirs) this.#showConflict(theirs, this.#draft);
+    else this.#finish(`${spell(key)} has already been deleted.`);
   }
 
   async #restore(version) {
     const edited = !sameBytes(this.#value.bytes, this.#clean.bytes);
     const consequence = `The value of revision ${version.revision} is saved as a new version${edited ? ", in place of your unsaved edit" : ""}.`;
-    const figure = diff(this.#value.bytes, bytesOf(version));
+    const figure = diff(bytesOf((await readKey(this.#name)) ?? {}), bytesOf(version));
     if (!(await ask({ question: "Restore this version?", subject: spell(this.#name), consequence, figure, verb: "Restore" }))) return;
     this.#value.show(bytesOf(version));
+    this.#restored = true;
     say(this.$(".progress"), "Restoring…");
     await this.#save();
   }
@@ -203,13 +211,14 @@ export class Editor extends Dialog {
     choose("#keep-mine", () => this.#keepEdit(theirs));
     this.$("#conflict").hidden = false;
     this.$("#conflict").scrollIntoView({ block: "nearest" });
+    this.shield();
   }
 
   // keepEdit keeps what the user changed, and takes the rest from their version.
   #keepEdit(theirs) {
     const [mine, now] = [this.#draft, draftOf(this.#name, theirs)];
     if (theirs && this.#base) {
-      if (sameBytes(mine.bytes, this.#clean.bytes)) this.#value.show(now.bytes);
+      if (!this.#restored && sameBytes(mine.bytes, this.#clean.bytes)) this.#value.show(now.bytes);
       if (mine.ttl === this.#clean.ttl) this.$("#ttl").value = formatTTL(now.ttl);
     }
     this.#clean = now;
