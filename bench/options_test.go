@@ -21,7 +21,7 @@ func TestNoArgumentsRunThePeers(t *testing.T) {
 
 func TestAMistakeNamesTheChoices(t *testing.T) {
 	for args, want := range map[string]string{
-		"pears":                 "peers, basics",
+		"pears":                 "peers, etcd",
 		"-systems redis":        "etcd, nats",
 		"peers -workloads ttl":  "counter, get",
 		"-strategies paxos":     "token-ring",

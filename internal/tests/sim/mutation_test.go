@@ -2,6 +2,7 @@ package sim
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -75,9 +76,14 @@ var mutations = []mutation{
 		"!(cluster.Roster{Voters: p.basis.Roster.Voters}).Majority(among(nodes)) && !(cluster.Roster{Voters: p.basis.Roster.Next}).Majority(among(nodes))", 2000},
 }
 
+var breakRules = flag.Bool("mutations", false, "break each rule in turn, which takes minutes")
+
 func TestEachBrokenRuleIsCaught(t *testing.T) {
-	if testing.Short() {
-		t.Skip("builds the simulator once for each rule")
+	if !*breakRules {
+		for _, m := range mutations {
+			m.overlay(t) // It fails if the rule's code has changed.
+		}
+		t.Skip("builds the simulator once for each rule; pass -mutations, as CI does")
 	}
 	caught := regexp.MustCompile(`(?m)^seed \d+ fails .*`)
 	for _, m := range mutations {
