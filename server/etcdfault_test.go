@@ -126,7 +126,7 @@ func TestAnObserverHoldsNoMemoryWhileItWaits(t *testing.T) {
 	equal(t, "the answers' memory", a.inUse("answer_bytes"), 0)
 }
 
-func TestAKeepAliveHasTheRevisionFromBeforeIt(t *testing.T) {
+func TestAKeepAliveHasTheRevisionOfItsRenewal(t *testing.T) {
 	c, _ := etcdNode(t)
 	c.grant(1, 60)
 	before := c.put("k", "")
@@ -135,5 +135,6 @@ func TestAKeepAliveHasTheRevisionFromBeforeIt(t *testing.T) {
 	must(t, stream.Send(&pb.LeaseKeepAliveRequest{ID: 1}))
 	answer, err := stream.Recv()
 	must(t, err)
-	equal(t, "the revision, at which the lease must have been alive", answer.Header.Revision, before)
+	after := c.put("k", "")
+	equal(t, "the revision lies between the puts'", before < answer.Header.Revision && answer.Header.Revision < after, true)
 }

@@ -79,23 +79,25 @@ func (leaseService) LeaseKeepAlive(stream pb.Lease_LeaseKeepAliveServer) error {
 	}
 }
 
-// keepAlive answers in the order of the requests, once all are durable.
+// keepAlive answers in the order of the requests, once all are durable. Each answer has its
+// renewal's own revision, since by a later one the lease may have been revoked.
 func (c *call) keepAlive(stream pb.Lease_LeaseKeepAliveServer, ids []int64) error {
-	header := c.presentHeader() // By a later revision, a lease that was renewed may have been revoked.
 	outcomes, p := c.renew(ids)
-	if p != nil {
-		return c.explain(p)
-	}
-	for i, o := range outcomes {
-		// A TTL of zero tells the client that its lease has ended.
-		if o.Problem != nil && o.Problem.Code != service.NotFound && ids[i] != 0 {
-			return c.explain(o.Problem)
+	for i := 0; i < len(ids) && p == nil; i++ {
+		o := &outcomes[i]
+		answer := &pb.LeaseKeepAliveResponse{Header: c.header(o.Revision), ID: ids[i], TTL: seconds(o.Answer.TTL)}
+		p = o.Problem
+		if p != nil && (p.Code == service.NotFound || ids[i] == 0) { // A TTL of zero says so.
+			p = c.service.Sync()
+			answer.Header = c.presentHeader()
 		}
-		if err := stream.Send(&pb.LeaseKeepAliveResponse{Header: header, ID: ids[i], TTL: seconds(o.Answer.TTL)}); err != nil {
-			return err
+		if p == nil {
+			if err := stream.Send(answer); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
+	return c.explain(p)
 }
 
 func (c *call) renew(ids []int64) ([]service.Outcome, *service.Problem) {
