@@ -91,7 +91,7 @@ func (o *options) flags() *flag.FlagSet {
 	flags.IntVar(&o.crowd, "crowd", 1000, "watchers and waiters in locks, and the most callers in growth")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "keep data under this `directory`, which must be on a real disk")
 	flags.StringVar(&o.json, "json", "", "write the tables and every round's figures to this `file`")
-	flags.StringVar(&o.chart, "chart", "", "write an SVG chart of peers to this `file`")
+	flags.StringVar(&o.chart, "chart", "", "write an SVG chart of peers or failover to this `file`")
 	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of a node and of the load generator to this `directory`")
 	flags.Usage = func() {
 		out := flags.Output()
@@ -144,8 +144,8 @@ func parse(args []string) (options, error) {
 	if o.duration <= 0 || o.soak <= 0 || o.keys <= 0 || o.crowd <= 0 || o.warmUp < 0 || o.rounds < 0 {
 		errs = append(errs, errors.New("-duration, -soak, -keys and -crowd must be positive, and -warmup and -rounds not negative"))
 	}
-	if o.chart != "" && !names.has(peersSuite.name) {
-		errs = append(errs, errors.New("-chart draws the peers suite; name that suite too"))
+	if o.chart != "" && names.has(peersSuite.name) == names.has(failoverSuite.name) {
+		errs = append(errs, errors.New("-chart draws the peers suite or the failover suite; name one of them"))
 	}
 	return o, errors.Join(errs...)
 }

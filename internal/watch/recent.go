@@ -7,7 +7,7 @@ import (
 
 const (
 	// generationBytes and generationTime bound one generation of a recent.
-	generationBytes = 16 << 20
+	generationBytes = 4 << 20
 	generationTime  = 5 * time.Second
 )
 
