@@ -55,3 +55,13 @@ func TestStatusNamesALaggardAndItsReason(t *testing.T) {
 		t.Errorf("got %v and:\n%s", err, &table)
 	}
 }
+
+func TestStatusAsksNoNodeWhoseAddressIsForgotten(t *testing.T) {
+	more, unheard := othersKnownTo([]sighting{{id: 1, endpoint: "kv1:7001", status: client.Status{Nodes: []client.NodeStatus{
+		{ID: 1, Voter: true, HTTP: "kv1:7001"}, {ID: 2, Voter: true, HTTP: "kv2:7001"},
+		{ID: 3, Voter: true}, {ID: 4, Follower: true}, {ID: 5, HTTP: "removed:7001"},
+	}}}})
+	if len(more) != 1 || more[0].endpoint != "kv2:7001" || len(unheard) != 2 || unheard[0].id != 3 || unheard[1].id != 4 {
+		t.Errorf("it asks %+v, and calls %+v unheard", more, unheard)
+	}
+}

@@ -32,7 +32,7 @@ type sighting struct {
 // know of in their cluster. The result is in the order of the ids. It fails if
 // nobody answers.
 func (r *remote) survey() ([]sighting, error) {
-	var given, more, unheard []sighting
+	var given []sighting
 	for _, endpoint := range r.config().Endpoints {
 		given = append(given, sighting{endpoint: endpoint})
 	}
@@ -52,8 +52,20 @@ func (r *remote) survey() ([]sighting, error) {
 	home := homeCluster(answered)
 	markForeign(answered, home)
 	all := slices.Concat(answered, silent)
-	for _, s := range answered {
-		if s.foreign {
+	more, unheard := othersKnownTo(all)
+	r.ask(more)
+	markForeign(more, home)
+	all = mergeSightings(all, slices.Concat(more, unheard))
+	slices.SortStableFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
+	return all, r.Context().Err()
+}
+
+// othersKnownTo lists the further nodes that those who answered know of: the ones that can
+// be asked, and the ones whose address is forgotten. It also names the silent endpoints
+// whose address they know.
+func othersKnownTo(all []sighting) (more, unheard []sighting) {
+	for _, s := range all {
+		if s.err != nil || s.foreign {
 			continue
 		}
 		scheme, _ := splitEndpoint(s.endpoint)
@@ -63,18 +75,15 @@ func (r *remote) survey() ([]sighting, error) {
 			case slices.ContainsFunc(slices.Concat(all, more, unheard), func(s sighting) bool { return s.id == n.ID && !s.foreign }):
 			case failed >= 0:
 				all[failed].id = n.ID
-			case n.HTTP == "" && n.Voter:
+			case !n.Voter && !n.Linked && !n.Follower: // It has been removed, or has left.
+			case n.HTTP == "":
 				unheard = append(unheard, sighting{id: n.ID, err: errUnheard})
-			case n.Voter || n.Linked || n.Follower: // The rest have been removed, or have left.
+			default:
 				more = append(more, sighting{id: n.ID, endpoint: scheme + n.HTTP})
 			}
 		}
 	}
-	r.ask(more)
-	markForeign(more, home)
-	all = mergeSightings(all, slices.Concat(more, unheard))
-	slices.SortStableFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
-	return all, r.Context().Err()
+	return more, unheard
 }
 
 // homeCluster returns the cluster that most of the nodes belong to, or of those
