@@ -99,6 +99,8 @@ type Load struct {
 	Backlog wire.Backlog
 	// SyncTime is how long an append to the log takes.
 	SyncTime time.Duration
+	// SlowLog is set while the disk cannot store a write in time.
+	SlowLog bool
 }
 
 // SetLoad is called before each Settle. Without it no member of an active view is overdue,

@@ -72,7 +72,7 @@ func (e *Elector) self() Node {
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
 		Fit:    c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes,
 		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes,
-		SlowDisk: c.DiskSlow, Backlog: e.load.Backlog, SyncTime: e.load.SyncTime,
+		SlowDisk: c.DiskSlow, SlowLog: e.load.SlowLog, Backlog: e.load.Backlog, SyncTime: e.load.SyncTime,
 		Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
 		Links: make([]cluster.Member, 0, cluster.MaxVoters),
 	}
@@ -132,7 +132,7 @@ func (e *Elector) Vouched() cluster.Instant { return e.lease.Vouched() }
 func (e *Elector) LeaseUntil() cluster.Instant { return e.lease.Until() }
 
 // ServingUntil returns how long the active view may be taken to work. TTLs do
-// not run past it, since a silent member, a full backlog or a majority of slow disks
+// not run past it, since a silent member, a full backlog or a majority of slow logs
 // holds up every renewal.
 func (e *Elector) ServingUntil() cluster.Instant { return e.health.Verdict().ServingUntil }
 

@@ -22,9 +22,9 @@ const (
 
 // disk is what a node has said of its disk.
 type disk struct {
-	// slow is set while a request is long under way.
-	slow    bool
-	backlog wire.Backlog
+	// slow is set while a request is long under way, and slowLog while writes wait for that.
+	slow, slowLog bool
+	backlog       wire.Backlog
 	// changedAt is when it last fell behind, or caught up.
 	changedAt cluster.Instant
 	syncTime  time.Duration
@@ -37,8 +37,8 @@ func (d *disk) behind() bool { return d.slow || d.backlog > wire.BacklogNone }
 
 // note reports whether a Verdict may have changed.
 func (d *disk) note(s *wire.Status, now cluster.Instant) bool {
-	changed, wasBehind := d.slow != s.SlowDisk || d.backlog != s.Backlog, d.behind()
-	d.slow, d.backlog, d.syncTime = s.SlowDisk, s.Backlog, s.SyncTime
+	changed, wasBehind := d.slowLog != s.SlowLog || d.backlog != s.Backlog, d.behind()
+	d.slow, d.slowLog, d.backlog, d.syncTime = s.SlowDisk, s.SlowLog, s.Backlog, s.SyncTime
 	if d.behind() != wasBehind {
 		d.changedAt = now
 	}
@@ -59,12 +59,20 @@ func (m *Monitor) NoteDisk(own *wire.Status) {
 // DisksKeepUp reports whether the chosen voters are a majority even without
 // those whose disks are slow. Each is this node, or has been heard from.
 func (m *Monitor) DisksKeepUp(roster cluster.Roster, chosen func(cluster.Voter) bool) bool {
-	return roster.Majority(func(v cluster.Voter) bool {
-		if v.ID == m.self.ID {
-			return chosen(v) && !m.ownDisk.slow
-		}
-		return chosen(v) && !m.peer(v.ID).disk.slow
-	})
+	return roster.Majority(func(v cluster.Voter) bool { return chosen(v) && !m.diskOf(v.ID).slow })
+}
+
+// logsKeepUp reports whether a majority of the view's members can store a write.
+func (m *Monitor) logsKeepUp() bool {
+	member := cluster.InView(m.view)
+	return m.roster.Majority(func(v cluster.Voter) bool { return member(v) && !m.diskOf(v.ID).slowLog })
+}
+
+func (m *Monitor) diskOf(id cluster.NodeID) *disk {
+	if id == m.self.ID {
+		return &m.ownDisk
+	}
+	return &m.peer(id).disk
 }
 
 // holdsBack reports whether a peer's disk makes writes wait that others would not.

@@ -88,11 +88,11 @@ func TestLinkNeedsRecentAnswerOnPresentConnection(t *testing.T) {
 	}
 }
 
-func TestViewServesUnlessMostDisksAreSlow(t *testing.T) {
+func TestViewServesUnlessMostLogsAreSlow(t *testing.T) {
 	for ownDiskSlow, want := range map[bool]cluster.Instant{false: cluster.Instant(linkTimeout), true: cluster.LongAgo} {
 		m, _ := trio()
-		m.NoteDisk(&wire.Status{SlowDisk: ownDiskSlow})
-		m.Heard(2, &wire.Status{SlowDisk: true})
+		m.NoteDisk(&wire.Status{SlowDisk: true, SlowLog: ownDiskSlow})
+		m.Heard(2, &wire.Status{SlowDisk: true, SlowLog: true})
 		if got := m.Verdict().ServingUntil; got != want {
 			t.Errorf("with its own disk slow: %t, it serves until %d, want %d", ownDiskSlow, got, want)
 		}

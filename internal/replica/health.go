@@ -23,7 +23,7 @@ func (r inside) Condition() election.Condition {
 func (r *Replica) reportLoad() {
 	r.elector.SetLoad(election.Load{
 		Waiting: r.InFlight() > 0 || r.now >= r.reads.stuckAt(),
-		Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: r.syncTime(),
+		Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: r.syncTime(), SlowLog: r.disk.SlowLog(r.now),
 	})
 	if r.gate.takeUse() {
 		r.elector.WantLease()

@@ -43,7 +43,9 @@ type Status struct {
 	Fit bool
 	// SlowDisk is set well before a stalled disk makes it unfit.
 	SlowDisk bool
-	Backlog  Backlog
+	// SlowLog is set while the disk cannot store a write: an append is late, or a request has failed.
+	SlowLog bool
+	Backlog Backlog
 	// SyncTime is how long an append to its log takes.
 	SyncTime time.Duration
 	// Links leaves out the nodes that never vote.
@@ -105,6 +107,7 @@ func (s *Status) code(c *codec.Coder) {
 	codec.Uint(c, &s.Applied)
 	codec.Bool(c, &s.Fit)
 	codec.Bool(c, &s.SlowDisk)
+	codec.Bool(c, &s.SlowLog)
 	codec.Uint(c, &s.Backlog)
 	codec.Int(c, &s.SyncTime)
 	for i := range codec.Len(c, &s.Links) {

@@ -219,6 +219,12 @@ func (s *State) Trouble(now cluster.Instant) (slow, stalled bool) {
 	return halves >= 1, halves >= 2
 }
 
+// SlowLog reports whether the disk cannot store a write in time. A long flush does not
+// count, since it holds nothing back until the backlog is full.
+func (s *State) SlowLog(now cluster.Instant) bool {
+	return s.Err() != nil || s.log.request.halvesLate(now, appendTimeout) >= 1
+}
+
 const (
 	// A disk request is overdue after this long. A flush may have much to write.
 	appendTimeout = time.Second

@@ -278,6 +278,19 @@ func TestAMemberWithSlowFlushesLeavesBeforeItStopsWrites(t *testing.T) {
 	})
 }
 
+func TestTTLsRunThroughALongFlushOnANeededMember(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.crash(s.n(2), reset)
+		s.expectView(time.Second, 1, 3)
+		s.n(3).disk.flushTime = time.Minute
+		s.do(1, increment("n"))
+		for range 2 { // The flush is half overdue, and then overdue.
+			s.runFor(7 * time.Second)
+			s.expectLockToEnd(1, 1100*ms)
+		}
+	})
+}
+
 func TestAnOutsiderReplacesAMemberWhoseSlowLogIsNeeded(t *testing.T) {
 	play(t, 3, "central", func(s script) {
 		load := s.startTraffic(100, 3)
