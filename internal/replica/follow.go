@@ -28,7 +28,7 @@ func (r *Replica) receiveFollowing(from cluster.NodeID, m wire.Message) {
 		r.onForward(from, body)
 	case *wire.Ask:
 		r.Read(&Read{Scope: Everything, Quorum: body.Quorum, Done: func(err error) {
-			inside{r}.Send(from, &wire.Told{SentAt: body.SentAt, Applied: r.disk.Applied(), Failed: err != nil})
+			inside{r}.Send(from, &wire.Told{Boot: body.Boot, SentAt: body.SentAt, Applied: r.disk.Applied(), Failed: err != nil})
 		}})
 	case *wire.Reply:
 		if r.relay != nil && r.relay.member == from {

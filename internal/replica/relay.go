@@ -52,13 +52,13 @@ type question struct {
 // errands numbers what a node sends to members, so that a late answer from one relay
 // is never taken for that of another.
 type errands struct {
-	write wire.Errand
+	write uint64
 	ask   cluster.Instant
 }
 
-func (e *errands) nextWrite() wire.Errand {
+func (e *errands) nextWrite(boot cluster.BootID) wire.Errand {
 	e.write++
-	return e.write
+	return wire.Errand{Boot: boot, Number: e.write}
 }
 
 func (e *errands) nextAsk(now cluster.Instant) cluster.Instant {
@@ -75,7 +75,7 @@ func newRelay(r inside, member cluster.NodeID) *relay {
 // begin gives w its id first, so that it is charged for the receipt that it will leave.
 func (y *relay) begin(w *Write) {
 	r := y.r
-	r.writes.prepareErrand(w, r.config.Self.Boot, r.errands.nextWrite(), r.disk.Applied())
+	r.writes.prepareErrand(w, r.errands.nextWrite(r.config.Self.Boot), r.disk.Applied())
 	y.scheduler.Enqueue(&w.ticket, w, w.Cost(r), 0)
 }
 
@@ -132,14 +132,14 @@ func (y *relay) onReply(m *wire.Reply) {
 // beginRead has a read wait for a question that is asked after it has arrived.
 func (y *relay) beginRead(read *Read) {
 	if y.next == nil {
-		y.next = new(wire.Ask)
+		y.next = &wire.Ask{Boot: y.r.config.Self.Boot}
 	}
 	y.next.Quorum = y.next.Quorum || read.Quorum
 	read.await(0, y.r.errands.ask)
 }
 
 func (y *relay) onTold(m *wire.Told) {
-	if i := slices.IndexFunc(y.asked, func(q question) bool { return q.sentAt == m.SentAt }); i >= 0 {
+	if i := slices.IndexFunc(y.asked, func(q question) bool { return q.sentAt == m.SentAt }); i >= 0 && m.Boot == y.r.config.Self.Boot {
 		y.declined = y.declined || m.Failed
 		y.asked[i].told = m
 	}

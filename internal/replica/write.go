@@ -104,8 +104,8 @@ func (ws *writes) noteSent(w *Write, u *kv.Update, answer command.Answer, base k
 }
 
 // prepareErrand readies w for a trip to a member, on a node that has applied a revision.
-func (ws *writes) prepareErrand(w *Write, boot cluster.BootID, errand wire.Errand, applied kv.Revision) {
-	w.Write = w.Forwarded(boot, uint64(errand), applied)
+func (ws *writes) prepareErrand(w *Write, errand wire.Errand, applied kv.Revision) {
+	w.Write = w.Forwarded(errand.Boot, errand.Number, applied)
 	w.errand = errand
 }
 

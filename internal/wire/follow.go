@@ -47,8 +47,12 @@ func (m *History) Bytes() int {
 // Took reopens the window by the size of pushes that have been dealt with.
 type Took struct{ Bytes int }
 
-// An Errand numbers the writes that one run of a node has passed on.
-type Errand uint64
+// An Errand names a write that a node has passed on. A member may answer after that node
+// has restarted and begun to count again, so it has the run too.
+type Errand struct {
+	Boot   cluster.BootID
+	Number uint64
+}
 
 // Forward asks a member to make a follower's write, which package command encodes.
 type Forward struct {
@@ -80,13 +84,15 @@ const (
 
 // Ask has a member make a read of all keys, for the reads that wait on a follower.
 type Ask struct {
-	// SentAt is later in each Ask of one run than in the last.
+	// SentAt is later in each Ask of one run than in the last, and Boot is that run.
+	Boot   cluster.BootID
 	SentAt cluster.Instant
 	Quorum bool
 }
 
 // Told answers an Ask with the revision that the read found, unless it Failed.
 type Told struct {
+	Boot    cluster.BootID
 	SentAt  cluster.Instant
 	Applied kv.Revision
 	Failed  bool
@@ -117,24 +123,31 @@ func (m *History) code(c *codec.Coder) {
 
 func (m *Took) code(c *codec.Coder) { codec.Int(c, &m.Bytes) }
 
+func (e *Errand) code(c *codec.Coder) {
+	codec.Uint(c, &e.Boot)
+	codec.Uint(c, &e.Number)
+}
+
 func (m *Forward) code(c *codec.Coder) {
-	codec.Uint(c, &m.Errand)
+	m.Errand.code(c)
 	codec.Bytes(c, &m.Write)
 }
 
 func (m *Reply) code(c *codec.Coder) {
-	codec.Uint(c, &m.Errand)
+	m.Errand.code(c)
 	codec.Uint(c, &m.Fate)
 	codec.Bytes(c, &m.Answer)
 	codec.String(c, &m.Reason)
 }
 
 func (m *Ask) code(c *codec.Coder) {
+	codec.Uint(c, &m.Boot)
 	codec.Int(c, &m.SentAt)
 	codec.Bool(c, &m.Quorum)
 }
 
 func (m *Told) code(c *codec.Coder) {
+	codec.Uint(c, &m.Boot)
 	codec.Int(c, &m.SentAt)
 	codec.Uint(c, &m.Applied)
 	codec.Bool(c, &m.Failed)

@@ -109,7 +109,7 @@ func TestALateCopyIsRefusedOnceItsReceiptIsGone(t *testing.T) {
 		forward := func() {
 			p := source.process
 			p.input(func() {
-				p.replica.Receive(4, wire.Message{Body: &wire.Forward{Errand: 1 << 40, Write: late.Marshal()}})
+				p.replica.Receive(4, wire.Message{Body: &wire.Forward{Errand: wire.Errand{Boot: 1, Number: 1}, Write: late.Marshal()}})
 			})
 			s.runFor(100 * time.Millisecond)
 		}
@@ -301,6 +301,42 @@ func TestALargeWriteGetsThroughASlowFollower(t *testing.T) {
 		s.n(4).throttle(10 * megabit)
 		for _, key := range []string{"a", "b"} {
 			s.do(4, command.Write{Command: put(key, largestValue)})
+		}
+	})
+}
+
+func TestARestartedFollowerTakesNoAnswerMeantForItsLastRun(t *testing.T) {
+	playWithFollowers(t, 1, 1, "central", func(s script) {
+		s.do(1, increment("new"))
+		s.expectFollowing(2, time.Second)
+		s.n(1).disk.slowBy = 400 * time.Millisecond
+		s.send(2, increment("old"))
+		s.runFor(10 * time.Millisecond)
+		s.n(2).process.exit(reset)
+		s.n(2).start()
+		s.expectFollowing(2, time.Second)
+		s.expect("the old write is still under way", 0, func() bool { return s.value(1, "old") == "" })
+		if got := s.do(2, increment("new")).Results[0].Value; string(got) != "2" {
+			s.failf("the second increment is answered %s", got)
+		}
+	})
+}
+
+func TestAFollowersReadRestsOnNoQuestionOfAnotherRun(t *testing.T) {
+	playWithFollowers(t, 1, 1, "central", func(s script) {
+		s.expectFollowing(2, time.Second)
+		s.n(1).process.paused = true
+		p, served := s.n(2).process, false
+		var askedAt cluster.Instant
+		p.input(func() {
+			askedAt = p.clock()
+			p.replica.Read(&replica.Read{Scope: replica.Everything, Done: func(err error) { served = err == nil }})
+		})
+		for _, boot := range []cluster.BootID{p.self.Boot + 1, p.self.Boot} {
+			s.runFor(10 * time.Millisecond)
+			p.input(func() { p.replica.Receive(1, wire.Message{Body: &wire.Told{Boot: boot, SentAt: askedAt}}) })
+			s.runFor(10 * time.Millisecond)
+			s.expect("only its own run's answer serves the read", 0, func() bool { return served == (boot == p.self.Boot) })
 		}
 	})
 }
