@@ -140,8 +140,7 @@ func (w *world) powerLoss(_, _ *machine) {
 
 func (w *world) cleanStop(m, _ *machine) {
 	if p := m.process; p != nil {
-		p.leaving = true
-		p.input(p.replica.Leave)
+		p.leave()
 		w.eventually(m.start)
 	}
 }

@@ -57,7 +57,8 @@ type process struct {
 	alarm       time.Duration
 	turnFunc    func()
 	paused      bool
-	leaving     bool
+	// leaving is set once it is told to stop, and left once its replica has heard of that.
+	leaving, left bool
 	// ends holds its end of the connection to each machine.
 	ends []linkEnd
 
@@ -166,6 +167,16 @@ func (p *process) turn() {
 			}
 		})
 	}
+}
+
+// leave begins a clean stop. As on a real node, gossip says goodbye only after the
+// replica has dropped its lease, which a frozen process has yet to do.
+func (p *process) leave() {
+	p.leaving = true
+	p.input(func() {
+		p.replica.Leave()
+		p.left = true
+	})
 }
 
 // exit ends the process. Its disk keeps what was durable, and perhaps what was

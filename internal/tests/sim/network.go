@@ -249,7 +249,7 @@ func (w *world) gossipAbout(subject *process) {
 		if p := m.process; p != nil && p != subject {
 			w.after(500*time.Millisecond+w.spread(4*time.Second)/2, func() {
 				p.input(func() {
-					if subject.leaving {
+					if subject.left {
 						p.replica.Departed(subject.self)
 					} else {
 						p.replica.Suspect(subject.self)
