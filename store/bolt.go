@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -107,6 +108,8 @@ type boltImage struct {
 	disk    *boltDisk
 	tx      *bolt.Tx
 	buckets [256]*bolt.Bucket
+	// spare is the cursor of the last Get. A new one costs five allocations.
+	spare atomic.Pointer[bolt.Cursor]
 }
 
 func (d *boltDisk) Image() (kv.Image, error) {
@@ -131,10 +134,20 @@ func (i *boltImage) begin() (err error) {
 func (i *boltImage) Close() { _ = i.disk.call(i.tx.Rollback) } // A reader has nothing to lose.
 
 func (i *boltImage) Get(k kv.Key) []byte {
-	if bucket := i.buckets[k.Space()]; bucket != nil {
-		return bucket.Get(keyBytes(k))
+	bucket := i.buckets[k.Space()]
+	if bucket == nil {
+		return nil
 	}
-	return nil
+	cursor := i.spare.Swap(nil)
+	if cursor == nil || cursor.Bucket() != bucket {
+		cursor = bucket.Cursor()
+	}
+	found, value := cursor.Seek(keyBytes(k))
+	i.spare.Store(cursor)
+	if kv.Key(found) != k {
+		return nil
+	}
+	return value
 }
 
 func (i *boltImage) Seek(from kv.Key) kv.Cursor {

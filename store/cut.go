@@ -12,7 +12,7 @@ import (
 type Cut struct {
 	layers layers
 	meta   *meta
-	recent *versions
+	recent *recent
 }
 
 // Cut takes a cut, from any goroutine.
@@ -34,7 +34,7 @@ func (s *Store) Cut() (*Cut, error) {
 	return &Cut{
 		layers: layers{active: s.active.Copy(), flushing: s.flushing, image: image, damage: s.damage},
 		meta:   new(s.clone()),
-		recent: s.recent.versions.Copy(),
+		recent: &recent{tree: s.recent.sorted().Copy()},
 	}, nil
 }
 

@@ -42,7 +42,7 @@ func decodeApplied(item []byte) (a Applied, ok bool) {
 
 func (s *state) remember(u *kv.Update, outcome kv.Outcome) {
 	a, c := Applied{Update: u, Outcome: outcome, Digest: s.digest}, s.encoder()
-	a.code(&c)
+	a.code(c)
 	s.history.append(s, u.Revision, 0, c.Buffer())
 }
 

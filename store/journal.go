@@ -1,24 +1,35 @@
 package store
 
 import (
+	"bytes"
 	"encoding/binary"
 	"iter"
+	"slices"
 	"sort"
 
 	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// chunkBytes is the size at which a chunk is full. Larger chunks are cheaper
-// for bbolt, and dearer to search.
-const chunkBytes = 32 << 10
+const (
+	// chunkBytes is the size at which a chunk is full. Larger chunks are cheaper
+	// for bbolt, and dearer to search.
+	chunkBytes = 32 << 10
+	// chunkRoom leaves room for the item that fills a chunk.
+	chunkRoom = chunkBytes + chunkBytes/4
+	// headRoom is the most that a chunk's entry has before its items, and
+	// itemRoom the most that comes before each.
+	headRoom = checksumBytes + binary.MaxVarintLen64
+	itemRoom = 2 * binary.MaxVarintLen64
+)
 
 // A journal is a list of items in revision order. It is stored in chunks, each
 // under its first revision, so that bbolt sees a few sequential keys.
 type journal struct {
 	space  kv.Space
 	chunks []chunk
-	// open holds the items of the last chunk, while that takes more.
+	// open holds headRoom and then the items of the last chunk, while that takes more.
+	// It becomes the chunk's entry, so that no item is copied twice.
 	open []byte
 	// unsaved counts the bytes that the overlay's copy of the open chunk lacks.
 	unsaved int
@@ -36,9 +47,11 @@ func (j *journal) key(c *chunk) kv.Key {
 	return j.space.Key(string(binary.BigEndian.AppendUint64(nil, uint64(c.first))))
 }
 
-func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byte) {
-	if len(j.open) == 0 {
+// append returns its copy of the item, which never changes.
+func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byte) []byte {
+	if j.open == nil {
 		j.chunks = append(j.chunks, chunk{first: r, began: now})
+		j.open = make([]byte, headRoom, max(chunkRoom, headRoom+itemRoom+len(item)))
 	}
 	c := codec.Encoder(j.open)
 	codec.Uint(&c, &r)
@@ -47,32 +60,40 @@ func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byt
 	j.open, j.bytes, j.unsaved = c.Buffer(), j.bytes+added, j.unsaved+added
 
 	last := &j.chunks[len(j.chunks)-1]
-	last.last, last.ended, last.bytes = r, now, len(j.open)
+	last.last, last.ended = r, now
 	last.items++
-	if len(j.open) >= chunkBytes {
+	last.bytes += added
+	kept := slices.Clip(j.open[len(j.open)-len(item):])
+	if last.bytes >= chunkBytes {
 		j.close(s)
 	}
+	return kept
 }
 
 // save copies the open chunk to the overlay.
 func (j *journal) save(s *state) {
-	if j.unsaved == 0 {
-		return
+	if j.unsaved > 0 {
+		j.put(s, bytes.Clone(j.open))
 	}
-	last := &j.chunks[len(j.chunks)-1]
-	c, k := codec.Encoder(blankEntry(binary.MaxVarintLen64+len(j.open))), j.key(last)
-	codec.Int(&c, &last.ended)
-	s.set(k, entry(append(c.Buffer(), j.open...)).seal(k))
-	j.unsaved = 0
 }
 
 // close has the next item begin a new chunk.
 func (j *journal) close(s *state) {
-	j.save(s)
-	j.open = j.open[:0]
-	if cap(j.open) > 4*chunkBytes {
-		j.open = nil
+	if j.unsaved > 0 {
+		j.put(s, j.open)
 	}
+	j.open = nil
+}
+
+// put gives the overlay the open chunk or a copy of it, with its head filled in.
+func (j *journal) put(s *state, open []byte) {
+	last := &j.chunks[len(j.chunks)-1]
+	head, k := codec.Encoder(blankEntry(binary.MaxVarintLen64)), j.key(last)
+	codec.Int(&head, &last.ended)
+	e := entry(open[headRoom-len(head.Buffer()):])
+	copy(e, head.Buffer())
+	s.set(k, e.seal(k))
+	j.unsaved = 0
 }
 
 func (j *journal) dropFirst(s *state) {
@@ -80,7 +101,7 @@ func (j *journal) dropFirst(s *state) {
 	j.bytes -= j.chunks[0].bytes
 	j.chunks = j.chunks[1:]
 	if len(j.chunks) == 0 {
-		j.open, j.unsaved = j.open[:0], 0
+		j.open, j.unsaved = nil, 0
 	}
 }
 
@@ -100,8 +121,8 @@ func (j *journal) after(s *state, r kv.Revision) iter.Seq2[kv.Revision, []byte] 
 }
 
 func (j *journal) content(s *state, i int) []byte {
-	if i == len(j.chunks)-1 && len(j.open) > 0 {
-		return j.open
+	if i == len(j.chunks)-1 && j.open != nil {
+		return j.open[headRoom:]
 	}
 	e, _ := s.get(j.key(&j.chunks[i]))
 	if e == nil {

@@ -24,7 +24,6 @@ func Open(disk kv.Disk) (*Store, error) {
 		history:  journal{space: historySpace},
 		recent:   newRecent(),
 		slice:    defaultSlice,
-		scratch:  make([]byte, 0, chunkBytes),
 		receipts: newReceipts(),
 		timers:   newTimers(),
 	}}

@@ -2,8 +2,9 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/tidwall/btree"
 
@@ -20,6 +21,9 @@ const (
 	// maxRecentBytes is the size at which the recent versions become a run. A past read
 	// seeks once in each later run, so larger runs trade memory for speed.
 	maxRecentBytes = 4 << 20
+	// maxUnsorted versions enter the tree together, unless a read needs them sooner. One
+	// alone would miss the processor's cache at each step, and cost several times as much.
+	maxUnsorted = 4096
 	// leastRuns is how many runs a small history is divided into.
 	leastRuns = 8
 	// maxDroppedBytes bounds the blocks that one flush deletes.
@@ -35,30 +39,63 @@ type version struct {
 }
 
 func (v version) before(w version) bool {
-	return cmp.Or(cmp.Compare(v.key, w.key), cmp.Compare(v.until, w.until)) < 0
+	order := strings.Compare(string(v.key), string(w.key))
+	return order < 0 || order == 0 && v.until < w.until
 }
 
 type versions = btree.BTreeG[version]
 
 // recent holds the versions that are in no run yet.
 type recent struct {
-	versions *versions
-	// journal has them too, numbered from one in place of revisions.
+	// journal has them numbered from one, in place of revisions.
 	journal journal
+	count   int
 	// first and last are the lowest and the highest of their revisions.
 	first, last kv.Revision
+
+	// Each is also in tree or in unsorted. Readers move them, and so need mu.
+	mu       sync.Mutex
+	tree     *versions
+	unsorted []version
 }
 
-func newRecent() recent {
-	return recent{
-		versions: btree.NewBTreeGOptions(version.before, btree.Options{NoLocks: true, Degree: 16}),
-		journal:  journal{space: recentSpace}, first: never,
+func newRecent() *recent {
+	return &recent{
+		tree:    btree.NewBTreeGOptions(version.before, btree.Options{NoLocks: true, Degree: 16}),
+		journal: journal{space: recentSpace}, first: never,
 	}
 }
 
-func (r *recent) index(v version) {
-	r.versions.Set(v)
-	r.first, r.last = min(r.first, v.until), max(r.last, v.until)
+func (r *recent) add(v version) {
+	r.count, r.first, r.last = r.count+1, min(r.first, v.until), max(r.last, v.until)
+	r.unsorted = append(r.unsorted, v)
+	if len(r.unsorted) == maxUnsorted {
+		r.sorted()
+	}
+}
+
+// sorted returns all the versions. The tree stays as it is until the next add.
+func (r *recent) sorted() *versions {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, v := range r.unsorted {
+		r.tree.Set(v)
+	}
+	r.unsorted = r.unsorted[:0]
+	return r.tree
+}
+
+// seek returns a cursor at the first version that is not before from.
+func (r *recent) seek(from version) versionCursor {
+	it := r.sorted().Iter()
+	valid := it.Seek(from)
+	return func() (v version) {
+		if valid {
+			v = it.Item()
+			valid = it.Next()
+		}
+		return v
+	}
 }
 
 // noteVersion keeps what k held until a revision.
@@ -67,33 +104,31 @@ func (s *state) noteVersion(k kv.Key, until kv.Revision, old *stored) {
 	if old.Exists() {
 		v.payload = old.entry.payload()
 	}
-	if old.borrowed {
-		v.payload = bytes.Clone(v.payload)
-	}
 	s.replacedBytes += len(v.payload)
-	s.recent.index(v)
 	c := s.encoder()
-	v.encode(&c)
-	s.recent.journal.append(s, kv.Revision(s.recent.versions.Len()), 0, c.Buffer())
+	v.encode(c)
+	item := s.recent.journal.append(s, kv.Revision(s.recent.count+1), 0, c.Buffer())
+	v.payload = item[len(item)-len(v.payload):] // The old one may be the image's.
+	s.recent.add(v)
 }
 
 func (s *state) loadRecent() {
 	s.recent.journal.load(s, s.recentChunks, func(_ kv.Revision, item []byte) {
 		c := codec.Decoder(bytes.Clone(item))
-		s.recent.index(decodeVersion(&c))
+		s.recent.add(decodeVersion(&c))
 	})
 }
 
 // sealRecent turns the recent versions into a run, if they are enough.
 func (s *state) sealRecent(keep Retention) {
-	r := &s.recent
-	if r.versions.Len() == 0 || r.journal.bytes < min(maxRecentBytes, keep.Bytes/leastRuns) {
+	r := s.recent
+	if r.count == 0 || r.journal.bytes < min(maxRecentBytes, keep.Bytes/leastRuns) {
 		return
 	}
-	sealed := run{id: s.newRunID(), first: r.first, last: r.last, versions: r.versions.Len()}
+	sealed := run{id: s.newRunID(), first: r.first, last: r.last, versions: r.count}
 	sealed.filter = newFilter(sealed.versions)
 	w := blockWriter{state: s, run: &sealed}
-	r.versions.Scan(func(v version) bool {
+	r.sorted().Scan(func(v version) bool {
 		sealed.filter.add(v.key)
 		w.add(v)
 		return true
@@ -103,7 +138,7 @@ func (s *state) sealRecent(keep Retention) {
 	for len(r.journal.chunks) > 0 {
 		r.journal.dropFirst(s)
 	}
-	*r = newRecent()
+	s.recent = newRecent()
 }
 
 // trimPast gives up the runs that lie behind the newest keep.Bytes, or behind the oldest

@@ -41,7 +41,7 @@ func (r *reader) pastRecord(k kv.Key) kv.Record {
 			}
 		}
 	}
-	consider(seekRecent(r.recent, from))
+	consider(r.recent.seek(from))
 	if record, ok := r.standing(first); ok {
 		return record
 	}
@@ -53,7 +53,7 @@ func (r *reader) pastRange(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 	return func(yield func(kv.Key, kv.Record) bool) {
 		var past merger
 		from := version{key: span.From}
-		past.add(seekRecent(r.recent, from))
+		past.add(r.recent.seek(from))
 		runs := r.runsAfter(r.at)
 		for i := range runs {
 			past.add(r.seekRun(&runs[i], from))
@@ -134,7 +134,7 @@ func (c *Cut) Revisions(span kv.Span, before kv.Revision, limit int) ([]kv.Revis
 		}
 	}
 	from := version{key: span.From}
-	gather(seekRecent(r.recent, from), false)
+	gather(r.recent.seek(from), false)
 	for i := len(r.runs) - 1; i >= 0 && r.runs[i].last > top.above; i-- {
 		if run := &r.runs[i]; run.first < before {
 			gather(r.seekRun(run, from), run.first == run.last)

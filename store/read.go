@@ -46,14 +46,14 @@ func (l *layers) record(k kv.Key) stored {
 type reader struct {
 	*layers
 	*meta
-	recent *versions
+	recent *recent
 	at     kv.Revision
 	// plan, if set, has long reads pause.
 	plan *plan
 }
 
 func (s *state) reader() *reader {
-	return &reader{layers: &s.layers, meta: &s.meta, recent: s.recent.versions, at: kv.Present}
+	return &reader{layers: &s.layers, meta: &s.meta, recent: s.recent, at: kv.Present}
 }
 
 // read lets f see a revision, if that can be read.

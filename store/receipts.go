@@ -88,11 +88,11 @@ func (s *state) keepReceipt(r Receipt, now kv.ServiceTime) {
 		return
 	}
 	j := &s.receipts
-	if len(j.open) > 0 && now > j.chunks[len(j.chunks)-1].began.Add(receiptChunkSpan) {
+	if j.open != nil && now > j.chunks[len(j.chunks)-1].began.Add(receiptChunkSpan) {
 		j.close(s)
 	}
 	c := s.encoder()
-	r.code(&c)
+	r.code(c)
 	j.append(s, r.Revision, now, c.Buffer())
 	j.index[half(r.ID)] = r.Revision
 }

@@ -172,18 +172,6 @@ func (l *layers) seekRun(r *run, from version) versionCursor {
 	}
 }
 
-func seekRecent(tree *versions, from version) versionCursor {
-	it := tree.Iter()
-	valid := it.Seek(from)
-	return func() (v version) {
-		if valid {
-			v = it.Item()
-			valid = it.Next()
-		}
-		return v
-	}
-}
-
 // A filter is a Bloom filter of keys that keeps each key's bits in one word, so that a
 // look at it is one cache miss. The nil filter may have any key.
 type filter []uint64

@@ -32,7 +32,7 @@ type state struct {
 	freshBytes int
 
 	history  journal
-	recent   recent
+	recent   *recent
 	receipts receipts
 	timers   timers
 	// plan is that of the next update, if it needs one. worked is the work since the last
@@ -44,14 +44,18 @@ type state struct {
 	// purged has the keys that Purge has removed since the last flush began, and large
 	// those whose records have come to fill a page.
 	purged, large []kv.Key
-	// These are buffers that Apply and BeginFlush reuse, so as not to allocate.
+	// These are buffers that Apply and BeginFlush reuse, so as not to allocate. They
+	// grow to what the largest update needs.
 	found   []stored
 	listed  []kv.Key
-	scratch []byte
+	scratch codec.Coder
 }
 
 // encoder returns one whose output is valid until the next is asked for.
-func (s *state) encoder() codec.Coder { return codec.Encoder(s.scratch[:0]) }
+func (s *state) encoder() *codec.Coder {
+	s.scratch = codec.Encoder(s.scratch.Buffer()[:0])
+	return &s.scratch
+}
 
 // Close releases the disk, without a flush. It waits for every Cut to close.
 // No flush may be running.
