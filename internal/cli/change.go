@@ -93,8 +93,8 @@ func (g *change) attempt(c *client.Client, target *reconcile.Target, list reconc
 		return plan.Each(func(a reconcile.Action, e dump.Entry) error {
 			return g.print(struct {
 				Action string `json:"action"`
-				keyJSON
-			}{a.String(), keyOf(e.Key)}, "%v\t%s\n", a, printable(e.Key))
+				dump.KeyJSON
+			}{a.String(), dump.KeyOf(e.Key)}, "%v\t%s\n", a, printable(e.Key))
 		})
 	})
 }

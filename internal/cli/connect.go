@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -105,32 +104,6 @@ func printJSON(out io.Writer, value any) error {
 	}
 	_, err := io.WriteString(out, safe.String())
 	return err
-}
-
-// valueJSON is a value as the API's JSON carries it.
-type valueJSON struct {
-	Text   *string `json:"value,omitempty"`
-	Binary []byte  `json:"value_base64,omitempty"`
-}
-
-func valueOf(value []byte) valueJSON {
-	if utf8.Valid(value) {
-		return valueJSON{Text: new(string(value))}
-	}
-	return valueJSON{Binary: value}
-}
-
-// keyJSON is the same for a key.
-type keyJSON struct {
-	TextKey   string `json:"key,omitempty"`
-	BinaryKey []byte `json:"key_base64,omitempty"`
-}
-
-func keyOf(key string) keyJSON {
-	if utf8.ValidString(key) {
-		return keyJSON{TextKey: key}
-	}
-	return keyJSON{BinaryKey: []byte(key)}
 }
 
 // onTerminal reports whether a reader or a writer is a terminal.

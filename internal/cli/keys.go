@@ -14,12 +14,13 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/dump"
 	"github.com/latchkey-kv/latchkey/internal/duration"
 )
 
 type itemJSON struct {
-	keyJSON
-	valueJSON
+	dump.KeyJSON
+	dump.ValueJSON
 	Revision client.Revision `json:"revision"`
 	Size     *int            `json:"size,omitempty"`
 	TTL      float64         `json:"ttl,omitempty"`
@@ -28,7 +29,7 @@ type itemJSON struct {
 }
 
 func itemOf(item client.Item) itemJSON {
-	return itemJSON{keyOf(item.Key), valueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock}
+	return itemJSON{dump.KeyOf(item.Key), dump.ValueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock}
 }
 
 var consistencies = []string{string(client.Lease), string(client.Quorum), string(client.Stale)}
@@ -134,7 +135,7 @@ func newPutCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return r.print(itemJSON{keyJSON: keyOf(args[0]), Revision: revision}, "%d\n", revision)
+		return r.print(itemJSON{KeyJSON: dump.KeyOf(args[0]), Revision: revision}, "%d\n", revision)
 	})
 	when.addFlags(cmd)
 	cmd.Flags().StringVar(&ttl, "ttl", "", "delete the key after this long; or, with --fenced, 'lock': when the lock ends")

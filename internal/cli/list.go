@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/dump"
 )
 
 func newListCommand() *cobra.Command {
@@ -32,11 +33,11 @@ func newListCommand() *cobra.Command {
 			switch {
 			case item.Folder:
 				return r.print(struct {
-					keyJSON
+					dump.KeyJSON
 					Folder bool `json:"folder"`
-				}{entry.keyJSON, true}, "%s\n", printable(item.Key))
+				}{entry.KeyJSON, true}, "%s\n", printable(item.Key))
 			case keysOnly:
-				entry.valueJSON, entry.Size = valueJSON{}, &item.Size
+				entry.ValueJSON, entry.Size = dump.ValueJSON{}, &item.Size
 				return r.print(entry, "%s\n", printable(item.Key))
 			}
 			return r.print(entry, "%s\t%s\n", printable(item.Key), printable(string(item.Value)))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/dump"
 )
 
 // asUTF8 reads text as an editor or PowerShell may have saved it.
@@ -78,9 +79,9 @@ func newAddCommand() *cobra.Command {
 			return err
 		}
 		return r.print(struct {
-			keyJSON
+			dump.KeyJSON
 			Value int64 `json:"value,string"`
-		}{keyOf(args[0]), sum}, "%d\n", sum)
+		}{dump.KeyOf(args[0]), sum}, "%d\n", sum)
 	})
 	when.addFlags(cmd)
 	return cmd

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/dump"
 	"github.com/latchkey-kv/latchkey/internal/job"
 )
 
@@ -85,8 +86,8 @@ type eventJSON struct {
 
 type changeJSON struct {
 	Type string `json:"type"`
-	keyJSON
-	valueJSON
+	dump.KeyJSON
+	dump.ValueJSON
 	Previous *itemJSON `json:"previous,omitempty"`
 }
 
@@ -99,9 +100,9 @@ func eventOf(event client.Event) eventJSON {
 }
 
 func changeOf(c client.Change) changeJSON {
-	change := changeJSON{Type: "delete", keyJSON: keyOf(c.Key)}
+	change := changeJSON{Type: "delete", KeyJSON: dump.KeyOf(c.Key)}
 	if !c.Deleted {
-		change.Type, change.valueJSON = "put", valueOf(c.Value)
+		change.Type, change.ValueJSON = "put", dump.ValueOf(c.Value)
 	}
 	if c.Previous != nil {
 		change.Previous = new(itemOf(*c.Previous))

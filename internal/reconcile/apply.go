@@ -22,35 +22,22 @@ import (
 // made. Nothing was written.
 var ErrOvertaken = errors.New("another client has changed the keys meanwhile")
 
-// Transactions are encoded here, and not by the client, since they are filled up to a
-// limit on their encoded size.
-type keyJSON struct {
-	Text   string `json:"key,omitempty"`
-	Binary []byte `json:"key_base64,omitempty"`
-}
-
-func keyOf(key string) keyJSON {
-	if utf8.ValidString(key) {
-		return keyJSON{Text: key}
-	}
-	return keyJSON{Binary: []byte(key)}
-}
-
 type condition struct {
-	keyJSON
+	dump.KeyJSON
 	Revision client.Revision `json:"revision"`
 }
 
 type operation struct {
 	Op string `json:"op"`
-	keyJSON
-	Text   *string `json:"value,omitempty"`
-	Binary []byte  `json:"value_base64,omitempty"`
-	TTL    float64 `json:"ttl,omitempty"`
+	dump.KeyJSON
+	dump.ValueJSON
+	TTL float64 `json:"ttl,omitempty"`
 }
 
+// encode does the client's work, since transactions are filled up to a limit on their
+// encoded size.
 func encode(a Action, e dump.Entry) ([]byte, error) {
-	op := operation{Op: "put", keyJSON: keyOf(e.Key), TTL: e.TTL.Seconds()}
+	op := operation{Op: "put", KeyJSON: dump.KeyOf(e.Key), TTL: e.TTL.Seconds()}
 	switch {
 	case a == Delete:
 		op.Op = "delete"

@@ -82,7 +82,7 @@ func (p *Plan) meet(item client.Item, prune bool) error {
 	case wanted && item.Lock == "" && m.content == p.target.contentOf(item.Value, item.TTL):
 		p.actions[m.place] = Keep
 		if len(p.kept) < command.MaxTxnItems {
-			p.kept = append(p.kept, condition{keyOf(item.Key), item.Revision})
+			p.kept = append(p.kept, condition{dump.KeyOf(item.Key), item.Revision})
 		}
 	case wanted:
 		p.actions[m.place] = Update
