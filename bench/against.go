@@ -13,7 +13,7 @@ import (
 
 var againstSuite = suite{
 	name: "against", about: "rates and idle processor time beside the latchkey program in -binary",
-	rounds: 5, client: viaHTTP, run: runAgainst, workloads: []string{"idle", "get", "put"},
+	rounds: 5, client: viaHTTP, run: runAgainst, workloads: []string{"idle", "get", "put", "put-lone", "put-hot", "64k"},
 }
 
 func runAgainst(ctx context.Context, b *bench) error {
@@ -28,9 +28,9 @@ func runAgainst(ctx context.Context, b *bench) error {
 }
 
 func (b *bench) compare(ctx context.Context, ours, theirs subject) error {
-	rows, subjects := b.findings("This checkout beside "+b.binary), []subject{ours, theirs}
+	rows, subjects, data := b.findings("This checkout beside "+b.binary), []subject{ours, theirs}, dataset(b.keys)
 	for _, s := range subjects {
-		if err := b.preload(ctx, s.name, s.target, smallDataset, 0); err != nil {
+		if err := b.preload(ctx, s.name, s.target, data, 0); err != nil {
 			return err
 		}
 	}
@@ -46,16 +46,22 @@ func (b *bench) compare(ctx context.Context, ours, theirs subject) error {
 		got, base := each(proc.CPU(ours.target.PIDs...)-oursBefore), each(proc.CPU(theirs.target.PIDs...)-theirsBefore)
 		rows.Add("Processor time of an idle node, each second", report.Time(got)+" beside "+report.Time(base))
 	}
-	for _, w := range []struct {
-		name, title string
-		workload    load.Workload
-	}{{"get", "Reads", load.Get(smallDataset, manyCallers)}, {"put", "Writes", load.Put(smallDataset, manyCallers)}} {
-		for round := 0; round < b.rounds && b.workloads.has(w.name); round++ {
+	for _, c := range []contest{
+		{"get", "Reads", load.Get(data, manyCallers)},
+		{"put", "Writes", load.Put(data, manyCallers)},
+		{"put-lone", "Writes of one caller", load.Put(data, 1)},
+		{"put-hot", "Writes of one key", load.Put(hotKey, manyCallers)},
+		{"64k", "Writes of 64 KiB", load.Put(largeValues, manyCallers)},
+	} {
+		if !b.workloads.has(c.name) {
+			continue
+		}
+		for round := range b.rounds {
 			for _, s := range rotated(subjects, round) {
-				b.measure(ctx, w.name, s, w.workload, b.plan())
+				b.measure(ctx, c.name, s, c.workload, b.plan())
 			}
 		}
-		rows.share(w.title, b.summary(w.name, ours.name), b.summary(w.name, theirs.name))
+		rows.share(c.title, b.summary(c.name, ours.name), b.summary(c.name, theirs.name))
 	}
 	return nil
 }

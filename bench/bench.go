@@ -25,7 +25,8 @@ const (
 )
 
 var (
-	hotKey = load.NewDataset("hot-", 1, valueBytes)
+	hotKey      = load.NewDataset("hot-", 1, valueBytes)
+	largeValues = load.NewDataset("big-", 512, 64<<10)
 
 	titles = map[string]string{
 		viaHTTP: "Latchkey, plain HTTP", viaGo: "Latchkey, Go client", etcd: "etcd", nats: "NATS KV",

@@ -34,14 +34,14 @@ type bout struct {
 
 func runEtcd(ctx context.Context, b *bench) error {
 	data, few := dataset(b.keys), smallDataset
-	objects, large := load.NewDataset("object-", 5000, 4<<10), load.NewDataset("big-", 512, 64<<10)
+	objects := load.NewDataset("object-", 5000, 4<<10)
 	table := b.table("Latchkey beside etcd, both through etcd's client", "Workload", "Latchkey", "etcd", "Ratio", "p99, Latchkey", "p99, etcd", "RssAnon, Latchkey", "RssAnon, etcd")
 	table.Note = fmt.Sprintf("Calls a second on three nodes: medians of %d × %s. On the slow network and disk, which are simulated, "+
 		"a proxy adds 1 ms each way between nodes, and each sync of either system's log takes at least 2 ms.", b.rounds, b.duration)
 	for _, bout := range []bout{
 		{false, data, contests(data)},
 		{false, objects, []contest{{"kubernetes", "A mix like Kubernetes's, 64 callers", system.Kubernetes(objects, manyCallers)}}},
-		{false, large, []contest{{"64k", "PUT of 64 KiB, 64 callers", load.Put(large, manyCallers)}}},
+		{false, largeValues, []contest{{"64k", "PUT of 64 KiB, 64 callers", load.Put(largeValues, manyCallers)}}},
 		{false, hotKey, []contest{{"fan-out", "PUT, until " + report.Count(b.crowd) + " watchers have it", system.FanOut(b.crowd)}}},
 		{true, few, []contest{
 			{"slow-lone", "PUT, 1 caller, slow network and disk", load.Put(few, 1)},

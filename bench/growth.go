@@ -39,7 +39,7 @@ func runGrowth(ctx context.Context, b *bench) error {
 			{"crowd", report.Count(b.crowd) + " callers", data, b.crowd},
 			{"keys", report.Count(10*b.keys) + " keys", dataset(10 * b.keys), manyCallers},
 		}},
-		{system.Setup{Nodes: 3}, []variant{{"64k", "512 values of 64 KiB", load.NewDataset("big-", 512, 64<<10), manyCallers}}},
+		{system.Setup{Nodes: 3}, []variant{{"64k", "512 values of 64 KiB", largeValues, manyCallers}}},
 		{system.Setup{Nodes: 3}, []variant{{"1m", "32 values of 1 MiB, 16 callers", load.NewDataset("big-", 32, 1<<20), 16}}},
 		{system.Setup{Nodes: 5}, []variant{{"5-nodes", "5 nodes", data, manyCallers}}},
 		{system.Setup{Nodes: 7}, []variant{{"7-nodes", "7 nodes", data, manyCallers}}},
