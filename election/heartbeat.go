@@ -139,10 +139,10 @@ func (e *Elector) ServingUntil() cluster.Instant { return e.health.Verdict().Ser
 // Backlog returns how far the slowest disk of the active view is behind.
 func (e *Elector) Backlog() wire.Backlog { return e.health.Verdict().Backlog }
 
-// Dispensable reports whether the linked nodes whose disks keep up are a majority
+// Dispensable reports whether the linked nodes that can store a write are a majority
 // without this one.
 func (e *Elector) Dispensable() bool {
-	return e.health.DisksKeepUp(e.seat.view.Roster, among(e.survey().peers))
+	return e.health.LogsKeepUp(e.seat.view.Roster, among(e.survey().peers))
 }
 
 // watchView ends a view, formed or not, that cannot make progress.

@@ -62,10 +62,9 @@ func (m *Monitor) DisksKeepUp(roster cluster.Roster, chosen func(cluster.Voter) 
 	return roster.Majority(func(v cluster.Voter) bool { return chosen(v) && !m.diskOf(v.ID).slow })
 }
 
-// logsKeepUp reports whether a majority of the view's members can store a write.
-func (m *Monitor) logsKeepUp() bool {
-	member := cluster.InView(m.view)
-	return m.roster.Majority(func(v cluster.Voter) bool { return member(v) && !m.diskOf(v.ID).slowLog })
+// LogsKeepUp is like DisksKeepUp, but asks only whether they can store a write.
+func (m *Monitor) LogsKeepUp(roster cluster.Roster, chosen func(cluster.Voter) bool) bool {
+	return roster.Majority(func(v cluster.Voter) bool { return chosen(v) && !m.diskOf(v.ID).slowLog })
 }
 
 func (m *Monitor) diskOf(id cluster.NodeID) *disk {

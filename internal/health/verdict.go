@@ -43,7 +43,7 @@ func (m *Monitor) conclude() {
 			v.ServingUntil = min(v.ServingUntil, p.heardAt.Add(linkTimeout), p.answered.Add(maxRoundTrip))
 		}
 	}
-	if v.Backlog == wire.BacklogFull || !m.logsKeepUp() {
+	if v.Backlog == wire.BacklogFull || !m.LogsKeepUp(m.roster, cluster.InView(m.view)) {
 		v.ServingUntil = cluster.LongAgo
 	}
 	m.verdict = v

@@ -20,7 +20,8 @@ func (l *Learner) ahead() (best election.Node, ok bool) {
 }
 
 // member returns a linked member of the latest view that serves without this node.
-// It keeps to the present source while it can, and else spreads followers by their ids.
+// It prefers those that can store a write. Among them it keeps to the present source, and
+// else spreads followers by their ids.
 func (l *Learner) member() (election.Node, bool) {
 	latest := l.disk.View()
 	for n := range l.elector.Linked() {
@@ -37,6 +38,9 @@ func (l *Learner) member() (election.Node, bool) {
 	}
 	if len(members) == 0 {
 		return election.Node{}, false
+	}
+	if storing := slices.DeleteFunc(slices.Clone(members), func(n election.Node) bool { return n.SlowLog }); len(storing) > 0 {
+		members = storing
 	}
 	i := slices.IndexFunc(members, func(n election.Node) bool { return n.ID == l.subscription.source })
 	if i < 0 {
