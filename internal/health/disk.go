@@ -1,6 +1,7 @@
 package health
 
 import (
+	"math"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -13,6 +14,8 @@ const (
 	// soundTime is how long other disks must have kept up for one to be a laggard.
 	// When it stops all writes they catch up at once, however slow they are too.
 	soundTime = 2 * time.Second
+	// The time that a disk has been behind fades to about a third in backlogMemory.
+	backlogMemory = 4 * time.Second
 	// syncFloor is lagFloor for appends to the log, which vary more than round trips.
 	syncFloor = 20 * time.Millisecond
 	// joinFloor is the same for a node outside the view. An election that lets it in stops
@@ -27,6 +30,8 @@ type disk struct {
 	backlog       wire.Backlog
 	// changedAt is when it last fell behind, or caught up.
 	changedAt cluster.Instant
+	// behindFor is how much of the recent past it had been behind for, at changedAt.
+	behindFor time.Duration
 	syncTime  time.Duration
 	lag       lag
 }
@@ -37,16 +42,26 @@ func (d *disk) behind() bool { return d.slow || d.backlog > wire.BacklogNone }
 
 // note reports whether a Verdict may have changed.
 func (d *disk) note(s *wire.Status, now cluster.Instant) bool {
-	changed, wasBehind := d.slowLog != s.SlowLog || d.backlog != s.Backlog, d.behind()
+	was := *d
 	d.slow, d.slowLog, d.backlog, d.syncTime = s.SlowDisk, s.SlowLog, s.Backlog, s.SyncTime
-	if d.behind() != wasBehind {
-		d.changedAt = now
+	if d.behind() != was.behind() {
+		d.changedAt, d.behindFor = now, was.lately(now)
 	}
-	return changed
+	return d.slowLog != was.slowLog || d.backlog != was.backlog
 }
 
 func (d *disk) sound(now cluster.Instant) bool {
 	return !d.behind() && now.Since(d.changedAt) >= soundTime
+}
+
+// lately returns how much of the recent past it has been behind for.
+func (d *disk) lately(now cluster.Instant) time.Duration {
+	kept := math.Exp(-now.Since(d.changedAt).Seconds() / backlogMemory.Seconds())
+	faded := time.Duration(kept * float64(d.behindFor))
+	if d.behind() {
+		faded += time.Duration((1 - kept) * float64(backlogMemory))
+	}
+	return faded
 }
 
 // NoteDisk takes the state of this node's own disk.
@@ -74,11 +89,15 @@ func (m *Monitor) diskOf(id cluster.NodeID) *disk {
 	return &m.peer(id).disk
 }
 
-// holdsBack reports whether a peer's disk makes writes wait that others would not.
+// holdsBack reports whether a peer's disk makes writes wait that others would not. Those
+// are sound, or they fall behind too and it does so for several times as long.
 func (m *Monitor) holdsBack(p *Peer) bool {
-	d, sound := &p.disk, func(q *Peer) bool { return q.disk.sound(m.now) }
+	d := &p.disk
+	better := func(other *disk) bool {
+		return other.sound(m.now) || d.lately(m.now) >= max(backlogTime, lagFactor*other.lately(m.now))
+	}
 	backlogged := d.backlog == wire.BacklogFull || d.backlog == wire.BacklogHalf && m.now.Since(d.changedAt) >= backlogTime
-	return backlogged && m.majority(m.ownDisk.sound(m.now), sound) || d.lag.lasting
+	return backlogged && m.majority(better(&m.ownDisk), func(q *Peer) bool { return better(&q.disk) }) || d.lag.lasting
 }
 
 // timeSyncs notes whether a peer's log would make writes wait. A member's does if the view has

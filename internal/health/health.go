@@ -4,8 +4,8 @@
 // reads no clock.
 //
 // This file keeps what is known of each peer and its link. pace.go measures how
-// late a peer is and disk.go how slow its disk, verdict.go draws the conclusions,
-// and probation.go remembers them.
+// late a peer is, stall.go how often, and disk.go how slow its disk. verdict.go draws
+// the conclusions, and probation.go remembers them.
 package health
 
 import (
@@ -45,9 +45,11 @@ type Peer struct {
 	// suspected is set from a serf failure event until its next answer.
 	suspected bool
 	debt      debt
-	lag       lag
-	disk      disk
-	probation probation
+	// lag is for its round trips, and stalls for the delays that it alone has.
+	lag, stalls lag
+	delays      delays
+	disk        disk
+	probation   probation
 }
 
 // MayVote reports whether the peer has been heard from, and has not said that it never votes.
@@ -112,7 +114,7 @@ func (p *Peer) forgetLink() {
 	p.forgetPace()
 }
 
-func (p *Peer) forgetPace() { p.debt, p.lag, p.disk.lag = debt{}, lag{}, lag{} }
+func (p *Peer) forgetPace() { p.debt, p.lag, p.stalls, p.disk.lag = debt{}, lag{}, lag{}, lag{} }
 
 // Peer returns what is known of an id. Only the Monitor changes it.
 func (m *Monitor) Peer(id cluster.NodeID) *Peer { return m.peer(id) }

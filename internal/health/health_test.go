@@ -119,3 +119,16 @@ func TestShunningDoublesForFailuresAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestViewsThatFailToFormAreNoRelapses(t *testing.T) {
+	m, v := trio()
+	for range 8 {
+		m.ViewEnded(cluster.Cause{Reason: cluster.SlowDisk, Node: 2})
+		m.pass(minLaggardTerm / 2)
+		m.ViewPromised(v)
+	}
+	m.pass(minLaggardTerm / 2)
+	if m.Shuns(2) {
+		t.Errorf("node 2 has never returned, and its term has grown to %v", m.peer(2).probation.term)
+	}
+}

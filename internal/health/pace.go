@@ -46,6 +46,8 @@ type pace struct {
 	// peak and mean describe the jitter: the delays of members, and of this node.
 	peak, mean time.Duration
 	fadedAt    cluster.Instant
+	// pauses are the delays of this node alone.
+	pauses delays
 }
 
 func (p *pace) pass(elapsed, stoodStill time.Duration) {
@@ -53,6 +55,7 @@ func (p *pace) pass(elapsed, stoodStill time.Duration) {
 	if stoodStill > timerSlack {
 		p.awake -= stoodStill
 		p.observe(stoodStill)
+		p.pauses.note(stoodStill)
 	}
 }
 
@@ -91,7 +94,7 @@ type debt struct {
 	ofMember bool
 }
 
-// lag adds up the time for which a peer's round trips, or its appends, have been slow.
+// lag adds up the time for which a peer's round trips or appends have been slow, or it has stalled.
 type lag struct {
 	sum time.Duration
 	// lasting is set when the sum reaches lagTime, until it is back at zero.
@@ -102,6 +105,10 @@ func (l *lag) note(slow bool, span time.Duration) {
 	if !slow {
 		span *= -lagRecovery
 	}
+	l.add(span)
+}
+
+func (l *lag) add(span time.Duration) {
 	l.sum = min(max(l.sum+span, 0), lagTime)
 	l.lasting = l.sum == lagTime || l.lasting && l.sum > 0
 }
@@ -109,7 +116,9 @@ func (l *lag) note(slow bool, span time.Duration) {
 // measure takes in a voter's answer, which came after a silence.
 func (m *Monitor) measure(p *Peer, silence time.Duration) {
 	pace := &m.pace
+	p.stalls.add(-min(silence, lagTime) / stallShare)
 	if p.debt.open && p.answered >= p.debt.heartbeat {
+		m.timeStall(p, m.lateness(p))
 		if p.debt.ofMember {
 			pace.observe(m.lateness(p))
 		}

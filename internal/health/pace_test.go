@@ -92,6 +92,35 @@ func TestWhichRoundTripsMakeALaggard(t *testing.T) {
 	}
 }
 
+func TestWhichDelaysMakeALaggard(t *testing.T) {
+	for name, test := range map[string]struct {
+		// Node 3 is 50 ms late after each gap. This node then pauses, and node 2 is late.
+		gap, pause, other time.Duration
+		want              string
+	}{
+		"frequent ones":              {gap: 100 * ms, want: "slow_link"},
+		"rare ones":                  {gap: 600 * ms},
+		"while this node has pauses": {gap: 100 * ms, pause: 20 * ms},
+		"while another is late, too": {gap: 100 * ms, other: 20 * ms},
+	} {
+		m, _ := trio()
+		for range 100 {
+			m.rounds(test.gap, ms, 0)
+			m.rounds(1, 0, 50*ms)
+			m.Advance(m.now.Add(test.pause), m.now)
+			m.pass(ms)
+			sentAt := m.now
+			m.Asked(2, sentAt)
+			m.Answered(3, sentAt)
+			m.pass(test.other)
+			m.Answered(2, sentAt)
+		}
+		if got := m.judgement(false); got != test.want {
+			t.Errorf("%s: node 3 is judged %q, want %q", name, got, test.want)
+		}
+	}
+}
+
 func TestADiskIsALaggardOnlyBesideSoundOnes(t *testing.T) {
 	m, _ := trio()
 	m.Heard(3, &wire.Status{Fit: true, Backlog: wire.BacklogFull})

@@ -13,7 +13,8 @@ const (
 	maxBackoff = 5 * time.Second
 	// A laggard's term has wider bounds. It may look sound until it is back under load.
 	minLaggardTerm = time.Second
-	maxLaggardTerm = time.Minute
+	// MaxLaggardTerm is the longest that a node stays out once it keeps pace.
+	MaxLaggardTerm = time.Minute
 	// A failure is a relapse if it comes within relapseTime, and one term, of the
 	// end of the last probation.
 	relapseTime = 10 * time.Second
@@ -35,7 +36,12 @@ func (p *probation) begin(reason cluster.Reason, now cluster.Instant) {
 	case cluster.Left:
 		p.extend(reason, now.Add(minBackoff))
 	case cluster.SlowLink, cluster.SlowDisk:
-		p.term = min(max(2*p.lastTerm(now), minLaggardTerm), maxLaggardTerm)
+		term := p.lastTerm(now)
+		// One whose term still runs has not relapsed. A view that needed it has failed to form.
+		if now >= p.until {
+			term *= 2
+		}
+		p.term = min(max(term, minLaggardTerm), MaxLaggardTerm)
 		p.extend(reason, now.Add(p.term))
 	case cluster.Overdue, cluster.NoProgress, cluster.GossipFailure, cluster.Timeout,
 		cluster.LinkBroken, cluster.DiskTrouble, cluster.TooFarBehind:
@@ -72,7 +78,9 @@ func (p *probation) end(now cluster.Instant) { p.until = min(p.until, now) }
 // that would be dropped if they were in.
 func (m *Monitor) Beat() {
 	m.pace.fade(m.now)
+	m.pace.pauses.age(m.now)
 	for _, p := range m.peers {
+		p.delays.age(m.now)
 		if m.Votes(p) && !m.member(p) && !m.JustWoke() {
 			if reason, lags := m.lags(p); lags {
 				p.probation.prolong(reason, m.now)

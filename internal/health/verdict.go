@@ -74,7 +74,7 @@ func (m *Monitor) Judge(id cluster.NodeID, waiting bool) (reason cluster.Reason,
 // lags says how a voter falls short of what a majority manages, if it does.
 func (m *Monitor) lags(p *Peer) (reason cluster.Reason, lags bool) {
 	switch {
-	case p.lag.lasting:
+	case p.lag.lasting || p.stalls.lasting:
 		return cluster.SlowLink, true
 	case m.holdsBack(p):
 		return cluster.SlowDisk, true

@@ -278,6 +278,70 @@ func TestAMemberWithSlowFlushesLeavesBeforeItStopsWrites(t *testing.T) {
 	})
 }
 
+// restartWithSmallFlushes makes backlogs fill quickly.
+func (s script) restartWithSmallFlushes() {
+	s.shortHistory = true
+	s.powerLoss(nil, nil)
+	s.heal(s.machines)
+	s.awaitPeace()
+}
+
+func TestTheSlowestDiskLeavesThoughTheOthersFallBehindToo(t *testing.T) {
+	playEach(t, "central", func(s script, victim cluster.NodeID) {
+		s.restartWithSmallFlushes()
+		for _, m := range s.machines {
+			m.disk.flushTime = 150 * ms
+		}
+		s.startTraffic(2000, 1, 2, 3)
+		s.expectView(5*time.Second, 1, 2, 3)
+		s.runFor(3 * time.Second)
+		s.expectView(0, 1, 2, 3)
+		s.expectViewChanges(0, func() { s.runFor(5 * time.Second) })
+		s.n(victim).disk.flushTime = time.Second
+		s.expectView(8*time.Second, s.others(victim)...)
+		s.expectLaggard(victim, cluster.SlowDisk)
+	})
+}
+
+// stutterMoreAndMore widens the others' patience, so that a machine is never overdue.
+func (m *machine) stutterMoreAndMore() {
+	for frozen := 20 * ms; frozen < 120*ms; frozen += frozen / 4 {
+		m.stutter(frozen, 300*ms)
+		m.w.runFor(299 * ms)
+	}
+}
+
+func TestAMemberThatStallsWithinThePatienceLeaves(t *testing.T) {
+	playEach(t, "central", func(s script, victim cluster.NodeID) {
+		load := s.startTraffic(100, s.others(victim)...)
+		s.expectViewChanges(0, s.n(victim).stutterMoreAndMore)
+		s.expectView(5*time.Second, s.others(victim)...)
+		s.expectViewChanges(0, func() { load.expectPause(20*ms, 5*time.Second, s.others(victim)...) })
+		s.expectLaggard(victim, cluster.SlowLink)
+		load.stop()
+		s.heal(s.machines)
+		s.expectView(recoveryLimit, 1, 2, 3)
+	})
+}
+
+func TestAMemberWhoseLinkClogsInBurstsLeaves(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.startTraffic(10, 1)
+		s.n(3).throttle(megabit)
+		var burst func(bytes int)
+		burst = func(bytes int) {
+			s.send(1, command.Write{Command: put("burst", largestValue[:bytes])})
+			s.after(400*ms, func() { burst(min(bytes*3/2, 15<<10)) })
+		}
+		s.expectViewChanges(0, func() {
+			burst(2 << 10)
+			s.runFor(2500 * ms)
+		})
+		s.expectView(6*time.Second, 1, 2)
+		s.expectLaggard(3, cluster.SlowLink)
+	})
+}
+
 func TestTTLsRunThroughALongFlushOnANeededMember(t *testing.T) {
 	play(t, 3, "central", func(s script) {
 		s.crash(s.n(2), reset)
