@@ -34,6 +34,8 @@ type disk struct {
 	full, hung bool
 	// slowBy is added to every request, and flushTime to each flush.
 	slowBy, flushTime time.Duration
+	// slowUntil is when the last request that they have lengthened ends.
+	slowUntil time.Duration
 	// stuck holds the requests of a hung disk.
 	stuck []func()
 }
@@ -53,6 +55,7 @@ func (w *world) must(err error) {
 func (d *disk) recover(w *world) (*store.Store, *durable.Recovery) {
 	s, err := store.Open(d.data)
 	w.must(err)
+	w.stores = append(w.stores, s)
 	recovery := durable.NewRecovery(s, d.data.Name())
 	for _, batch := range d.log {
 		w.must(recovery.Replay(batch))
@@ -108,6 +111,9 @@ func (d *disk) holds(u *kv.Update) bool {
 // useDisk calls finish when the disk has got round to a request.
 func (p *process) useDisk(takes time.Duration, finish func(err error)) {
 	d := p.disk
+	if d.slowBy > 0 || d.flushTime > 0 {
+		d.slowUntil = max(d.slowUntil, p.w.now+takes+d.slowBy)
+	}
 	var complete func()
 	complete = func() {
 		switch {

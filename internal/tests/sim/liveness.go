@@ -6,8 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/health"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -15,6 +17,8 @@ const (
 	// recoveryLimit leaves room for a silent link to time out, and for the longest
 	// backoff after that.
 	recoveryLimit = 20 * time.Second
+	// returnLimit leaves room for the elections that let a node in once its probation is over.
+	returnLimit = 10 * time.Second
 	// peace is how long there must be no election. It outlasts the timeout for a
 	// silent member.
 	peace = 900 * time.Millisecond
@@ -95,7 +99,7 @@ func (w *world) awaitPeace() {
 	}
 	done := func() bool { return whole() && idle() && w.timersEnded() }
 	// A client may try one node off the roster after another, and wait on each.
-	if w.runUntil(recoveryLimit, done) || whole() && w.runUntil(5*recoveryLimit, done) {
+	if w.runThroughProbation(done) || whole() && w.runUntil(5*recoveryLimit, done) {
 		return
 	}
 	switch {
@@ -106,6 +110,26 @@ func (w *world) awaitPeace() {
 	default:
 		w.failf("progress: a lock or a key has outlived its TTL")
 	}
+}
+
+// runThroughProbation lets time pass until done, and reports whether that was within
+// recoveryLimit. Rule H5 adds a laggard's term to that, but only for as long as one runs.
+func (w *world) runThroughProbation(done func() bool) bool {
+	end := w.now + recoveryLimit
+	latest := end + health.MaxLaggardTerm
+	for !w.runUntil(time.Second, done) {
+		if slices.ContainsFunc(w.machines, (*machine).shunsAny) {
+			end = min(max(end, w.now+returnLimit), latest)
+		}
+		if w.now >= end {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *machine) shunsAny() bool {
+	return slices.ContainsFunc(m.process.replica.Report().Peers, func(p election.PeerReport) bool { return p.Shunned })
 }
 
 // timersEnded reports whether all that is left are the places of parked waiters.

@@ -16,6 +16,10 @@ const serviceLimit = 10 * time.Second
 // awaitService requires a healthy majority to form a lasting view, whatever the other
 // machines do, and to serve nearly as well as it would without them.
 func (w *world) awaitService(healthy []*machine) {
+	// A disk is not healthy until it has finished what it began while it was slow.
+	for _, m := range healthy {
+		w.runFor(max(m.disk.slowUntil-w.now, 0))
+	}
 	w.oracle.lastElection = w.now
 	if !w.runUntil(recoveryLimit, w.settled) {
 		w.failf("progress: a fully linked majority has no lasting view%s", w.reasons())

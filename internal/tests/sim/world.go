@@ -17,6 +17,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/trace"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 // A Seed names a run.
@@ -58,6 +59,8 @@ type world struct {
 	traps    []trap
 	era      era
 	lastLink trace.LinkID
+	// stores are those of all processes so far.
+	stores []*store.Store
 
 	paths       Paths
 	fingerprint uint64
@@ -95,8 +98,17 @@ func (w *world) failf(format string, args ...any) {
 	panic(violation{fmt.Errorf("at %v: %s", w.now, fmt.Sprintf(format, args...))})
 }
 
-// guard runs f, and returns the violation or the panic that ended it.
+// closeStores ends the coroutines of the stores that were in the middle of a large
+// update. Each would keep the whole world in memory.
+func (w *world) closeStores() {
+	for _, s := range w.stores {
+		_ = s.Close() // A simulated disk cannot fail to close.
+	}
+}
+
+// guard runs f as the whole of a run, and returns the violation or the panic that ended it.
 func (w *world) guard(f func()) (err error) {
+	defer w.closeStores()
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
