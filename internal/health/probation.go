@@ -27,14 +27,15 @@ const (
 type probation struct {
 	reason cluster.Reason
 	term   time.Duration
-	until  cluster.Instant
+	// failedAt is when the node last failed, or was seen to lag.
+	failedAt, until cluster.Instant
 }
 
 // begin starts a term, if the reason is one that blames the node.
 func (p *probation) begin(reason cluster.Reason, now cluster.Instant) {
 	switch reason {
 	case cluster.Left:
-		p.extend(reason, now.Add(minBackoff))
+		p.extend(reason, now, minBackoff)
 	case cluster.SlowLink, cluster.SlowDisk:
 		term := p.lastTerm(now)
 		// One whose term still runs has not relapsed. A view that needed it has failed to form.
@@ -42,11 +43,11 @@ func (p *probation) begin(reason cluster.Reason, now cluster.Instant) {
 			term *= 2
 		}
 		p.term = min(max(term, minLaggardTerm), MaxLaggardTerm)
-		p.extend(reason, now.Add(p.term))
+		p.extend(reason, now, p.term)
 	case cluster.Overdue, cluster.NoProgress, cluster.GossipFailure, cluster.Timeout,
 		cluster.LinkBroken, cluster.DiskTrouble, cluster.TooFarBehind:
 		p.term = NextBackoff(p.lastTerm(now))
-		p.extend(reason, now.Add(p.term))
+		p.extend(reason, now, p.term)
 	default:
 	}
 }
@@ -65,14 +66,14 @@ func (p *probation) prolong(reason cluster.Reason, now cluster.Instant) {
 	if reason == cluster.Overdue && now < p.until && p.reason.Laggard() {
 		reason = p.reason // It may say more.
 	}
-	p.extend(reason, now.Add(min(2*max(p.term, minBackoff), maxProof)))
+	p.extend(reason, now, min(2*max(p.term, minBackoff), maxProof))
 }
 
-func (p *probation) extend(reason cluster.Reason, until cluster.Instant) {
-	p.reason, p.until = reason, max(p.until, until)
+func (p *probation) extend(reason cluster.Reason, now cluster.Instant, by time.Duration) {
+	p.reason, p.failedAt, p.until = reason, now, max(p.until, now.Add(by))
 }
 
-func (p *probation) end(now cluster.Instant) { p.until = min(p.until, now) }
+func (p *probation) end(at cluster.Instant) { p.until = min(p.until, at) }
 
 // Beat is called at each regular heartbeat. It keeps out the voters outside the view
 // that would be dropped if they were in.
@@ -85,6 +86,24 @@ func (m *Monitor) Beat() {
 			if reason, lags := m.lags(p); lags {
 				p.probation.prolong(reason, m.now)
 			}
+		}
+	}
+	m.parole()
+}
+
+// parole cuts terms short while there is no majority without laggards or shunned nodes.
+// Otherwise a member that lags now would stay for as long as one that once did is kept out.
+func (m *Monitor) parole() {
+	sound := func(p *Peer) bool {
+		reason, lags := m.lags(p)
+		return !m.Shuns(p.ID) && (!lags || reason == cluster.Overdue)
+	}
+	if m.majority(true, sound) {
+		return
+	}
+	for _, p := range m.peers {
+		if m.Votes(p) {
+			p.probation.end(max(m.now, p.probation.failedAt.Add(maxProof)))
 		}
 	}
 }

@@ -242,6 +242,36 @@ func TestALaggardReturnsAtOnceWhenAMajorityNeedsIt(t *testing.T) {
 	})
 }
 
+// relapse has a node lag and mend until its term is over half a minute. It ends outside the view.
+func (s script) relapse(id cluster.NodeID) {
+	for range 6 {
+		s.expectView(time.Minute, 1, 2, 3)
+		s.n(id).moveAway(5 * ms)
+		s.expectView(2*time.Second, s.others(id)...)
+		s.n(id).moveAway(0)
+	}
+}
+
+func TestALaggardReturnsAfterALongTerm(t *testing.T) {
+	t.Parallel()
+	play(t, 3, "central", func(s script) {
+		s.relapse(3)
+		s.expectViewChanges(0, func() { s.runFor(5 * time.Second) })
+		s.awaitPeace()
+	})
+}
+
+func TestANodeThatHasMendedReplacesALaggardBeforeItsTermEnds(t *testing.T) {
+	t.Parallel()
+	playEach(t, "central", func(s script, mended cluster.NodeID) {
+		s.relapse(mended)
+		s.runFor(3 * time.Second)
+		laggard := s.others(mended)[0]
+		s.n(laggard).moveAway(5 * ms)
+		s.expectView(2*time.Second, s.others(laggard)...)
+	})
+}
+
 func (s script) expectLockToEnd(on cluster.NodeID, within time.Duration) {
 	s.do(on, command.Write{Command: &command.Acquire{Name: "l", TTL: time.Second}})
 	next := s.send(on, command.Write{Command: &command.Acquire{Name: "l", TTL: time.Second, Wait: time.Minute}})
