@@ -12,6 +12,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -27,8 +28,9 @@ func main() {
 	diagram := flag.String("diagram", "", "with -seed, draw the end of the run in this SVG `file`")
 	figures := flag.String("figures", "", "draw the manual's diagrams in this `directory`, and run no seed")
 	flag.Parse()
-	debug.SetGCPercent(-1) // Runs are short and leave nothing behind.
-	debug.SetMemoryLimit(128 << 20)
+	// Runs are short. Their watch caches age in real time, which keeps about 40 MiB a core alive.
+	debug.SetGCPercent(-1)
+	debug.SetMemoryLimit(int64(runtime.GOMAXPROCS(0)) * 160 << 20)
 
 	if *figures != "" {
 		files, err := sim.Figures()
