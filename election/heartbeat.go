@@ -191,8 +191,20 @@ func (e *Elector) betterWithout(id cluster.NodeID, reason cluster.Reason) bool {
 	case reason == cluster.DiskTrouble:
 		return e.health.DisksKeepUp(p.roster, among(p.nodes))
 	default:
-		return reason == cluster.Overdue || !p.flawed()
+		return reason == cluster.Overdue || !p.flawed() || e.soundWithoutLaggards(s)
 	}
+}
+
+// soundWithoutLaggards reports whether a flawless view can be had without any member that
+// lags. One at a time they may all stay, since each can object to those who would replace another.
+func (e *Elector) soundWithoutLaggards(s *survey) bool {
+	for _, m := range e.seat.view.Members {
+		if m != e.Self && e.health.Lags(m.ID) {
+			s = s.without(m.ID)
+		}
+	}
+	p := s.plan(allIDs)
+	return p != nil && !p.flawed()
 }
 
 // Trusts reports whether a connected peer may share data and views with this node.

@@ -94,11 +94,7 @@ func (m *Monitor) Beat() {
 // parole cuts terms short while there is no majority without laggards or shunned nodes.
 // Otherwise a member that lags now would stay for as long as one that once did is kept out.
 func (m *Monitor) parole() {
-	sound := func(p *Peer) bool {
-		reason, lags := m.lags(p)
-		return !m.Shuns(p.ID) && (!lags || reason == cluster.Overdue)
-	}
-	if m.majority(true, sound) {
+	if m.majority(true, func(p *Peer) bool { return !m.Shuns(p.ID) && !m.Lags(p.ID) }) {
 		return
 	}
 	for _, p := range m.peers {

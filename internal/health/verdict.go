@@ -83,6 +83,12 @@ func (m *Monitor) lags(p *Peer) (reason cluster.Reason, lags bool) {
 	}
 }
 
+// Lags reports whether a peer is a laggard, and not merely overdue.
+func (m *Monitor) Lags(id cluster.NodeID) bool {
+	reason, lags := m.lags(m.peer(id))
+	return lags && reason != cluster.Overdue
+}
+
 // Stretch lengthens a timeout after proposals that have run out of time. A long
 // tail on a slow link holds up heartbeats, and is no shorter at the next try.
 func (m *Monitor) Stretch(timeout time.Duration) time.Duration { return timeout << m.stretches }

@@ -46,7 +46,7 @@ var mutations = []mutation{
 	{"a granter records less than it grants", "election/heartbeat.go",
 		"Until: e.now.Add(pong.Grants)", "Until: e.now.Add(pong.Grants / 8)", 500},
 	{"a slow member stays in the view", "election/heartbeat.go",
-		"return reason == cluster.Overdue || !p.flawed()", "return false", 1000},
+		"return reason == cluster.Overdue || !p.flawed() || e.soundWithoutLaggards(s)", "return false", 1000},
 	{"TTLs stand still while a voter is out", "internal/health/verdict.go",
 		"if v.Backlog == wire.BacklogFull ||", "if len(m.view.Members) < len(m.roster.Voters) ||", 100},
 	{"a torn batch passes for whole", "internal/wal/reader.go",

@@ -272,6 +272,21 @@ func TestANodeThatHasMendedReplacesALaggardBeforeItsTermEnds(t *testing.T) {
 	})
 }
 
+// Nodes 3 and 4 each object to nodes 5 and 6, which a view without them needs.
+func TestTwoLaggardsDoNotKeepEachOtherInTheView(t *testing.T) {
+	play(t, 6, "central", func(s script) {
+		s.startTraffic(100, 1)
+		s.n(5).moveAway(5 * ms)
+		s.n(6).moveAway(5 * ms)
+		s.expectView(3*time.Second, 1, 2, 3, 4)
+		s.heal([]*machine{s.n(1), s.n(2), s.n(5), s.n(6)})
+		s.runFor(4 * time.Second)
+		s.expectView(0, 1, 2, 3, 4)
+		s.n(3).disk.slowBy, s.n(4).disk.slowBy = 100*ms, 100*ms
+		s.expectView(3*time.Second, 1, 2, 5, 6)
+	})
+}
+
 func (s script) expectLockToEnd(on cluster.NodeID, within time.Duration) {
 	s.do(on, command.Write{Command: &command.Acquire{Name: "l", TTL: time.Second}})
 	next := s.send(on, command.Write{Command: &command.Acquire{Name: "l", TTL: time.Second, Wait: time.Minute}})
