@@ -49,7 +49,8 @@ func (j *journal) key(c *chunk) kv.Key {
 
 // append returns its copy of the item, which never changes.
 func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byte) []byte {
-	if j.open == nil {
+	if len(j.open)+itemRoom+len(item) > cap(j.open) {
+		j.close(s) // A grown buffer would leave the old one alive under the items handed out.
 		j.chunks = append(j.chunks, chunk{first: r, began: now})
 		j.open = make([]byte, headRoom, max(chunkRoom, headRoom+itemRoom+len(item)))
 	}
