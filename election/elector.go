@@ -231,13 +231,15 @@ func (e *Elector) Witness(from cluster.NodeID, epoch cluster.Epoch) {
 	}
 }
 
-// Receive handles a heartbeat or an election message.
+// Receive handles a heartbeat or an election message, and notes the size of an update.
 func (e *Elector) Receive(from cluster.NodeID, m wire.Message) {
 	switch body := m.Body.(type) {
 	case *wire.Ping:
 		e.onPing(e.health.Peer(from).Member, m.Epoch, body)
 	case *wire.Pong:
 		e.onPong(e.health.Peer(from).Member, body)
+	case *wire.Update:
+		e.health.Carried(from, len(body.Update.Encoded()))
 	case *wire.Logged:
 		e.tails[from] = append(e.tails[from], body.Update)
 	default:

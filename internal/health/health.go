@@ -45,11 +45,11 @@ type Peer struct {
 	// suspected is set from a serf failure event until its next answer.
 	suspected bool
 	debt      debt
-	// lag is for its round trips, and stalls for the delays that it alone has.
-	lag, stalls lag
-	delays      delays
-	disk        disk
-	probation   probation
+	lag       lag
+	stalls    stalls
+	delays    delays
+	disk      disk
+	probation probation
 }
 
 // MayVote reports whether the peer has been heard from, and has not said that it never votes.
@@ -114,7 +114,7 @@ func (p *Peer) forgetLink() {
 	p.forgetPace()
 }
 
-func (p *Peer) forgetPace() { p.debt, p.lag, p.stalls, p.disk.lag = debt{}, lag{}, lag{}, lag{} }
+func (p *Peer) forgetPace() { p.debt, p.lag, p.stalls, p.disk.lag = debt{}, lag{}, stalls{}, lag{} }
 
 // Peer returns what is known of an id. Only the Monitor changes it.
 func (m *Monitor) Peer(id cluster.NodeID) *Peer { return m.peer(id) }

@@ -92,9 +92,11 @@ type debt struct {
 	since     time.Duration
 	// ofMember is set if the peer was in this node's view then.
 	ofMember bool
+	// ahead counts the bytes of the peer's updates that have come since.
+	ahead int
 }
 
-// lag adds up the time for which a peer's round trips or appends have been slow, or it has stalled.
+// lag adds up the time for which a peer's round trips or appends have been slow.
 type lag struct {
 	sum time.Duration
 	// lasting is set when the sum reaches lagTime, until it is back at zero.
@@ -105,10 +107,6 @@ func (l *lag) note(slow bool, span time.Duration) {
 	if !slow {
 		span *= -lagRecovery
 	}
-	l.add(span)
-}
-
-func (l *lag) add(span time.Duration) {
 	l.sum = min(max(l.sum+span, 0), lagTime)
 	l.lasting = l.sum == lagTime || l.lasting && l.sum > 0
 }
@@ -116,9 +114,9 @@ func (l *lag) add(span time.Duration) {
 // measure takes in a voter's answer, which came after a silence.
 func (m *Monitor) measure(p *Peer, silence time.Duration) {
 	pace := &m.pace
-	p.stalls.add(-min(silence, lagTime) / stallShare)
+	p.stalls.pass(silence, m.now)
 	if p.debt.open && p.answered >= p.debt.heartbeat {
-		m.timeStall(p, m.lateness(p))
+		m.timeStall(p)
 		if p.debt.ofMember {
 			pace.observe(m.lateness(p))
 		}

@@ -12,6 +12,8 @@ const (
 	stallShare = 10
 	// A delay is remembered for one to two delayWindows.
 	delayWindow = time.Second
+	// Each byte of a peer's own updates excuses byteTime, as on a link of 200 kbit/s.
+	byteTime = 40 * time.Microsecond
 )
 
 // delays keeps the longest of a node's recent delays.
@@ -31,19 +33,44 @@ func (d *delays) age(now cluster.Instant) {
 	}
 }
 
-// timeStall takes in how late a voter's answer was. Patience widens with a member's own delays,
+// stalls adds up the delays that a peer alone has had.
+type stalls struct {
+	// excess is how far they are over their share of the time.
+	excess time.Duration
+	// lasting is set when that reaches lagTime, until there has been no stall for as long.
+	lasting bool
+	lastAt  cluster.Instant
+}
+
+func (s *stalls) pass(span time.Duration, now cluster.Instant) {
+	s.excess = max(s.excess-min(span, lagTime)/stallShare, 0)
+	s.lasting = s.lasting && now.Since(s.lastAt) < lagTime
+}
+
+func (s *stalls) note(delay time.Duration, now cluster.Instant) {
+	s.excess, s.lastAt = min(s.excess+delay, lagTime), now
+	s.lasting = s.lasting || s.excess == lagTime
+}
+
+// Carried notes an update from a peer. Its answers wait behind those.
+func (m *Monitor) Carried(id cluster.NodeID, bytes int) { m.peer(id).debt.ahead += bytes }
+
+// timeStall takes in the answer that a peer owed. Patience widens with a member's own delays,
 // so one that stutters, or whose link clogs in bursts, may never be overdue, and between
-// its delays its round trips are quick. Load delays all nodes. So a delay that is several
-// times any of this node's, and of a majority's, is a stall, and counts against the peer.
-func (m *Monitor) timeStall(p *Peer, delay time.Duration) {
+// its delays its round trips are quick. Load delays all nodes, or those that send it. So any
+// other delay that is several times any of this node's, and of a majority's, is a stall.
+func (m *Monitor) timeStall(p *Peer) {
+	delay := m.lateness(p)
 	p.delays.note(delay)
-	// An overdue member is dropped anyway, and an outsider only has to prove that it has mended.
-	tolerated := p.debt.ofMember && delay < m.pace.patience()
-	if delay < basePatience+m.pace.need || !tolerated && !p.stalls.lasting {
+	// An overdue member is dropped anyway. An outsider only has to prove that it has
+	// mended, but it is asked less often, and so its stalls seem shorter.
+	counts := p.debt.ofMember && delay >= basePatience+m.pace.need && delay < m.pace.patience() ||
+		p.stalls.lasting && delay >= basePatience/2+m.pace.need
+	if !counts || delay < time.Duration(p.debt.ahead)*byteTime {
 		return
 	}
 	steady := func(q *Peer) bool { return delay >= lagFactor*max(q.delays.longest(), m.lateness(q)) }
 	if delay >= lagFactor*m.pace.pauses.longest() && m.majority(true, steady) {
-		p.stalls.add(delay)
+		p.stalls.note(delay, m.now)
 	}
 }

@@ -160,7 +160,12 @@ func (r *Replica) Receive(from cluster.NodeID, m wire.Message) {
 	}
 	r.elector.Witness(from, m.Epoch)
 	switch m.Body.(type) {
-	case *wire.Update, *wire.Ack, *wire.Lock:
+	case *wire.Update:
+		r.elector.Receive(from, m)
+		if r.session != nil {
+			r.session.receive(from, m)
+		}
+	case *wire.Ack, *wire.Lock:
 		if r.session != nil {
 			r.session.receive(from, m)
 		}

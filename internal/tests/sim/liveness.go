@@ -113,15 +113,16 @@ func (w *world) awaitPeace() {
 }
 
 // runThroughProbation lets time pass until done, and reports whether that was within
-// recoveryLimit. Rule H5 adds a laggard's term to that, but only for as long as one runs.
+// recoveryLimit. Rule H5 adds a laggard's term to that, but only for as long as one runs,
+// and only if it began in time: a sound cluster that goes on dropping members earns none.
 func (w *world) runThroughProbation(done func() bool) bool {
-	end := w.now + recoveryLimit
-	latest := end + health.MaxLaggardTerm
+	due := w.now + recoveryLimit
+	end, latest := due, due+health.MaxLaggardTerm
 	for !w.runUntil(time.Second, done) {
 		if slices.ContainsFunc(w.machines, (*machine).shunsAny) {
 			end = min(max(end, w.now+returnLimit), latest)
 		}
-		if w.now >= end {
+		if w.now >= end || w.oracle.lastBlame > due {
 			return false
 		}
 	}

@@ -32,6 +32,8 @@ type oracle struct {
 	promised     map[cluster.Voter]cluster.Epoch
 	holders      map[hold]cluster.NodeID
 	lastElection time.Duration
+	// lastBlame is when a node last found a member too slow for the view.
+	lastBlame time.Duration
 }
 
 // A fact is an update, as the first node to apply it did.

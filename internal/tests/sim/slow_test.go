@@ -261,6 +261,18 @@ func TestALaggardReturnsAfterALongTerm(t *testing.T) {
 	})
 }
 
+func TestTheCheckOfProgressExcusesNoDropThatComesLate(t *testing.T) {
+	t.Parallel()
+	play(t, 3, "central", func(s script) {
+		s.relapse(3)
+		s.after(recoveryLimit, func() { s.n(2).moveAway(5 * ms) })
+		s.after(recoveryLimit+3*time.Second, func() { s.n(2).moveAway(0) })
+		if s.runThroughProbation(func() bool { return len(s.oracle.latest.Members) == 3 }) {
+			s.failf("the check passed")
+		}
+	})
+}
+
 func TestANodeThatHasMendedReplacesALaggardBeforeItsTermEnds(t *testing.T) {
 	t.Parallel()
 	playEach(t, "central", func(s script, mended cluster.NodeID) {
@@ -369,21 +381,59 @@ func TestAMemberThatStallsWithinThePatienceLeaves(t *testing.T) {
 	})
 }
 
+func TestANodeThatNoLongerStallsSoonReplacesALaggard(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.startTraffic(100, 1)
+		s.n(3).stutterMoreAndMore()
+		s.expectView(5*time.Second, 1, 2)
+		s.n(3).steady()
+		s.n(2).moveAway(5 * ms)
+		s.expectView(4*time.Second, 1, 3)
+	})
+}
+
+// Outside the view it is asked less often, and so most of its stalls seem shorter.
+func TestANodeWithShortStallsStaysOutUntilTheyEnd(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.startTraffic(100, 1)
+		s.n(3).stutter(25*ms, 187*ms)
+		s.runFor(time.Second)
+		s.n(3).stutter(45*ms, 187*ms)
+		s.expectView(20*time.Second, 1, 2)
+		s.expectViewChanges(0, func() { s.runFor(30 * time.Second) })
+	})
+}
+
+// startBursts has node 1 take ever larger writes, which widen the others' patience.
+func (s script) startBursts() {
+	var burst func(bytes int)
+	burst = func(bytes int) {
+		s.send(1, command.Write{Command: put("burst", largestValue[:bytes])})
+		s.after(400*ms, func() { burst(min(bytes*3/2, 15<<10)) })
+	}
+	s.startTraffic(10, 1)
+	s.expectViewChanges(0, func() {
+		burst(2 << 10)
+		s.runFor(2500 * ms)
+	})
+}
+
 func TestAMemberWhoseLinkClogsInBurstsLeaves(t *testing.T) {
 	play(t, 3, "central", func(s script) {
-		s.startTraffic(10, 1)
 		s.n(3).throttle(megabit)
-		var burst func(bytes int)
-		burst = func(bytes int) {
-			s.send(1, command.Write{Command: put("burst", largestValue[:bytes])})
-			s.after(400*ms, func() { burst(min(bytes*3/2, 15<<10)) })
-		}
-		s.expectViewChanges(0, func() {
-			burst(2 << 10)
-			s.runFor(2500 * ms)
-		})
+		s.startBursts()
 		s.expectView(6*time.Second, 1, 2)
 		s.expectLaggard(3, cluster.SlowLink)
+	})
+}
+
+func TestAMemberThatSendsBurstsStaysWhereAllLinksAreThin(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		for _, m := range s.machines {
+			m.throttle(megabit)
+		}
+		s.startBursts()
+		s.expectViewChanges(0, func() { s.runFor(30 * time.Second) })
 	})
 }
 
