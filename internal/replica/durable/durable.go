@@ -45,8 +45,6 @@ type Limits struct {
 	// FlushBytes of applied updates start a flush ahead of its time. It takes at
 	// least FlushRecords of the users' records.
 	FlushBytes, FlushRecords int
-	// SliceRecords, if not zero, is how many records a large update looks at in one turn.
-	SliceRecords int
 }
 
 // A State changes at once, and calls a method's then once the change is durable.

@@ -108,9 +108,6 @@ func (rec *Recovery) Resume(limits Limits, disk Disk, owner Owner, now cluster.I
 		ledger: &l, owner: owner, store: rec.store, log: log{disk: disk, ledger: &l},
 		flush: flusher{Limits: limits, disk: disk, store: rec.store, request: request{began: now}, revision: rec.flushed, clock: rec.store.Clock()},
 	}
-	if limits.SliceRecords > 0 {
-		rec.store.SetSlice(limits.SliceRecords)
-	}
 	s.log.skip()
 	return s
 }

@@ -99,7 +99,7 @@ func (m *machine) start() {
 			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, NeverVotes: m.neverVotes(), Settings: m.settings,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
-		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4), SliceRecords: w.slice},
+		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
 		QuotaBytes: 1 << 30, NewStrategy: w.newStrategy,
 		Wall: func() time.Time { return time.Unix(0, int64(wall)+int64(p.clock())) },
 	}
@@ -109,6 +109,9 @@ func (m *machine) start() {
 	}
 	if w.shortHistory {
 		config.HistoryBytes, config.FlushBytes = 1, 4<<10
+	}
+	if w.slice > 0 {
+		p.store.SetSlice(w.slice)
 	}
 	p.replica = replica.New(config, p, recovery, 0)
 	p.wake()
