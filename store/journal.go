@@ -50,7 +50,9 @@ func (j *journal) key(c *chunk) kv.Key {
 // append returns its copy of the item, which never changes.
 func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byte) []byte {
 	if len(j.open)+itemRoom+len(item) > cap(j.open) {
-		j.close(s) // A grown buffer would leave the old one alive under the items handed out.
+		// The items handed out keep their buffer alive, so it must not be outgrown. What
+		// it leaves unused is less than this item, which at worst doubles a journal's memory.
+		j.close(s)
 		j.chunks = append(j.chunks, chunk{first: r, began: now})
 		j.open = make([]byte, headRoom, max(chunkRoom, headRoom+itemRoom+len(item)))
 	}

@@ -62,6 +62,12 @@ func (r Reason) Lateness() bool { return r == Overdue || r == SlowLink || r == N
 // Laggard reports whether the reason is that a node works, but too slowly.
 func (r Reason) Laggard() bool { return r == Overdue || r == SlowLink || r == SlowDisk }
 
+// Fault reports whether the reason is that a node or its link failed, or was too slow.
+func (r Reason) Fault() bool {
+	return r.Laggard() || r == NoProgress || r == GossipFailure || r == Timeout ||
+		r == LinkBroken || r == DiskTrouble || r == TooFarBehind
+}
+
 // Code lays the reason out for package codec.
 func (r *Reason) Code(c *codec.Coder) {
 	codec.Uint(c, r)

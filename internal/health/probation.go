@@ -33,10 +33,10 @@ type probation struct {
 
 // begin starts a term, if the reason is one that blames the node.
 func (p *probation) begin(reason cluster.Reason, now cluster.Instant) {
-	switch reason {
-	case cluster.Left:
+	switch {
+	case reason == cluster.Left:
 		p.extend(reason, now, minBackoff)
-	case cluster.SlowLink, cluster.SlowDisk:
+	case reason == cluster.SlowLink, reason == cluster.SlowDisk:
 		term := p.lastTerm(now)
 		// One whose term still runs has not relapsed. A view that needed it has failed to form.
 		if now >= p.until {
@@ -44,11 +44,9 @@ func (p *probation) begin(reason cluster.Reason, now cluster.Instant) {
 		}
 		p.term = min(max(term, minLaggardTerm), MaxLaggardTerm)
 		p.extend(reason, now, p.term)
-	case cluster.Overdue, cluster.NoProgress, cluster.GossipFailure, cluster.Timeout,
-		cluster.LinkBroken, cluster.DiskTrouble, cluster.TooFarBehind:
+	case reason.Fault():
 		p.term = NextBackoff(p.lastTerm(now))
 		p.extend(reason, now, p.term)
-	default:
 	}
 }
 

@@ -62,10 +62,14 @@ func (m *Monitor) Carried(id cluster.NodeID, bytes int) { m.peer(id).debt.ahead 
 func (m *Monitor) timeStall(p *Peer) {
 	delay := m.lateness(p)
 	p.delays.note(delay)
-	// An overdue member is dropped anyway. An outsider only has to prove that it has
-	// mended, but it is asked less often, and so its stalls seem shorter.
-	counts := p.debt.ofMember && delay >= basePatience+m.pace.need && delay < m.pace.patience() ||
-		p.stalls.lasting && delay >= basePatience/2+m.pace.need
+	// An overdue member is dropped anyway.
+	least := basePatience + m.pace.need
+	counts := p.debt.ofMember && delay >= least && delay < m.pace.patience()
+	if p.stalls.lasting {
+		// An outsider is asked less often, and so its stalls seem shorter. But it must not
+		// be kept out by the steady delay of a distance at which it could be a member.
+		counts = delay >= min(least, basePatience/2+(lagFactor-1)*m.pace.need)
+	}
 	if !counts || delay < time.Duration(p.debt.ahead)*byteTime {
 		return
 	}

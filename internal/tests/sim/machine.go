@@ -204,9 +204,6 @@ func (p *process) Elected(e election.Event) {
 		p.view = nil
 		w.paths["view ended: "+Path(e.Cause.Reason.String())]++
 		w.tell("n%d ends view %d: %s", p.id, v.Epoch, e.Cause)
-		if e.Cause.Reason.Laggard() {
-			w.oracle.lastBlame = w.now
-		}
 	case election.Proposed:
 		w.tell("n%d proposes view %d of %v, roster %v", p.id, v.Epoch, v.IDs(), describe(v.Roster))
 		w.oracle.proposed = append(w.oracle.proposed, v)
@@ -222,6 +219,9 @@ func (p *process) Elected(e election.Event) {
 		w.checkView(p, v)
 	}
 	w.oracle.lastElection = w.now
+	if (e.Step == election.Ended || e.Step == election.Abandoned) && e.Cause.Reason.Fault() {
+		w.oracle.lastBlame = w.now
+	}
 }
 
 func (p *process) Following(member cluster.NodeID) { p.w.tell("n%d follows n%d", p.id, member) }

@@ -32,7 +32,7 @@ type oracle struct {
 	promised     map[cluster.Voter]cluster.Epoch
 	holders      map[hold]cluster.NodeID
 	lastElection time.Duration
-	// lastBlame is when a node last found a member too slow for the view.
+	// lastBlame is when a fault last ended a view or a proposal.
 	lastBlame time.Duration
 }
 

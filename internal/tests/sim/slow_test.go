@@ -404,6 +404,23 @@ func TestANodeWithShortStallsStaysOutUntilTheyEnd(t *testing.T) {
 	})
 }
 
+func TestADistantNodeReturnsOnceItsStallsEnd(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		for away := ms; away <= 12*ms; away += ms {
+			s.n(1).moveAway(away)
+			s.n(3).moveAway(away * 14 / 5)
+			s.runFor(200 * ms)
+		}
+		s.startTraffic(100, 1)
+		s.expectView(5*time.Second, 1, 2, 3)
+		s.n(3).stutterMoreAndMore()
+		s.expectView(10*time.Second, 1, 2)
+		s.expectLaggard(3, cluster.SlowLink)
+		s.n(3).steady()
+		s.expectView(10*time.Second, 1, 2, 3)
+	})
+}
+
 // startBursts has node 1 take ever larger writes, which widen the others' patience.
 func (s script) startBursts() {
 	var burst func(bytes int)
