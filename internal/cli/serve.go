@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/internal/logqueue"
+	"github.com/latchkey-kv/latchkey/internal/timerslack"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -66,6 +67,9 @@ func serve(cmd *cobra.Command, path string) error {
 	}
 	if file, err := os.Stat(path); err == nil && file.Mode().IsRegular() && file.Size() == 0 {
 		log.Warn("the config file is empty, so only flags, variables and defaults apply", "file", path)
+	}
+	if err := timerslack.Widen(); err != nil {
+		log.Debug("writes cost more processor time than in a Linux build with CGO_ENABLED=0", "cause", err)
 	}
 	node, err := server.Start(config, log)
 	if err != nil {

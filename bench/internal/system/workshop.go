@@ -116,8 +116,8 @@ func (w *Workshop) build(ctx context.Context, name, module, pkg string, overlay 
 		return "", err
 	}
 	cmd := exec.CommandContext(ctx, "go", "-C", module, "build", "-overlay", binary+".overlay", "-o", binary, pkg)
-	// An interrupted build leaves neither compilers nor scratch files.
-	cmd.Env = append(cmd.Environ(), "GOTMPDIR="+w.dir)
+	// Releases have no cgo. An interrupted build leaves neither compilers nor scratch files.
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOTMPDIR="+w.dir)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if output, err := cmd.CombinedOutput(); err != nil {
