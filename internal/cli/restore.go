@@ -55,7 +55,7 @@ which must be right. Stop the old cluster first.`,
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), `Restored %s into %s, at revision %d. Next:
   1. Make sure that no node of the old cluster runs.
   2. On the other founding nodes, restore the same file or leave the data directory empty.
-  3. Start all cluster.size nodes with 'latchkey serve'. They found a new cluster.
+  3. Start all cluster.size nodes as you usually do. They found a new cluster.
 `, printable(inputName(args[0])), printable(dir), revision)
 			return err
 		},

@@ -111,7 +111,7 @@ func (d *diagnosis) judge(n sighting) (state string) {
 		d.complain("Node %d is down: %s. Start it or, if a majority is gone for good, restore a backup.", n.id, reasonOf(n.err))
 		return "down"
 	case n.err != nil:
-		d.complain("Node %d is down: %s. Start it or, if it is gone for good, run 'latchkey member remove %d'.", n.id, reasonOf(n.err), n.id)
+		d.complain("Node %d is down: %s. Start it, or a new machine with its id. To do without it for good, run 'latchkey member remove %d'.", n.id, reasonOf(n.err), n.id)
 		return "down"
 	case n.foreign:
 		d.complain("Node %d at %s belongs to another cluster, %s. Correct --endpoints, or that node's cluster.join.",
