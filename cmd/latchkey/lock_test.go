@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -88,6 +89,10 @@ func TestTheWholeGroupIsGoneBeforeTheRelease(t *testing.T) {
 	// The cases run side by side, since each takes five seconds.
 	var ends []func()
 	for name, s := range map[string]syscall.Signal{"term": syscall.SIGTERM, "int": syscall.SIGINT, "hup": syscall.SIGHUP, "leader": syscall.SIGKILL} {
+		if signal.Ignored(s) {
+			t.Logf("%v is left out: it is ignored here, as under nohup, and the holder would inherit that", s)
+			continue
+		}
 		holder := sh.start(`latchkey lock ` + name + ` --ttl 3s -- sh -c 'echo $$; sh stubborn ` + name + ` & wait'`)
 		holder.awaitOutput("ready")
 		next := sh.start(`latchkey lock ` + name + ` --wait 20s -- sh -c 'echo new >>` + name + `; sleep 0.2'`)
