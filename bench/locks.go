@@ -14,7 +14,7 @@ import (
 	"github.com/latchkey-kv/latchkey/bench/internal/proc"
 	"github.com/latchkey-kv/latchkey/bench/internal/report"
 	"github.com/latchkey-kv/latchkey/bench/internal/system"
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 )
 
 var locksSuite = suite{

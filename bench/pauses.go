@@ -13,7 +13,7 @@ import (
 	"github.com/latchkey-kv/latchkey/bench/internal/load"
 	"github.com/latchkey-kv/latchkey/bench/internal/report"
 	"github.com/latchkey-kv/latchkey/bench/internal/system"
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 	"github.com/latchkey-kv/latchkey/internal/tests/shaper"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )

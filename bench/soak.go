@@ -9,7 +9,7 @@ import (
 	"github.com/latchkey-kv/latchkey/bench/internal/load"
 	"github.com/latchkey-kv/latchkey/bench/internal/report"
 	"github.com/latchkey-kv/latchkey/bench/internal/system"
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 )
 
 var soakSuite = suite{

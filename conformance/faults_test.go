@@ -17,7 +17,7 @@ import (
 	"github.com/anishathalye/porcupine"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 	"github.com/latchkey-kv/latchkey/internal/tests/shaper"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	// The test cache must know that these tests depend on all of the binary.
 	_ "github.com/latchkey-kv/latchkey/internal/cli"
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 )
 
 const patience = time.Minute

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 )
 
 const patroniConfig = `

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/health"
+	"github.com/latchkey-kv/latchkey/internal/cluster/health"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/health"
-	"github.com/latchkey-kv/latchkey/internal/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/health"
+	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/invariant"
+	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/lease"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 

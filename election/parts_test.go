@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/health"
+	"github.com/latchkey-kv/latchkey/internal/cluster/health"
 )
 
 // An election takes a few hops, and may wait for a heartbeat or two.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
 )
 
 // A survey is what the heartbeats tell at one moment. Plans are worked out from

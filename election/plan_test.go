@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/health"
+	"github.com/latchkey-kv/latchkey/internal/cluster/health"
 )
 
 // There is one proposal at most, since lower ids leave it to the highest.

@@ -3,8 +3,8 @@ package election
 import (
 	"slices"
 
+	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/invariant"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 

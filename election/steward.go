@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/health"
+	"github.com/latchkey-kv/latchkey/internal/cluster/health"
 )
 
 // compromiseDelay gives a majority of trouble-free nodes the first chance.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 

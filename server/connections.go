@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/door"
-	"github.com/latchkey-kv/latchkey/internal/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/api/door"
+	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 

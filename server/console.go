@@ -5,7 +5,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/latchkey-kv/latchkey/internal/console"
+	"github.com/latchkey-kv/latchkey/internal/api/console"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 

@@ -6,9 +6,9 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/latchkey-kv/latchkey/internal/api/door"
+	"github.com/latchkey-kv/latchkey/internal/api/etcd"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/door"
-	"github.com/latchkey-kv/latchkey/internal/etcd"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 

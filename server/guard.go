@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // A guard decides who may use the API.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/latchkey-kv/latchkey/internal/logqueue"
+	"github.com/latchkey-kv/latchkey/internal/base/logqueue"
 )
 
 // queueLog returns a logger that never waits for the given one, since the event

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/latchkey-kv/latchkey/internal/audit"
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // Reload takes from config the settings that need no restart: auth.tokens,

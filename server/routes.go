@@ -11,11 +11,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/latchkey-kv/latchkey/internal/audit"
-	"github.com/latchkey-kv/latchkey/internal/auth"
-	"github.com/latchkey-kv/latchkey/internal/door"
-	"github.com/latchkey-kv/latchkey/internal/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/api/door"
+	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // A handler answers a request that the guard has admitted, or else returns the

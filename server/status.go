@@ -10,12 +10,12 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/latchkey-kv/latchkey/election"
-	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/base/version"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
-	"github.com/latchkey-kv/latchkey/internal/version"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // statusPage is the answer to GET /v1/status. Its durations are in seconds.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // parseTokens reads auth.tokens, whose entries are maps or bare tokens without

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
-	"github.com/latchkey-kv/latchkey/internal/datadir"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node/datadir"
 )
 
 // formatVersion covers the spaces, the layout of their entries, and that of the updates

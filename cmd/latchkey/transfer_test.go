@@ -66,7 +66,7 @@ func TestABadImportWritesNothing(t *testing.T) {
 
 func TestDumpsOfEtcdAndConsulAreImported(t *testing.T) {
 	t.Parallel()
-	dumps := must(filepath.Abs("../../internal/dump/testdata"))
+	dumps := must(filepath.Abs("../../internal/cli/dump/testdata"))
 	for format, loss := range map[string]string{"etcd": `lease, and so never expire: 1, starting with "app/leased"`, "consul": `flags: 1, starting with "app/flagged"`} {
 		sh, file := newShell(t, latchkeytest.Endpoint(t)), filepath.Join(dumps, format+".json")
 		sh.says(`latchkey import `+file, 1, "give --format "+format)

@@ -7,7 +7,7 @@ RUN go mod download
 COPY . .
 ARG VERSION
 RUN CGO_ENABLED=0 go build -trimpath \
-      -ldflags "-s -w -X $(go list -m)/internal/version.release=$VERSION" \
+      -ldflags "-s -w -X $(go list -m)/internal/base/version.release=$VERSION" \
       -o /latchkey ./cmd/latchkey \
  && mkdir /empty
 

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/duration"
+	"github.com/latchkey-kv/latchkey/internal/base/duration"
 )
 
 // A remote is a command that talks to a cluster, with the flags that all such

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/latchkey-kv/latchkey/internal/demo"
+	"github.com/latchkey-kv/latchkey/internal/cli/demo"
 	"github.com/latchkey-kv/latchkey/server"
 )
 

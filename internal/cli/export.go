@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/dump"
+	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 )
 
 func newExportCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/dump"
-	"github.com/latchkey-kv/latchkey/internal/reconcile"
+	"github.com/latchkey-kv/latchkey/internal/cli/dump"
+	"github.com/latchkey-kv/latchkey/internal/cli/reconcile"
 )
 
 func newHistoryCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/base/duration"
+	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/dump"
-	"github.com/latchkey-kv/latchkey/internal/duration"
 )
 
 type itemJSON struct {

@@ -18,9 +18,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/base/duration"
+	"github.com/latchkey-kv/latchkey/internal/cli/job"
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/duration"
-	"github.com/latchkey-kv/latchkey/internal/job"
 )
 
 const (

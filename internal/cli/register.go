@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/duration"
-	"github.com/latchkey-kv/latchkey/internal/job"
+	"github.com/latchkey-kv/latchkey/internal/base/duration"
+	"github.com/latchkey-kv/latchkey/internal/cli/job"
 )
 
 // A registrar keeps keys while one command runs.

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/latchkey-kv/latchkey/internal/version"
+	"github.com/latchkey-kv/latchkey/internal/base/version"
 )
 
 // Exit statuses.

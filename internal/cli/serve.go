@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/latchkey-kv/latchkey/internal/logqueue"
-	"github.com/latchkey-kv/latchkey/internal/timerslack"
+	"github.com/latchkey-kv/latchkey/internal/base/logqueue"
+	"github.com/latchkey-kv/latchkey/internal/base/timerslack"
 	"github.com/latchkey-kv/latchkey/server"
 )
 

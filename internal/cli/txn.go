@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/dump"
 )
 
 // asUTF8 reads text as an editor or PowerShell may have saved it.

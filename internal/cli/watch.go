@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/dump"
-	"github.com/latchkey-kv/latchkey/internal/job"
+	"github.com/latchkey-kv/latchkey/internal/cli/dump"
+	"github.com/latchkey-kv/latchkey/internal/cli/job"
 )
 
 const revisionVariable = "LATCHKEY_REVISION"

@@ -3,7 +3,7 @@ package cluster
 import (
 	"fmt"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 )
 
 // A Reason is a kind of event that ends a view or a proposal.

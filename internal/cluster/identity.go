@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 )
 
 // ID tells one cluster from another. It is drawn at founding; zero means that

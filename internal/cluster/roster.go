@@ -3,7 +3,7 @@ package cluster
 import (
 	"slices"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 )
 
 const (

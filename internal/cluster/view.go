@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 )
 
 // Epoch numbers views. A later view has a higher epoch.

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 )
 
 // Txn runs Then if all its conditions hold, and Else if not, in one update. Each

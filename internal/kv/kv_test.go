@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 )
 
 func TestRevisionsOrderByTimeAndThenByOrigin(t *testing.T) {

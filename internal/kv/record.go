@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 )
 
 // A Record is what is stored under a key. The zero Record stands for none.

@@ -1,6 +1,6 @@
 package kv
 
-import "github.com/latchkey-kv/latchkey/internal/codec"
+import "github.com/latchkey-kv/latchkey/internal/base/codec"
 
 // A Span is the keys of one space from From up to To, which is not among them.
 // The zero Span has no keys.

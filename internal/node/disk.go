@@ -7,10 +7,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node/datadir"
+	"github.com/latchkey-kv/latchkey/internal/node/wal"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
-	"github.com/latchkey-kv/latchkey/internal/wal"
 	"github.com/latchkey-kv/latchkey/store"
 )
 

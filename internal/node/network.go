@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/gossip"
-	"github.com/latchkey-kv/latchkey/internal/link"
-	"github.com/latchkey-kv/latchkey/internal/link/names"
+	"github.com/latchkey-kv/latchkey/internal/node/gossip"
+	"github.com/latchkey-kv/latchkey/internal/node/link"
+	"github.com/latchkey-kv/latchkey/internal/node/link/names"
 	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )

@@ -19,8 +19,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
+	"github.com/latchkey-kv/latchkey/internal/service/watch"
 	"github.com/latchkey-kv/latchkey/internal/trace"
-	"github.com/latchkey-kv/latchkey/internal/watch"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 	"github.com/latchkey-kv/latchkey/store"
 )

@@ -3,8 +3,8 @@ package node
 import (
 	"errors"
 
-	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node/datadir"
 	"github.com/latchkey-kv/latchkey/store"
 )
 

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/datadir"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node/datadir"
 )
 
 // Salvaged describes the backup of a stopped node.

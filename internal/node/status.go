@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/gossip"
+	"github.com/latchkey-kv/latchkey/internal/node/gossip"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/store"
 )

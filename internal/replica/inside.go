@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/election"
+	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/invariant"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica/waiters"
 	"github.com/latchkey-kv/latchkey/internal/wire"

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/invariant"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica/admit"
 	"github.com/latchkey-kv/latchkey/internal/replica/waiters"

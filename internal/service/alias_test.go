@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // The attempts are submitted together, so the second is decided while the first is pending.

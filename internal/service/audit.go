@@ -3,9 +3,9 @@ package service
 import (
 	"cmp"
 
-	"github.com/latchkey-kv/latchkey/internal/audit"
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // record puts a call on the audit trail. p is nil if it succeeded.

@@ -3,9 +3,9 @@ package service
 import (
 	"cmp"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // A call is one operation on its way through a Run.

@@ -1,8 +1,8 @@
 package service
 
 import (
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // maxNesting is how deep transactions may lie within each other.

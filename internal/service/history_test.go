@@ -6,7 +6,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/watch"
+	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
 func leased(key string, id kv.LeaseID) Operation {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // checkLeases refuses the calls that would change a lease with a key which the caller

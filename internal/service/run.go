@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/latchkey-kv/latchkey/internal/audit"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
 )
 
 // A Service serves all the front ends of one node. It is safe for concurrent use.

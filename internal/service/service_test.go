@@ -16,14 +16,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/latchkey-kv/latchkey/internal/audit"
-	"github.com/latchkey-kv/latchkey/internal/auth"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
-	"github.com/latchkey-kv/latchkey/internal/watch"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/watch"
 	"github.com/latchkey-kv/latchkey/store"
 )
 

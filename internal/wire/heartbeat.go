@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/clock"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 

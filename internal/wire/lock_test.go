@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/latchkey-kv/latchkey/clock"
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/codec"
 )
 
 // A Message is a body in its envelope. Once sent it is shared, and never changed.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
+	"github.com/latchkey-kv/latchkey/internal/base/codec/allocs"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/codec"
-	"github.com/latchkey-kv/latchkey/internal/codec/allocs"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/bench/internal/load"
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 	"github.com/latchkey-kv/latchkey/internal/tests/shaper"
 )
 

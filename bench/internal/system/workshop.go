@@ -93,11 +93,11 @@ func (w *Workshop) latchkeyBinary(ctx context.Context, setup Setup) (string, err
 	}
 	if setup.Faulty {
 		name += "-faulty"
-		replace("internal/wal/datasync_linux.go", "hangsync.go.txt")
+		replace("internal/node/wal/datasync_linux.go", "hangsync.go.txt")
 	}
 	if setup.Slow {
 		name += "-slow"
-		replace("internal/wal/datasync_linux.go", "slowsync.go.txt")
+		replace("internal/node/wal/datasync_linux.go", "slowsync.go.txt")
 	}
 	return w.build(ctx, name, w.source, "./cmd/latchkey", overlay)
 }

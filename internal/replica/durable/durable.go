@@ -11,10 +11,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/invariant"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/wal"
+	"github.com/latchkey-kv/latchkey/internal/node/wal"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/store"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/wal"
+	"github.com/latchkey-kv/latchkey/internal/node/wal"
 	"github.com/latchkey-kv/latchkey/store"
 )
 

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/wal"
+	"github.com/latchkey-kv/latchkey/internal/node/wal"
 )
 
 // A batch in the log is a sequence of records, each behind its kind. The numbers

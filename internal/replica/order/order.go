@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/invariant"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )

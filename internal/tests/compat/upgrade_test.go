@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 )
 
 // firstRelease speaks peer protocol 1, and stores format 1.

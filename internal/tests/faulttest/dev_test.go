@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 )
 
 // A devRun is `latchkey dev`, run in a process group of its own as by a shell.

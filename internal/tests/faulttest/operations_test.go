@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node/wal"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/tests/memdisk"
-	"github.com/latchkey-kv/latchkey/internal/wal"
 	"github.com/latchkey-kv/latchkey/store"
 )
 

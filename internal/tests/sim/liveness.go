@@ -8,8 +8,8 @@ import (
 
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/cluster/health"
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/health"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
+	"github.com/latchkey-kv/latchkey/internal/service/watch"
 	"github.com/latchkey-kv/latchkey/internal/trace"
-	"github.com/latchkey-kv/latchkey/internal/watch"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 	"github.com/latchkey-kv/latchkey/store"
 )

@@ -1,0 +1,137 @@
+package etcd
+
+import (
+	"context"
+	"path"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
+)
+
+// A call is one request or one stream, from a caller that has been admitted.
+type call struct {
+	*Server
+	service *service.Service
+	origin  *origin
+	caller  auth.Caller
+	// client ends when the client gives the call up, and with the call.
+	client context.Context
+	// needsLeader is set if the client would rather fail than wait on a node that is cut off.
+	needsLeader bool
+	// memory is what the answer under way has borrowed, and answerBytes its size.
+	memory      service.Loan
+	answerBytes int
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// begin admits a call, and returns the context for its handler.
+func (s *Server) begin(ctx context.Context, method string) (context.Context, *call, error) {
+	from, _ := peer.FromContext(ctx)
+	c := &call{
+		Server: s, service: s.config.Service, origin: from.AuthInfo.(*origin), client: ctx, memory: s.config.Limits.AnswerBytes.Loan(),
+		needsLeader: metadatum(ctx, rpctypes.MetadataRequireLeaderKey) == rpctypes.MetadataHasLeader,
+	}
+	if err := c.admit(ctx, method); err != nil {
+		return nil, nil, err
+	}
+	if err := unimplemented(method); err != nil {
+		return nil, nil, err
+	}
+	if c.needsLeader && c.service.CutOff() {
+		return nil, nil, rpctypes.ErrGRPCNoLeader
+	}
+	return context.WithValue(ctx, callKey{}, c), c, nil
+}
+
+func metadatum(ctx context.Context, key string) string {
+	if values := metadata.ValueFromIncomingContext(ctx, key); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (answer any, err error) {
+	began := time.Now()
+	defer func() { s.count(err) }()
+	ctx, c, err := s.begin(ctx, info.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	body := s.config.Limits.BodyBytes.Loan()
+	if !body.Hold(proto.Size(request.(proto.Message))) {
+		return nil, c.explain(body.Refusal())
+	}
+	defer body.Repay()
+	answer, err = handler(ctx, request)
+	s.latency.WithLabelValues(path.Base(info.FullMethod)).Observe(time.Since(began).Seconds())
+	if err != nil {
+		c.memory.Repay()
+		return nil, err
+	}
+	if c.answerBytes <= service.SmallBytes {
+		c.memory.Repay()
+		return answer, nil
+	}
+	return &parcel{message: answer.(proto.Message), seal: c.newSeal(true, c.memory.Repay)}, nil
+}
+
+func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+	defer func() { s.count(err) }()
+	ctx, c, err := s.begin(stream.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	defer c.memory.Repay()
+	return handler(impl, &admittedStream{ServerStream: stream, ctx: ctx})
+}
+
+func (s *Server) count(err error) {
+	if err != nil {
+		s.failures.WithLabelValues(status.Code(err).String()).Inc()
+	}
+}
+
+// grow charges for more of the answer.
+func (c *call) grow(bytes int) *service.Problem {
+	c.answerBytes += bytes
+	if !c.memory.Hold(c.answerBytes) {
+		return c.memory.Refusal()
+	}
+	return nil
+}
+
+func (c *call) shrink(bytes int) { c.answerBytes -= bytes }
+
+// forget gives back the memory of an answer that has been sent, or that will not be.
+func (c *call) forget() {
+	c.answerBytes = 0
+	c.memory.Repay()
+}
+
+// receive passes a stream's requests on, with room for so many, and closes the channel after the
+// last. The client may close its side and go on reading. If the stream breaks, its context ends.
+func receive[Request any](ctx context.Context, next func() (*Request, error), room int) <-chan *Request {
+	requests := make(chan *Request, room)
+	go func() {
+		defer close(requests)
+		for request, err := next(); err == nil; request, err = next() {
+			select {
+			case requests <- request:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return requests
+}

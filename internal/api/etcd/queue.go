@@ -1,0 +1,147 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"google.golang.org/grpc/status"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/watch"
+)
+
+// sessionSeconds is the TTL of the lease that etcd grants a contender who brings none.
+const sessionSeconds = 60
+
+// A queue is a lock or an election as etcd's concurrency package keeps it, so that the users of
+// that package and of these services can contend with each other. Each contender has a key under
+// the name, made from its lease. The oldest key has the lock, or leads.
+type queue struct {
+	*call
+	name []byte
+}
+
+// A place is one contender's key.
+type place struct {
+	key            []byte
+	lease, created int64
+}
+
+// read asks for the oldest or the newest key.
+func (q queue) read(order pb.RangeRequest_SortOrder, r *pb.RangeRequest) (*mvccpb.KeyValue, *pb.ResponseHeader, error) {
+	r.Key, r.RangeEnd = q.bounds()
+	r.SortTarget, r.SortOrder, r.Limit = pb.RangeRequest_CREATE, order, 1
+	q.forget()
+	answer, err := q.readRange(r, unaltered)
+	if len(answer.GetKvs()) == 0 {
+		return nil, answer.GetHeader(), err
+	}
+	return answer.Kvs[0], answer.Header, nil
+}
+
+func (q queue) bounds() (key, end []byte) {
+	return fmt.Appendf(nil, "%s/", q.name), fmt.Appendf(nil, "%s0", q.name)
+}
+
+// ifCreated runs one of two operations, by whether a place's key has its creating revision.
+func (c *call) ifCreated(p place, then *pb.RequestOp, otherwise ...*pb.RequestOp) (*pb.TxnResponse, error) {
+	return c.txn(&pb.TxnRequest{
+		Compare: []*pb.Compare{{Key: p.key, Target: pb.Compare_CREATE, TargetUnion: &pb.Compare_CreateRevision{CreateRevision: p.created}}},
+		Success: []*pb.RequestOp{then}, Failure: otherwise,
+	})
+}
+
+func (p place) put(value []byte) *pb.RequestOp {
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: p.key, Value: value, Lease: p.lease}}}
+}
+
+func (p place) get() *pb.RequestOp {
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: &pb.RangeRequest{Key: p.key}}}
+}
+
+func (p place) delete() *pb.RequestOp {
+	return &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: p.key}}}
+}
+
+// enter takes a place for a lease, or keeps the one that it has. It also returns that one's value.
+func (q queue) enter(lease int64, value []byte) (p place, present []byte, err error) {
+	if lease == 0 {
+		granted, err := q.grant(0, sessionSeconds)
+		if err != nil {
+			return p, nil, err
+		}
+		lease = granted.ID
+	}
+	p = place{key: fmt.Appendf(nil, "%s/%x", q.name, lease), lease: lease}
+	answer, err := q.ifCreated(p, p.put(value), p.get())
+	switch {
+	case err != nil:
+		return p, nil, err
+	case answer.Succeeded:
+		p.created = answer.Header.Revision
+		return p, value, nil
+	}
+	held := answer.Responses[0].GetResponseRange().Kvs[0]
+	p.created = held.CreateRevision
+	return p, held.Value, nil
+}
+
+var errPlaceLost = errors.New("the place in the queue has ended with its lease")
+
+// await returns once no key is older than a place's. A client that gives up loses its place. One
+// that only loses this node keeps it, and can ask another.
+func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
+	for {
+		// The place itself is the newest of these, while it lasts.
+		newest, header, err := q.read(pb.RangeRequest_DESCEND, &pb.RangeRequest{MaxCreateRevision: p.created, KeysOnly: true})
+		if err == nil && string(newest.GetKey()) != string(p.key) {
+			return nil, errPlaceLost
+		}
+		var ahead *mvccpb.KeyValue
+		if err == nil {
+			ahead, _, err = q.read(pb.RangeRequest_DESCEND, &pb.RangeRequest{MaxCreateRevision: p.created - 1, KeysOnly: true, Revision: header.Revision, Serializable: true})
+		}
+		if err == nil && ahead != nil {
+			_, err = q.nextChange(ctx, spanOf(ahead.Key, nil), header.Revision)
+		}
+		switch {
+		case ctx.Err() != nil && !q.service.Closing():
+			_, _ = q.ifCreated(p, p.delete()) // Failing that, it ends with its lease.
+			return nil, status.FromContextError(ctx.Err()).Err()
+		case errors.Is(err, problemErrors[service.HistoryGone]):
+		case errors.Is(err, problemErrors[service.Unauthorized]): // The key has been written.
+			return nil, errUnanswered
+		case err != nil, ahead == nil:
+			return header, err
+		}
+	}
+}
+
+// nextChange waits for an update of a span after a revision, and returns its revision.
+func (c *call) nextChange(ctx context.Context, span kv.Span, after int64) (int64, error) {
+	stream, p := c.service.Watch(c.caller, service.Watch{Filter: watch.FilterOf(span), Resumes: true, After: kv.Revision(after), Patient: true})
+	if p != nil {
+		return 0, c.explain(p)
+	}
+	defer stream.Close()
+	var first firstChange
+	p = stream.Follow(ctx, c.feeds[style{noPuts: true, noDeletes: true}], &first)
+	if first.revision == 0 {
+		return 0, c.explain(p)
+	}
+	return int64(first.revision), nil
+}
+
+// firstChange is a sink that ends its watch.
+type firstChange struct{ revision kv.Revision }
+
+func (f *firstChange) Send(frames [][]byte) error {
+	f.revision = frame(frames[0]).revision()
+	return context.Canceled
+}
+
+func (*firstChange) Mark(kv.Revision) error { return nil }

@@ -1,0 +1,221 @@
+package httpapi
+
+import (
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/base/duration"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/watch"
+)
+
+// A param is a query parameter of any route.
+type param uint8
+
+const (
+	pToken param = iota
+	pTTL
+	pAdd
+	pIfRevision
+	pLock
+	pWait
+	pOwner
+	pConsistency
+	pKey
+	pPrefix
+	pLimit
+	pAfter
+	pValues
+	pInitial
+	pRevision
+	pDuration
+	pKinds
+	pFrom
+	pSeparator
+	pBefore
+	pPrevious
+	pBinaryKeys
+	pMode
+	pEarly
+	params
+)
+
+var paramNames = [params]string{
+	pToken: "token", pTTL: "ttl", pAdd: "add", pIfRevision: "if_revision", pLock: "lock", pWait: "wait",
+	pOwner: "owner", pConsistency: "consistency", pKey: "key", pPrefix: "prefix", pLimit: "limit",
+	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
+	pDuration: "duration", pKinds: "kinds", pFrom: "from",
+	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys", pMode: "mode",
+	pEarly: "early",
+}
+
+func (p param) String() string { return paramNames[p] }
+
+type paramSet uint32
+
+func setOf(list ...param) (set paramSet) {
+	for _, p := range list {
+		set |= 1 << p
+	}
+	return set
+}
+
+func (s paramSet) has(p param) bool { return s&(1<<p) != 0 }
+
+func (s paramSet) String() string {
+	var names []string
+	for p := range params {
+		if s.has(p) {
+			names = append(names, p.String())
+		}
+	}
+	if names == nil {
+		return "none"
+	}
+	return strings.Join(names, ", ")
+}
+
+// A query is the parameters of one request. It remembers the first problem, so
+// that its user can read them all and check once.
+type query struct {
+	given   paramSet
+	values  [params]string
+	problem *service.Problem
+}
+
+func (q *query) fail(p *service.Problem) {
+	if q.problem == nil {
+		q.problem = p
+	}
+}
+
+func (q *query) has(p param) bool { return q.given.has(p) }
+
+func (q *query) parse(raw string, allowed paramSet) {
+	for raw != "" && q.problem == nil {
+		var pair string
+		pair, raw, _ = strings.Cut(raw, "&")
+		if pair == "" {
+			continue
+		}
+		name, escaped, _ := strings.Cut(pair, "=")
+		i := slices.Index(paramNames[:], name)
+		value, err := url.QueryUnescape(escaped)
+		switch p := param(i); {
+		case i < 0 || !allowed.has(p):
+			q.fail(service.BadRequest.Because("the parameter %.64q is unknown here; this request takes %s", name, allowed))
+		case q.has(p):
+			q.fail(service.BadRequest.Because("the parameter %s is repeated; give it once", p))
+		case err != nil:
+			q.fail(service.BadRequest.Because("the parameter %s has an %v; write a percent sign as %%25", p, err))
+		case value == "" && p != pPrefix:
+			q.fail(service.BadRequest.Because("the parameter %s is empty; give it a value, or leave it out", p))
+		default:
+			q.given, q.values[p] = q.given|1<<p, value
+		}
+	}
+}
+
+func (q *query) malformed(p param, want string) {
+	q.fail(service.BadRequest.Because("%s=%.64q is not valid; give %s", p, q.values[p], want))
+}
+
+func (q *query) require(p param, example string) {
+	if !q.has(p) {
+		q.fail(service.BadRequest.Because("the parameter %s is missing; add %s=%s", p, p, example))
+	}
+}
+
+func (q *query) revision(p param) kv.Revision {
+	if !q.has(p) {
+		return 0
+	}
+	r, ok := parseRevision(q.values[p])
+	if !ok { // The value is not repeated, in case "token" was taken for the secret one.
+		q.fail(service.BadRequest.Because("the parameter %s is not valid; give a whole number from 0 to %d", p, kv.MaxRevision))
+	}
+	return r
+}
+
+func parseRevision(text string) (kv.Revision, bool) {
+	n, err := strconv.ParseUint(text, 10, 64)
+	return kv.Revision(n), err == nil && kv.Revision(n) <= kv.MaxRevision
+}
+
+func (q *query) duration(p param, absent, least, most time.Duration) time.Duration {
+	if !q.has(p) {
+		return absent
+	}
+	d, err := duration.Parse(q.values[p])
+	if err != nil || d < least || d > most {
+		q.malformed(p, "a duration with its unit, such as 30s, from "+least.String()+" to "+strings.TrimSuffix(most.String(), "0m0s"))
+	}
+	return d
+}
+
+func (q *query) limit(absent, most int) int {
+	if !q.has(pLimit) {
+		return absent
+	}
+	n, err := strconv.Atoi(q.values[pLimit])
+	switch {
+	case err == nil && n >= 1 && n <= most:
+	case most == math.MaxInt:
+		q.malformed(pLimit, "a whole number from 1 up")
+	default:
+		q.malformed(pLimit, "a whole number from 1 to "+strconv.Itoa(most))
+	}
+	return n
+}
+
+func (q *query) flag(p param, absent bool) bool {
+	if !q.has(p) {
+		return absent
+	}
+	if q.values[p] != "true" && q.values[p] != "false" {
+		q.malformed(p, "true or false")
+	}
+	return q.values[p] == "true"
+}
+
+// filter reads the keys of a watch or a history.
+func (q *query) filter() watch.Filter {
+	if q.has(pKey) == q.has(pPrefix) {
+		q.fail(service.BadRequest.Because("give exactly one of key=K and prefix=P; an empty prefix stands for every key"))
+	}
+	return watch.Filter{Key: q.values[pKey] + q.values[pPrefix], Prefix: q.has(pPrefix)}
+}
+
+func (q *query) consistency() node.Consistency {
+	switch q.values[pConsistency] {
+	case "", "lease":
+	case "quorum":
+		return node.Quorum
+	case "stale":
+		return node.Stale
+	default:
+		q.malformed(pConsistency, "lease, quorum or stale")
+	}
+	return node.Lease
+}
+
+// ParseNoParams checks the query of a route that takes no parameters.
+func ParseNoParams(rawQuery string) *service.Problem {
+	var q query
+	q.parse(rawQuery, 0)
+	return q.problem
+}
+
+// ParseRevisionParam reads a query whose only parameter is an optional revision.
+func ParseRevisionParam(rawQuery string) (r kv.Revision, given bool, p *service.Problem) {
+	var q query
+	q.parse(rawQuery, setOf(pRevision))
+	r = q.revision(pRevision)
+	return r, q.has(pRevision), q.problem
+}

@@ -1,0 +1,117 @@
+package reconcile
+
+import (
+	"iter"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/cli/dump"
+	"github.com/latchkey-kv/latchkey/internal/command"
+)
+
+// An Action is what a plan does with a key.
+type Action uint8
+
+// The actions.
+const (
+	Create Action = iota
+	Update
+	Delete
+	// Keep is for a key that is as it should be.
+	Keep
+	// Skip is for a key that is or was tied to a lock. Only the lock's holder can say
+	// that it should exist, so it is neither brought back nor pruned.
+	Skip
+	actions
+)
+
+func (a Action) String() string { return [...]string{"create", "update", "delete", "keep", "skip"}[a] }
+
+// A Lister yields the cluster's present keys under a prefix.
+type Lister func(prefix string) iter.Seq2[client.Item, error]
+
+// A Plan is the difference between a target and the cluster.
+type Plan struct {
+	// Counts has the number of keys for each Action.
+	Counts [actions]int
+
+	target *Target
+	// actions has one for each of the target's entries.
+	actions []Action
+	doomed  *spool
+	// kept has the keys that need no write, as many as a transaction can test.
+	kept []condition
+}
+
+// Compare plans to write the target's keys that differ. If prune is not nil, the plan
+// also deletes the other keys under that prefix, which covers the target. The caller
+// closes the result.
+func (t *Target) Compare(list Lister, prune *string) (_ *Plan, err error) {
+	p := &Plan{target: t, actions: make([]Action, t.Len())}
+	p.doomed, err = newSpool()
+	if err != nil {
+		return nil, err
+	}
+	prefixes := t.prefixes()
+	if prune != nil {
+		prefixes = []string{*prune}
+	}
+	for _, prefix := range prefixes {
+		for item, err := range list(prefix) {
+			if err == nil {
+				err = p.meet(item, prune != nil)
+			}
+			if err != nil {
+				p.Close()
+				return nil, err
+			}
+		}
+	}
+	for _, place := range t.tied {
+		p.actions[place] = Skip
+	}
+	for _, a := range p.actions {
+		p.Counts[a]++
+	}
+	return p, nil
+}
+
+// meet decides on a key that the cluster has.
+func (p *Plan) meet(item client.Item, prune bool) error {
+	m, wanted := p.target.find(item.Key)
+	switch {
+	case wanted && item.Lock == "" && m.content == p.target.contentOf(item.Value, item.TTL):
+		p.actions[m.place] = Keep
+		if len(p.kept) < command.MaxTxnItems {
+			p.kept = append(p.kept, condition{dump.KeyOf(item.Key), item.Revision})
+		}
+	case wanted:
+		p.actions[m.place] = Update
+	case prune && item.Lock != "":
+		p.Counts[Skip]++
+	case prune:
+		p.Counts[Delete]++
+		return p.doomed.add(dump.Entry{Key: item.Key})
+	}
+	return nil
+}
+
+// Close deletes the plan's temporary file.
+func (p *Plan) Close() { p.doomed.close() }
+
+// Changes returns the number of keys that the plan writes or deletes.
+func (p *Plan) Changes() int { return p.Counts[Create] + p.Counts[Update] + p.Counts[Delete] }
+
+// Each visits the changes until visit fails. The deletes come last, so a run that is cut
+// short has lost no key that was merely renamed.
+func (p *Plan) Each(visit func(Action, dump.Entry) error) error {
+	err := p.target.entries.each(func(place int, e dump.Entry) error {
+		if a := p.actions[place]; a == Create || a == Update {
+			return visit(a, e)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return p.doomed.each(func(_ int, e dump.Entry) error { return visit(Delete, e) })
+}

@@ -1,0 +1,108 @@
+// Package audit tells an operator who does what: it counts requests by the name of
+// their token, and logs those that log.requests asks for.
+//
+// A line names the caller, its address, the action and what that is aimed at. It is
+// never given a token or a value.
+package audit
+
+import (
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
+)
+
+// A Level is how much is logged. Each includes those before it.
+type Level int32
+
+// The levels.
+const (
+	None Level = iota
+	// Notable is for refused callers, and for the calls that can do most harm.
+	Notable
+	Writes
+	All
+)
+
+// Levels are the values of log.requests, in the order of their Level.
+var Levels = []string{"none", "notable", "writes", "all"}
+
+// A Trail is one node's audit trail. It is safe for concurrent use.
+type Trail struct {
+	log      *slog.Logger
+	level    atomic.Int32
+	requests *prometheus.CounterVec
+	// Each kind of line has its own allowance, so a flood of one hides none of another.
+	refused, notable, routine allowance
+}
+
+// An allowance bounds the rate of one kind of line.
+type allowance struct {
+	limiter *rate.Limiter
+	// omitted counts the lines that were left out since the last one.
+	omitted atomic.Int64
+}
+
+// New returns a trail at the level Notable.
+func New(log *slog.Logger, registry prometheus.Registerer) *Trail {
+	t := &Trail{log: log, requests: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "latchkey_token_requests_total", Help: "Requests and batched operations, by the name of their token.",
+	}, []string{"token"})}
+	t.refused.limiter, t.notable.limiter, t.routine.limiter = rate.NewLimiter(5, 20), rate.NewLimiter(20, 100), rate.NewLimiter(1000, 1000)
+	t.SetLevel(Notable)
+	return t
+}
+
+// SetLevel applies to the calls that end from now on.
+func (t *Trail) SetLevel(l Level) { t.level.Store(int32(l)) }
+
+// Logs reports whether calls of a level are logged.
+func (t *Trail) Logs(l Level) bool { return l <= Level(t.level.Load()) }
+
+// Count adds to a caller's requests.
+func (t *Trail) Count(caller auth.Caller, requests int) {
+	t.requests.WithLabelValues(caller.Name).Add(float64(requests))
+}
+
+// A Call is what a caller has asked for, and what came of it.
+type Call struct {
+	Action string
+	// Subject is the key, lock, prefix or node, if there is one.
+	Subject string
+	// Outcome is "ok", or the code of a problem.
+	Outcome string
+}
+
+// Refused logs a call that its caller may not make.
+func (t *Trail) Refused(caller auth.Caller, c Call) {
+	if t.Logs(Notable) {
+		t.refused.write(t.log.Warn, "a caller was refused", caller, c)
+	}
+}
+
+// Record logs a call that was allowed, if its level is wanted.
+func (t *Trail) Record(l Level, caller auth.Caller, c Call) {
+	switch {
+	case !t.Logs(l):
+	case l == Notable:
+		t.notable.write(t.log.Info, "request", caller, c)
+	default:
+		t.routine.write(t.log.Info, "request", caller, c)
+	}
+}
+
+func (a *allowance) write(log func(string, ...any), message string, caller auth.Caller, c Call) {
+	if !a.limiter.Allow() {
+		a.omitted.Add(1)
+		return
+	}
+	fields := []any{"by", caller.Name, "from", caller.Addr, "action", c.Action, "subject", c.Subject, "outcome", c.Outcome}
+	if omitted := a.omitted.Swap(0); omitted > 0 {
+		fields = append(fields, "omitted_before", omitted)
+	}
+	log(message, fields...)
+}
