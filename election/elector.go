@@ -22,6 +22,8 @@ type Config struct {
 	NeverVotes bool
 	// Settings are the node's vote on those of the view.
 	Settings cluster.Settings
+	// Knows are the latest rules by which the node can apply an update.
+	Knows kv.Rules
 	// Clock is kept in step with the peers' by way of the heartbeats.
 	Clock *clock.Synchronized
 	Rand  *rand.Rand
@@ -101,8 +103,8 @@ const (
 // passes messages between its parts, each of which owns its state.
 type Elector struct {
 	Config
-	host Host
-	now  cluster.Instant
+	host         Host
+	started, now cluster.Instant
 
 	health  *health.Monitor
 	granted *lease.Ledger
@@ -130,7 +132,7 @@ type Elector struct {
 // New returns the Elector of a node that has just started, and so has no view.
 func New(config Config, host Host, now cluster.Instant) *Elector {
 	e := &Elector{
-		Config: config, host: host, now: now, nextBeat: now, tails: make(map[cluster.NodeID][]*kv.Update),
+		Config: config, host: host, started: now, now: now, nextBeat: now, tails: make(map[cluster.NodeID][]*kv.Update),
 		health: health.NewMonitor(config.Self.Voter, config.NeverVotes, host.Condition().View.Roster, now), demand: noDemand,
 		granted: lease.NewLedger(host.Condition().View, now), lease: lease.None(),
 		steward: steward{compromiseAt: cluster.Never},

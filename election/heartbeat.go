@@ -74,6 +74,7 @@ func (e *Elector) self() Node {
 		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes,
 		SlowDisk: c.DiskSlow, SlowLog: e.load.SlowLog, Backlog: e.load.Backlog, SyncTime: e.load.SyncTime,
 		Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
+		Knows: e.Knows, Offers: e.offeredRules(c.Applied),
 		Links: make([]cluster.Member, 0, cluster.MaxVoters),
 	}
 	if e.seat.view != nil {

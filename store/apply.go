@@ -25,7 +25,7 @@ func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
 		outcome = s.carryOut(u, s.Clock())
 	}
 	s.dropPlan()
-	s.applied = u.Revision
+	s.applied, s.rules = u.Revision, max(s.rules, u.Rules)
 	s.remember(u, outcome)
 	clear(s.found)
 	return outcome, s.err()

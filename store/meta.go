@@ -11,7 +11,8 @@ import (
 
 // formatVersion covers the spaces, the layout of their entries, and that of the updates
 // in the log. Format 2 only adds to format 1, so an upgrade rewrites the meta entry alone.
-const formatVersion uint32 = 2
+// Format 3 adds the new rules. A store keeps to format 2 until it has switched to those.
+const formatVersion uint32 = 3
 
 var metaKey = metaSpace.Key("state")
 
@@ -36,6 +37,8 @@ type meta struct {
 	pastFloor kv.Revision
 	// compacted is the highest Floor of any update.
 	compacted kv.Revision
+	// rules are the latest that any update has named.
+	rules kv.Rules
 	// outdated is set if the entry was in an earlier format.
 	outdated bool
 	// The rest is brought up to date only by checkpoint. Open compares the counts
@@ -79,10 +82,17 @@ func (m *meta) code(c *codec.Coder) {
 	codec.Uint(c, &m.pastFloor)
 	codec.Uint(c, &m.compacted)
 	codec.Int(c, &m.recentChunks)
+	if !c.More(m.rules != kv.OldRules) { // Format 2 ends here.
+		return
+	}
+	codec.Uint(c, &m.rules)
 }
 
 func (m *meta) entry() entry {
 	c, version := codec.Encoder(blankEntry(64)), formatVersion
+	if m.rules == kv.OldRules {
+		version = 2
+	}
 	codec.Uint(&c, &version)
 	m.code(&c)
 	return entry(c.Buffer()).seal(metaKey)

@@ -67,7 +67,7 @@ func (s *Store) Upgrade() error {
 		return err
 	}
 	if err := commitMeta(s.disk, &saved); err != nil {
-		return fmt.Errorf("upgrade %s to data format %d: %w", s.disk.Name(), formatVersion, err)
+		return fmt.Errorf("upgrade the data format of %s: %w", s.disk.Name(), err)
 	}
 	return nil
 }

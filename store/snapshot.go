@@ -142,7 +142,7 @@ func (src Source) skip(e entry, by kv.Revision) (entry, error) {
 	if by > kv.MaxRevision/2 || m.applied+by > kv.MaxRevision/2 {
 		return nil, fmt.Errorf("skipping %d revisions from %d leaves too few below 2^53; skip fewer", by, m.applied)
 	}
-	m.applied += by
+	m.applied, m.rules = m.applied+by, kv.NewRules // A restored cluster has no older node.
 	m.settled, m.tour, m.floor = m.applied, tour{}, m.applied
 	return m.entry(), nil
 }

@@ -49,11 +49,13 @@ const (
 	NamesTooMuch
 	// Aborted refuses a transaction that came to an Abort.
 	Aborted
+	// NeedsUpgrade refuses what the cluster's rules lack, until all its nodes know the new ones.
+	NeedsUpgrade
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.
 func (r Refusal) Passing() bool {
-	return r == NoSpace || r == QueueFull || r == ReceiptsFull || r == NoMemory
+	return r == NoSpace || r == QueueFull || r == ReceiptsFull || r == NoMemory || r == NeedsUpgrade
 }
 
 // An Answer is what a write tells its client.

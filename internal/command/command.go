@@ -139,9 +139,10 @@ type Presence interface{ Has(cluster.Member) bool }
 // Env is all that a decision depends on, beside the write itself.
 type Env struct {
 	Records kv.Reader
-	// Epoch and Revision are those that the write's update will have.
+	// Epoch, Revision and Rules are those that the write's update will have.
 	Epoch    cluster.Epoch
 	Revision kv.Revision
+	Rules    kv.Rules
 	Present  Presence
 	// RoomBytes is how much the quota lets the data grow.
 	RoomBytes int64

@@ -122,3 +122,4 @@ func (*RenewLease) cost() Cost     { return Cost{Records: 1} }
 func (*RevokeLease) cost() Cost    { return Cost{Records: 1} }
 func (*Compact) cost() Cost        { return Cost{Records: 1} }
 func (*Forget) cost() Cost         { return Cost{Records: 1} }
+func (*Switch) cost() Cost         { return Cost{Records: 1} }

@@ -77,7 +77,7 @@ func Settle(u *kv.Update, records kv.Ranger) (settled *kv.Update, answer []byte,
 	if err := c.End(); err != nil {
 		return nil, nil, fmt.Errorf("the transaction of update %d: %w", u.Revision, err)
 	}
-	d := newDraft(Env{Records: records, Epoch: u.Epoch, Revision: u.Revision}, fence)
+	d := newDraft(Env{Records: records, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, fence)
 	d.ranges = records
 	adoptAccesses := func() {
 		for _, a := range u.Accesses {

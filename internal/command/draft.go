@@ -35,7 +35,7 @@ const maxScannedAccesses = 16
 
 func newDraft(env Env, fence Fence) *draft {
 	d := &draft{Env: env, fence: fence}
-	d.update = kv.Update{Epoch: env.Epoch, Revision: env.Revision, Accesses: d.oneAccess[:0]}
+	d.update = kv.Update{Epoch: env.Epoch, Revision: env.Revision, Rules: env.Rules, Accesses: d.oneAccess[:0]}
 	d.found = d.oneFound[:0]
 	return d
 }

@@ -31,6 +31,8 @@ type Update struct {
 	// Floor makes the revisions below it unreadable.
 	Floor Revision
 	Label Label
+	// Rules are those by which the update was decided, and is applied.
+	Rules Rules
 
 	encoded []byte
 	// claim is the memory that a decoder takes for the update.
@@ -202,6 +204,13 @@ func (u *Update) codeFields(c *codec.Coder) {
 	codec.String(c, &u.Label.Author)
 	codec.Bool(c, &u.Label.Expiry)
 	codec.Spare(c)
+	// The rules lie past the spare room, so that a node that lacks them cannot skip them.
+	if c.More(u.Rules != OldRules) {
+		codec.Uint(c, &u.Rules)
+	}
+	if u.Rules > NewRules {
+		c.Fail()
+	}
 }
 
 // adoptSweep moves Sweep to Sweeps, and reports whether it was valid.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node/gossip"
 	"github.com/latchkey-kv/latchkey/internal/node/link"
 	"github.com/latchkey-kv/latchkey/internal/node/link/names"
@@ -49,6 +50,7 @@ func openNetwork(n *Node) (_ *network, err error) {
 	net.mesh, err = link.Listen(link.Config{
 		Self: n.self, NeverVotes: config.NeverVotes, Listen: config.PeerListen, Secrets: config.Secrets, Names: book, Logger: n.log, Handler: net,
 		Serve: n.serveSnapshot, ServeTrace: n.serveTrace,
+		Rules: func() kv.Rules { return n.disk.store.Usage().Rules },
 		Identity: func() (cluster.ID, cluster.Roster) {
 			id := net.identity.Load()
 			return id.cluster, id.view.Roster

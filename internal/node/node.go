@@ -17,6 +17,7 @@ import (
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
@@ -120,9 +121,9 @@ func Start(config Config) (_ *Node, err error) {
 	n.replica = replica.New(replica.Config{
 		Config: election.Config{
 			Self: n.self, Size: config.Size, NamesOthers: n.network.pool.NamesOthers(), Settings: config.Settings,
-			NeverVotes: config.NeverVotes,
-			Clock:      clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
-			Rand:       rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+			NeverVotes: config.NeverVotes, Knows: kv.NewRules,
+			Clock: clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
+			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
 		Limits:     durable.Limits{HistoryBytes: config.HistoryBytes, FlushBytes: flushBytes, FlushRecords: flushRecords},
 		QuotaBytes: config.QuotaBytes, Wall: time.Now, NewStrategy: lockmgr.New,

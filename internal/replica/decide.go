@@ -108,7 +108,7 @@ func (d *decider) decide(w *Write) {
 	}
 	d.foresaw = false
 	decision := w.Decide(command.Env{
-		Records: d, Epoch: d.s.view.Epoch, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), Present: d.s,
+		Records: d, Epoch: d.s.view.Epoch, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), Rules: d.s.rules, Present: d.s,
 		RoomBytes: r.config.QuotaBytes - usage.Bytes, ReceiptBytes: usage.ReceiptBytes,
 		Compacted: usage.Compacted, UnixMilli: r.config.Wall().UnixMilli(),
 	})

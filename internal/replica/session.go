@@ -23,6 +23,8 @@ type session struct {
 	// serves is false on a node that is entering or leaving the roster.
 	serves bool
 	duty   upkeep.Duty
+	// rules decide this node's writes: the latest that it has seen used, or that all nodes know.
+	rules kv.Rules
 
 	scheduler *admit.Scheduler[*Write]
 	tenures   tenures
@@ -40,6 +42,7 @@ func newSession(r inside, v *cluster.View) (*session, error) {
 	strategy, err := r.config.NewStrategy(v.Strategy, lockmgr.Group{
 		Self: lockmgr.Rank(s.rank), Size: size, Clock: &r.lamport, Now: s.synchronizedTime, MaxDelay: v.MaxDelay,
 	})
+	s.rules = r.store.Usage().Rules
 	s.scheduler, s.order = admit.New[*Write](size), order.New(v, s.rank)
 	s.tenures = tenures{owner: s, strategy: strategy, byStripe: make(map[lockmgr.Stripe]*tenure)}
 	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen), unsettled: make(map[lockmgr.Stripe]kv.Revision), receipts: make(map[kv.RequestID]int)}
@@ -70,6 +73,7 @@ func (s *session) receive(from cluster.NodeID, m wire.Message) {
 // accept takes in a new update, this node's own included. Readers wait for it
 // before any other node can hear that this one has it.
 func (s *session) accept(u *kv.Update) {
+	s.rules = max(s.rules, u.Rules)
 	s.r.gate.touch(u)
 	s.r.disk.Accept(u)
 	s.order.Received(u.Revision, s.r.now)
@@ -137,6 +141,9 @@ func (s *session) settle() {
 		s.tenures.wake()
 	}
 	r.disk.ApplySome(s.order.Stable)
+	if s.rules < r.config.Knows {
+		s.rules = max(s.rules, r.elector.CommonRules())
+	}
 	if s.serves && r.err == nil {
 		r.reads.confirm(r.disk.Applied(), r.elector.Vouched())
 		s.keepHouse()
@@ -166,6 +173,7 @@ func (s *session) keepHouse() {
 	}
 	s.r.keeper.Tidy(s.duty)
 	if s.duty == upkeep.Coordinator {
+		s.r.keeper.Switch(s.rules)
 		if err := s.r.keeper.Patrol(s.r.now, s); err != nil {
 			s.r.Fail(err)
 		}

@@ -50,6 +50,8 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return HistoryGone.Because("the history has been compacted up to that revision already, or has not reached it")
 	case command.Aborted:
 		return ConditionFailed.Because("the transaction came to a branch that it must not take, and changed nothing")
+	case command.NeedsUpgrade:
+		return NotApplied.Because("this needs the rules of a newer release on every node; upgrade the voters and followers, and have all voters running")
 	case command.QueueFull:
 		return Overloaded.Because("the lock %.64q has its limit of %d waiters; try again later", c.subject, command.MaxWaiters)
 	}

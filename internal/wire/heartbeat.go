@@ -61,6 +61,8 @@ type Status struct {
 	Feeds []cluster.BootID
 	// Wish is the change of roster that an operator has asked it for.
 	Wish cluster.Change
+	// Knows are the latest rules of its release, and Offers those that all its peers know too.
+	Knows, Offers kv.Rules
 
 	// The rest comes from its config.
 	Settings    cluster.Settings
@@ -125,7 +127,10 @@ func (s *Status) code(c *codec.Coder) {
 	codec.Bool(c, &s.Serves)
 	codec.Uint(c, &s.Source)
 	codec.Uints(c, &s.Feeds)
-	codec.Spare(c)
+	codec.Extra(c, func() {
+		codec.Uint(c, &s.Knows)
+		codec.Uint(c, &s.Offers)
+	})
 	if len(s.Shuns) != len(s.ShunsFor) || s.Backlog > BacklogFull {
 		c.Fail()
 	}

@@ -8,6 +8,7 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"unsafe"
 )
 
@@ -23,8 +24,10 @@ type Coder struct {
 	buf      []byte
 	decoding bool
 	trusting bool
-	failed   bool
-	claimed  int
+	// lenient is set within Extra, where fields may be missing.
+	lenient bool
+	failed  bool
+	claimed int
 }
 
 // Encoder returns a Coder that appends to dst.
@@ -107,6 +110,10 @@ func Uint[T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *Coder, v *T) {
 		return
 	}
 	x, n := binary.Uvarint(c.buf)
+	if c.lenient && len(c.buf) == 0 {
+		*v = 0
+		return
+	}
 	if n <= 0 || uint64(T(x)) != x {
 		c.Fail()
 		return
@@ -181,10 +188,10 @@ func String[T ~string](c *Coder, v *T) {
 
 // Fixed codes bytes whose length both sides know.
 func Fixed(c *Coder, v []byte) {
-	if c.decoding {
-		copy(v, c.take(uint64(len(v))))
-	} else {
+	if !c.decoding {
 		c.buf = append(c.buf, v...)
+	} else if !c.lenient || len(c.buf) > 0 {
+		copy(v, c.take(uint64(len(v))))
 	}
 }
 
@@ -233,6 +240,30 @@ func Optional[T any](c *Coder, v **T) bool {
 func Spare(c *Coder) {
 	var fields []byte
 	Bytes(c, &fields)
+}
+
+// Extra codes fields in what an earlier release takes for Spare. Those that the sender
+// did not know decode as zero, and those that follow them are skipped. While all are zero
+// the room stays empty, as the earlier release leaves it.
+func Extra(c *Coder, fields func()) {
+	if !c.decoding {
+		start := len(c.buf)
+		fields()
+		if !slices.ContainsFunc(c.buf[start:], func(b byte) bool { return b != 0 }) {
+			c.buf = c.buf[:start]
+		}
+		c.buf = slices.Insert(c.buf, start, binary.AppendUvarint(nil, uint64(len(c.buf)-start))...)
+		return
+	}
+	var room []byte
+	Bytes(c, &room)
+	rest, lenient := c.buf, c.lenient
+	c.buf, c.lenient = room, true
+	fields()
+	c.buf, c.lenient = rest, lenient
+	if c.failed {
+		c.Fail()
+	}
 }
 
 func (c *Coder) take(n uint64) []byte {

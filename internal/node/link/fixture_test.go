@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node/link/names"
 	"github.com/latchkey-kv/latchkey/internal/tests/fakedns"
 )
@@ -63,6 +64,7 @@ func start(t *testing.T, self cluster.Member, secrets ...string) *node {
 	var err error
 	n.Mesh, err = Listen(Config{
 		Self: self, Listen: "127.0.0.1:0", Secrets: secrets, Handler: n, Identity: n.identity,
+		Rules: func() kv.Rules { return kv.OldRules },
 		Names: names.NewBook(t.Context(), &n.dns),
 		Serve: func(_ cluster.Member, w io.Writer) error { _, err := w.Write(snapshot); return err },
 	})

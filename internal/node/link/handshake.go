@@ -9,18 +9,21 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 const (
 	magic = "LATCHKEY"
-	// protocolVersion covers the handshake, the frames and the messages in them. A later
-	// release keeps it for as long as it can link with this one: it may add fields to
-	// the hello and to messages, and announce there what else it understands.
-	protocolVersion = 2
+	// A version covers the handshake, the frames and the messages in them. Each set of
+	// rules has one. A node announces that of the rules that it has switched to, and links
+	// with any that it knows, so only a switch parts it from older releases.
+	oldestVersion = 2
+	newestVersion = oldestVersion + uint16(kv.NewRules)
 
 	// handshakeTimeout allows for six round trips to another continent.
 	handshakeTimeout  = 5 * time.Second
@@ -102,7 +105,7 @@ func (s *session) close() { _ = s.socket.Close() }
 func (m *Mesh) handshake(ctx context.Context, tcp *net.TCPConn, req *request) (*session, error) {
 	s := &session{tcp: tcp, socket: &socket{Conn: tcp}, self: m.hello()}
 	defer context.AfterFunc(ctx, s.close)()
-	if err := s.introduce(m.tls, req); err != nil {
+	if err := s.introduce(m.tls, m.config.Rules(), req); err != nil {
 		s.close()
 		return nil, explainAlert(err)
 	}
@@ -121,13 +124,31 @@ func (m *Mesh) hello() hello {
 	}
 }
 
-func (s *session) introduce(secure *tls.Config, req *request) error {
+func (s *session) introduce(secure *tls.Config, rules kv.Rules, req *request) error {
 	if err := s.tcp.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return err
 	}
-	if err := exchangePreambles(s.tcp, secure != nil); err != nil {
+	ours := oldestVersion + uint16(rules)
+	theirs, err := exchangePreambles(s.tcp, ours, secure != nil)
+	if err != nil {
 		return err
 	}
+	err = s.exchangeHellos(secure, req)
+	if theirs < ours && hungUp(err) { // A release that lacks our version does so at the sight of it.
+		return errOlder(theirs, ours)
+	}
+	return err
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+func errOlder(theirs, ours uint16) error {
+	return refuse("it speaks peer protocol version %d, older than this node's %d; upgrade it", theirs, ours)
+}
+
+func (s *session) exchangeHellos(secure *tls.Config, req *request) error {
 	var stream io.ReadWriter = s.socket
 	if secure != nil && req != nil {
 		stream = tls.Client(s.socket, secure)
@@ -155,33 +176,33 @@ func (s *session) introduce(secure *tls.Config, req *request) error {
 // exchangePreambles trades the magic, the version and whether TLS follows. They
 // travel in the clear, so that any mismatch can be named, and in a layout that
 // no later version may change. Nothing is negotiated, so nothing is downgraded.
-func exchangePreambles(conn io.ReadWriter, secure bool) error {
+func exchangePreambles(conn io.ReadWriter, version uint16, secure bool) (theirVersion uint16, err error) {
 	type preamble struct {
 		Magic   [len(magic)]byte
 		Version uint16
 		Secure  bool
 	}
-	ours := preamble{[len(magic)]byte([]byte(magic)), protocolVersion, secure}
+	ours := preamble{[len(magic)]byte([]byte(magic)), version, secure}
 	if err := binary.Write(conn, binary.BigEndian, ours); err != nil {
-		return err
+		return 0, err
 	}
 	var theirs preamble
 	if err := binary.Read(conn, binary.BigEndian, &theirs); err != nil {
-		return err
+		return 0, err
 	}
 	switch {
 	case theirs.Magic != ours.Magic:
-		return errNotAPeer
-	case theirs.Version > ours.Version:
-		return refuse("it speaks peer protocol version %d, newer than this node's %d; upgrade this node", theirs.Version, ours.Version)
-	case theirs.Version < ours.Version:
-		return refuse("it speaks peer protocol version %d, older than this node's %d; upgrade it", theirs.Version, ours.Version)
+		err = errNotAPeer
+	case theirs.Version > newestVersion:
+		err = refuse("it speaks peer protocol version %d, newer than this node's %d; upgrade this node", theirs.Version, newestVersion)
+	case theirs.Version < oldestVersion:
+		err = errOlder(theirs.Version, ours.Version)
 	case theirs.Secure && !ours.Secure:
-		return refusal("it has cluster.secrets and this node has none; give all nodes the same")
+		err = refusal("it has cluster.secrets and this node has none; give all nodes the same")
 	case ours.Secure && !theirs.Secure:
-		return refusal("this node has cluster.secrets and it has none; give all nodes the same")
+		err = refusal("this node has cluster.secrets and it has none; give all nodes the same")
 	}
-	return nil
+	return theirs.Version, err
 }
 
 func checkCluster(ours, theirs cluster.ID, peer cluster.NodeID) error {

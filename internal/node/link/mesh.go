@@ -31,6 +31,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node/link/names"
 	"github.com/latchkey-kv/latchkey/internal/node/link/trouble"
 )
@@ -54,7 +55,9 @@ type Config struct {
 	// Identity returns the node's present cluster id, or zero, and its roster.
 	// It is called from any goroutine, and must not block.
 	Identity func() (cluster.ID, cluster.Roster)
-	Handler  Handler
+	// Rules returns those that the node has switched to. Peers that lack them are refused.
+	Rules   func() kv.Rules
+	Handler Handler
 	// Serve writes a snapshot for a peer that called Fetch.
 	Serve func(peer cluster.Member, w io.Writer) error
 	// ServeTrace writes a recording for a peer that called FetchTrace.

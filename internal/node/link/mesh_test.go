@@ -173,7 +173,7 @@ func TestClustersNeverMix(t *testing.T) {
 }
 
 func TestAnotherProtocolVersionIsNamed(t *testing.T) {
-	for version, cure := range map[byte]string{protocolVersion + 1: "upgrade this node", protocolVersion - 1: "upgrade it"} {
+	for version, cure := range map[byte]string{byte(newestVersion + 1): "upgrade this node", oldestVersion - 1: "upgrade it"} {
 		a := start(t, run(1, 1, 1))
 		conn, err := net.Dial("tcp", a.Addr().String())
 		must(t, err)

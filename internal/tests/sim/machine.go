@@ -96,7 +96,7 @@ func (m *machine) start() {
 	}
 	config := replica.Config{
 		Config: election.Config{
-			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, NeverVotes: m.neverVotes(), Settings: m.settings,
+			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, NeverVotes: m.neverVotes(), Settings: m.settings, Knows: kv.NewRules,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
 		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
