@@ -48,7 +48,8 @@ type Op struct {
 type Leasing struct {
 	// Lease, if set, is to own the key.
 	Lease kv.LeaseID
-	// SameValue keeps the key's value, and SameOwner its owner. With either, the key must exist.
+	// SameValue keeps the key's value, and SameOwner whatever ends it: its owner, or its
+	// running TTL. With either, the key must exist.
 	SameValue, SameOwner bool
 }
 
@@ -157,6 +158,10 @@ func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 	switch {
 	case op.SameOwner:
 		r.SetOwner(old.Owner())
+		// The old rules drop the TTL, which binds us only where every node decides for itself.
+		if d.Rules >= kv.NewRules || d.ranges == nil {
+			r.TTL, r.TimedAt = old.TTL, old.TimedAt
+		}
 	case op.Bind:
 		r.SetOwner(d.lock(d.fence.Lock).bind(d.fence.Token))
 	case op.Lease != 0:
