@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -34,8 +35,8 @@ func loadCertificate(config *Config, files snapshot) (*certificate, error) {
 	if file, named := files[paths.ClientCAFile]; named {
 		c.clientCAs = x509.NewCertPool()
 		if !c.clientCAs.AppendCertsFromPEM([]byte(file.content)) {
-			return nil, fmt.Errorf("http.tls.client_ca_file %q: %s; name a readable PEM file of authorities",
-				paths.ClientCAFile, cmp.Or(file.failure, "it holds no certificate"))
+			return nil, fmt.Errorf("http.tls.client_ca_file %q: %w; name a readable PEM file of authorities",
+				paths.ClientCAFile, cmp.Or(file.failure, errors.New("it holds no certificate")))
 		}
 	}
 	pair, err := c.read()

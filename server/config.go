@@ -120,8 +120,8 @@ const (
 	maxStorage  = 1 << 40
 )
 
-// settle derives node.id, and names every setting that is wrong.
-func (c *Config) settle() error {
+// settle derives node.id, and names every setting that is wrong. closed is whether the API needs a token.
+func (c *Config) settle(closed bool) error {
 	// The other checks would mislead, as by calling ${TOKEN} too short.
 	if err := c.checkPlaceholders(); err != nil {
 		return err
@@ -137,7 +137,7 @@ func (c *Config) settle() error {
 		oneOf("log.format", c.Log.Format, "text", "json"),
 		oneOf("log.level", c.Log.Level, "debug", "info", "warn", "error"),
 		oneOf("log.requests", cmp.Or(c.Log.Requests, defaultLogRequests), audit.Levels...),
-		c.checkLock(), c.checkCredentials(), c.checkAddresses(),
+		c.checkLock(), c.checkCredentials(closed), c.checkAddresses(closed),
 	}
 	if c.Node.DataDir == "" {
 		errs = append(errs, errors.New("node.data_dir is empty; name a directory"))
@@ -147,6 +147,8 @@ func (c *Config) settle() error {
 	}
 	return errors.Join(errs...)
 }
+
+func (c *Config) hasTokens() bool { return len(credentialsOf(c.Auth)) > 0 }
 
 func within[N ~int | ~int64](key string, n, least, most N) error {
 	if n < least || n > most {
@@ -181,7 +183,7 @@ func (c *Config) checkLock() error {
 		within("lock.max_delay", c.Lock.MaxDelay, time.Microsecond, maxMaxDelay))
 }
 
-func (c *Config) checkAddresses() error {
+func (c *Config) checkAddresses(closed bool) error {
 	addresses := map[string]string{
 		"http.listen": c.HTTP.Listen, "peer.listen": c.Peer.Listen, "gossip.listen": c.Gossip.Listen,
 		"http.advertise": c.HTTP.Advertise, "peer.advertise": c.Peer.Advertise, "gossip.advertise": c.Gossip.Advertise,
@@ -201,19 +203,19 @@ func (c *Config) checkAddresses() error {
 		if err != nil || badPort != nil || number == 0 && !listens {
 			return fmt.Errorf("%s %q is not an address; write host:port, as in 127.0.0.1:7001", key, address)
 		}
-		if missing := c.missingProtection(); listens && missing != "" && !isLoopback(host) {
+		if missing := c.missingProtection(closed); listens && missing != "" && !isLoopback(host) {
 			return fmt.Errorf("%s %q reaches beyond loopback; set %s, or else insecure: true if you trust the whole network", key, address, missing)
 		}
 	}
 	return nil
 }
 
-func (c *Config) missingProtection() string {
+func (c *Config) missingProtection(closed bool) string {
 	var missing []string
 	if len(c.Cluster.Secrets) == 0 && c.Cluster.SecretsFile == "" && !c.Insecure {
 		missing = append(missing, "cluster.secrets")
 	}
-	if len(credentialsOf(c.Auth)) == 0 && !c.Insecure {
+	if !closed && !c.Insecure {
 		missing = append(missing, "auth.tokens")
 	}
 	return strings.Join(missing, " and ")

@@ -168,7 +168,7 @@ func TestNoErrorRepeatsACredential(t *testing.T) {
 		{"cluster: {secrets: [!!int hush-0123456789abcdef]}", "c.yaml"},
 		{"cluster: {secrets: [{{hush: 1}: 1}]}", "c.yaml"},
 		{"hush-0123456789abcdef", "c.yaml"},
-		{"auth: {tokens: [{token: hush}]}", "auth.tokens: the token of entry 1 is shorter"},
+		{"auth: {tokens: [{token: hush}]}", "auth.tokens: entry 1: the token is shorter"},
 		{"auth: {tokens: [{hush-0123456789abcdef: app/}]}", "unknown"},
 		{"auth: {tokens: [{token: hush 0123456789abcdef}]}", "space"},
 		{"auth: {tokens: [{token: hush-0123456789abcdef, readonly: true}]}", `"readonly" is unknown`},

@@ -22,6 +22,8 @@ import (
 
 const maxConfigBytes = 1 << 20
 
+var errTooLong = fmt.Errorf("it is over %v, so it is hardly a config; check the path", byteSize(maxConfigBytes))
+
 // readText reads a file of settings as UTF-8, whatever its byte-order mark says.
 func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
@@ -32,7 +34,7 @@ func readText(path string) ([]byte, error) {
 	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 	content, err := io.ReadAll(io.LimitReader(text, maxConfigBytes+1))
 	if len(content) > maxConfigBytes {
-		return nil, &os.PathError{Op: "read", Path: path, Err: fmt.Errorf("it is over %v, so it is hardly a config; check the path", byteSize(maxConfigBytes))}
+		return nil, &os.PathError{Op: "read", Path: path, Err: errTooLong}
 	}
 	return content, err
 }

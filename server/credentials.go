@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"unicode"
@@ -55,7 +56,7 @@ func credentialsOf(section authSection) (all []Credential) {
 
 // checkCredentials checks all that needs no file. It names a credential by its place,
 // never by its content.
-func (c *Config) checkCredentials() error {
+func (c *Config) checkCredentials(closed bool) error {
 	if c.Cluster.SecretsFile != "" && len(c.Cluster.Secrets) > 0 {
 		return errors.New("cluster.secrets and cluster.secrets_file are both set; keep one")
 	}
@@ -63,7 +64,7 @@ func (c *Config) checkCredentials() error {
 		return fmt.Errorf("cluster.secrets: %w", err)
 	}
 	all, certificates := credentialsOf(c.Auth), c.HTTP.TLS.ClientCAFile != ""
-	if certificates && (c.HTTP.TLS.CertFile == "" || len(all) == 0) {
+	if certificates && (c.HTTP.TLS.CertFile == "" || !closed) {
 		return errors.New("http.tls.client_ca_file needs http.tls.cert_file, and an entry of auth.tokens for each client's common name")
 	}
 	for i, credential := range all {
@@ -98,6 +99,16 @@ func (c Credential) check(certificates bool) error {
 	return nil
 }
 
+func checkToken(token string) error {
+	if len(token) < minSecretBytes {
+		return fmt.Errorf("the token is shorter than %d characters; %s", minSecretBytes, makeSecret)
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("the token has a space or a character beyond printable ASCII; " + makeSecret)
+	}
+	return nil
+}
+
 // checkTokens holds the tokens that are known to their rules, and to each other.
 func checkTokens(all []Credential) error {
 	tokens, names := make(map[string]int), make(map[string]int)
@@ -105,12 +116,10 @@ func checkTokens(all []Credential) error {
 		if c.Token == "" {
 			continue
 		}
-		switch {
-		case len(c.Token) < minSecretBytes:
-			return fmt.Errorf("auth.tokens: the token of entry %d is shorter than %d characters; %s", i+1, minSecretBytes, makeSecret)
-		case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-			return fmt.Errorf("auth.tokens: the token of entry %d has a space or a character beyond printable ASCII; %s", i+1, makeSecret)
-		case tokens[c.Token] != 0:
+		if err := checkToken(c.Token); err != nil {
+			return fmt.Errorf("auth.tokens: entry %d: %w", i+1, err)
+		}
+		if tokens[c.Token] != 0 {
 			return fmt.Errorf("auth.tokens: entries %d and %d have the same token; give each its own", tokens[c.Token], i+1)
 		}
 		tokens[c.Token] = i + 1
@@ -135,28 +144,61 @@ func tokenFiles(section authSection) (paths []string) {
 	return paths
 }
 
-// entriesOf completes the entries of auth.tokens with the tokens in their files.
-func entriesOf(section authSection, files snapshot) ([]auth.Entry, error) {
-	all := credentialsOf(section)
-	entries := make([]auth.Entry, len(all))
-	for i := range all {
-		c := &all[i]
+// withTokens fills in the tokens of the entries that name files. A file that gives none has its error in faults.
+func withTokens(all []Credential, files snapshot) (filled []Credential, faults []error) {
+	filled, faults = slices.Clone(all), make([]error, len(all))
+	for i, c := range all {
 		if c.TokenFile != "" {
-			lines, err := secretsIn(files[c.TokenFile])
-			if len(lines) > 1 {
-				err = fmt.Errorf("it has %d lines; put only the token in it", len(lines))
-			}
-			if err != nil {
-				return nil, fmt.Errorf("auth.tokens: the token_file of entry %d: %w", i+1, err)
-			}
-			c.Token = lines[0]
-		}
-		entries[i] = auth.Entry{Name: c.Name, Token: c.Token}
-		for _, g := range c.Grants {
-			entries[i].Grants = append(entries[i].Grants, auth.Grant(g))
+			filled[i].Token, faults[i] = tokenIn(files[c.TokenFile])
 		}
 	}
-	return entries, checkTokens(all)
+	return filled, faults
+}
+
+func tokenIn(f savedFile) (string, error) {
+	lines, err := secretsIn(f)
+	if err != nil {
+		return "", err
+	}
+	if len(lines) > 1 {
+		return "", fmt.Errorf("it has %d lines; put only the token in it", len(lines))
+	}
+	return lines[0], checkToken(lines[0])
+}
+
+// entriesOf returns the entries that admit somebody, and an error for each that its file disables.
+func entriesOf(all []Credential, files snapshot) (entries []auth.Entry, disabled []error) {
+	all, faults := withTokens(all, files)
+	uses := make(map[string]int)
+	for _, c := range all {
+		uses[c.Token]++
+		uses[c.Name]++
+	}
+	for i, c := range all {
+		if c.TokenFile != "" && faults[i] == nil && uses[c.Token] > 1 {
+			faults[i] = errors.New("another entry has the same token, or has it as its name; give each its own")
+		}
+		entry := auth.Entry{Name: c.Name, Token: c.Token}
+		for _, g := range c.Grants {
+			entry.Grants = append(entry.Grants, auth.Grant(g))
+		}
+		if faults[i] != nil {
+			disabled = append(disabled, fmt.Errorf("auth.tokens: the token_file of entry %d: %w", i+1, faults[i]))
+		} else if entry.Grants != nil {
+			entries = append(entries, entry)
+		}
+	}
+	return entries, disabled
+}
+
+// startingEntries refuses a token file that is wrong. One that is missing may have been deleted
+// to revoke its token, so it does not keep the node down while another entry works.
+func startingEntries(section authSection, files snapshot) ([]auth.Entry, error) {
+	entries, disabled := entriesOf(credentialsOf(section), files)
+	if len(entries) > 0 {
+		disabled = slices.DeleteFunc(disabled, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })
+	}
+	return entries, errors.Join(disabled...)
 }
 
 // secrets returns cluster.secrets, or the lines of cluster.secrets_file.
@@ -179,8 +221,8 @@ func secretsIn(f savedFile) (lines []string, err error) {
 	}
 	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" })
 	switch {
-	case f.failure != "":
-		return nil, fmt.Errorf("it cannot be read: %s; check the path and the permissions", f.failure)
+	case f.failure != nil:
+		return nil, fmt.Errorf("it cannot be read: %w; check the path and the permissions", f.failure)
 	case len(lines) == 0:
 		return nil, errors.New("it is empty; " + makeSecret)
 	case slices.ContainsFunc(lines, placeholder.MatchString):

@@ -67,7 +67,13 @@ func LoadConfig(path string, flags *pflag.FlagSet) (Config, error) {
 		}
 	}
 	config, _, err := parseConfig(path, content, flags)
-	return config, err
+	if err == nil {
+		err = config.settle(config.hasTokens())
+	}
+	if err != nil {
+		return Config{}, err
+	}
+	return config, nil
 }
 
 // parseConfig also returns the sources, which know what was left to its default.
@@ -92,12 +98,5 @@ func parseConfig(path string, content []byte, flags *pflag.FlagSet) (Config, *vi
 	if sources.IsSet("node.id") && config.Node.IDFrom != "" {
 		errs = append(errs, errors.New("node.id and node.id_from are both set; keep one"))
 	}
-	err := errors.Join(errs...)
-	if err == nil {
-		err = config.settle()
-	}
-	if err != nil {
-		return Config{}, nil, err
-	}
-	return config, sources, nil
+	return config, sources, errors.Join(errs...)
 }

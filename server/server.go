@@ -74,11 +74,11 @@ func Start(config Config, logger *slog.Logger) (*Server, error) {
 }
 
 func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Server, err error) {
-	if err := config.settle(); err != nil {
+	if err := config.settle(config.hasTokens()); err != nil {
 		return nil, err
 	}
 	named := readFiles(config.namedFiles()...)
-	entries, badTokens := entriesOf(config.Auth, named)
+	entries, badTokens := startingEntries(config.Auth, named)
 	secrets, badSecrets := config.secrets(named)
 	certificate, badCertificate := loadCertificate(&config, named)
 	if err := errors.Join(badTokens, badSecrets, badCertificate); err != nil {
@@ -117,6 +117,7 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.service = service.New(s.life, s.node, limits, s.trail)
 	s.reloader = &reloader{log: s.log, tokens: tokens, trail: s.trail, vote: s.node.SetSettings, atStart: named, running: config}
+	s.reloader.adoptTokens(config.Auth, named, true)
 	s.feeds = newFeeds(s.service)
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)

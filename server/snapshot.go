@@ -12,14 +12,16 @@ const (
 	// them, unlike asking for file events, sees every way of saving: in place, by
 	// rename, by a swap of symbolic links, and over a network file system.
 	filePoll = 100 * time.Millisecond
-	// settleTime is how long content must stand before it counts as saved. A file that
-	// is cut off before a token's prefix is valid, and makes that token unlimited.
+	// settleTime is how long content must stand before it counts as saved. It covers an editor's save.
 	settleTime = 500 * time.Millisecond
 )
 
 // A savedFile is a file's text, or why it could not be read. The reason leaves out
 // the path, which may be a secret in the wrong place.
-type savedFile struct{ content, failure string }
+type savedFile struct {
+	content string
+	failure error
+}
 
 // A snapshot is what some files held, by their paths.
 type snapshot map[string]savedFile
@@ -36,7 +38,7 @@ func readFiles(paths ...string) snapshot {
 			err = ofPath.Err
 		}
 		if err != nil {
-			files[path] = savedFile{failure: err.Error()}
+			files[path] = savedFile{failure: err}
 		} else {
 			files[path] = savedFile{content: string(content)}
 		}

@@ -44,6 +44,9 @@ func parseTokens(value any) (section authSection, err error) {
 			section.Tokens = append(section.Tokens, auth.Token{Token: c.Token, Prefix: c.Grants[0].Prefix, ReadOnly: c.Grants[0].ReadOnly})
 		}
 	}
+	if _, isList := value.([]any); isList && len(list) == 0 {
+		return authSection{Credentials: []Credential{}}, nil
+	}
 	if len(section.Tokens) == len(list) {
 		return authSection{Tokens: section.Tokens}, err
 	}

@@ -25,6 +25,8 @@ type watched struct {
 	api
 	log  *journal
 	path string
+	// hangUp does what SIGHUP does.
+	hangUp func()
 }
 
 func startWatched(t *testing.T, content string) watched {
@@ -36,6 +38,7 @@ func startWatched(t *testing.T, content string) watched {
 	s, err := server.Start(config, w.log.logger())
 	w.api = adopt(t, s, err)
 	s.WatchConfig(w.path, flags)
+	w.hangUp = func() { s.ReloadFile(w.path, flags) }
 	eventually(t, "the node serves", func() bool { return w.do("GET /readyz").status == 200 })
 	return w
 }
@@ -49,7 +52,7 @@ func (w watched) logs(part string) {
 func (w watched) saveTokens(entries ...string) {
 	w.t.Helper()
 	before := w.log.count("changed tokens")
-	save(w.t, w.path, tokenList(entries...))
+	replace(w.t, w.path, tokenList(entries...))
 	eventually(w.t, "the tokens change", func() bool { return w.log.count("changed tokens") > before })
 }
 
@@ -121,12 +124,12 @@ func TestARevokedTokenLosesItsWatchesAndWaits(t *testing.T) {
 	eventually(t, "the token waits", func() bool { return root.do("GET /v1/locks/l").field("waiters") != "[]" })
 
 	save(t, file, "short")
-	w.logs("token file is ignored")
-	app.do("GET /v1/status").is(200, "keeps its earlier tokens")
-	save(t, file, webToken)
 	lost.expectFailure("unauthorized")
 	(<-wait).is(401, "revoked")
 	app.do("GET /v1/kv/a").is(401)
+	w.logs("shorter than 16")
+	save(t, file, webToken)
+	w.as(webToken).comesTo("GET /v1/kv/a", 404)
 	kept.expect(w.as(webToken).do("PUT /v1/kv/a", "1").is(201).revision(), `{"type":"put","key":"a","value":"1"}`)
 	eventually(t, "nothing is left of it", func() bool {
 		return root.do("GET /v1/locks/l").field("waiters") == "[]" && root.do("GET /v1/status").field("problems") == "[]"

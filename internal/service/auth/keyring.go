@@ -55,14 +55,18 @@ type ring struct {
 	fingerprint string
 }
 
-// A Keyring holds the entries of a node. An empty one admits everybody.
+// A Keyring holds the entries of a node. It admits everybody if it began with none,
+// until the first Replace.
 type Keyring struct{ now atomic.Pointer[ring] }
 
 // NewKeyring keeps only the tokens' digests.
 func NewKeyring(entries []Entry) *Keyring {
 	k := new(Keyring)
-	k.now.Store(new(ring))
-	k.Replace(entries)
+	life, end := context.WithCancelCause(context.Background())
+	k.now.Store(&ring{map[proof]holder{{}: {Caller{life: life}, end}}, fingerprint(nil)})
+	if len(entries) > 0 {
+		k.Replace(entries)
+	}
 	return k
 }
 
@@ -86,13 +90,10 @@ func (k *Keyring) Replace(entries []Entry) (changed bool) {
 			h.end(ErrNarrowed)
 		}
 	}
-	return next.fingerprint != old.fingerprint
+	return next.fingerprint != old.fingerprint || len(next.holders) != len(old.holders)
 }
 
 func callersOf(entries []Entry) map[proof]Caller {
-	if len(entries) == 0 {
-		return map[proof]Caller{{}: {}}
-	}
 	callers := make(map[proof]Caller)
 	for _, e := range entries {
 		caller := NewCaller(e.Name, slices.Clone(e.Grants)...)
