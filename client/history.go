@@ -42,7 +42,7 @@ func (c *Client) history(ctx context.Context, keys string, options []ReadOption)
 			page, err := doJSON[struct {
 				Items []updateJSON `json:"items"`
 				More  bool         `json:"more"`
-			}](ctx, c, read(withOptions("/v1/history?binary_keys=true&"+keys, options), alone))
+			}](ctx, c, read(withOptions("/v1/history?"+keys, options), alone))
 			if err != nil {
 				yield(Update{}, err)
 				return

@@ -21,10 +21,11 @@ type Item struct {
 	// AsOf is the store's revision when the item was read. A watch that starts
 	// after it misses nothing.
 	AsOf Revision
-	// TTL is the key's as it was set, and TTLLeft what remains of it. Lock names
-	// the lock to which the key is tied. List sets these three; Get does not.
+	// TTL is the key's as it was set, and TTLLeft what remains of it. Lock names the lock
+	// to which the key is tied, and Lease the lease of etcd's API, in hexadecimal. List sets
+	// these four; Get does not.
 	TTL, TTLLeft time.Duration
-	Lock         string
+	Lock, Lease  string
 	// Created is the revision that made the key, and Version counts its puts since.
 	// List sets these too.
 	Created Revision
@@ -33,6 +34,9 @@ type Item struct {
 	// a List with a Separator yields them.
 	Folder bool
 }
+
+// Tied reports whether the key ends with a lock or a lease.
+func (i Item) Tied() bool { return i.Lock != "" || i.Lease != "" }
 
 // A Deletion is the result of a delete.
 type Deletion struct {
@@ -161,6 +165,7 @@ type itemJSON struct {
 	TTL      Seconds  `json:"ttl"`
 	TTLLeft  Seconds  `json:"ttl_left"`
 	Lock     string   `json:"lock"`
+	Lease    string   `json:"lease"`
 	Created  Revision `json:"created"`
 	Version  uint64   `json:"version"`
 }
@@ -169,6 +174,6 @@ func (j itemJSON) item(asOf Revision) Item {
 	value := j.bytes()
 	return Item{
 		Key: j.key(), Value: value, Size: max(j.Size, len(value)), Revision: j.Revision, AsOf: asOf,
-		TTL: j.TTL.Duration(), TTLLeft: j.TTLLeft.Duration(), Lock: j.Lock, Created: j.Created, Version: j.Version,
+		TTL: j.TTL.Duration(), TTLLeft: j.TTLLeft.Duration(), Lock: j.Lock, Lease: j.Lease, Created: j.Created, Version: j.Version,
 	}
 }

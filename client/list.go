@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"net/url"
 	"slices"
@@ -12,18 +11,13 @@ import (
 // List yields the keys that begin with prefix, in order, and ends after the first error.
 //
 // It reads a page at a time, all at one revision: that of AtRevision, or else the present
-// one. In the second case, if the history runs out before the list does, the rest is read
-// at a later revision, and AsOf shows it. To miss no change, watch after the first item's AsOf.
+// one. If that leaves the history before the last page is read, the error is ErrHistoryGone.
+// To miss no change, watch after the items' AsOf.
 func (c *Client) List(ctx context.Context, prefix string, options ...ReadOption) iter.Seq2[Item, error] {
-	target := withOptions("/v1/kv?binary_keys=true&prefix="+url.QueryEscape(prefix), options)
-	given := slices.ContainsFunc(options, ReadOption.isRevision)
+	target := "/v1/kv?prefix=" + url.QueryEscape(prefix)
 	return func(yield func(Item, error) bool) {
-		for after, pin := "", ""; ; {
-			page, err := doJSON[listJSON](ctx, c, read(target+after+pin, alone))
-			if errors.Is(err, ErrHistoryGone) && pin != "" {
-				pin = ""
-				continue
-			}
+		for after, options := "", options; ; {
+			page, err := doJSON[listJSON](ctx, c, read(withOptions(target+after, options), alone))
 			if err != nil {
 				yield(Item{}, err)
 				return
@@ -38,9 +32,7 @@ func (c *Client) List(ctx context.Context, prefix string, options ...ReadOption)
 				return
 			}
 			after = "&after=" + url.QueryEscape(items[len(items)-1].Key)
-			if !given {
-				pin = "&" + AtRevision(page.Revision).query
-			}
+			options = replacing(options, AtRevision(page.Revision))
 		}
 	}
 }

@@ -40,8 +40,6 @@ func KeysOnly() ReadOption { return ReadOption{"values=false"} }
 // is ErrHistoryGone if that is too old, or not yet reached.
 func AtRevision(r Revision) ReadOption { return ReadOption{"revision=" + r.text()} }
 
-func (o ReadOption) isRevision() bool { return strings.HasPrefix(o.query, "revision=") }
-
 // Separator makes a List fold the keys that have s after the prefix into folders.
 func Separator(s string) ReadOption { return ReadOption{"separator=" + url.QueryEscape(s)} }
 
@@ -64,6 +62,10 @@ func IfAbsent() WriteOption { return IfRevision(0) }
 
 // TTL has the key of a Put deleted after d, from 100 ms to 30 days.
 func TTL(d time.Duration) WriteOption { return WriteOption{"ttl=" + durationText(d)} }
+
+// KeepTTL has a Put leave the key's TTL running, or the key tied to its lock or its
+// lease. If the key is absent, the error is ErrNotFound.
+func KeepTTL() WriteOption { return WriteOption{"ttl=keep"} }
 
 // Fence lets a write happen only while token holds the named lock. Otherwise it
 // fails with ErrLockLost. The write methods of a Lock add it by themselves.

@@ -60,15 +60,15 @@ func Previous() WatchOption { return WatchOption{func(w *watcher) { w.previous =
 // node by itself when one fails, or is silent for seven seconds.
 //
 // Unless the loop breaks, the last thing yielded is an error: the context's;
-// ErrHistoryGone, if it has fallen too far behind; or ErrNotApplied, if no node has
-// served it for Config.Timeout.
+// ErrHistoryGone, if it has fallen too far behind; ErrTooLarge, if an event is too large
+// to send; or ErrNotApplied, if no node has served it for Config.Timeout.
 func (c *Client) Watch(ctx context.Context, key string, options ...WatchOption) iter.Seq2[Event, error] {
-	return c.watch(ctx, "/v1/watch?binary_keys=true&key="+url.QueryEscape(key), options)
+	return c.watch(ctx, "/v1/watch?key="+url.QueryEscape(key), options)
 }
 
 // WatchPrefix is Watch for all the keys that begin with prefix.
 func (c *Client) WatchPrefix(ctx context.Context, prefix string, options ...WatchOption) iter.Seq2[Event, error] {
-	return c.watch(ctx, "/v1/watch?binary_keys=true&prefix="+url.QueryEscape(prefix), options)
+	return c.watch(ctx, "/v1/watch?prefix="+url.QueryEscape(prefix), options)
 }
 
 func (c *Client) watch(ctx context.Context, target string, options []WatchOption) iter.Seq2[Event, error] {
@@ -98,7 +98,9 @@ type watcher struct {
 	// initial is set until the present keys have been yielded.
 	initial  bool
 	previous bool
-	// failingSince is when the streams began to end without a whole frame.
+	// Since a stream last served, refusals counts the nodes that could not go on from
+	// after, and failingSince is when the first stream ended.
+	refusals     int
 	failingSince time.Time
 }
 
@@ -107,18 +109,22 @@ var errLoopEnded = errors.New("the loop has ended")
 // run follows one stream after another. It returns nil if the loop breaks.
 func (w *watcher) run(ctx context.Context) error {
 	c := w.client
-	for gone := 0; ; {
+	for {
 		res, err := c.do(ctx, w.request())
-		switch {
-		case errors.Is(err, ErrHistoryGone) && gone < len(c.nodes)-1:
-			gone++ // A node that caught up from a snapshot has less history than the rest.
-		case err != nil:
-			return err
-		default:
-			gone = 0
+		if err == nil {
 			err = w.follow(res.stream)
-			if errors.Is(err, errLoopEnded) {
-				return nil
+		} else if !errors.Is(err, ErrHistoryGone) {
+			return err
+		}
+		switch {
+		case errors.Is(err, errLoopEnded):
+			return nil
+		case errors.Is(err, ErrTooLarge):
+			return err
+		case errors.Is(err, ErrHistoryGone):
+			// A node that caught up from a snapshot has less history than the rest.
+			if w.refusals++; w.refusals >= len(c.nodes) {
+				return err
 			}
 		}
 		if !sleep(ctx, watchPause) {
@@ -158,8 +164,12 @@ func (w *watcher) follow(s *stream) error {
 	// The present keys are held back until all have come. If the stream breaks
 	// first, the next one starts afresh, and the caller never sees a mixture.
 	var changes []Change
-	for {
+	for ids := 0; ; {
 		f, err := readFrame(lines)
+		// A node opens with a mark even if it then refuses to go on, which is no service.
+		if _, refused := errors.AsType[*Error](err); ids > 1 || ids == 1 && !refused {
+			w.refusals, w.failingSince = 0, time.Time{}
+		}
 		if err != nil {
 			return err
 		}
@@ -170,7 +180,7 @@ func (w *watcher) follow(s *stream) error {
 		event := Event{f.id, changes, w.initial}
 		news := w.initial || len(changes) > 0 && (!w.placed || f.id > w.after)
 		w.after, w.placed, w.initial = max(w.after, f.id), true, false
-		changes, w.failingSince = nil, time.Time{}
+		changes, ids = nil, ids+1
 		if news && !w.yield(event, nil) {
 			return errLoopEnded
 		}
@@ -209,6 +219,9 @@ func readFrame(lines *bufio.Scanner) (f frame, err error) {
 		if err != nil {
 			return f, err
 		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return f, &Error{Code: "too_large", Detail: fmt.Sprintf("an event has more than %d MiB; watch a longer prefix, or start again with Initial", maxEventBytes>>20)}
 	}
 	if lines.Err() != nil {
 		return f, lines.Err()

@@ -80,11 +80,11 @@ func TestFoldersArePagedWithTheItems(t *testing.T) {
 	}
 	const list = "GET /v1/kv?prefix=p/&separator=/"
 	a.do(list+"&limit=2").is(200, `"key":"p/a"`, `"folders":["p/b/"],"more":true`)
-	a.do(list+"&after=p/b/").is(200, `"items":[{"key":"p/c"`, `"folders":["p/d/"],"skipped":1,"more":false`)
+	a.do(list+"&after=p/b/").is(200, `"items":[{"key":"p/c"`, `"folders":["p/d/"],"folders_base64":["cC//Lw=="],"more":false`)
 	a.do(list+"&after=p/d/&binary_keys=true").is(200, `"items":[],"folders":[],"folders_base64":["cC//Lw=="],"more":false`)
 }
 
-func TestBinaryKeysAreShownOnlyToThoseWhoAsk(t *testing.T) {
+func TestKeysThatAreNotTextAreAlwaysShown(t *testing.T) {
 	a := oneNode(t)
 	plain, all := a.watch("prefix="), a.watch("prefix=&binary_keys=true&previous=true")
 	defer plain.close()
@@ -93,13 +93,16 @@ func TestBinaryKeysAreShownOnlyToThoseWhoAsk(t *testing.T) {
 	all.frame()
 	first := a.do("PUT /v1/kv/%ff%00", "1").is(201, `{"key_base64":"/wA=",`).revision()
 	a.do("GET /v1/kv/%ff%00").holds("1")
-	a.do("GET /v1/kv?prefix=").is(200, `"items":[],"skipped":1`)
+	a.do("GET /v1/kv?prefix=").is(200, `"key_base64":"/wA="`)
 	a.do("GET /v1/kv?prefix=%ff&binary_keys=true").is(200, `"key_base64":"/wA="`)
-	a.do("GET /v1/history?prefix=").is(200, `"items":[]`)
+	a.do("GET /v1/history?prefix=").is(200, `"key_base64":"/wA="`)
+	present := a.watch("prefix=&initial=true")
+	defer present.close()
+	equal(t, "the present key", present.frame(), `data: {"revision":`+first+`,"changes":[{"type":"put","key_base64":"/wA=","value":"1"}]}`)
 	a.do("GET /v1/history?prefix=&binary_keys=true").is(200, `"key_base64":"/wA="`)
 	second := a.do("POST /v1/txn", `{"if":[{"key_base64":"/wA=","value":"1"}],"then":[{"op":"delete","prefix_base64":"/w=="}]}`).is(200, `"deleted":1`).revision()
 
-	equal(t, "the plain frames", plain.frame()+" "+plain.frame(), "id: "+first+" id: "+second)
+	equal(t, "the plain frame", plain.frame(), fmt.Sprintf("id: %s\ndata: "+`{"revision":%[1]s,"changes":[{"type":"put","key_base64":"/wA=","value":"1"}]}`, first))
 	all.frame()
 	equal(t, "the frame of the delete", all.frame(), fmt.Sprintf("id: %s\ndata: "+`{"revision":%[1]s,"changes":[{"type":"delete","key_base64":"/wA=",`+
 		`"previous":{"key_base64":"/wA=","value":"1","revision":%s,"created":%[2]s,"version":1}}]}`, second, first))
@@ -118,4 +121,12 @@ func TestATransactionDeletesAPrefixInOrderWithItsOtherOperations(t *testing.T) {
 	} {
 		a.do("POST /v1/txn", `{"then":[{`+op+`}]}`).is(400, cause)
 	}
+}
+
+func TestAPutCanKeepATTL(t *testing.T) {
+	a := oneNode(t)
+	a.do("PUT /v1/kv/k?ttl=keep", "0").is(404, "does not exist")
+	a.do("PUT /v1/kv/k?ttl=1h", "1")
+	a.do("PUT /v1/kv/k?ttl=keep", "2").is(200)
+	a.do("GET /v1/kv?prefix=k").is(200, `"value":"2"`, `"ttl":3600`)
 }

@@ -54,7 +54,7 @@ paths:
       parameters:
         - name: ttl
           in: query
-          description: A duration from 100ms to 30d, or "lock" to end the key with the token.
+          description: A duration from 100ms to 30d, or "lock" to end the key with the token. "keep" leaves a key that exists with its TTL, lock or lease.
           schema: {type: string, example: 30s}
         - &ifRevision {$ref: "#/components/parameters/ifRevision"}
         - *ifMatch
@@ -75,6 +75,7 @@ paths:
           "412": *problem
         "200": {description: The key was replaced., headers: *keyHeaders, content: &itemBody {application/json: {schema: &item {$ref: "#/components/schemas/Item"}}}}
         "201": {description: The key was created., headers: *keyHeaders, content: *itemBody}
+        "404": *problem
     post:
       operationId: add
       summary: Add to a decimal integer, which is 0 if absent
@@ -109,7 +110,7 @@ paths:
         - &after {name: after, in: query, description: The last name of the previous page., schema: *name}
         - &values {name: values, in: query, description: False gives sizes in place of values., schema: {type: boolean, default: true}}
         - {name: separator, in: query, description: Keys that have this after the prefix are folded into folders., schema: *name}
-        - &binaryKeys {name: binary_keys, in: query, description: Include the keys that are not UTF-8., schema: {type: boolean, default: false}}
+        - &binaryKeys {name: binary_keys, in: query, description: It changes nothing., deprecated: true, schema: {type: boolean}}
         - *atRevision
         - *consistency
       responses:
@@ -128,7 +129,6 @@ paths:
                   items: {type: array, items: *item}
                   folders: {type: array, items: *name, description: They count towards the limit. The next page is after the highest name of any list.}
                   folders_base64: {type: array, items: &base64 {type: string, format: byte}, description: The folders that are not UTF-8.}
-                  skipped: {type: integer, description: How many keys were left out because they are not UTF-8.}
                   more: &flag {type: boolean}
     head: {<<: *listRoute, operationId: listHead}
     delete:
@@ -462,6 +462,7 @@ components:
         ttl: *seconds
         ttl_left: *seconds
         lock: *name
+        lease: {type: string, description: "The lease of etcd's API with which the key ends, in hexadecimal."}
     Deleted: {type: object, required: [deleted, revision], properties: {deleted: *count, revision: *revision}}
     Txn:
       type: object

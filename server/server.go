@@ -14,13 +14,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
-	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
-	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
 const (
@@ -47,7 +45,7 @@ type Server struct {
 	memory   *connectionMemory
 	discards *rate.Limiter
 	metrics  *metrics
-	feeds    map[httpapi.Style]*watch.Feed
+	feeds    feeds
 
 	// config is as it was at the start. reloader has what has changed since.
 	config   Config

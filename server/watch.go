@@ -35,7 +35,7 @@ func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 		return nil
 	case request.Initial:
 		var broken error
-		p := changes.Present(request.Style.AppendPresent, func(keys io.Reader) {
+		p := changes.Present(httpapi.AppendPresent, func(keys io.Reader) {
 			beginEvents(c, changes.After())
 			_, broken = io.Copy(out, keys)
 		})
@@ -45,7 +45,7 @@ func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	default:
 		beginEvents(c, changes.After())
 	}
-	p = changes.Follow(client, s.feeds[request.Style], eventStream{out})
+	p = changes.Follow(client, s.feeds.of(request.Watch), eventStream{out})
 	if client.Err() == nil { // A failed write ends that context too.
 		s.metrics.count(p)
 		_ = out.send(httpapi.AppendFailure(nil, p)) // The stream ends either way.
@@ -53,16 +53,18 @@ func (s *Server) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	return nil
 }
 
-func newFeeds(s *service.Service) map[httpapi.Style]*watch.Feed {
-	feeds := make(map[httpapi.Style]*watch.Feed)
-	for _, style := range httpapi.Styles {
-		previous := service.NoPrevious
-		if style.Previous {
-			previous = service.AllPrevious
-		}
-		feeds[style] = s.NewFeed(style.Event, previous)
+// feeds render events for all watchers: as they are, and with the items that they replaced.
+type feeds struct{ plain, withPrevious *watch.Feed }
+
+func newFeeds(s *service.Service) feeds {
+	return feeds{s.NewFeed(httpapi.Event, service.NoPrevious), s.NewFeed(httpapi.Event, service.AllPrevious)}
+}
+
+func (f feeds) of(w service.Watch) *watch.Feed {
+	if w.Previous {
+		return f.withPrevious
 	}
-	return feeds
+	return f.plain
 }
 
 // refuseWatch tells a browser of a passing problem in a stream that ends at once. Its

@@ -26,10 +26,11 @@ type itemJSON struct {
 	TTL      float64         `json:"ttl,omitempty"`
 	TTLLeft  float64         `json:"ttl_left,omitempty"`
 	Lock     string          `json:"lock,omitempty"`
+	Lease    string          `json:"lease,omitempty"`
 }
 
 func itemOf(item client.Item) itemJSON {
-	return itemJSON{dump.KeyOf(item.Key), dump.ValueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock}
+	return itemJSON{dump.KeyOf(item.Key), dump.ValueOf(item.Value), item.Revision, nil, item.TTL.Seconds(), item.TTLLeft.Seconds(), item.Lock, item.Lease}
 }
 
 var consistencies = []string{string(client.Lease), string(client.Quorum), string(client.Stale)}
@@ -117,10 +118,12 @@ func newPutCommand() *cobra.Command {
 		}
 		if ttl == "lock" && when.fenced {
 			options = append(options, client.UntilUnlocked())
+		} else if ttl == "keep" {
+			options = append(options, client.KeepTTL())
 		} else if r.Flags().Changed("ttl") {
 			d, err := duration.Parse(ttl)
 			if err != nil {
-				return usageError("--ttl is %q; give a duration with its unit, such as 30s or 7d, or 'lock' with --fenced", ttl)
+				return usageError("--ttl is %q; give a duration with its unit, such as 30s or 7d, or 'keep', or 'lock' with --fenced", ttl)
 			}
 			if err := checkTTL(d); err != nil {
 				return err
@@ -138,7 +141,7 @@ func newPutCommand() *cobra.Command {
 		return r.print(itemJSON{KeyJSON: dump.KeyOf(args[0]), Revision: revision}, "%d\n", revision)
 	})
 	when.addFlags(cmd)
-	cmd.Flags().StringVar(&ttl, "ttl", "", "delete the key after this long; or, with --fenced, 'lock': when the lock ends")
+	cmd.Flags().StringVar(&ttl, "ttl", "", "delete the key after this long; 'keep': when it would have ended anyway; or, with --fenced, 'lock': when the lock ends")
 	return cmd
 }
 

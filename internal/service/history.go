@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/store"
@@ -26,9 +25,7 @@ type History struct {
 	// The answer ends after Limit updates, or after the one with which it has MaxBytes.
 	// An update whose own changes have more than that is truncated.
 	Limit, MaxBytes int
-	// TextKeys leaves out the keys that are not UTF-8.
-	TextKeys bool
-	Into     EventSink
+	Into            EventSink
 }
 
 // An EventSink is a Sink for the updates of a history.
@@ -50,7 +47,6 @@ func (s *Service) history(o *Outcome, memory *Loan) error {
 	if before == 0 {
 		before = kv.Present
 	}
-	// One round is enough, unless some updates turn out to have only keys that are left out.
 	for round := min(h.Limit, maxHistoryRound) + 1; ; round = maxHistoryRound {
 		revisions, err := cut.Revisions(span, before, round)
 		if err != nil {
@@ -96,9 +92,6 @@ func (s *Service) pastEvent(cut *store.Cut, r kv.Revision, span kv.Span, h *Hist
 	e = kv.Event{Revision: r, Label: u.Label}
 	err = cut.ReadAt(r-1, func(before kv.Content) {
 		for c := range u.Changes(list[0].Outcome, span, before) {
-			if h.TextKeys && !utf8.ValidString(c.Key) {
-				continue
-			}
 			truncated = size >= h.MaxBytes
 			if truncated {
 				return

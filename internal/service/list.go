@@ -2,7 +2,6 @@ package service
 
 import (
 	"strings"
-	"unicode/utf8"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
@@ -28,8 +27,6 @@ type lister struct {
 	memory             *Loan
 	now                kv.ServiceTime
 	items, answerBytes int
-	// passed counts the keys left out since the last item. The next page passes them again.
-	passed int
 }
 
 func (l *lister) read(records kv.Content) {
@@ -41,9 +38,6 @@ func (l *lister) read(records kv.Content) {
 	}
 	for rest := span; !rest.Empty(); {
 		rest = l.readRun(records, rest)
-	}
-	if !l.More {
-		l.Skipped += l.passed
 	}
 	if r.Page.Count && l.Problem == nil {
 		for range records.Range(span) {
@@ -82,15 +76,10 @@ func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
 // add reports whether the page goes on.
 func (l *lister) add(item Item) bool {
 	page := l.Read.Page
-	if page.TextKeys && !utf8.ValidString(item.Name) {
-		l.passed++
-		return true
-	}
 	l.More = l.items >= page.Limit || l.answerBytes >= page.MaxBytes
 	if l.More {
 		return false
 	}
-	l.Skipped, l.passed = l.Skipped+l.passed, 0
 	l.items, l.answerBytes = l.items+1, l.Read.Into.Add(item)
 	if !l.memory.Hold(l.answerBytes) {
 		l.Problem = l.memory.Refusal()

@@ -59,8 +59,6 @@ type Page struct {
 	Leases bool
 	// Separator, if set, folds the keys that have it after the prefix into folders.
 	Separator string
-	// TextKeys leaves out the keys that are not UTF-8.
-	TextKeys bool
 	// Count asks how many keys there are from the page's beginning to the list's end.
 	Count bool
 }
@@ -107,8 +105,8 @@ type Outcome struct {
 	Left      time.Duration
 	// More reports whether items follow those of a page or a history.
 	More bool
-	// Skipped counts the keys that TextKeys left out of a page, and Count answers its Count.
-	Skipped, Count int
+	// Count answers a page's Count.
+	Count int
 	// Oldest is the revision after which a history is whole.
 	Oldest kv.Revision
 }

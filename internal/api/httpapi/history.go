@@ -17,7 +17,7 @@ const (
 func (r *Request) parseHistory(read *service.Read, q *query) {
 	keys := q.filter()
 	*read = service.Read{Name: keys.Key, Consistency: q.consistency(), History: &service.History{
-		Prefix: keys.Prefix, Before: q.revision(pBefore), TextKeys: !q.flag(pBinaryKeys, false),
+		Prefix: keys.Prefix, Before: q.revision(pBefore),
 		Limit: q.limit(defaultHistoryLimit, math.MaxInt), MaxBytes: pageBytes,
 		Into: &chronicle{buffer(r.Scratch).raw(`{"items":[`), q.flag(pValues, true)},
 	}}

@@ -40,7 +40,7 @@ const (
 	pSeparator
 	pBefore
 	pPrevious
-	pBinaryKeys
+	pBinaryKeys // It is accepted, and changes nothing.
 	pMode
 	pEarly
 	params
@@ -120,6 +120,7 @@ func (q *query) parse(raw string, allowed paramSet) {
 			q.given, q.values[p] = q.given|1<<p, value
 		}
 	}
+	q.flag(pBinaryKeys, true)
 }
 
 func (q *query) malformed(p param, want string) {

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"fmt"
 	"math"
 	"unicode/utf8"
 
@@ -30,7 +31,7 @@ func (r *Request) parseRead(read *service.Read, q *query, c conditions) {
 		read.Name = q.values[pPrefix]
 		read.Page = &service.Page{
 			After: q.values[pAfter], Limit: q.limit(defaultLimit, math.MaxInt), MaxBytes: pageBytes,
-			Separator: q.values[pSeparator], TextKeys: !q.flag(pBinaryKeys, false),
+			Separator: q.values[pSeparator],
 		}
 	}
 }
@@ -78,9 +79,6 @@ func (l *listing) end(o *service.Outcome) buffer {
 	if l.binaryFolders != nil {
 		b = b.list(`,"folders_base64":`, l.binaryFolders)
 	}
-	if o.Skipped > 0 {
-		b = b.count(`,"skipped":`, o.Skipped)
-	}
 	return b.flag(`,"more":`, o.More).raw("}\n")
 }
 
@@ -95,6 +93,9 @@ func (b buffer) item(key string, r *kv.Record, withValue bool) buffer {
 	b = b.revision(`,"revision":`, r.Revision).revision(`,"created":`, r.Created).count(`,"version":`, int(r.Version))
 	if r.Lock != "" {
 		b = b.text(`,"lock":`, r.Lock)
+	}
+	if r.Lease != 0 {
+		b = fmt.Appendf(b, `,"lease":"%016x"`, int64(r.Lease)) // As etcdctl prints it.
 	}
 	if r.TTL > 0 {
 		b = b.seconds(`,"ttl":`, r.TTL)

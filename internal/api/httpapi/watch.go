@@ -1,9 +1,6 @@
 package httpapi
 
 import (
-	"slices"
-	"unicode/utf8"
-
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
@@ -13,21 +10,13 @@ type Watch struct {
 	service.Watch
 	// Initial asks for the present keys first.
 	Initial bool
-	Style   Style
 }
-
-// A Style is all that the frames of a watch depend on, beside its events.
-type Style struct{ Previous, BinaryKeys bool }
-
-// Styles lists them all.
-var Styles = []Style{{false, false}, {false, true}, {true, false}, {true, true}}
 
 // ParseWatch reads a watch. lastEventID is empty if that header is absent.
 func ParseWatch(rawQuery, lastEventID string) (w Watch, p *service.Problem) {
 	var q query
 	q.parse(rawQuery, setOf(pKey, pPrefix, pAfter, pInitial, pConsistency, pPrevious, pBinaryKeys))
-	w.Style = Style{Previous: q.flag(pPrevious, false), BinaryKeys: q.flag(pBinaryKeys, false)}
-	w.Filter, w.Previous = q.filter(), w.Style.Previous
+	w.Filter, w.Previous = q.filter(), q.flag(pPrevious, false)
 	w.Resumes, w.After = q.has(pAfter), q.revision(pAfter)
 	w.Initial, w.Consistency = q.flag(pInitial, false), q.consistency()
 	switch {
@@ -47,25 +36,12 @@ func ParseWatch(rawQuery, lastEventID string) (w Watch, p *service.Problem) {
 
 // AppendPresent appends the frame of a present key. It has no id, so that a client
 // that is cut off among them starts again.
-func (s Style) AppendPresent(dst []byte, key string, r kv.Record) []byte {
-	if s.hides(kv.Change{Key: key}) {
-		return dst
-	}
+func AppendPresent(dst []byte, key string, r kv.Record) []byte {
 	return buffer(dst).event(kv.Event{Revision: r.Revision, Changes: []kv.Change{{Key: key, Value: r.Value}}})
 }
 
-// Event returns the frame of one update. If none of its keys is shown, that is a mark.
-func (s Style) Event(e kv.Event) []byte {
-	if slices.ContainsFunc(e.Changes, s.hides) {
-		e.Changes = slices.DeleteFunc(slices.Clone(e.Changes), s.hides)
-	}
-	if len(e.Changes) == 0 {
-		return AppendMark(nil, e.Revision)
-	}
-	return buffer(nil).revision("id: ", e.Revision).raw("\n").event(e)
-}
-
-func (s Style) hides(c kv.Change) bool { return !s.BinaryKeys && !utf8.ValidString(c.Key) }
+// Event returns the frame of one update.
+func Event(e kv.Event) []byte { return buffer(nil).revision("id: ", e.Revision).raw("\n").event(e) }
 
 // AppendMark appends a frame which says that all up to a revision has been sent.
 func AppendMark(dst []byte, through kv.Revision) []byte {

@@ -75,10 +75,14 @@ func (r *Request) parseSingle(q *query, c conditions) *command.Single {
 	single := &command.Single{Op: command.Op{Key: r.Name}, Match: c.match, NoneMatch: c.noneMatch}
 	switch r.Kind {
 	case Put:
-		single.Kind, single.Value, single.Bind = command.Put, r.Body, q.values[pTTL] == "lock"
-		if single.Bind {
+		single.Kind, single.Value = command.Put, r.Body
+		switch q.values[pTTL] {
+		case "lock":
+			single.Bind = true
 			q.require(pLock, "NAME&token=N, for ttl=lock to refer to")
-		} else {
+		case "keep":
+			single.SameOwner = true
+		default:
 			single.TTL = q.duration(pTTL, 0, command.MinTTL, command.MaxTTL)
 		}
 	case Delete:

@@ -46,7 +46,7 @@ func TestAListStaysAtOneRevisionWhileItsKeysAreDeleted(t *testing.T) {
 	equal(t, event.Changes[keys].Previous.Version, 1)
 }
 
-func TestAListGoesOnAtThePresentWhenTheHistoryRunsOut(t *testing.T) {
+func TestAListFailsWhenTheHistoryRunsOut(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, 1).URL(0)
 	filled := fill(t, connect(t, node), "p/", 1500)
@@ -57,12 +57,12 @@ func TestAListGoesOnAtThePresentWhenTheHistoryRunsOut(t *testing.T) {
 			relay(node)(w, r)
 		}
 	})), bounded(t)
-	seen := 0
+	var ends []error
 	for _, err := range c.List(ctx, "p/") {
-		check(t, err)
-		seen++
+		ends = append(ends, err)
 	}
-	equal(t, seen, 1500)
+	equal(t, len(ends), 1001)
+	wantError(t, ends[1000], client.ErrHistoryGone)
 	wantError(t, errorOf(pull(t, c.List(ctx, "p/", client.AtRevision(filled)))()), client.ErrHistoryGone)
 }
 

@@ -2,6 +2,7 @@ package clienttest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -83,7 +84,7 @@ func TestWatchResumesWhereItBroke(t *testing.T) {
 		step := script[0]
 		script = script[1:]
 		mu.Unlock()
-		if r.URL.RawQuery != "binary_keys=true&prefix=&"+step.query {
+		if r.URL.RawQuery != "prefix=&"+step.query {
 			t.Errorf("asked for %s, want %s", r.URL.RawQuery, step.query)
 		}
 		if step.stream != "" {
@@ -107,5 +108,18 @@ func TestWatchWithoutANodeSaysSo(t *testing.T) {
 	for _, node := range []http.HandlerFunc{refuse(503, "not_applied"), func(http.ResponseWriter, *http.Request) {}} {
 		c := connectWith(t, client.Config{Endpoints: []string{mock(t, node)}, Timeout: 200 * time.Millisecond})
 		wantError(t, errorOf(pull(t, c.Watch(t.Context(), "a"))()), client.ErrNotApplied)
+	}
+}
+
+func TestAWatchWhoseStreamsKeepEndingInARefusalFails(t *testing.T) {
+	t.Parallel()
+	for code, want := range map[string]error{"history_gone": client.ErrHistoryGone, "too_large": client.ErrTooLarge, "internal": client.ErrNotApplied} {
+		node := func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, "id: 7\n\nevent: error\ndata: {\"code\":%q}\n\n", code)
+		}
+		c := connectWith(t, client.Config{Endpoints: []string{mock(t, node), mock(t, node)}, Timeout: 200 * time.Millisecond})
+		err := errorOf(pull(t, c.Watch(bounded(t), "a", client.After(7)))())
+		wantError(t, err, want)
+		equal(t, errors.Is(err, context.DeadlineExceeded), false)
 	}
 }

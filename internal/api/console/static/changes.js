@@ -31,7 +31,7 @@ export function followChanges(prefix, signal, { revision, changed, open }) {
   repeat(periodMs, signal, async () => {
     const [latest, began] = [revision(), performance.now()];
     if (!session.serving || (latest === asOf && newest !== undefined)) return;
-    const { items } = await json("v1/history", { prefix, limit: feedLength, values: false, binary_keys: true }, { signal });
+    const { items } = await json("v1/history", { prefix, limit: feedLength, values: false }, { signal });
     const entries = items.flatMap((update) => update.changes.slice(0, feedLength).map((change) => ({ update, change, key: keyOf(change) }))).slice(0, feedLength);
     render($("#changes"), entries.map(({ update, change, key }) =>
       html("li", { "data-id": `${update.revision} ${key}` },

@@ -50,7 +50,7 @@ export function show(place, signal) {
 
   let listedAt;
   listing.follow(place, signal, async (params) => {
-    const page = await json("v1/kv", { ...params, separator: place.flat ? undefined : separator, values: false, binary_keys: true }, { signal });
+    const page = await json("v1/kv", { ...params, separator: place.flat ? undefined : separator, values: false }, { signal });
     const folders = [...(page.folders ?? []), ...(page.folders_base64 ?? []).map(nameFromBase64)].sort(byBytes);
     const keys = page.items.map(keyOf);
     glow(page.items.filter((item) => item.revision > listedAt).map(keyOf));

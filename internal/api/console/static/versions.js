@@ -41,7 +41,7 @@ export class Versions {
     const [note, list, signal] = [this.#dialog.$("#history-note"), this.#dialog.$("#versions"), this.#dialog.signal];
     say(note, "Loading…");
     try {
-      const { items, more } = await json("v1/history", { key: this.#key, before, limit: pageSize, binary_keys: true }, { signal });
+      const { items, more } = await json("v1/history", { key: this.#key, before, limit: pageSize }, { signal });
       if (!before) list.replaceChildren();
       list.append(...items.map((update) => this.#updateRow(update)));
       const earliest = items.at(-1)?.changes[0].previous;
