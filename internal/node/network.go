@@ -17,9 +17,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
-// frameBytes is the size at which a frame is sent without waiting for more.
-const frameBytes = 1 << 20
-
 // network joins gossip and the links to the event loop.
 type network struct {
 	node     *Node
@@ -39,9 +36,9 @@ type identity struct {
 
 // An outlet gathers what one turn of the loop sends to one peer.
 type outlet struct {
-	to    cluster.NodeID
-	conn  *link.Conn
-	frame wire.Encoder
+	to     cluster.NodeID
+	conn   *link.Conn
+	frames *wire.Encoder
 }
 
 func openNetwork(n *Node) (_ *network, err error) {
@@ -99,7 +96,7 @@ func (net *network) onGossip(event gossip.Event) {
 
 func (net *network) Up(conn *link.Conn) {
 	net.node.inbox.post(input{call: func() {
-		net.outlets = append(net.outlets, &outlet{to: conn.Peer().ID, conn: conn})
+		net.outlets = append(net.outlets, &outlet{to: conn.Peer().ID, conn: conn, frames: wire.NewEncoder(conn.Send)})
 		net.node.tap.Up(conn.Peer().ID, trace.LinkID(conn.Serial()))
 		net.node.replica.Connect(conn.Peer())
 	}})
@@ -134,23 +131,13 @@ func (net *network) Fatal(err error) {
 func (net *network) send(to cluster.NodeID, m wire.Message) {
 	for _, o := range net.outlets {
 		if o.to == to {
-			o.frame.Append(m)
-			if o.frame.Full() || len(o.frame.Frame()) >= frameBytes {
-				o.flush()
-			}
+			o.frames.Append(m)
 		}
 	}
 }
 
 func (net *network) flush() {
 	for _, o := range net.outlets {
-		if len(o.frame.Frame()) > 0 {
-			o.flush()
-		}
+		o.frames.Flush()
 	}
-}
-
-func (o *outlet) flush() {
-	o.conn.Send(o.frame.Frame())
-	o.frame.Reset()
 }

@@ -35,7 +35,7 @@ type History struct {
 	Served time.Duration
 }
 
-// Bytes is what the push counts against its connection's window.
+// Bytes is what the push counts against its connection's window: about its size.
 func (m *History) Bytes() int {
 	size := 64
 	for _, u := range m.Updates {

@@ -9,6 +9,7 @@ import (
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 // A Message is a body in its envelope. Once sent it is shared, and never changed.
@@ -90,14 +91,47 @@ func (k Kind) String() string { return kinds[k].name }
 // Electoral reports whether messages of this kind belong to a change of view.
 func (k Kind) Electoral() bool { return k >= KindEnd }
 
-// An Encoder gathers messages into a frame. The zero Encoder is ready to use.
+const (
+	// MaxFrameBytes is the size of the largest frame.
+	MaxFrameBytes = 16 << 20
+	// frameBytes is the size at which a frame is sent without waiting for more.
+	frameBytes = 1 << 20
+)
+
+// Fits reports whether an update can cross a link at all: in a frame of its own, in the
+// shortest envelope. Earlier releases could log one that cannot.
+func Fits(u *kv.Update) bool {
+	const envelopeBytes = 8
+	return len(u.Encoded())+envelopeBytes <= MaxFrameBytes
+}
+
+// An Encoder gathers messages into frames.
 type Encoder struct {
+	send     func(frame []byte)
 	coder    codec.Coder
 	messages int
 }
 
-// Append adds a message to the frame.
+// NewEncoder returns an Encoder that passes each frame to send, which must not keep it.
+func NewEncoder(send func(frame []byte)) *Encoder { return &Encoder{send: send} }
+
+// Append adds a message to the frame, and sends the frame if that fills it.
 func (e *Encoder) Append(m Message) {
+	before := len(e.coder.Buffer())
+	e.encode(m)
+	switch frame := e.coder.Buffer(); {
+	case len(frame) > MaxFrameBytes && before > 0:
+		e.send(frame[:before])
+		e.send(frame[before:])
+		e.reset()
+	// Most of a decoder's budget is kept for the last message: a History of many small
+	// accesses takes twenty times its size.
+	case len(frame) >= frameBytes, e.messages >= MaxFrameMessages, e.coder.Claimed() >= codec.MaxClaimBytes/8:
+		e.Flush()
+	}
+}
+
+func (e *Encoder) encode(m Message) {
 	kind := m.Body.Kind()
 	codec.Uint(&e.coder, &kind)
 	codec.Uint(&e.coder, &m.Epoch)
@@ -107,23 +141,21 @@ func (e *Encoder) Append(m Message) {
 	e.messages++
 }
 
-// Full reports that the frame must be sent before the next Append, or Decode
-// might refuse it. Most of a decoder's budget is kept for the last message: a
-// History of many small accesses takes twenty times its size.
-func (e *Encoder) Full() bool {
-	return e.messages >= MaxFrameMessages || e.coder.Claimed() >= codec.MaxClaimBytes/8
+// Flush sends the frame, unless it is empty.
+func (e *Encoder) Flush() {
+	if e.messages > 0 {
+		e.send(e.coder.Buffer())
+		e.reset()
+	}
 }
 
-// Frame returns the frame so far. It is valid until the next Append.
-func (e *Encoder) Frame() []byte { return e.coder.Buffer() }
-
-// Reset begins a new frame.
-func (e *Encoder) Reset() {
+func (e *Encoder) reset() {
 	const maxKeptBytes = 2 << 20
-	if cap(e.Frame()) > maxKeptBytes {
-		*e = Encoder{}
+	kept := e.coder.Buffer()[:0]
+	if cap(kept) > maxKeptBytes {
+		kept = nil
 	}
-	*e = Encoder{coder: codec.Encoder(e.Frame()[:0])}
+	e.coder, e.messages = codec.Encoder(kept), 0
 }
 
 // MaxFrameMessages bounds the messages in one frame, and so what a few bytes

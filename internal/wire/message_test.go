@@ -23,6 +23,9 @@ func fill(v reflect.Value, n *int) {
 	case *Backlog:
 		*p = BacklogFull
 		return
+	case *kv.Rules:
+		*p = kv.NewRules
+		return
 	case *kv.Key:
 		*p = "kkey"
 		return
@@ -68,11 +71,16 @@ func samples() (all []Message) {
 }
 
 func frameOf(messages ...Message) []byte {
-	var e Encoder
+	return slices.Concat(framesOf(messages...)...)
+}
+
+func framesOf(messages ...Message) (frames [][]byte) {
+	e := NewEncoder(func(frame []byte) { frames = append(frames, slices.Clone(frame)) })
 	for _, m := range messages {
 		e.Append(m)
 	}
-	return e.Frame()
+	e.Flush()
+	return frames
 }
 
 func TestEveryMessageRoundTrips(t *testing.T) {
@@ -124,15 +132,31 @@ func TestOneBudgetCoversAWholeFrame(t *testing.T) {
 func TestAFrameThatIsNotFullTakesTheLargestMessage(t *testing.T) {
 	// Half a MiB of the densest transactions, and then a release that parks a full queue.
 	largest := &History{Updates: append(slices.Repeat([]*kv.Update{reads(256)}, (512<<10)/len(reads(256).Encoded())), reads(5001))}
-	var e Encoder
 	for _, body := range []Body{&Activate{}, &Update{reads(1)}, &Logged{reads(256)}} {
-		count := 0
-		for e.Reset(); !e.Full(); count++ {
+		count, full := 0, false
+		for e := NewEncoder(func([]byte) { full = true }); !full; count++ {
 			e.Append(Message{Body: body})
 		}
 		frame := frameOf(append(slices.Repeat([]Message{{Body: body}}, count-1), Message{Body: largest})...)
 		if _, err := decodeWithinBudget(t, frame); err != nil {
 			t.Errorf("after %d of %v: %v", count, body.Kind(), err)
+		}
+	}
+}
+
+func TestAnUpdateThatFitsIsGivenAFrameOfItsOwn(t *testing.T) {
+	for _, fits := range []bool{true, false} {
+		u := &kv.Update{Accesses: []kv.Access{{Key: "k", Effect: kv.Put, Record: kv.Record{Value: make([]byte, MaxFrameBytes-64)}}}}
+		for u.Seal(); Fits(u); u.Seal() {
+			u.Label.Author += "x"
+		}
+		if fits {
+			u.Label.Author = u.Label.Author[1:]
+			u.Seal()
+		}
+		frames := framesOf(Message{Body: &Activate{}}, Message{Body: &Logged{u}})
+		if len(frames) != 2 || len(frames[1]) <= MaxFrameBytes != fits {
+			t.Errorf("an update that fits (%t) ends %d frames with one of %d bytes", fits, len(frames), len(frames[len(frames)-1]))
 		}
 	}
 }

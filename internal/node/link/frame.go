@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+
+	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
 // MaxFrameBytes is the size of the largest frame.
-const MaxFrameBytes = 16 << 20
+const MaxFrameBytes = wire.MaxFrameBytes
 
 // A frame is its kind (1 byte), the length of its payload (4), the CRC-32C of
 // the payload seeded with the kind (4), and the payload.

@@ -1,6 +1,7 @@
 package catchup
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
@@ -111,6 +112,9 @@ func (f *Feed) Settle(now cluster.Instant, applied kv.Revision, serves bool) err
 			m, err := f.after(s.after)
 			if err != nil {
 				return err
+			}
+			if m.Bytes()+len(m.Updates)*binary.MaxVarintLen32 > wire.MaxFrameBytes { // An earlier release has applied an update that only a snapshot can carry.
+				m = &wire.History{After: m.After, Gone: true}
 			}
 			m.Serves = serves
 			s.push(m, now, f.store.Clock())

@@ -7,6 +7,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
 // A ledger is what the log's records add up to.
@@ -36,6 +37,14 @@ func (l *ledger) install(v *cluster.View, tail []*kv.Update) {
 }
 
 func (l *ledger) insert(u *kv.Update) { l.tail = slices.Insert(l.tail, l.above(u.Revision), u) }
+
+// dropUndeliverable removes the updates that are too large to have reached another member.
+// No node has applied one, and no view could form that had to hear of it.
+func (l *ledger) dropUndeliverable() {
+	if len(l.view.Members) > 1 {
+		l.tail = slices.DeleteFunc(l.tail, func(u *kv.Update) bool { return !wire.Fits(u) })
+	}
+}
 
 // reach notes the store's new revision. What the tail has up to there was either
 // applied, or dropped by a later view.

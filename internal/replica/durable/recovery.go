@@ -104,6 +104,7 @@ func (rec *Recovery) Salvage() (*cluster.View, int, error) {
 func (rec *Recovery) Resume(limits Limits, disk Disk, owner Owner, now cluster.Instant) *State {
 	l := rec.ledger
 	l.reach(rec.store.Revision())
+	l.dropUndeliverable()
 	s := &State{
 		ledger: &l, owner: owner, store: rec.store, log: log{disk: disk, ledger: &l},
 		flush: flusher{Limits: limits, disk: disk, store: rec.store, request: request{began: now}, revision: rec.flushed, clock: rec.store.Clock()},

@@ -182,6 +182,9 @@ func (p *process) Send(to cluster.NodeID, m wire.Message) {
 	end.frame = append(end.frame, m)
 	p.tap.Sent(to, m)
 	p.w.noteMessage(p, to, m)
+	if body, ok := m.Body.(*wire.Update); ok {
+		p.w.checkRules(p, body.Update)
+	}
 }
 
 func (p *process) sendFrames() {
@@ -206,16 +209,22 @@ func (p *process) sendFrames() {
 	}
 }
 
-func (w *world) recode(messages []wire.Message) (_ []wire.Message, size int) {
-	var encoder wire.Encoder
+func (w *world) recode(messages []wire.Message) (decoded []wire.Message, size int) {
+	encoder := wire.NewEncoder(func(frame []byte) {
+		if len(frame) > wire.MaxFrameBytes {
+			w.failf("wire: a frame has %d bytes, and would end its link", len(frame))
+		}
+		var err error
+		if decoded, err = wire.Decode(decoded, slices.Clone(frame)); err != nil {
+			w.failf("wire: %v", err)
+		}
+		size += len(frame)
+	})
 	for _, m := range messages {
 		encoder.Append(m)
 	}
-	decoded, err := wire.Decode(nil, slices.Clone(encoder.Frame()))
-	if err != nil {
-		w.failf("wire: %v", err)
-	}
-	return decoded, len(encoder.Frame())
+	encoder.Flush()
+	return decoded, size
 }
 
 func (p *pipe) move() {
