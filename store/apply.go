@@ -104,6 +104,9 @@ func (s *state) write(k kv.Key, old *stored, r *kv.Record, at kv.Revision, now k
 // place puts a record in the overlay, and keeps the indexes in step.
 func (s *state) place(k kv.Key, old *kv.Record, r *stored, now kv.ServiceTime) {
 	s.set(k, r.entry)
+	if r.Exists() && len(s.tombstones) > 0 {
+		s.gaps.fill(k)
+	}
 	if old.Owner() != r.Owner() {
 		s.rebind(k, old.Owner(), r.Owner())
 	}

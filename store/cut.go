@@ -13,6 +13,7 @@ type Cut struct {
 	layers layers
 	meta   *meta
 	recent *recent
+	gaps   *gaps
 }
 
 // Cut takes a cut, from any goroutine.
@@ -35,6 +36,7 @@ func (s *Store) Cut() (*Cut, error) {
 		layers: layers{active: s.active.Copy(), flushing: s.flushing, image: image, damage: s.damage},
 		meta:   new(s.clone()),
 		recent: &recent{tree: s.recent.sorted().Copy()},
+		gaps:   s.gaps.clone(),
 	}, nil
 }
 
@@ -53,7 +55,7 @@ func (c *Cut) Read(read func(kv.Scanner)) error {
 func (c *Cut) ReadAt(at kv.Revision, read func(kv.Content)) error { return c.reader().read(at, read) }
 
 func (c *Cut) reader() *reader {
-	return &reader{layers: &c.layers, meta: c.meta, recent: c.recent, at: kv.Present}
+	return &reader{layers: &c.layers, meta: c.meta, recent: c.recent, gaps: c.gaps, at: kv.Present}
 }
 
 // Close releases the cut.

@@ -23,6 +23,7 @@ func Open(disk kv.Disk) (*Store, error) {
 		disk:     disk,
 		history:  journal{space: historySpace},
 		recent:   newRecent(),
+		gaps:     new(gaps),
 		slice:    defaultSlice,
 		receipts: newReceipts(),
 		timers:   newTimers(),

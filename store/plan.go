@@ -32,6 +32,8 @@ type plan struct {
 	resume func() (struct{}, bool)
 	stop   func()
 	pause  func(struct{}) bool
+	// stopped is set once the plan is dropped. Its walks then end early.
+	stopped bool
 
 	outcome kv.Outcome
 	// removed sums up what the sweeps remove, and fruitful lists those that remove anything.
@@ -109,8 +111,8 @@ func (p *plan) survey(u *kv.Update, records *reader) {
 	for i, sweep := range u.Sweeps {
 		earlier := u.Sweeps[:i].Meeting(sweep.Span)
 		keysBefore := p.removed.keys
-		for k, r := range records.candidates(sweep) {
-			if !records.stands(k, &r.Record) || written[k] || earlier.Cover(k, &r.Record) {
+		for k, r := range records.live(sweep) {
+			if written[k] || earlier.Cover(k, &r.Record) {
 				continue
 			}
 			p.removed.count(k, &r, 1)
@@ -128,6 +130,8 @@ func (p *plan) survey(u *kv.Update, records *reader) {
 	}
 	p.state.worked += removalWork * len(p.outcome.Swept)
 }
+
+func (p *plan) dropped() bool { return p != nil && p.stopped }
 
 // spend notes the work of looking at an entry. A nil plan does nothing.
 func (p *plan) spend(e entry) {
@@ -156,7 +160,9 @@ func (p *plan) paced(l *layers, span kv.Span) iter.Seq2[kv.Key, entry] {
 					return
 				}
 			}
-			tired = tired && p.pause(struct{}{})
+			if tired && !p.pause(struct{}{}) {
+				tired, p.stopped = false, true
+			}
 		}
 	}
 }

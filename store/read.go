@@ -47,13 +47,14 @@ type reader struct {
 	*layers
 	*meta
 	recent *recent
+	gaps   *gaps
 	at     kv.Revision
 	// plan, if set, has long reads pause.
 	plan *plan
 }
 
 func (s *state) reader() *reader {
-	return &reader{layers: &s.layers, meta: &s.meta, recent: s.recent, at: kv.Present}
+	return &reader{layers: &s.layers, meta: &s.meta, recent: s.recent, gaps: s.gaps, at: kv.Present}
 }
 
 // read lets f see a revision, if that can be read.
@@ -105,8 +106,8 @@ func (r *reader) Covered(sweep kv.Sweep) iter.Seq2[kv.Key, kv.Record] {
 			r.pastRange(sweep.Span)(func(k kv.Key, record kv.Record) bool { return !sweep.Covers(k, &record) || yield(k, record) })
 			return
 		}
-		for k, found := range r.candidates(sweep) {
-			if r.stands(k, &found.Record) && !yield(k, found.Record) {
+		for k, found := range r.live(sweep) {
+			if !yield(k, found.Record) {
 				return
 			}
 		}

@@ -33,6 +33,7 @@ type state struct {
 
 	history  journal
 	recent   *recent
+	gaps     *gaps
 	receipts receipts
 	timers   timers
 	// plan is that of the next update, if it needs one. worked is the work since the last

@@ -58,6 +58,14 @@ func (s *state) entomb(p *plan) {
 		id := s.newRunID()
 		s.addRun(run{id: id, first: at, last: at})
 		s.tombstones = append(s.tombstones, tombstone{Sweep: sweep, revision: at, next: sweep.Span.From, run: id})
+		if !sweep.Owner.Exists() {
+			s.gaps.add(sweep.Span)
+		}
+	}
+	for _, a := range p.update.Effective(p.outcome).Accesses {
+		if a.Effect == kv.Put {
+			s.gaps.fill(a.Key)
+		}
 	}
 	s.subtract(p.removed)
 }
@@ -88,6 +96,9 @@ func (s *Store) Purge() (worked bool, err error) {
 	t.next, s.purged = next, append(s.purged, keys...)
 	if next == "" {
 		s.tombstones = slices.Delete(s.tombstones, 0, 1)
+	}
+	if len(s.tombstones) == 0 {
+		s.gaps = new(gaps)
 	}
 	return true, s.err()
 }
