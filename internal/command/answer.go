@@ -45,12 +45,15 @@ const (
 	OutOfHistory
 	// LimitMismatch refuses an acquire whose Limit is not that of the lock's holders.
 	LimitMismatch
-	// NamesTooMuch refuses a transaction whose named keys hold more than MaxNamedBytes.
+	// NamesTooMuch refuses a transaction whose named keys hold more than MaxNamedBytes, or
+	// that stores more than MaxWrittenBytes.
 	NamesTooMuch
 	// Aborted refuses a transaction that came to an Abort.
 	Aborted
 	// NeedsUpgrade refuses what the cluster's rules lack, until all its nodes know the new ones.
 	NeedsUpgrade
+	// TooMuchWork refuses a transaction whose ranges take more than MaxSteps.
+	TooMuchWork
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.

@@ -25,12 +25,9 @@ const (
 	MaxTxnTotal = 4 * MaxTxnItems
 	// MaxTxnBytes bounds a transaction, and the values in its answer.
 	MaxTxnBytes = 4 << 20
-	// MaxNamedBytes bounds the stored values of the keys that a transaction comes to by
-	// name. Unlike those of a range, they are all in memory at once.
-	MaxNamedBytes = 256 << 20
-	MinTTL        = 100 * time.Millisecond
-	MaxTTL        = 30 * 24 * time.Hour
-	MaxWait       = 24 * time.Hour
+	MinTTL      = 100 * time.Millisecond
+	MaxTTL      = 30 * 24 * time.Hour
+	MaxWait     = 24 * time.Hour
 	// MaxLeaseTTL is etcd's, of about 285 years.
 	MaxLeaseTTL = 9e9 * time.Second
 )

@@ -69,7 +69,9 @@ func (c *Condition) holds(d *draft) bool {
 	if !c.Ranged() {
 		return c.fits(d.before(kv.Data.Key(c.Key)))
 	}
-	return c.HoldsFor(d.ranges.Range(c.Span))
+	return c.HoldsFor(func(yield func(kv.Key, kv.Record) bool) {
+		d.ranges.Range(c.Span)(func(k kv.Key, r kv.Record) bool { return d.effort.visit(&r) && yield(k, r) })
+	})
 }
 
 // HoldsFor tests c against the records that its key or its span has.

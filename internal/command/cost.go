@@ -19,16 +19,47 @@ const (
 	Clients Payer = iota
 	LockTimers
 	KeyTimers
+	// Scanners are the clients whose transactions test or count ranges.
+	Scanners
 )
 
 // Cost estimates w from the records as they are before it is decided.
 func (w *Write) Cost(records kv.Reader) Cost {
 	cost := w.Command.cost()
+	switch c := w.Command.(type) {
+	case *Single:
+		cost.Bytes += c.keptBytes(records)
+	case *Txn:
+		cost.Bytes += c.keptBytes(records)
+		if c.scans() {
+			cost.Payer, cost.Records = Scanners, cost.Records+scanRecords
+		}
+	}
 	// A receipt holds the values that its write has read.
 	if w.Keyed() {
 		cost.Bytes += w.fetchedBytes(records)
 	}
 	return cost
+}
+
+// scanRecords is the charge for ranges, whose size only applying them tells. It lets a
+// node have two such transactions under way, so that other writes wait behind few.
+const scanRecords = 1024
+
+func (t *Txn) keptBytes(records kv.Reader) (size int) {
+	for op := range t.Ops() {
+		if size += op.keptBytes(records); size > MaxWrittenBytes {
+			break
+		}
+	}
+	return size
+}
+
+func (op *Op) keptBytes(records kv.Reader) int {
+	if !op.SameValue {
+		return 0
+	}
+	return len(records.Record(kv.Data.Key(op.Key)).Value)
 }
 
 // HoldEstimate asks w's Memory for room for the answer that these records would

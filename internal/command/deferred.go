@@ -23,18 +23,26 @@ func (t *Txn) wide() bool {
 }
 
 // deferred reports whether t is decided only as it is applied.
-func (t *Txn) deferred() bool {
+func (t *Txn) deferred() bool { return t.hasRange((*Op).Ranged) || t.wide() }
+
+// scans reports whether t may look through a range, other than to delete it.
+func (t *Txn) scans() bool {
+	return t.hasRange(func(op *Op) bool { return op.Ranged() && op.Kind == Get })
+}
+
+// hasRange reports whether t tests a range, or has an operation that counts as one.
+func (t *Txn) hasRange(counts func(*Op) bool) bool {
 	for c := range t.Conditions() {
 		if c.Ranged() {
 			return true
 		}
 	}
 	for op := range t.Ops() {
-		if op.Ranged() {
+		if counts(op) {
 			return true
 		}
 	}
-	return t.wide()
+	return false
 }
 
 // putOff makes t the deferred part of the draft's update. What depends on this node is
@@ -77,20 +85,21 @@ func Settle(u *kv.Update, records kv.Ranger) (settled *kv.Update, answer []byte,
 	if err := c.End(); err != nil {
 		return nil, nil, fmt.Errorf("the transaction of update %d: %w", u.Revision, err)
 	}
-	d := newDraft(Env{Records: records, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, fence)
-	d.ranges = records
-	adoptAccesses := func() {
-		for _, a := range u.Accesses {
-			i := d.access(a.Key)
-			d.update.Accesses[i] = a
-		}
+	d, a := t.settle(u, records, fence, true)
+	if len(d.update.Sweeps) > 0 {
+		d, a = t.settle(u, records, fence, false)
 	}
-	adoptAccesses()
-	a := t.answer(d)
-	adoptAccesses() // A refusal has rolled them back, but the origin counts on them.
-	d.dropFound()
 	d.update.Seal()
 	return &d.update, a.encode(), nil
+}
+
+func (t *Txn) settle(u *kv.Update, records kv.Ranger, fence Fence, rehearsal bool) (*draft, Answer) {
+	d := newSettlement(u, records, fence, rehearsal)
+	d.adopt(u.Accesses)
+	a := t.answer(d)
+	d.adopt(u.Accesses) // A refusal has rolled them back, but the origin counts on them.
+	d.dropFound()
+	return d, a
 }
 
 // Conclude completes the answer that a write was decided to have, once its update

@@ -8,12 +8,14 @@ type draft struct {
 	Env
 	// ranges is Records again, in a draft that is settled as its update is applied.
 	ranges kv.Ranger
-	fence  Fence
-	update kv.Update
+	// rehearsal is set while it is unknown whether the draft will be refused, and so
+	// whether the keys that it deletes are worth counting.
+	rehearsal bool
+	fence     Fence
+	update    kv.Update
 	// found holds what each of update.Accesses found in the store.
-	found []kv.Record
-	// foundBytes is the size of users' values among those.
-	foundBytes int
+	found  []kv.Record
+	effort effort
 	// index finds a key among the accesses once they are too many to scan.
 	index map[kv.Key]int
 	// written counts the accesses that come first, in the order of their writes. Watchers see that order.
@@ -40,6 +42,21 @@ func newDraft(env Env, fence Fence) *draft {
 	return d
 }
 
+// newSettlement returns the draft in which every node decides the deferred part of u.
+func newSettlement(u *kv.Update, records kv.Ranger, fence Fence, rehearsal bool) *draft {
+	d := newDraft(Env{Records: records, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, fence)
+	d.ranges, d.rehearsal, d.effort = records, rehearsal, effort{old: u.Rules == kv.OldRules}
+	return d
+}
+
+// adopt takes over what the origin has decided.
+func (d *draft) adopt(accesses []kv.Access) {
+	for _, a := range accesses {
+		i := d.access(a.Key)
+		d.update.Accesses[i] = a
+	}
+}
+
 // get returns k's record, and makes the update depend on its revision.
 func (d *draft) get(k kv.Key) kv.Record { return d.current(d.access(k)) }
 
@@ -55,8 +72,8 @@ func (d *draft) answers(bytes int) bool {
 	return d.answerBytes <= MaxTxnBytes
 }
 
-// overloaded reports whether the draft has found more than a transaction may.
-func (d *draft) overloaded() bool { return d.foundBytes > MaxNamedBytes }
+// overloaded reports whether the draft has cost more than an update may.
+func (d *draft) overloaded() bool { return d.effort.excess() != Accepted }
 
 // peek returns k's record without making the update depend on it. That is safe
 // only if whatever changes k also changes a record that the caller got with get.
@@ -83,6 +100,7 @@ func (d *draft) set(k kv.Key, r kv.Record) {
 	d.writes = d.writes || old.Exists() || r.Exists()
 	d.growthBytes += r.Size(k) - old.Size(k)
 	a.Record = r
+	d.effort.write(&r)
 	switch {
 	case r.Exists():
 		a.Effect = kv.Put
@@ -144,7 +162,7 @@ func (d *draft) access(k kv.Key) int {
 	d.update.Accesses = append(d.update.Accesses, a)
 	d.found = append(d.found, r)
 	if k.Space() == kv.Data {
-		d.foundBytes += len(r.Value)
+		d.effort.name(&r)
 	}
 	if len(d.found) > maxScannedAccesses {
 		if d.index == nil {

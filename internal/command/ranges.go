@@ -8,6 +8,9 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
+// accessesInStep is how many of its own accesses a draft looks through in the time of one step.
+const accessesInStep = 32
+
 // runRanged gets or deletes the keys of a span.
 func (op *Op) runRanged(d *draft) (result Result, refusal Refusal) {
 	for k, r := range d.scan(op.Span) {
@@ -15,12 +18,20 @@ func (op *Op) runRanged(d *draft) (result Result, refusal Refusal) {
 		if !op.report(d, &result, k, r) {
 			return result, AnswerTooLarge
 		}
+		if op.Kind == Get && !d.effort.visit(&r) || op.Kind == Delete && d.rehearsal && op.reported(&result) {
+			break
+		}
 	}
 	result.Existed = result.Count > 0
 	if op.Kind == Delete && result.Existed {
 		d.deleteSpan(op.Span)
 	}
 	return result, Accepted
+}
+
+// reported says whether further records would add nothing to a result's items.
+func (op *Op) reported(result *Result) bool {
+	return !op.Items || op.Limit > 0 && len(result.Items) == op.Limit
 }
 
 // scan yields the records of a span as the draft's effects so far have left them.
@@ -31,6 +42,7 @@ func (d *draft) scan(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 			written = append(written, a)
 		}
 	}
+	d.effort.step(len(d.update.Accesses)/accessesInStep + len(written))
 	slices.SortFunc(written, func(a, b *kv.Access) int { return cmp.Compare(a.Key, b.Key) })
 	return func(yield func(kv.Key, kv.Record) bool) {
 		writtenBelow := func(end kv.Key) bool {

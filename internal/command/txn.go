@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -101,12 +102,13 @@ func (t *Txn) answer(d *draft) Answer {
 // run stops at a refusal. The results then only tell which operation caused it.
 func (t *Txn) run(d *draft) (Result, Refusal) {
 	all := Result{Succeeded: !slices.ContainsFunc(t.If, func(c Condition) bool { return !c.holds(d) || d.overloaded() })}
-	if d.overloaded() {
-		return Result{}, NamesTooMuch
+	if refusal := d.effort.excess(); refusal != Accepted {
+		return Result{}, refusal
 	}
 	branch := t.Branch(all.Succeeded)
 	for i := range branch {
 		result, refusal := branch[i].run(d)
+		refusal = cmp.Or(d.effort.excess(), refusal)
 		if refusal != Accepted {
 			clear(all.Results)
 			all.Results = append(all.Results, Result{Succeeded: result.Succeeded, Results: result.Results})

@@ -22,6 +22,9 @@ func (e *Expire) names(visit func(string)) {
 func (e *Expire) decide(d *draft) Answer {
 	d.update.Label.Expiry = true
 	for _, t := range e.Timers {
+		if d.overloaded() {
+			break // The next round has the rest.
+		}
 		if r := d.get(t.Key); r.TTL == 0 || r.TimedAt != t.TimedAt {
 			continue
 		}
