@@ -554,6 +554,7 @@ components:
         strategy: *text
         revision: *revision
         oldest_revision: *revision
+        rules: *count
         problems: {type: array, items: *text}
         digest: *text
         keys: *count

@@ -33,6 +33,7 @@ type statusPage struct {
 	Strategy    string           `json:"strategy"`
 	Revision    kv.Revision      `json:"revision"`
 	Oldest      kv.Revision      `json:"oldest_revision"`
+	Rules       int              `json:"rules"`
 	Problems    []string         `json:"problems"`
 	Digest      string           `json:"digest,omitempty"`
 	Keys        int64            `json:"keys"`
@@ -100,7 +101,7 @@ func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
 	page := statusPage{
 		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason, Source: now.Source,
 		Epoch: view.Epoch, Coordinator: view.Coordinator, Members: listOf(view.IDs()), Roster: listOf(view.Roster.IDs()),
-		Strategy: view.Strategy, Revision: now.Usage.Revision, Oldest: now.Usage.Oldest, Problems: listOf(problemsOf(&now, quota)),
+		Rules: now.Usage.Rules.Format(), Strategy: view.Strategy, Revision: now.Usage.Revision, Oldest: now.Usage.Oldest, Problems: listOf(problemsOf(&now, quota)),
 		Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),

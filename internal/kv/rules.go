@@ -15,3 +15,6 @@ const (
 	// NewRules are those of format 3.
 	NewRules
 )
+
+// Format returns the last data format that has these rules, by which users know them.
+func (r Rules) Format() int { return int(r) + 2 }

@@ -20,6 +20,7 @@ type Status struct {
 	Members, Roster     []int
 	Strategy            string
 	Revision            uint64
+	Rules               int
 	// Elections has the latest ones, oldest first.
 	Elections []Election
 }

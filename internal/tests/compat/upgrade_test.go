@@ -20,16 +20,16 @@ import (
 // firstRelease speaks peer protocol 1, and stores format 1.
 const firstRelease = "11ef806"
 
-// buildBoth returns the programs of the first release and of this tree.
-func buildBoth(t testing.TB) (released, present string) {
+// buildBoth returns the programs of a release and of this tree.
+func buildBoth(t testing.TB, commit string) (released, present string) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("-short leaves out the tests of real processes")
 	}
 	dir := t.TempDir()
 	archive, source := filepath.Join(dir, "source.tar"), t.TempDir()
-	if out, err := exec.Command("git", "-C", "../../..", "archive", "-o", archive, firstRelease).CombinedOutput(); err != nil {
-		t.Skipf("this test needs git, and a clone that has commit %s: %v: %s", firstRelease, err, out)
+	if out, err := exec.Command("git", "-C", "../../..", "archive", "-o", archive, commit).CombinedOutput(); err != nil {
+		t.Skipf("this test needs git, and a clone that has commit %s: %v: %s", commit, err, out)
 	}
 	run(t, "tar", "-xf", archive, "-C", source)
 	released, present = filepath.Join(dir, "released"), filepath.Join(dir, "present")
@@ -107,7 +107,7 @@ func (y *tally) pauses() (gaps []time.Duration) {
 // upgrade follows the manual's steps on three nodes of the first release that hold so
 // many keys, under load, and checks that nothing is lost. It returns the load's pauses.
 func upgrade(t testing.TB, keys int, between time.Duration) []time.Duration {
-	released, present := buildBoth(t)
+	released, present := buildBoth(t, firstRelease)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	cluster, err := localcluster.Start(ctx, localcluster.Config{Binary: released, Dir: t.TempDir(), Size: 3})

@@ -54,7 +54,7 @@ func TestWriteFixture(t *testing.T) {
 		t.Fatalf("%s must stay as its release wrote it; choose a new name", archive)
 	}
 	binary, dir, addr := filepath.Join(t.TempDir(), "latchkey"), t.TempDir(), testcluster.FreeAddr(t)
-	run(t, "go", "build", "-o", binary, module+"cmd/latchkey")
+	run(t, "go", "build", "-o", binary, "github.com/latchkey-kv/latchkey/cmd/latchkey")
 	url := "http://" + addr
 	c := connect(t, url)
 	serve := func() (stop func(os.Signal)) {

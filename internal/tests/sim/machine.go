@@ -22,6 +22,7 @@ type machine struct {
 	id       cluster.NodeID
 	disk     *disk
 	settings cluster.Settings
+	knows    kv.Rules
 	// process is nil while the node is down.
 	process *process
 	// routes holds the state of the network from here to each machine.
@@ -32,7 +33,11 @@ type machine struct {
 }
 
 func (w *world) newMachine(id cluster.NodeID) *machine {
-	return &machine{w: w, id: id, disk: w.newDisk(), settings: w.settings, routes: make([]route, w.size())}
+	m := &machine{w: w, id: id, disk: w.newDisk(), settings: w.settings, routes: make([]route, w.size())}
+	if !w.upgrades {
+		m.upgrade()
+	}
+	return m
 }
 
 func (m *machine) neverVotes() bool { return int(m.id) > m.w.founders+m.w.spares }
@@ -96,7 +101,7 @@ func (m *machine) start() {
 	}
 	config := replica.Config{
 		Config: election.Config{
-			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, NeverVotes: m.neverVotes(), Settings: m.settings, Knows: kv.NewRules,
+			Self: p.self, Size: w.founders, NamesOthers: w.founders > 1, NeverVotes: m.neverVotes(), Settings: m.settings, Knows: m.knows,
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
 		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
@@ -193,6 +198,9 @@ func (p *process) exit(how ending) {
 		}
 	}
 	p.process = nil
+	if p.w.havoc > 0 && p.knows == kv.OldRules && !p.w.oneIn(4) {
+		p.upgrade()
+	}
 	p.w.gossipAbout(p)
 }
 

@@ -33,6 +33,8 @@ const (
 )
 
 var mutations = []mutation{
+	{"the rules switch before every voter has them", "election/rules.go",
+		"common = min(common, e.offerOf(v))", "_ = v", 1000},
 	{"apply before a majority has the update on disk", orderFile,
 		"return min(received, durable)", "return received", 100},
 	{"apply before every member has received it", orderFile,

@@ -15,6 +15,8 @@ import (
 
 // The oracle sees every node, and so knows the one true history.
 type oracle struct {
+	// rules are the latest under which any update has been made.
+	rules   kv.Rules
 	history []fact
 	past    naive.Past
 	// unmodelled is set by a script with too many keys for past, which copies them all at each update.
@@ -103,6 +105,7 @@ func (w *world) checkFirstApply(p *process, f fact) {
 	if p.view == nil {
 		w.failf("one order: n%d is the first to apply update %d, outside a view", p.id, f.Revision)
 	}
+	w.checkRules(p, f.Update)
 	stored := func(v cluster.Voter) bool { return !w.intact(v) || w.machines[v.ID-1].disk.holds(f.Update) }
 	if !bothMajorities(p.view.Roster, stored) {
 		w.failf("durability: n%d applies update %d before a majority of %s has it on disk", p.id, f.Revision, describe(p.view.Roster))

@@ -33,6 +33,7 @@ const (
 	pathShared       Path = "lock held by several"
 	pathForwarded    Path = "write passed on by a follower"
 	pathFollowerRead Path = "read on a follower"
+	pathSwitch       Path = "rules switched in an upgrade"
 	pathWatchGone    Path = "watcher's history gone"
 )
 
@@ -41,7 +42,7 @@ var RarePaths = []Path{
 	pathAdopted, pathDropped, pathDuplicate, pathVoid, pathLockFailure, pathLostBatch, pathTornBatch, pathHistory, pathSnapshot,
 	pathRefusal, pathJointWrite, pathWipe, pathAdded, pathRemoved, pathNotApplied, pathUnknown, pathHangUp,
 	pathOverslept, pathSweep, pathExpiry, pathWatchGone, pathForwarded, pathFollowerRead,
-	pathTombstone, pathDeferred, pathPastGone, pathShared,
+	pathTombstone, pathDeferred, pathPastGone, pathShared, pathSwitch,
 	"view ended: serf_failure", "view ended: left", "view ended: link_broken", "view ended: no_progress",
 	"view ended: disk", "view ended: join", "view ended: settings", "view ended: roster",
 	"view ended: overdue", "view ended: slow_link", "view ended: slow_disk",

@@ -28,6 +28,8 @@ type scenario struct {
 	encoded bool
 	// shortHistory makes lagging nodes need snapshots.
 	shortHistory bool
+	// upgrades has the nodes begin with the old rules.
+	upgrades bool
 
 	havoc time.Duration
 	// faultGap and faultLength bound the time between faults, and that of each.
@@ -84,6 +86,7 @@ func draw(seed Seed) scenario {
 	if s.timely {
 		s.latency, s.settings.MaxDelay, s.lameMinority = 200*time.Microsecond, 5*time.Millisecond, false
 	}
+	s.upgrades = r.IntN(4) == 0
 	for len(s.faults) == 0 {
 		for kind := range faultKinds {
 			if r.IntN(3) == 0 && (!s.timely || !faults[kind].delays) {

@@ -25,12 +25,16 @@ func play(t *testing.T, nodes int, strategy string, story func(script)) {
 
 func playWithFollowers(t *testing.T, nodes, followers int, strategy string, story func(script)) {
 	t.Helper()
+	playIn(t, scenario{founders: nodes, followers: followers}, strategy, story)
+}
+
+func playIn(t *testing.T, stage scenario, strategy string, story func(script)) {
+	t.Helper()
+	stage.latency, stage.diskLatency, stage.timely, stage.encoded = 200*time.Microsecond, time.Millisecond, true, true
+	stage.settings = cluster.Settings{Strategy: strategy, MaxDelay: 5 * time.Millisecond, Lease: 40 * time.Millisecond}
 	for seed := range Seed(3) {
 		var log strings.Builder
-		s := script{newWorld(seed, scenario{
-			founders: nodes, followers: followers, latency: 200 * time.Microsecond, diskLatency: time.Millisecond, timely: true, encoded: true,
-			settings: cluster.Settings{Strategy: strategy, MaxDelay: 5 * time.Millisecond, Lease: 40 * time.Millisecond},
-		}, &log)}
+		s := script{newWorld(seed, stage, &log)}
 		err := s.guard(func() {
 			s.heal(s.machines)
 			s.awaitPeace()
