@@ -58,7 +58,7 @@ func testCompose(t *testing.T, file string, etcd bool) {
 			expectEtcd(t, config, etcd, name)
 			expect(t, "publishing etcd's port", slices.Contains(service.Ports, fmt.Sprintf("127.0.0.1:%d:2379", 7300+config.Node.ID)), etcd)
 			expect(t, "the volume", service.Volumes[0], name+":"+dataDir)
-			expect(t, "the health check's token", service.Environment["LATCHKEY_TOKEN"], config.Auth.Tokens[0].Token)
+			expect(t, "the health check's token", service.Environment["LATCHKEY_TOKEN"], config.Auth.Credentials[0].Token)
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -83,7 +84,7 @@ func load(t *testing.T, args []string, files, env map[string]string) server.Conf
 	t.Helper()
 	flags := pflag.NewFlagSet("latchkey", pflag.ContinueOnError)
 	path := flags.String("config", "", "")
-	server.AddFlags(flags)
+	config.AddFlags(flags)
 	must(t, flags.Parse(args))
 	expect(t, "the command", strings.Join(flags.Args(), " "), "serve")
 
@@ -107,7 +108,7 @@ func load(t *testing.T, args []string, files, env map[string]string) server.Conf
 	must(t, err)
 	expect(t, "insecure", config.Insecure, false)
 	expect(t, "cluster.secrets", strings.Join(config.Cluster.Secrets, ","), secret)
-	expect(t, "the number of tokens", len(config.Auth.Tokens)+len(config.Auth.Credentials), 1)
+	expect(t, "the number of tokens", len(config.Auth.Credentials), 1)
 	expect(t, "node.data_dir", config.Node.DataDir, dataDir)
 	return config
 }

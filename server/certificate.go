@@ -2,10 +2,8 @@ package server
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -26,19 +24,12 @@ type certificate struct {
 }
 
 // loadCertificate returns nil for plain HTTP.
-func loadCertificate(config *Config, files snapshot) (*certificate, error) {
+func loadCertificate(config *Config, clientCAs *x509.CertPool) (*certificate, error) {
 	paths := config.HTTP.TLS
 	if paths.CertFile == "" {
 		return nil, nil
 	}
-	c := &certificate{certFile: paths.CertFile, keyFile: paths.KeyFile}
-	if file, named := files[paths.ClientCAFile]; named {
-		c.clientCAs = x509.NewCertPool()
-		if !c.clientCAs.AppendCertsFromPEM([]byte(file.content)) {
-			return nil, fmt.Errorf("http.tls.client_ca_file %q: %w; name a readable PEM file of authorities",
-				paths.ClientCAFile, cmp.Or(file.failure, errors.New("it holds no certificate")))
-		}
-	}
+	c := &certificate{certFile: paths.CertFile, keyFile: paths.KeyFile, clientCAs: clientCAs}
 	pair, err := c.read()
 	c.current.Store(pair)
 	return c, err

@@ -50,7 +50,7 @@ func (s *Server) serveEtcd(config door.Config) {
 	entrance := door.Open(s.etcd.listener, config)
 	front := etcd.New(etcd.Config{
 		Service: s.service, Limits: s.limits, Tokens: s.guard.tokens, Trail: s.trail, Metrics: s.metrics.registry,
-		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.Node.Role == roleFollower, QuotaBytes: s.config.Storage.Quota,
+		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.IsFollower(), QuotaBytes: s.config.Storage.Quota,
 		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: s.screen,
 	})
 	s.etcd.attach(front, entrance.Server(front.Handler()))

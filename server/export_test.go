@@ -19,6 +19,3 @@ func StartLimited(config Config, sizes map[string]int64) (*Server, error) {
 
 // Routes returns what the server really serves.
 func (s *Server) Routes() gin.RoutesInfo { return s.http.Handler.(*gin.Engine).Routes() }
-
-// Keys returns every key of the config.
-func Keys() []string { return keysUnder("", new(Config).settings()) }

@@ -23,14 +23,12 @@ func TestANodeServesAndClosesWhileItsLoggerBlocks(t *testing.T) {
 	log, config := &stalledJournal{resume: make(chan struct{})}, localConfig(t)
 	s, err := server.Start(config, slog.New(slog.NewTextHandler(log, nil)))
 	a := adopt(t, s, err)
-	config.Lock.Strategy = "lamport"
-	s.Reload(config)
+	reload(t, s, "lock: {strategy: lamport}")
 	eventually(t, "a second election is over", func() bool { return a.do("GET /v1/status").field("strategy") == `"lamport"` })
 	a.do("POST /v1/kv/n?add=1").is(200)
 
-	config.Lock.Strategy = "paxos"
 	for range 5000 {
-		s.Reload(config) // Each logs an error.
+		s.ReloadFile("missing.yaml", nil) // Each logs an error.
 	}
 	if a.metric("latchkey_log_lines_dropped_total") == 0 {
 		t.Error("no line is counted as dropped")

@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -28,8 +27,9 @@ const (
 
 func withTokens(c *server.Config) {
 	c.Cluster.Secrets = []string{secret}
-	c.Auth.Tokens = []auth.Token{
-		{Token: rootToken}, {Token: appToken, Prefix: "app/"}, {Token: webToken, Prefix: "web/"}, {Token: readerToken, ReadOnly: true},
+	c.Auth.Credentials = []server.Credential{
+		{Token: rootToken, Grants: []server.Grant{{}}}, {Token: readerToken, Grants: []server.Grant{{ReadOnly: true}}},
+		{Token: appToken, Grants: []server.Grant{{Prefix: "app/"}}}, {Token: webToken, Grants: []server.Grant{{Prefix: "web/"}}},
 	}
 }
 
@@ -57,11 +57,11 @@ func TestEveryRouteButTheProbesAndTheConsoleNeedsAToken(t *testing.T) {
 	a.with("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("anyone:"+rootToken))).do("GET /v1/kv/a").holds("1")
 	a.as(rootToken).with("Host", "any.example").do("GET /v1/kv/a").holds("1")
 
-	config.Auth.Tokens, config.Cluster.Secrets = []auth.Token{{Token: appToken}, {Token: readerToken}}, []string{secret + "2"}
-	s.Reload(config)
+	reload(t, s, tokenList(appToken, readerToken)+"cluster: {secrets: ["+secret+"2]}")
+	eventually(t, "the change is logged", func() bool { return log.count("cluster.secrets waits for a restart") == 1 })
 	shown := a.as(appToken).do("GET /v1/status").is(200).body + a.as(readerToken).do("GET /metrics").is(200).body
-	if log.count("only at the next start") != 1 || log.count("0123456789abcdef") > 0 || strings.Contains(shown, "0123456789abcdef") {
-		t.Fatal("the change was not logged, or a credential is shown")
+	if log.count("0123456789abcdef") > 0 || strings.Contains(shown, "0123456789abcdef") {
+		t.Fatal("a credential is shown")
 	}
 }
 

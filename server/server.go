@@ -15,10 +15,10 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
-	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 const (
@@ -47,9 +47,9 @@ type Server struct {
 	metrics  *metrics
 	feeds    feeds
 
-	// config is as it was at the start. reloader has what has changed since.
-	config   Config
-	reloader *reloader
+	// config is as it was at the start. live has what has changed since.
+	config Config
+	live   *config.Live
 
 	// life ends when the server begins to close, and with it every watch, wait and task.
 	life     context.Context
@@ -63,29 +63,26 @@ type Server struct {
 	failures chan error
 }
 
-// Start checks config, opens the data directory, binds the ports and begins
+// Start checks the config, opens the data directory, binds the ports and begins
 // to serve. It does not wait for the other nodes: /readyz tells when this one has
 // joined them. The node never waits for the logger: lines that it does not take in
 // time are dropped and counted. A nil logger discards.
-func Start(config Config, logger *slog.Logger) (*Server, error) {
-	return start(config, logger, service.NewLimits())
+func Start(c Config, logger *slog.Logger) (*Server, error) {
+	return start(c, logger, service.NewLimits())
 }
 
-func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Server, err error) {
-	if err := config.settle(config.hasTokens()); err != nil {
+func start(c Config, logger *slog.Logger, limits *service.Limits) (_ *Server, err error) {
+	live, err := config.Open(&c)
+	if err != nil {
 		return nil, err
 	}
-	named := readFiles(config.namedFiles()...)
-	entries, badTokens := startingEntries(config.Auth, named)
-	secrets, badSecrets := config.secrets(named)
-	certificate, badCertificate := loadCertificate(&config, named)
-	if err := errors.Join(badTokens, badSecrets, badCertificate); err != nil {
+	certificate, err := loadCertificate(&c, live.ClientCAs)
+	if err != nil {
 		return nil, err
 	}
-	tokens := auth.NewKeyring(entries)
 	s := &Server{
-		config: config, began: time.Now(), done: make(chan struct{}), failures: make(chan error, 1),
-		guard: newGuard(&config, tokens), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
+		config: c, live: live, began: time.Now(), done: make(chan struct{}), failures: make(chan error, 1),
+		guard: newGuard(&c, live.Tokens), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
 	}
 	files := fileLimit()
 	connections, spares := shareFiles(files)
@@ -99,14 +96,14 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	}()
 	s.warnOfFewFiles(files)
 	s.trail = audit.New(s.log, s.metrics.registry)
-	s.trail.SetLevel(config.auditLevel())
-	s.listener, err = listen("http.listen", config.HTTP.Listen)
+	s.trail.SetLevel(c.AuditLevel())
+	s.listener, err = listen("http.listen", c.HTTP.Listen)
 	if err != nil {
 		return nil, err
 	}
-	s.etcd, err = listenForEtcd(config.Etcd.Listen)
+	s.etcd, err = listenForEtcd(c.Etcd.Listen)
 	if err == nil {
-		s.node, err = node.Start(s.nodeConfig(secrets))
+		s.node, err = node.Start(s.nodeConfig())
 	}
 	if err != nil {
 		s.etcd.close()
@@ -114,8 +111,10 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 	s.service = service.New(s.life, s.node, limits, s.trail)
-	s.reloader = &reloader{log: s.log, tokens: tokens, trail: s.trail, vote: s.node.SetSettings, atStart: named, running: config}
-	s.reloader.adoptTokens(config.Auth, named, true)
+	live.Attach(s.log, func(changed *Config) {
+		s.trail.SetLevel(changed.AuditLevel())
+		s.node.SetSettings(changed.Vote())
+	})
 	s.feeds = newFeeds(s.service)
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)
@@ -126,7 +125,7 @@ func start(config Config, logger *slog.Logger, limits *service.Limits) (_ *Serve
 
 	peer, gossip := s.node.Addrs()
 	s.log.Info("listening", "http", s.Addr(), "etcd", s.EtcdAddr(), "peer", peer, "gossip", gossip,
-		"https", certificate != nil, "tokens", len(entries), "data_dir", config.Node.DataDir)
+		"https", certificate != nil, "tokens", len(c.Auth.Credentials), "data_dir", c.Node.DataDir)
 	return s, nil
 }
 
@@ -138,14 +137,14 @@ func listen(key, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (s *Server) nodeConfig(secrets []string) node.Config {
+func (s *Server) nodeConfig() node.Config {
 	c := &s.config
 	return node.Config{
-		ID: cluster.NodeID(c.Node.ID), DataDir: c.Node.DataDir, NeverVotes: c.Node.Role == roleFollower,
+		ID: cluster.NodeID(c.Node.ID), DataDir: c.Node.DataDir, NeverVotes: c.IsFollower(),
 		HTTPAddr: cmp.Or(c.HTTP.Advertise, s.Addr()), EtcdAddr: s.advertisedEtcdAddr(),
 		PeerListen: c.Peer.Listen, PeerAdvertise: c.Peer.Advertise,
 		GossipListen: c.Gossip.Listen, GossipAdvertise: c.Gossip.Advertise,
-		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: secrets, Settings: c.vote(),
+		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: s.live.Secrets, Settings: c.Vote(),
 		QuotaBytes: c.Storage.Quota, HistoryBytes: int(c.Storage.History),
 		Logger: s.log, Metrics: s.metrics.registry,
 	}
@@ -155,7 +154,7 @@ func (s *Server) serve(certificate *certificate, spares int) {
 	if certificate != nil {
 		s.every(certificatePoll, func() { certificate.refresh(s.log) })
 	}
-	s.every(filePoll, s.reloader.pollTokenFiles)
+	s.every(config.Poll, s.live.PollFiles)
 	if s.etcd != nil {
 		spares = max(spares/2, 1) // Each door has its own.
 	}

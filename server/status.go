@@ -106,7 +106,7 @@ func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),
 	}
-	waiting, unapplied := s.reloader.report()
+	waiting, unapplied := s.live.Report()
 	page.Waiting, page.Problems = listOf(waiting), append(page.Problems, unapplied...)
 	if hasDigest {
 		page.Digest, page.Tokens = now.Usage.Digest.String(), s.guard.tokens.Fingerprint()

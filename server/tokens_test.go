@@ -143,48 +143,12 @@ func TestAReloadClosesAnOpenAPIButNeverOpensOne(t *testing.T) {
 	w.saveTokens(rootEntry)
 	stranger.expectFailure("unauthorized")
 	save(t, w.path, "storage: {quota: 1GiB}")
-	w.logs("only at the next start")
+	w.logs("waits for a restart")
 	w.do("GET /v1/kv/a").is(401)
 	status := w.as(rootToken).do("GET /v1/status").is(200, "waits for a restart")
 	equal(t, "what waits", status.field("restart_needed"), `["storage.quota","auth.tokens"]`)
 	w.saveTokens(rootEntry, appToken)
 	equal(t, "what waits", w.as(appToken).do("GET /v1/status").field("restart_needed"), "[]")
-}
-
-func TestABadEntryIsNamedWithItsCure(t *testing.T) {
-	t.Parallel()
-	file := func(content string) string { return save(t, filepath.Join(t.TempDir(), "f"), content) }
-	for content, want := range map[string]string{
-		tokenList(appEntry("grants: []")):                             "empty list of grants",
-		tokenList(appEntry("grants: ")):                               "empty list of grants",
-		tokenList(appEntry("grants: [{}]")):                           "grant 1: it has no prefix",
-		tokenList(appEntry("grants: [app/]")):                         "grant 1: it has no prefix",
-		tokenList(appEntry("grants: [{prefix: a, Prefix: b}]")):       "given twice",
-		tokenList(appEntry("grants: [{prefix: a, readonly: true}]")):  `"readonly" is unknown`,
-		tokenList(appEntry("prefix: a, grants: [{prefix: b}]")):       "takes the place of prefix",
-		tokenList(appEntry("token_file: f")):                          "both token and token_file",
-		tokenList(rootEntry, "{name: app}"):                           "entry 2 has no token",
-		tokenList(rootEntry, "{name: root, token: "+webToken+"}"):     "the same name",
-		tokenList(rootEntry, "{name: "+rootToken+", token_file: f}"):  "is a token",
-		tokenList(`{name: "a\nb", token_file: f}`):                    "printable text",
-		tokenList("{token_file: " + appToken + "}"):                   "cannot be read: no such file",
-		tokenList("{token_file: " + file("\n") + "}"):                 "is empty",
-		tokenList("{token_file: " + file(appToken+"\n"+secret) + "}"): "has 2 lines",
-		tokenList(rootEntry, "{token_file: "+file(rootToken)+"}"):     "the same token",
-		"cluster: {secrets_file: " + file(secret+"\nshort") + "}":     "cluster.secrets_file: entry 2 is shorter",
-		"cluster: {secrets_file: f, secrets: [" + secret + "]}":       "both set",
-		"http: {tls: {client_ca_file: f}}":                            "needs http.tls.cert_file",
-		"log: {requests: some}":                                       "none, notable, writes, all",
-	} {
-		config, err := load(t, "c.yaml", content, "--node.data_dir="+t.TempDir(), "--http.listen=127.0.0.1:0")
-		if err == nil {
-			_, err = server.Start(config, nil)
-		}
-		mentions(t, err, want)
-		if strings.Contains(fmt.Sprint(err), "0123456789abcdef") {
-			t.Errorf("%s: %v", content, err)
-		}
-	}
 }
 
 func TestASecretsFileStandsForTheSecrets(t *testing.T) {
@@ -199,8 +163,7 @@ func TestASecretsFileStandsForTheSecrets(t *testing.T) {
 	adopt(t, other, err)
 	eventually(t, "the two meet", func() bool { return a.do("GET /readyz").status == 200 })
 	save(t, file, secret)
-	s.Reload(first)
-	equal(t, "what waits", a.do("GET /v1/status").field("restart_needed"), `["cluster.secrets_file"]`)
+	eventually(t, "the change waits", func() bool { return a.do("GET /v1/status").field("restart_needed") == `["cluster.secrets_file"]` })
 }
 
 func TestTheLogAndTheMetricsNameTheCaller(t *testing.T) {

@@ -72,10 +72,7 @@ func TestToken(t *testing.T) {
 	t.Parallel()
 	const token = "a-token-that-is-long-enough"
 	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) {
-		c.Auth.Tokens = append(c.Auth.Tokens, struct {
-			Token, Prefix string
-			ReadOnly      bool
-		}{Token: token})
+		c.Auth.Credentials = []server.Credential{{Token: token, Grants: []server.Grant{{}}}}
 	}).URL(0))
 	sh.says(`latchkey put a 1`, 1, "LATCHKEY_TOKEN")
 	sh.says(`latchkey put a 1 --token `+token, 0)

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 	"github.com/latchkey-kv/latchkey/server"
 )
@@ -157,7 +158,7 @@ func (o devOptions) layOut() (layout localcluster.Config, err error) {
 // told once, and before anything starts.
 func configOf(n *localcluster.Node) (server.Config, error) {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	server.AddFlags(flags)
+	config.AddFlags(flags)
 	if err := flags.Parse(n.Flags()); err != nil {
 		return server.Config{}, err
 	}
@@ -183,7 +184,7 @@ func (o devOptions) greet(out io.Writer, cluster *localcluster.Cluster, config s
 		fmt.Fprintf(out, "  node %d  %s  pid %d  log %s  etcd's API %s\n", n.ID, n.URL(), n.PID(), n.LogFile, n.Etcd)
 	}
 	curl := "curl"
-	if len(config.Auth.Tokens)+len(config.Auth.Credentials) > 0 {
+	if len(config.Auth.Credentials) > 0 {
 		curl += ` -H "Authorization: Bearer $LATCHKEY_TOKEN"`
 	}
 	fmt.Fprintf(out, `

@@ -9,9 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
-
-	"github.com/latchkey-kv/latchkey/server"
+	"github.com/latchkey-kv/latchkey/internal/config"
 )
 
 const (
@@ -36,7 +34,7 @@ func configPath(flag string) string { return cmp.Or(flag, os.Getenv(configVariab
 // warnOfUnknownVariables names those that look like settings and are none. It never
 // shows a value, which may be a secret.
 func warnOfUnknownVariables(log *slog.Logger) {
-	settings := settingVariables()
+	settings := config.Variables()
 	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
 		name, value, _ := strings.Cut(entry, "=")
 		known := slices.Contains(settings, name) || slices.Contains(commandVariables, name) || serviceLink.MatchString(entry)
@@ -44,15 +42,6 @@ func warnOfUnknownVariables(log *slog.Logger) {
 			log.Warn("this variable names no setting, and is ignored", "variable", name, "similar", closest(strings.ToUpper(name), settings))
 		}
 	}
-}
-
-func settingVariables() (names []string) {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	server.AddFlags(flags)
-	flags.VisitAll(func(f *pflag.Flag) {
-		names = append(names, variablePrefix+strings.ToUpper(strings.ReplaceAll(f.Name, ".", "_")))
-	})
-	return names
 }
 
 // closest returns the choices that begin most nearly as name does.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/base/logqueue"
 	"github.com/latchkey-kv/latchkey/internal/base/timerslack"
+	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -36,7 +37,7 @@ SIGHUP makes it read the file at once.`,
 		},
 	}
 	cmd.Flags().StringVar(&path, "config", "", "read settings from this YAML, TOML or JSON `file` (default $"+configVariable+")")
-	server.AddFlags(cmd.Flags())
+	config.AddFlags(cmd.Flags())
 	return cmd
 }
 

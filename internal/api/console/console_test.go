@@ -9,7 +9,6 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/latchkey-kv/latchkey/internal/api/console"
-	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 	"github.com/latchkey-kv/latchkey/server"
 )
@@ -49,7 +48,11 @@ func TestThePageCannotParseMarkup(t *testing.T) {
 func TestATokenSeesAndDoesOnlyWhatItMay(t *testing.T) {
 	t.Parallel()
 	node := api(testcluster.Start(t, 1, func(c *server.Config) {
-		c.Auth.Tokens = []auth.Token{{Token: adminToken}, {Token: tenantToken, Prefix: "app/"}, {Token: readerToken, ReadOnly: true}}
+		c.Auth.Credentials = []server.Credential{
+			{Token: adminToken, Grants: []server.Grant{{}}},
+			{Token: tenantToken, Grants: []server.Grant{{Prefix: "app/"}}},
+			{Token: readerToken, Grants: []server.Grant{{ReadOnly: true}}},
+		}
 	}).URL(0))
 	for _, name := range []string{"app/a", "other"} {
 		node.do(t, "PUT /v1/kv/"+name, "v")

@@ -19,13 +19,6 @@ var (
 	ErrNarrowed = errors.New("this request's token has lost a grant")
 )
 
-// A Token is an entry of auth.tokens in its short form, with no name and one grant.
-type Token = struct {
-	Token    string
-	Prefix   string
-	ReadOnly bool
-}
-
 // An Entry is one of auth.tokens. A client proves that it is the entry's caller by
 // its Token, or by a certificate for its Name. Either may be empty.
 type Entry struct {

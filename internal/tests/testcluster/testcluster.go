@@ -166,9 +166,7 @@ func (c *Cluster) check(i, members int) error {
 	if err != nil {
 		return err
 	}
-	if tokens := c.configs[i].Auth.Tokens; len(tokens) > 0 {
-		request.Header.Set("Authorization", "Bearer "+tokens[0].Token)
-	} else if credentials := c.configs[i].Auth.Credentials; len(credentials) > 0 {
+	if credentials := c.configs[i].Auth.Credentials; len(credentials) > 0 {
 		request.Header.Set("Authorization", "Bearer "+credentials[0].Token)
 	}
 	response, err := c.probe.Do(request)

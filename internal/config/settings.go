@@ -1,8 +1,10 @@
-package server
+package config
 
 import (
+	"encoding/csv"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -24,6 +26,10 @@ type setting struct {
 func (s setting) variable() string {
 	return "LATCHKEY_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
 }
+
+func (s setting) value() any { return reflect.ValueOf(s.field).Elem().Interface() }
+
+func (s setting) isList() bool { return reflect.TypeOf(s.value()).Kind() == reflect.Slice }
 
 func (c *Config) settings() []setting {
 	return []setting{
@@ -52,7 +58,7 @@ func (c *Config) settings() []setting {
 		{"lock.max_delay", &c.Lock.MaxDelay, "the `duration` that bounds delay and skew, for synchronized-clocks"},
 		{"storage.quota", (*byteSize)(&c.Storage.Quota), "the `size` to which the data may grow"},
 		{"storage.history", (*byteSize)(&c.Storage.History), "the `size` of history kept for watchers and lagging nodes"},
-		{"auth.tokens", &c.Auth, "the API's `tokens`; other users can see flags, so prefer the file"},
+		{"auth.tokens", &c.Auth.Credentials, "the API's `tokens`; other users can see flags, so prefer the file"},
 		{"log.format", (*choice)(&c.Log.Format), "the log's `format`: text or json"},
 		{"log.level", (*choice)(&c.Log.Level), "the lowest `level` logged: debug, info, warn or error"},
 		{"log.requests", (*choice)(&c.Log.Requests), "which `requests` are logged with their callers: none, notable, writes or all"},
@@ -67,20 +73,18 @@ type choice string
 // viper's conversions it guesses nothing: 5 is no duration, and 010 no name.
 func (s setting) set(value any) (err error) {
 	text := strings.TrimSpace(fmt.Sprint(value))
-	if number, ok := value.(float64); ok { // All that JSON has.
+	if number, ok := value.(float64); ok { // As JSON may write a size.
 		text = strconv.FormatFloat(number, 'f', -1, 64)
 	}
 	var want string
 	switch field := s.field.(type) {
 	case *[]string:
-		*field, err = parseList(value)
-	case *authSection:
-		*field, err = parseTokens(value)
+		*field, err = parseList("entry", value, parseText)
+	case *[]Credential:
+		*field, err = parseCredentials(value)
 	case *string:
-		*field = text
-		if !isText(value) {
-			err, want = strconv.ErrSyntax, "text, in quotes if it looks like a number"
-		}
+		want = "text, in quotes if it looks like a number"
+		*field, err = parseText(value)
 	case *choice:
 		*field = choice(strings.ToLower(text))
 	case *int:
@@ -106,17 +110,27 @@ func (s setting) set(value any) (err error) {
 	}
 }
 
-func (s setting) isList() bool {
-	switch s.field.(type) {
-	case *[]string, *authSection:
-		return true
+// texts returns the free text in a setting's value.
+func (s setting) texts() (texts []string) {
+	switch field := s.field.(type) {
+	case *string:
+		return []string{*field}
+	case *[]string:
+		return *field
+	case *[]Credential:
+		for _, c := range *field {
+			texts = append(texts, c.Name, c.Token, c.TokenFile)
+			for _, g := range c.Grants {
+				texts = append(texts, "/"+g.Prefix) // A prefix such as $SYS/ is an ordinary key's.
+			}
+		}
 	}
-	return false
+	return texts
 }
 
-func isText(value any) bool {
-	_, ok := value.(string)
-	return ok
+func parseText(value any) (string, error) {
+	text, ok := value.(string)
+	return strings.TrimSpace(text), refuse(!ok, "it is not text; put it in quotes")
 }
 
 func parseBool(text string) (bool, error) {
@@ -130,35 +144,44 @@ func parseBool(text string) (bool, error) {
 	return strconv.ParseBool(text)
 }
 
-// entries reads a list, or text with commas between its entries.
-func entries(value any) (list []any, err error) {
+// parseList reads a list, or text with commas between its entries. An error calls an entry by the noun.
+func parseList[T any](noun string, value any, parse func(any) (T, error)) (list []T, err error) {
+	var entries []any
 	switch value := value.(type) {
 	case []any:
-		return value, nil
-	case []string: // From a flag.
-		return entries(strings.Join(value, ","))
-	case string:
-		for entry := range strings.SplitSeq(value, ",") {
-			entry = strings.TrimSpace(entry)
-			if entry != "" {
-				list = append(list, entry)
+		list, entries = []T{}, value
+	case []string: // A flag may be repeated, and may have quotes as CSV does.
+		for i, text := range value {
+			if unquoted, err := csv.NewReader(strings.NewReader(text)).Read(); err == nil {
+				value[i] = strings.Join(unquoted, ",")
 			}
 		}
-		return list, nil
+		return parseList(noun, strings.Join(value, ","), parse)
+	case string:
+		for _, entry := range split(value, ",") {
+			entries = append(entries, entry)
+		}
+	default:
+		return nil, errors.New("this must be a list")
 	}
-	return nil, errors.New("this must be a list")
+	for i, entry := range entries {
+		parsed, err := parse(entry)
+		if err != nil {
+			return nil, fmt.Errorf("%s %d: %w", noun, i+1, err)
+		}
+		list = append(list, parsed)
+	}
+	return list, nil
 }
 
-func parseList(value any) (texts []string, err error) {
-	list, err := entries(value)
-	for i, entry := range list {
-		text, ok := entry.(string)
-		if !ok {
-			return nil, fmt.Errorf("entry %d is not text; put it in quotes", i+1)
+// split returns the parts of text that are not blank, without the space around them.
+func split(text, separator string) (parts []string) {
+	for part := range strings.SplitSeq(text, separator) {
+		if part = strings.TrimSpace(part); part != "" {
+			parts = append(parts, part)
 		}
-		texts = append(texts, strings.TrimSpace(text))
 	}
-	return texts, err
+	return parts
 }
 
 // A byteSize is a number of bytes.

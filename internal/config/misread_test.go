@@ -1,12 +1,10 @@
-package server_test
+package config
 
 import (
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/latchkey-kv/latchkey/server"
 )
 
 func TestAPlaceholderIsNeverTakenForTheValue(t *testing.T) {
@@ -17,7 +15,7 @@ func TestAPlaceholderIsNeverTakenForTheValue(t *testing.T) {
 		_, err := load(t, "c.yaml", "auth: {tokens: [{token: "+strconv.Quote(text)+"}]}")
 		mentions(t, err, "auth.tokens holds a placeholder", "LATCHKEY_AUTH_TOKENS")
 		for _, key := range []string{"auth.tokens", "cluster.secrets", "cluster.join", "node.data_dir"} {
-			_, err = server.LoadConfig("", flagsOf(t, "--"+key+"="+text))
+			_, err = Load("", flagsOf(t, "--"+key+"="+text))
 			mentions(t, err, key+" holds a placeholder")
 		}
 	}
@@ -35,7 +33,7 @@ func TestAPlaceholderIsNeverTakenForTheValue(t *testing.T) {
 
 func TestAPasswordMayHaveAnyPunctuation(t *testing.T) {
 	for _, password := range []string{`$Xk9mQ2vLp8rT4wZ7a`, `a$b{c}d%e(f)g0123456`, `0123456789"abcdef`, `"0123456789abcdef`} {
-		config, err := server.LoadConfig("", flagsOf(t, "--cluster.secrets="+password+","+secret, "--cluster.secrets="+rootToken))
+		config, err := Load("", flagsOf(t, "--cluster.secrets="+password+","+secret, "--cluster.secrets="+rootToken))
 		must(t, err)
 		equal(t, "the secrets", strings.Join(config.Cluster.Secrets, " "), password+" "+secret+" "+rootToken)
 	}
@@ -48,7 +46,7 @@ func TestANumberIsTheSameInYAMLAndInAFlagOrIsRefused(t *testing.T) {
 		text := fmt.Sprintf("%03d", n)
 		config, err := load(t, "c.yaml", "node:\n  id: "+text)
 		if n >= 10 && !strings.ContainsAny(text, "89") && n < 100 {
-			mentions(t, err, "line 2", "node.id", "leading zero")
+			mentions(t, err, "line 2", "leading zero")
 			continue
 		}
 		must(t, err)

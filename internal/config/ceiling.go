@@ -1,7 +1,8 @@
-package server
+package config
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -11,7 +12,7 @@ import (
 //
 // An entry is bounded by what it had in trusted or, if it has come since, in running. A new
 // one must not be unlimited. All three lists have the tokens of their files filled in.
-func restrain(wanted, trusted, running []Credential) (allowed []Credential, waiting []int) {
+func restrain(wanted, trusted, running []Credential) (allowed []Credential, waiting []string) {
 	for i, c := range wanted {
 		asked, earlier := c.Grants, c.among(trusted)
 		if earlier == nil {
@@ -20,11 +21,11 @@ func restrain(wanted, trusted, running []Credential) (allowed []Credential, wait
 		for _, e := range earlier {
 			c.Grants = overlap(c.Grants, e.Grants)
 		}
-		if earlier == nil && slices.Contains(asked, Grant{}) || slices.ContainsFunc(slices.Concat(trusted, running), c.isStumpOf) {
+		if earlier == nil && slices.Contains(asked, Grant{}) || slices.ContainsFunc(trusted, c.isStumpOf) || slices.ContainsFunc(running, c.isStumpOf) {
 			c.Grants = nil
 		}
 		if !slices.Equal(c.Grants, asked) {
-			waiting = append(waiting, i+1)
+			waiting = append(waiting, strconv.Itoa(i+1))
 		}
 		allowed = append(allowed, c)
 	}
@@ -53,7 +54,7 @@ func overlap(grants, bounds []Grant) (both []Grant) {
 		var parts []Grant
 		for _, b := range bounds {
 			if strings.HasPrefix(g.Prefix, b.Prefix) || strings.HasPrefix(b.Prefix, g.Prefix) {
-				parts = append(parts, Grant{max(g.Prefix, b.Prefix), g.ReadOnly || b.ReadOnly})
+				parts = append(parts, Grant{Prefix: max(g.Prefix, b.Prefix), ReadOnly: g.ReadOnly || b.ReadOnly})
 			}
 		}
 		if slices.Contains(parts, g) {

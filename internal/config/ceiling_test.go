@@ -1,4 +1,4 @@
-package server
+package config
 
 import (
 	"slices"
@@ -26,21 +26,21 @@ func TestNoCutOfAFileGivesAnybodyMore(t *testing.T) {
         - prefix: shared/
           read_only: true
 `
-	before, _, err := parseConfig("c.yaml", []byte(whole), nil)
+	before, _, err := parse("c.yaml", file{text: whole}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	trusted, restrained := credentialsOf(before.Auth), 0
-	entries, _ := entriesOf(trusted, nil)
+	trusted, restrained := before.Auth.Credentials, 0
+	entries, _ := files{}.entries(trusted)
 	ring := auth.NewKeyring(entries)
 	for end := range len(whole) + 1 {
-		cut, _, err := parseConfig("c.yaml", []byte(whole[:end]), nil)
+		cut, _, err := parse("c.yaml", file{text: whole[:end]}, nil)
 		if err != nil || cut.settle(true) != nil {
 			continue
 		}
-		allowed, waiting := restrain(credentialsOf(cut.Auth), trusted, trusted)
+		allowed, waiting := restrain(cut.Auth.Credentials, trusted, trusted)
 		restrained += len(waiting)
-		entries, _ := entriesOf(allowed, nil)
+		entries, _ := files{}.entries(allowed)
 		for _, e := range entries {
 			had, known := ring.ByToken(e.Token)
 			if !known || slices.ContainsFunc(e.Grants, func(g auth.Grant) bool { return !had.May(auth.Access(!g.ReadOnly), g.Prefix) }) {
