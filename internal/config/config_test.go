@@ -123,11 +123,11 @@ func TestFilesWorkAsPeopleSaveThem(t *testing.T) {
 func TestABadConfigIsNamedWithItsCure(t *testing.T) {
 	for content, parts := range map[string][]string{
 		"lock: {stratgy: central}":                          {"c.yaml", `"lock.stratgy" is unknown`, "lock.strategy, lock.max_delay"},
-		"```yaml\nnode: {id: 1}\n```":                       {"c.yaml", "cannot start any token"},
+		"```yaml\nnode: {id: 1}\n```":                       {"c.yaml", "Markdown fence"},
 		"nodes:":                                            {`"nodes" is unknown`, "node.id"},
 		"lock: lamport":                                     {"lock is a section", "lock.strategy"},
 		"lock:\n  strategy:":                                {"lock.strategy has no value"},
-		"lock:\n\tstrategy: central":                        {"c.yaml", "line 2"},
+		"lock:\n\tstrategy: central":                        {"c.yaml", "line 2", "a tab"},
 		"node:\n  id:\u00a01\n  data_dir: d":                {"line 3", "mapping values are not allowed"},
 		"lock: {strategy: paxos}":                           append([]string{`lock.strategy "paxos"`}, lockmgr.Names()...),
 		"node: {id: 0}\nlog: {level: x}":                    {"node.id 0", "1 to 65535", "log.level", "debug, info"},

@@ -112,8 +112,8 @@ func decodeYAML(text []byte, tree *map[string]any) error {
 	documents := yaml.NewDecoder(bytes.NewReader(text))
 	var first yaml.Node
 	var second any
-	if err := documents.Decode(&first); err != nil && !errors.Is(err, io.EOF) {
-		return err
+	if err := documents.Decode(&first); err != nil && !errors.Is(err, io.EOF) { // The parser names no character.
+		return fmt.Errorf("%w; common causes are a tab, a no-break space, a Markdown fence and a missing quote", err)
 	}
 	if err := documents.Decode(&second); second != nil || err != nil && !errors.Is(err, io.EOF) {
 		return errors.New("a second YAML document follows the first, and would be ignored; remove the line --- between them")
