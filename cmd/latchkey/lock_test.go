@@ -77,9 +77,28 @@ func TestLockRunsWhatAShellWould(t *testing.T) {
 	sh.script("windows", "#!/bin/sh\r\ntrue\r\n")
 	sh.says(`latchkey lock l -- ./windows`, 127, "CRLF")
 	sh.says(`latchkey lock l -- /`, 126)
-	// What an undisturbed command leaves in the background lives on.
-	sh.says(`mkfifo go back; latchkey lock l -- sh -c '(read line <go; echo lived >back) >/dev/null 2>&1 &'`, 0)
-	sh.prints(`latchkey lock l -- sh -c 'echo >go; cat back'`, "lived\n")
+}
+
+func TestBackgroundProcessesKeepTheLock(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	sh.write("worker", `while kill -0 $1 2>/dev/null; do sleep 0.01; done; echo orphaned; read line <go; latchkey put --fenced a 1`)
+	sh.says(`mkfifo go`, 0)
+	start := func() *process {
+		holder := sh.start(`latchkey lock l -- sh -c 'sh worker $$ & exit 3'`)
+		holder.awaitOutput("orphaned")
+		sh.says(`latchkey lock l -- true`, 75)
+		return holder
+	}
+	holder := start()
+	sh.says(`echo >go`, 0)
+	holder.exits(3)
+	sh.prints(`latchkey lock l -- latchkey get a`, "1")
+
+	holder = start()
+	holder.signal(syscall.SIGTERM)
+	holder.exits(3)
+	sh.says(`latchkey lock l -- true`, 0)
 }
 
 func TestTheWholeGroupIsGoneBeforeTheRelease(t *testing.T) {

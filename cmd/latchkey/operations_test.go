@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -103,4 +104,34 @@ func TestBackupAndRestore(t *testing.T) {
 		t.Errorf("revisions went from %d to only %d", before, after)
 	}
 	restored.says(fmt.Sprintf(`latchkey watch --after %d a`, before), 1, "history")
+}
+
+func TestVerifyCountsNoNodeTwice(t *testing.T) {
+	t.Parallel()
+	var first string
+	sh := newShell(t, testcluster.Start(t, 3, func(c *server.Config) {
+		first = cmp.Or(first, c.HTTP.Listen)
+		c.HTTP.Advertise = first
+	}).URL(0))
+	sh.says(`latchkey verify`, 1, "only 1 of 3", "node 1 answers at its address")
+	sh.says(`latchkey status`, 1, "Node 2", "Node 3", "http.advertise")
+}
+
+func TestAFollowersNewerBackupOutranksAStaleVoters(t *testing.T) {
+	t.Parallel()
+	dirs := t.TempDir()
+	cluster := testcluster.Start(t, 3, func(c *server.Config) {
+		c.Node.DataDir = filepath.Join(dirs, fmt.Sprint(c.Node.ID))
+		if c.Node.ID == 4 {
+			c.Node.Role = "follower"
+		}
+	})
+	follower := cluster.Add()
+	sh := newShell(t, cluster.URL(follower))
+	must(sh.client.Put(t.Context(), "a", nil))
+	cluster.Stop(0)
+	must(sh.client.Put(t.Context(), "b", nil))
+	cluster.Stop(follower)
+	epoch := `$(latchkey backup --json --data-dir ` + dirs + `/%d saved | sed 's/.*"epoch":\([0-9]*\).*/\1/')`
+	sh.says(fmt.Sprintf(`set -x; [ `+epoch+` -gt `+epoch+` ]`, 4, 1), 0)
 }

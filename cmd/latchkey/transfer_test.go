@@ -1,9 +1,12 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,7 +30,7 @@ func TestAnExportIsImportedWhole(t *testing.T) {
 
 	dump := filepath.Join(from.dir, "dump")
 	from.says(`latchkey export >dump`, 0)
-	to.says(`latchkey import `+dump, 0, "6 created, 0 updated", "tied to a lock are left alone: 1")
+	to.says(`latchkey import `+dump, 0, "6 created, 0 updated", "tied to a lock or a lease are left alone: 1")
 	to.says(`latchkey import <`+dump, 0, "0 created, 0 updated, 0 deleted, 6 unchanged.\n")
 	for key, value := range keys {
 		if got := must(to.client.Get(t.Context(), key)); string(got.Value) != value {
@@ -67,7 +70,7 @@ func TestABadImportWritesNothing(t *testing.T) {
 func TestDumpsOfEtcdAndConsulAreImported(t *testing.T) {
 	t.Parallel()
 	dumps := must(filepath.Abs("../../internal/cli/dump/testdata"))
-	for format, loss := range map[string]string{"etcd": `lease, and so never expire: 1, starting with "app/leased"`, "consul": `flags: 1, starting with "app/flagged"`} {
+	for format, loss := range map[string]string{"etcd": "a lease are left alone: 1", "consul": `flags: 1, starting with "app/flagged"`} {
 		sh, file := newShell(t, latchkeytest.Endpoint(t)), filepath.Join(dumps, format+".json")
 		sh.says(`latchkey import `+file, 1, "give --format "+format)
 		sh.says(`latchkey import --format `+format+` <`+file, 0, loss)
@@ -148,4 +151,79 @@ func TestHistoryAndRollback(t *testing.T) {
 	sh.says(as+`latchkey rollback c/a --to $(cat then) --dry-run`, 0, "update\tc/a\n0 created, 1 updated, 0 deleted")
 	sh.says(as+`latchkey rollback c/ --prefix --to $(cat then)`, 0, "1 created, 1 updated, 1 deleted")
 	sh.prints(as+`latchkey list c/; latchkey history c/ --prefix --limit 1 | cut -f4,5`, "c/a\t1\nc/ab\t1\nput\tc/a\nput\tc/ab\ndelete\tc/new\n")
+}
+
+func TestLeasedKeysAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	etcd := testcluster.FreeAddr(t)
+	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) { c.Etcd.Listen = etcd }).URL(0))
+	call := func(path, body string) {
+		answer := must(http.Post("http://"+etcd+"/v3/"+path, "application/json", strings.NewReader(body)))
+		defer answer.Body.Close()
+		if answer.StatusCode != http.StatusOK {
+			t.Fatalf("%s: %s", path, answer.Status)
+		}
+	}
+	lease := func(id int, key string) {
+		call("lease/grant", fmt.Sprintf(`{"ID":%d,"TTL":600}`, id))
+		call("kv/put", fmt.Sprintf(`{"key":%q,"value":"MQ==","lease":%d}`, base64.StdEncoding.EncodeToString([]byte(key)), id))
+	}
+	lease(10, "p/ended")
+	sh.says(`latchkey put p/taken 0 && latchkey put p/plain 0 >then && latchkey export >dump && latchkey put p/plain 1`, 0)
+	call("lease/revoke", `{"ID":10}`)
+	lease(11, "p/new")
+	lease(255, "p/taken")
+
+	sh.says(`latchkey rollback p/ --prefix --to $(cat then)`, 0, "0 created, 1 updated, 0 deleted", "left alone: 3")
+	sh.says(`latchkey import dump --prefix p/ --prune --json`, 0, `"created":0,"updated":0,"deleted":0,"unchanged":1,"skipped":3`)
+	sh.says(`latchkey put p/taken 2 --ttl keep && latchkey list p/taken --json`, 0, `"value":"2"`, `"lease":"00000000000000ff"`)
+	sh.says(`latchkey export p/ --dir out`, 0, "left alone", ": 2")
+	sh.prints(`latchkey list; ls out`, "p/new\t1\np/plain\t0\np/taken\t2\nplain\n")
+}
+
+func TestAnExportThatBrokeOffPrunesNothing(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, latchkeytest.Endpoint(t))
+	sh.says(`for k in a b c; do latchkey put p/$k 1; done; latchkey export >dump`, 0)
+	sh.prints(`grep -n '"more":true' dump | cut -c1`, "1\n2\n")
+	sh.says(`head -2 dump | latchkey import --prefix p/ --prune`, 1, "broke off", "Nothing was written")
+	sh.says(`head -2 dump | latchkey import`, 0, "only a part")
+	sh.says(`latchkey import dump --prefix p/ --prune`, 0, "0 deleted, 3 unchanged")
+}
+
+func TestTwoKeysNeverShareAFile(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, latchkeytest.Endpoint(t))
+	sh.says(`for k in a b c; do latchkey put $k $k; done; mkdir out; echo longer >out/a; ln out/a out/b; ln -s a out/c`, 0)
+	sh.says(`latchkey export --dir out`, 1, `"b" cannot be a file`, `"c" cannot be a file`, "earlier key")
+	sh.prints(`cat out/a`, "a")
+}
+
+func TestARollbackIsFinishedAfterItsRevisionHasLeftTheHistory(t *testing.T) {
+	t.Parallel()
+	node := testcluster.Start(t, 1).URL(0)
+	var transactions atomic.Int64
+	sh := newShell(t, proxyTo(t, node, func(w http.ResponseWriter, r *http.Request) bool {
+		code := ""
+		if r.URL.Query().Has("revision") && !r.URL.Query().Has("after") && transactions.Load() > 0 {
+			code = "history_gone"
+		} else if r.URL.Path == "/v1/txn" && transactions.Add(1) == 2 {
+			code = "no_space"
+		}
+		if code != "" {
+			http.Error(w, fmt.Sprintf(`{"code":%q,"detail":%[1]q}`, code), http.StatusGone)
+		}
+		return code != ""
+	}))
+	var lines strings.Builder
+	for i := range 1500 {
+		fmt.Fprintf(&lines, `{"key":"k/%04d","value":"%d"}`+"\n", i, i)
+	}
+	sh.write("dump", lines.String())
+	sh.says(`export LATCHKEY_ENDPOINTS=`+node+`; mkdir tmp; latchkey import dump && latchkey put other 1 >then && latchkey delete k/ --prefix`, 0)
+	const rollback = `TMPDIR=tmp latchkey rollback k/ --prefix --to $(cat then)`
+	sh.says(rollback, 1, "1024 of 1500 changes were made")
+	sh.says(rollback, 0, "from the copy", "476 created, 0 updated, 0 deleted, 1024 unchanged")
+	sh.says(rollback, 1, "not in the history")
+	sh.prints(`latchkey import dump; ls tmp`, "0 created, 0 updated, 0 deleted, 1500 unchanged.\n")
 }

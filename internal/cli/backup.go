@@ -128,7 +128,7 @@ func (b *savedBackup) salvage(dataDir string, w io.Writer) error {
 		return err
 	}
 	b.Revision, b.Bytes = client.Revision(found.Revision), counted.bytes
-	b.survivor = &survivor{found.View.Epoch, found.View.IDs(), found.Unconfirmed}
+	b.survivor = &survivor{found.Epoch, found.View.IDs(), found.Unconfirmed}
 	return nil
 }
 
@@ -148,11 +148,12 @@ func (s *survivor) caveat() string {
 	if s == nil {
 		return ""
 	}
-	return fmt.Sprintf(`This is one node's copy. Its last view was epoch %d, with the nodes %v.
-  - It lacks whatever the others wrote after it left that view.
-  - It may lack that view's last acknowledged writes, if only the others had them on disk.
+	return fmt.Sprintf(`This is one node's copy. It reaches epoch %d, and was last in a view with the nodes %v.
+  - It lacks whatever the others wrote after it last heard from them.
+  - It may lack that epoch's last acknowledged writes, if only the others had them on disk.
   - Updates from its log that it had not yet seen confirmed: %d. They are included, though their clients may have had no answer.
-If several nodes survive, restore the backup with the highest epoch, and then the highest revision.
+If several nodes survive, followers included, restore the backup with the highest revision if it has no
+unconfirmed updates. Otherwise take the highest epoch, and within that the highest revision.
 `, s.Epoch, s.Members, s.Unconfirmed)
 }
 

@@ -22,6 +22,9 @@ type change struct {
 	dryRun bool
 	when   conditions
 
+	// beforeSplit, if set, is called before a change that takes several transactions.
+	beforeSplit func() error
+
 	report changeReport
 	// total and written count the keys of the plan that is being carried out.
 	total, written int
@@ -47,11 +50,11 @@ func (g *change) addFlags(cmd *cobra.Command) {
 // run takes the arguments of Target.Compare.
 func (g *change) run(c *client.Client, target *reconcile.Target, list reconcile.Lister, prune *string) error {
 	err := g.attempt(c, target, list, prune)
-	for plans := 1; errors.Is(err, reconcile.ErrOvertaken) && plans < maxPlans; plans++ {
+	for plans := 1; errors.Is(err, reconcile.ErrOvertaken) && g.written == 0 && plans < maxPlans; plans++ {
 		err = g.attempt(c, target, list, prune)
 	}
 	switch {
-	case errors.Is(err, reconcile.ErrOvertaken):
+	case errors.Is(err, reconcile.ErrOvertaken) && g.written == 0:
 		return exitError{exitRefused, fmt.Errorf("%w, %d times over; nothing was written", err, maxPlans)}
 	case err != nil && g.written > 0:
 		return fmt.Errorf("%w\nAt least %d of %d changes were made. Run the command again to make the rest", err, g.written, g.total)
@@ -60,7 +63,7 @@ func (g *change) run(c *client.Client, target *reconcile.Target, list reconcile.
 	}
 	done := g.report
 	if done.Skipped > 0 {
-		g.warn(fmt.Sprintf("keys that are or were tied to a lock are left alone: %d", done.Skipped))
+		g.warn(fmt.Sprintf("keys that are or were tied to a lock or a lease are left alone: %d", done.Skipped))
 	}
 	ending := ""
 	if g.dryRun {
@@ -81,32 +84,38 @@ func (g *change) attempt(c *client.Client, target *reconcile.Target, list reconc
 		return err
 	}
 	defer plan.Close()
+	g.total = plan.Changes()
+	if g.dryRun {
+		err = g.buffered(func() error { return plan.Each(g.show) })
+	} else {
+		err = plan.Apply(g.Context(), c, g, options...)
+	}
 	n := plan.Counts
-	g.total, g.report = plan.Changes(), changeReport{
-		Created: n[reconcile.Create], Updated: n[reconcile.Update], Deleted: n[reconcile.Delete],
-		Unchanged: n[reconcile.Keep], Skipped: n[reconcile.Skip], DryRun: g.dryRun,
-	}
-	if !g.dryRun {
-		return plan.Apply(g.Context(), c, g, options...)
-	}
-	return g.buffered(func() error {
-		return plan.Each(func(a reconcile.Action, e dump.Entry) error {
-			return g.print(struct {
-				Action string `json:"action"`
-				dump.KeyJSON
-			}{a.String(), dump.KeyOf(e.Key)}, "%v\t%s\n", a, printable(e.Key))
-		})
-	})
+	g.report = changeReport{n[reconcile.Create], n[reconcile.Update], n[reconcile.Delete], n[reconcile.Keep], n[reconcile.Skip], g.report.Revision, g.dryRun}
+	return err
 }
 
-func (g *change) Split() {
+func (g *change) show(c reconcile.Change) error {
+	return g.print(struct {
+		Action string `json:"action"`
+		dump.KeyJSON
+	}{c.Action.String(), dump.KeyOf(c.Key)}, "%v\t%s\n", c.Action, printable(c.Key))
+}
+
+func (g *change) Split() error {
+	if g.beforeSplit != nil {
+		if err := g.beforeSplit(); err != nil {
+			return err
+		}
+	}
 	g.warn(fmt.Sprintf("%d changes do not fit one transaction, so this is not atomic: readers will see a part of them. If it stops, run it again.", g.total))
 	g.shown = time.Now()
+	return nil
 }
 
 // Wrote shows progress in lines, which also suit the log of a job.
 func (g *change) Wrote(keys int, at client.Revision) {
-	g.written, g.report.Revision = g.written+keys, at
+	g.written, g.report.Revision = g.written+keys, max(at, g.report.Revision)
 	if !g.shown.IsZero() && (time.Since(g.shown) > 2*time.Second || g.written == g.total) {
 		g.warn(fmt.Sprintf("%d of %d changes made (%d%%)", g.written, g.total, 100*g.written/g.total))
 		g.shown = time.Now()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -20,14 +21,16 @@ func newExportCommand() *cobra.Command {
 		Use:   "export [PREFIX]",
 		Short: "Print all keys with a prefix as JSON lines, or write them as files",
 		Long: `Print all keys with a prefix as JSON lines, which import reads. All are of one revision.
+Each line but the last has "more":true, so an export that broke off does not look whole.
 
 With --dir, write a file for each key instead, named by what follows PREFIX. A key that
-cannot be a file is named, and makes the exit status 1.`,
+cannot be a file is named, and makes the exit status 1. Keys that are tied to a lock or
+a lease are left out.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
 		prefix := strings.Join(args, "")
-		items := atOneRevision(c.List(r.Context(), prefix, r.atRevision(at)...))
+		items := c.List(r.Context(), prefix, r.atRevision(at)...)
 		if r.Flags().Changed("dir") {
 			return exportTree(r, items, dir, prefix)
 		}
@@ -39,36 +42,28 @@ cannot be a file is named, and makes the exit status 1.`,
 	return cmd
 }
 
-// atOneRevision fails a list that has had to move on to a later revision.
-func atOneRevision(items iter.Seq2[client.Item, error]) iter.Seq2[client.Item, error] {
-	return func(yield func(client.Item, error) bool) {
-		var at client.Revision
-		for item, err := range items {
-			if err == nil && at != 0 && item.AsOf != at {
-				err = fmt.Errorf("revision %d left the history before all its keys were read; try when there are fewer writes, or raise storage.history", at)
-			}
-			at = item.AsOf
-			if err != nil {
-				err = fmt.Errorf("%w\nThe export is incomplete", err)
-			}
-			if !yield(item, err) {
-				return
-			}
-		}
-	}
-}
+func incomplete(err error) error { return fmt.Errorf("%w\nThe export is incomplete", err) }
 
+// exportLines holds each line back until it is known whether more follow.
 func exportLines(r *remote, items iter.Seq2[client.Item, error]) error {
-	for item, err := range items {
-		if err == nil {
-			item.TTLLeft = 0 // So that two exports of one revision are equal.
-			err = printJSON(r.OutOrStdout(), itemOf(item))
+	var held *itemJSON
+	release := func(more bool) error {
+		if held == nil {
+			return nil
 		}
-		if err != nil {
-			return err
-		}
+		return printJSON(r.OutOrStdout(), struct {
+			*itemJSON
+			More bool `json:"more,omitempty"`
+		}{held, more})
 	}
-	return nil
+	for item, err := range items {
+		if err := cmp.Or(release(true), err); err != nil {
+			return incomplete(err)
+		}
+		item.TTLLeft = 0 // So that two exports of one revision are equal.
+		held = new(itemOf(item))
+	}
+	return release(false)
 }
 
 func exportTree(r *remote, items iter.Seq2[client.Item, error], dir, prefix string) error {
@@ -85,13 +80,19 @@ func exportTree(r *remote, items iter.Seq2[client.Item, error], dir, prefix stri
 	defer tree.Close()
 	var report struct {
 		Files    int             `json:"files"`
+		Skipped  int             `json:"skipped"`
 		Revision client.Revision `json:"revision,omitempty"`
 	}
 	omitted, passing := 0, 0
 	for item, err := range items {
-		if err == nil {
-			err = tree.Write(strings.TrimPrefix(item.Key, prefix), item.Value)
+		if err != nil {
+			return incomplete(err)
 		}
+		if item.Tied() {
+			report.Skipped++
+			continue
+		}
+		err = tree.Write(strings.TrimPrefix(item.Key, prefix), item.Value)
 		if errors.Is(err, dump.ErrNoFile) {
 			omitted++
 			r.warn(fmt.Sprintf("the key %q %v", item.Key, err))
@@ -99,13 +100,16 @@ func exportTree(r *remote, items iter.Seq2[client.Item, error], dir, prefix stri
 		} else if err != nil {
 			return err
 		}
-		if item.TTL > 0 || item.Lock != "" {
+		if item.TTL > 0 {
 			passing++
 		}
 		report.Files, report.Revision = report.Files+1, item.AsOf
 	}
+	if report.Skipped > 0 {
+		r.warn(fmt.Sprintf("keys that are tied to a lock or a lease are left alone, since a file would outlive that: %d", report.Skipped))
+	}
 	if passing > 0 {
-		r.warn(fmt.Sprintf("some keys lose their TTL or their lock, which a file cannot hold: %d", passing))
+		r.warn(fmt.Sprintf("some keys lose their TTL, which a file cannot hold: %d", passing))
 	}
 	if err := r.print(report, "Files written to %s: %d.\n", printable(dir), report.Files); err != nil || omitted == 0 {
 		return err

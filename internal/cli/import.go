@@ -21,6 +21,7 @@ type importer struct {
 	change
 	file, dir, format, prefix string
 	prune                     bool
+	summary                   dump.Summary
 }
 
 func newImportCommand() *cobra.Command {
@@ -92,6 +93,11 @@ func (m *importer) importInto(c *client.Client) error {
 	if m.prune && target.Len() == 0 { // As when the command before it in a pipeline has failed.
 		return errors.New("the input has no keys, so --prune would delete all under the prefix; if that is meant, use 'latchkey delete --prefix'")
 	}
+	if m.summary.BrokenOff && m.prune {
+		return errors.New(`the input broke off, since its last line has "more":true, so --prune would delete the rest; export it again or, if you cut or sorted it on purpose, take that field out of the last line` + "\nNothing was written")
+	} else if m.summary.BrokenOff {
+		m.warn(`the last line has "more":true, so this is only a part of an export`)
+	}
 	for _, loss := range target.Losses() {
 		m.warn(fmt.Sprintf("some keys lose %s: %d, starting with %.64q", loss.What, loss.Keys, loss.First))
 	}
@@ -113,7 +119,7 @@ func (m *importer) read() (*reconcile.Target, error) {
 			return nil, err
 		}
 		defer in.Close()
-		entries = dump.Read(asUTF8(in), m.format)
+		entries = dump.Read(asUTF8(in), m.format, &m.summary)
 	}
 	target, err := reconcile.ReadTarget(m.underPrefix(entries))
 	if err != nil {

@@ -59,8 +59,8 @@ func newLockCommand() *cobra.Command {
 
 The exit status is the command's; 75 if the lock is busy; or 76 if it was lost.
 If it cannot be renewed, the command's process group gets TERM, and then KILL,
-before the lock can pass to anyone else. After a signal that asks the command to
-stop, the lock is kept until the whole group is gone.`,
+before the lock can pass to anyone else. The lock is kept until the whole group
+is gone, background processes included; start a daemon with setsid to leave it.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 				return errors.New("give the lock's name, then --, then the command: latchkey lock nightly -- ./job.sh")
@@ -179,10 +179,11 @@ func (g *guard) supervise(program job.Command, lock *client.Lock) (err error) {
 		return exitError{exitLost, err}
 	}
 	g.outcome, err = job.Job{
-		Command: program,
-		Signals: g.signals,
-		Grace:   func() time.Duration { return min(g.grace(), time.Until(lock.Expiry())) },
-		Warn:    g.warn,
+		Command:    program,
+		Signals:    g.signals,
+		WholeGroup: true,
+		Grace:      func() time.Duration { return min(g.grace(), time.Until(lock.Expiry())) },
+		Warn:       g.warn,
 	}.Run(lock.Context())
 	if err != nil {
 		return cannotRun(err)

@@ -17,6 +17,11 @@ const surveyTimeout = 2 * time.Second
 
 var errUnheard = errors.New("the others do not hear from it")
 
+// errAnswers stands for a node at whose address another one answers.
+func errAnswers(other client.NodeID) error {
+	return fmt.Errorf("node %d answers at its address; give each node an http.advertise of its own", other)
+}
+
 // A sighting is what came of asking one node for its status.
 type sighting struct {
 	// id is zero for an endpoint that did not answer and that no node knows.
@@ -53,8 +58,14 @@ func (r *remote) survey() ([]sighting, error) {
 	markForeign(answered, home)
 	all := slices.Concat(answered, silent)
 	more, unheard := othersKnownTo(all)
+	meant := slices.Clone(more)
 	r.ask(more)
 	markForeign(more, home)
+	for i, s := range more {
+		if s.err == nil && !s.foreign && s.id != meant[i].id {
+			more[i] = sighting{id: meant[i].id, endpoint: s.endpoint, err: errAnswers(s.id)}
+		}
+	}
 	all = mergeSightings(all, slices.Concat(more, unheard))
 	slices.SortStableFunc(all, func(a, b sighting) int { return cmp.Compare(a.id, b.id) })
 	return all, r.Context().Err()

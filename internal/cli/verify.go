@@ -77,7 +77,14 @@ func (r *remote) digests(nodes []sighting, at client.Revision) []replicaDigest {
 			var digest client.Digest
 			if n.err == nil {
 				n.err = r.withNode(n.endpoint, r.timeout, func(c *client.Client) (err error) {
-					digest, err = c.Digest(r.Context(), at)
+					if digest, err = c.Digest(r.Context(), at); err != nil {
+						return err
+					}
+					// A load balancer may have led this connection to another node than the survey's.
+					status, err := c.Status(r.Context())
+					if err == nil && status.Node != n.id {
+						return errAnswers(status.Node)
+					}
 					return err
 				})
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node/datadir"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 // Salvaged describes the backup of a stopped node.
@@ -17,6 +18,8 @@ type Salvaged struct {
 	Revision kv.Revision
 	// View is the last that the node installed. It knows nothing of later ones.
 	View *cluster.View
+	// Epoch is the latest of which it has updates, or was a member. A follower's is later than its View's.
+	Epoch cluster.Epoch
 	// Unconfirmed counts the updates that it had logged, but not yet seen to be stable.
 	Unconfirmed int
 }
@@ -40,6 +43,10 @@ func Salvage(dataDir string, w io.Writer) (_ Salvaged, err error) {
 	if err != nil {
 		return Salvaged{}, err
 	}
+	learned, err := lastEpoch(d.store)
+	if err != nil {
+		return Salvaged{}, err
+	}
 	view, unconfirmed, err := recovery.Salvage()
 	if err != nil {
 		return Salvaged{}, err
@@ -49,5 +56,17 @@ func Salvage(dataDir string, w io.Writer) (_ Salvaged, err error) {
 		return Salvaged{}, err
 	}
 	defer cut.Close()
-	return Salvaged{cut.Revision(), view, unconfirmed}, cut.WriteBackup(w)
+	return Salvaged{cut.Revision(), view, max(view.Epoch, learned), unconfirmed}, cut.WriteBackup(w)
+}
+
+// lastEpoch returns that of the store's last update, or zero if that came in a snapshot.
+func lastEpoch(s *store.Store) (cluster.Epoch, error) {
+	last, _, err := s.History(max(s.Revision(), 1)-1, 1)
+	switch {
+	case len(last) > 0:
+		return last[0].Update.Epoch, nil
+	case errors.Is(err, store.ErrHistoryGone):
+		return 0, nil
+	}
+	return 0, err
 }

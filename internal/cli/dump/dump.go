@@ -22,7 +22,7 @@ type Entry struct {
 	Key   string
 	Value []byte
 	TTL   time.Duration
-	// Tied is set if the key was to end with a lock.
+	// Tied is set if the key was to end with a lock or a lease.
 	Tied bool
 
 	// Line is where it stands in JSON lines, and else zero.
@@ -45,8 +45,17 @@ func (e Entry) String() string {
 // Formats are the names that Read takes.
 var Formats = []string{"latchkey", "etcd", "consul"}
 
-// Read yields the entries of a dump, which is UTF-8 in one of the Formats.
-func Read(text io.Reader, format string) Entries {
+// A Summary is what a dump says of itself.
+type Summary struct {
+	// Revision is etcd's when it made the dump, and zero for other formats.
+	Revision uint64
+	// BrokenOff is set if the last of the JSON lines says that more follow.
+	BrokenOff bool
+}
+
+// Read yields the entries of a dump, which is UTF-8 in one of the Formats. It has filled
+// in the summary once it has yielded them all.
+func Read(text io.Reader, format string, summary *Summary) Entries {
 	return entries(func(yield func(Entry) bool) error {
 		in := bufio.NewReaderSize(text, 64<<10)
 		if seen := formatOf(in); seen != "" && seen != format {
@@ -54,18 +63,18 @@ func Read(text io.Reader, format string) Entries {
 		}
 		switch format {
 		case "etcd":
-			return readEtcd(in, yield)
+			return readEtcd(in, summary, yield)
 		case "consul":
 			return readConsul(in, yield)
 		}
-		return readLines(in, yield)
+		return readLines(in, summary, yield)
 	})
 }
 
 // formatOf returns the format that a dump begins like, if there is one.
 func formatOf(in *bufio.Reader) string {
 	start, _ := in.Peek(2 * command.MaxKeyBytes) // If it fails, so will the next read.
-	start = bytes.Join(bytes.Fields(start), nil)
+	start = bytes.Join(bytes.Fields(bytes.ToLower(start)), nil)
 	switch {
 	case bytes.HasPrefix(start, []byte(`{"key`)):
 		return "latchkey"

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"unicode/utf8"
 )
 
@@ -79,22 +80,39 @@ type etcdEntry struct {
 }
 
 func (k etcdEntry) entry() (Entry, error) {
-	e := Entry{Key: string(k.Key), Value: k.Value}
-	if k.Lease != "" && k.Lease != "0" {
-		e.Lost = "etcd's lease, and so never expire"
-	}
-	return e, nil
+	return Entry{Key: string(k.Key), Value: k.Value, Tied: k.Lease != "" && k.Lease != "0"}, nil
 }
 
-func readEtcd(in io.Reader, yield func(Entry) bool) error {
-	if err := readRange(newDocument(in), yield); err != nil {
+func readEtcd(in io.Reader, summary *Summary, yield func(Entry) bool) error {
+	var hasKeys, hasValues bool
+	err := readRange(newDocument(in), summary, func(e Entry) bool {
+		hasKeys, hasValues = true, hasValues || len(e.Value) > 0
+		return yield(e)
+	})
+	if err == nil && hasKeys && !hasValues {
+		err = errors.New("no key has a value, as with --keys-only, so it would blank them all")
+	}
+	if err != nil {
 		return fmt.Errorf("%w; give the whole output of: etcdctl get --prefix PREFIX -w json", err)
 	}
 	return nil
 }
 
+func readHeader(d document) (revision uint64, _ error) {
+	// etcdctl gives a number, and etcd's JSON gateway a string.
+	header := struct{ Revision json.Number }{"0"}
+	if err := d.Decode(&header); err != nil {
+		return 0, err
+	}
+	revision, err := strconv.ParseUint(header.Revision.String(), 10, 63)
+	if err != nil {
+		return 0, fmt.Errorf("%.64q is not a revision", header.Revision)
+	}
+	return revision, nil
+}
+
 // readRange reads etcd's answer to a range request.
-func readRange(d document, yield func(Entry) bool) error {
+func readRange(d document, summary *Summary, yield func(Entry) bool) error {
 	if err := d.expect('{'); err != nil {
 		return err
 	}
@@ -112,7 +130,9 @@ func readRange(d document, yield func(Entry) bool) error {
 			}
 		case "more":
 			err = d.Decode(&more)
-		case "header", "count":
+		case "header":
+			summary.Revision, err = readHeader(d)
+		case "count":
 			err = d.Decode(new(json.RawMessage))
 		default:
 			err = fmt.Errorf("the field %.64q is unknown", field)
@@ -129,8 +149,9 @@ func readRange(d document, yield func(Entry) bool) error {
 
 type consulEntry struct {
 	// Key is kept as it stands, since decoding would replace bytes that are not UTF-8.
-	Key   json.RawMessage `json:"key"`
-	Value *[]byte         `json:"value"`
+	Key json.RawMessage `json:"key"`
+	// Value is null if it is empty, as a folder's is, in the answers of Consul's HTTP API.
+	Value json.RawMessage `json:"value"`
 	Flags uint64          `json:"flags"`
 }
 
@@ -141,7 +162,9 @@ func (k consulEntry) entry() (e Entry, _ error) {
 	if k.Value == nil {
 		return e, fmt.Errorf("%v has no value", e)
 	}
-	e.Value = *k.Value
+	if json.Unmarshal(k.Value, &e.Value) != nil {
+		return e, fmt.Errorf("the value of %v is not base64", e)
+	}
 	if k.Flags != 0 {
 		e.Lost = "Consul's flags"
 	}

@@ -22,6 +22,9 @@ type line struct {
 	ValueBase64 *[]byte `json:"value_base64"`
 	TTL         float64 `json:"ttl"`
 	Lock        string  `json:"lock"`
+	Lease       string  `json:"lease"`
+	// More is on every line of an export but the last.
+	More bool `json:"more"`
 
 	// These belong to the cluster that the line came from, and are ignored.
 	Revision uint64  `json:"revision"`
@@ -30,7 +33,7 @@ type line struct {
 	TTLLeft  float64 `json:"ttl_left"`
 }
 
-func readLines(in io.Reader, yield func(Entry) bool) error {
+func readLines(in io.Reader, summary *Summary, yield func(Entry) bool) error {
 	lines, number := bufio.NewScanner(in), 1
 	lines.Buffer(nil, maxEntryBytes)
 	for ; lines.Scan(); number++ {
@@ -38,11 +41,12 @@ func readLines(in io.Reader, yield func(Entry) bool) error {
 		if len(text) == 0 {
 			continue
 		}
-		e, err := parseLine(text)
+		var l line
+		e, err := l.parse(text)
 		if err != nil {
 			return fmt.Errorf(`line %d: %w; write one key on each line, as {"key":"a","value":"1"}`, number, err)
 		}
-		e.Line = number
+		e.Line, summary.BrokenOff = number, l.More
 		if !yield(e) {
 			return nil
 		}
@@ -53,9 +57,8 @@ func readLines(in io.Reader, yield func(Entry) bool) error {
 	return lines.Err()
 }
 
-func parseLine(text []byte) (Entry, error) {
-	var l line
-	if err := decodeStrictly(text, &l); err != nil {
+func (l *line) parse(text []byte) (Entry, error) {
+	if err := decodeStrictly(text, l); err != nil {
 		return Entry{}, err
 	}
 	key, badKey := either("key", l.Key, l.KeyBase64)
@@ -65,7 +68,7 @@ func parseLine(text []byte) (Entry, error) {
 	}
 	// A TTL beyond all bounds must not wrap around to a valid one.
 	ttl := time.Duration(math.Round(min(max(l.TTL, -1), 1e9) * float64(time.Second)))
-	return Entry{Key: string(key), Value: value, TTL: ttl, Tied: l.Lock != ""}, badValue
+	return Entry{Key: string(key), Value: value, TTL: ttl, Tied: l.Lock != "" || l.Lease != ""}, badValue
 }
 
 func either(field string, text *string, binary *[]byte) ([]byte, error) {

@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,12 +20,17 @@ type Tree struct {
 	root *os.Root
 	// made is the directory of the last file written.
 	made string
+	// written has the files that hold a key. Two names can lead to one file: by a link, or
+	// where the file system ignores letter case or the form of an accent.
+	written map[fileID]bool
 }
+
+type fileID struct{ device, inode uint64 }
 
 // OpenTree opens a directory that exists.
 func OpenTree(dir string) (*Tree, error) {
 	root, err := os.OpenRoot(dir)
-	return &Tree{root: root}, err
+	return &Tree{root: root, written: map[fileID]bool{}}, err
 }
 
 // Close releases the directory.
@@ -82,7 +88,7 @@ func (t *Tree) Write(name string, value []byte) (err error) {
 		t.made, err = dir, t.root.MkdirAll(dir, 0o700)
 	}
 	if err == nil {
-		err = t.root.WriteFile(name, value, 0o600)
+		err = t.writeFile(name, value)
 	}
 	switch {
 	case err == nil:
@@ -94,6 +100,29 @@ func (t *Tree) Write(name string, value []byte) (err error) {
 	}
 	t.made = ""
 	return fmt.Errorf("%w: %w", ErrNoFile, withoutPath(err))
+}
+
+func (t *Tree) writeFile(name string, value []byte) (err error) {
+	file, err := t.root.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, file.Close()) }()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	id := fileID{uint64(stat.Dev), stat.Ino}
+	if t.written[id] {
+		return errors.New("its name leads to the file of an earlier key, by a link or because the file system takes the two names for one")
+	}
+	t.written[id] = true
+	if err := file.Truncate(0); err != nil {
+		return err
+	}
+	_, err = file.Write(value)
+	return err
 }
 
 func withoutPath(err error) error {

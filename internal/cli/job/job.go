@@ -20,15 +20,17 @@ type Job struct {
 	Command
 	// Signals are passed on to the group.
 	Signals <-chan os.Signal
+	// WholeGroup makes the job last as long as any process of its group.
+	WholeGroup bool
 	// Grace is asked, when Run's context ends, how long the group has from TERM to KILL.
 	Grace func() time.Duration
 	// Warn tells the user of something that only they can mend.
 	Warn func(text string)
 }
 
-// Run runs the job. If the command exits undisturbed, Run returns at once, and
-// leaves its background processes alone. If ctx ends, or a signal asks the job to
-// stop, Run returns only when the whole group is gone.
+// Run runs the job. If the command exits undisturbed, its background processes
+// are left to run, and Run waits for them only with WholeGroup. If ctx ends, or a signal
+// asks the job to stop, Run returns only when the whole group is gone.
 func (j Job) Run(ctx context.Context) (Outcome, error) {
 	runtime.LockOSThread() // To the kernel, the command's parent is this thread.
 	defer runtime.UnlockOSThread()
@@ -36,7 +38,7 @@ func (j Job) Run(ctx context.Context) (Outcome, error) {
 	signal.Notify(children, syscall.SIGCHLD)
 	defer signal.Stop(children)
 
-	s := supervisor{warn: j.Warn, terminal: openTerminal()}
+	s := supervisor{wholeGroup: j.WholeGroup, warn: j.Warn, terminal: openTerminal()}
 	defer s.terminal.close()
 	defer func() { s.terminal.takeBack(s.group) }()
 	if err := s.start(j.Command); err != nil {

@@ -18,13 +18,16 @@ const (
 	// pollEvery paces the checks for what no signal announces: that a group is empty,
 	// and that the shell has brought this process to the foreground.
 	pollEvery = 10 * time.Millisecond
+	// lingerPoll takes its place while background processes run on, which may be for days.
+	lingerPoll = 100 * time.Millisecond
 )
 
 // A supervisor follows one process group from its start to its end.
 type supervisor struct {
-	warn     func(string)
-	terminal *terminal
-	sentinel *sentinel
+	wholeGroup bool
+	warn       func(string)
+	terminal   *terminal
+	sentinel   *sentinel
 	// group is the id of the command's process, and so of its group.
 	group int
 
@@ -92,8 +95,12 @@ func (s *supervisor) commandEnded(status syscall.WaitStatus) {
 	if status.Signaled() || s.forwarded != 0 || s.overheard != 0 {
 		s.stopWithin(termAfter, killAfter)
 	}
-	if s.stopping() && s.alive() {
-		s.sentinel = postSentinel(s.group, 0)
+	if s.finished() {
+		return
+	}
+	s.sentinel = postSentinel(s.group, 0)
+	if !s.stopping() {
+		s.terminal.takeBack(s.group) // Background processes ignore Ctrl-C, so this process must get it.
 	}
 }
 
@@ -126,12 +133,17 @@ func (s *supervisor) stopWithin(term, kill time.Duration) {
 
 func (s *supervisor) stopping() bool { return !s.killAt.IsZero() }
 
-func (s *supervisor) finished() bool { return s.exit != nil && (!s.stopping() || !s.alive()) }
+func (s *supervisor) finished() bool {
+	return s.exit != nil && (!s.stopping() && !s.wholeGroup || !s.alive())
+}
 
 // poll returns when to look again, or nil if only a signal can change anything.
 func (s *supervisor) poll() <-chan time.Time {
 	if s.stopping() || s.wantsTerminal {
 		return time.After(pollEvery)
+	}
+	if s.exit != nil {
+		return time.After(lingerPoll)
 	}
 	return nil
 }
@@ -179,7 +191,9 @@ func (s *supervisor) send(sent syscall.Signal) {
 // alive reports whether the group has members, whoever they belong to.
 func (s *supervisor) alive() bool {
 	err := syscall.Kill(-s.group, 0)
-	s.warnIfRefused(err)
+	if s.stopping() {
+		s.warnIfRefused(err)
+	}
 	return !errors.Is(err, syscall.ESRCH)
 }
 

@@ -18,8 +18,8 @@ const (
 	Delete
 	// Keep is for a key that is as it should be.
 	Keep
-	// Skip is for a key that is or was tied to a lock. Only the lock's holder can say
-	// that it should exist, so it is neither brought back nor pruned.
+	// Skip is for a key that is or was tied to a lock or a lease. Only the holder can say
+	// what it should be, so it is neither brought back, nor written, nor pruned.
 	Skip
 	actions
 )
@@ -28,6 +28,19 @@ func (a Action) String() string { return [...]string{"create", "update", "delete
 
 // A Lister yields the cluster's present keys under a prefix.
 type Lister func(prefix string) iter.Seq2[client.Item, error]
+
+// Only narrows the list of a prefix to the key of that very name, which comes first.
+// A Get would not show its TTL or its tie.
+func Only(key string, items iter.Seq2[client.Item, error]) iter.Seq2[client.Item, error] {
+	return func(yield func(client.Item, error) bool) {
+		for item, err := range items {
+			if err != nil || item.Key == key {
+				yield(item, err)
+			}
+			return
+		}
+	}
+}
 
 // A Plan is the difference between a target and the cluster.
 type Plan struct {
@@ -38,6 +51,8 @@ type Plan struct {
 	// actions has one for each of the target's entries.
 	actions []Action
 	doomed  *spool
+	// seen has the revisions at which the target's keys, and then the doomed, were not tied.
+	seen []client.Revision
 	// kept has the keys that need no write, as many as a transaction can test.
 	kept []condition
 }
@@ -46,7 +61,7 @@ type Plan struct {
 // also deletes the other keys under that prefix, which covers the target. The caller
 // closes the result.
 func (t *Target) Compare(list Lister, prune *string) (_ *Plan, err error) {
-	p := &Plan{target: t, actions: make([]Action, t.Len())}
+	p := &Plan{target: t, actions: make([]Action, t.Len()), seen: make([]client.Revision, t.Len())}
 	p.doomed, err = newSpool()
 	if err != nil {
 		return nil, err
@@ -79,17 +94,20 @@ func (t *Target) Compare(list Lister, prune *string) (_ *Plan, err error) {
 func (p *Plan) meet(item client.Item, prune bool) error {
 	m, wanted := p.target.find(item.Key)
 	switch {
-	case wanted && item.Lock == "" && m.content == p.target.contentOf(item.Value, item.TTL):
+	case wanted && item.Tied():
+		p.actions[m.place] = Skip
+	case wanted && m.content == p.target.contentOf(item.Value, item.TTL):
 		p.actions[m.place] = Keep
 		if len(p.kept) < command.MaxTxnItems {
 			p.kept = append(p.kept, condition{dump.KeyOf(item.Key), item.Revision})
 		}
 	case wanted:
-		p.actions[m.place] = Update
-	case prune && item.Lock != "":
+		p.actions[m.place], p.seen[m.place] = Update, item.Revision
+	case prune && item.Tied():
 		p.Counts[Skip]++
 	case prune:
 		p.Counts[Delete]++
+		p.seen = append(p.seen, item.Revision)
 		return p.doomed.add(dump.Entry{Key: item.Key})
 	}
 	return nil
@@ -101,17 +119,26 @@ func (p *Plan) Close() { p.doomed.close() }
 // Changes returns the number of keys that the plan writes or deletes.
 func (p *Plan) Changes() int { return p.Counts[Create] + p.Counts[Update] + p.Counts[Delete] }
 
+// A Change is what a plan does to one key.
+type Change struct {
+	Action Action
+	dump.Entry
+	seen client.Revision
+}
+
 // Each visits the changes until visit fails. The deletes come last, so a run that is cut
 // short has lost no key that was merely renamed.
-func (p *Plan) Each(visit func(Action, dump.Entry) error) error {
+func (p *Plan) Each(visit func(Change) error) error {
 	err := p.target.entries.each(func(place int, e dump.Entry) error {
 		if a := p.actions[place]; a == Create || a == Update {
-			return visit(a, e)
+			return visit(Change{a, e, p.seen[place]})
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return p.doomed.each(func(_ int, e dump.Entry) error { return visit(Delete, e) })
+	return p.doomed.each(func(place int, e dump.Entry) error {
+		return visit(Change{Delete, e, p.seen[p.target.Len()+place]})
+	})
 }

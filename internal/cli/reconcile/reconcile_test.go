@@ -14,7 +14,7 @@ import (
 
 type silence struct{}
 
-func (silence) Split()                     {}
+func (silence) Split() error               { return nil }
 func (silence) Wrote(int, client.Revision) {}
 
 func planFor(t *testing.T, c *client.Client, keys map[string]string, prune *string) *Plan {
@@ -86,5 +86,34 @@ func TestTwoPlansDoNotMix(t *testing.T) {
 	first, second := planFor(t, c, map[string]string{"a": "1", "b": "0"}, nil), planFor(t, c, map[string]string{"a": "0", "b": "1"}, nil)
 	if won, lost := apply(first), apply(second); won != nil || !errors.Is(lost, ErrOvertaken) {
 		t.Fatalf("got %v and %v", won, lost)
+	}
+}
+
+func TestAKeyThatIsTiedAfterThePlanIsLeftAlone(t *testing.T) {
+	c := latchkeytest.Start(t)
+	if err := planFor(t, c, map[string]string{"changed": "0", "pruned": "0", "rewritten": "0"}, nil).Apply(t.Context(), c, silence{}); err != nil {
+		t.Fatal(err)
+	}
+	plan := planFor(t, c, map[string]string{"changed": "1", "created": "1", "rewritten": "1"}, new(""))
+	for _, key := range []string{"changed", "created", "pruned"} {
+		if _, err := c.Campaign(t.Context(), key, []byte("held")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := c.Put(t.Context(), "rewritten", nil); err != nil {
+		t.Fatal(err)
+	}
+	if err := plan.Apply(t.Context(), c, silence{}); err != nil || plan.Counts != [actions]int{Update: 1, Skip: 3} {
+		t.Fatalf("got %v and %v", plan.Counts, err)
+	}
+	stored := map[string]string{}
+	for item, err := range c.List(t.Context(), "") {
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored[item.Key] = string(item.Value) + item.Lock
+	}
+	if want := map[string]string{"changed": "heldchanged", "created": "heldcreated", "pruned": "heldpruned", "rewritten": "1"}; !maps.Equal(stored, want) {
+		t.Fatalf("got %q", stored)
 	}
 }

@@ -9,8 +9,11 @@ package reconcile
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/gob"
+	"errors"
 	"fmt"
 	"hash/maphash"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -29,7 +32,7 @@ type Target struct {
 	// index is in the order of its keys' digests.
 	index []mark
 	seed  maphash.Seed
-	// tied has the places of the entries that were tied to a lock.
+	// tied has the places of the entries that were tied to a lock or a lease.
 	tied []int
 	// regions has, for the keys with each first part, the prefix that they share. It
 	// is nil once there are too many, and then shared has to do.
@@ -87,6 +90,24 @@ func ReadTarget(entries dump.Entries) (_ *Target, err error) {
 
 // Close deletes the temporary copy.
 func (t *Target) Close() { t.entries.close() }
+
+// Save writes a copy of the entries, which Saved reads.
+func (t *Target) Save(w io.Writer) error {
+	encoder := gob.NewEncoder(w)
+	return t.entries.each(func(_ int, e dump.Entry) error { return encoder.Encode(&e) })
+}
+
+// Saved yields the entries that Save wrote.
+func Saved(r io.Reader) dump.Entries {
+	return func(yield func(dump.Entry, error) bool) {
+		for decoder := gob.NewDecoder(r); ; {
+			var e dump.Entry
+			if err := decoder.Decode(&e); errors.Is(err, io.EOF) || !yield(e, err) || err != nil {
+				return
+			}
+		}
+	}
+}
 
 // Len returns the number of keys.
 func (t *Target) Len() int { return len(t.index) }

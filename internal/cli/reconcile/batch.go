@@ -1,0 +1,175 @@
+package reconcile
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/cli/dump"
+	"github.com/latchkey-kv/latchkey/internal/command"
+)
+
+// ErrOvertaken means that a key which needed no write has changed since the plan was
+// made, or that one which needs a write never stands still. That transaction wrote nothing.
+var ErrOvertaken = errors.New("another client has changed the keys meanwhile")
+
+const (
+	// maxTries is how often a batch is sent while other clients write its keys.
+	maxTries = 50
+	// frameBytes is room for what surrounds a transaction's lists.
+	frameBytes = 32
+	// revisionBytes is room for a revision that grows, and for two commas.
+	revisionBytes = 24
+)
+
+type condition struct {
+	dump.KeyJSON
+	Revision client.Revision `json:"revision"`
+}
+
+func (c condition) encode() []byte {
+	text, _ := json.Marshal(c) // Text and numbers cannot fail.
+	return text
+}
+
+type operation struct {
+	Op string `json:"op"`
+	dump.KeyJSON
+	dump.ValueJSON
+	TTL float64 `json:"ttl,omitempty"`
+}
+
+// encode does the client's work, since transactions are filled up to a limit on their
+// encoded size.
+func (c Change) encode() ([]byte, error) {
+	op := operation{Op: "put", KeyJSON: dump.KeyOf(c.Key), TTL: c.TTL.Seconds()}
+	switch {
+	case c.Action == Delete:
+		op.Op = "delete"
+	case utf8.Valid(c.Value):
+		op.Text = new(string(c.Value))
+		text, err := json.Marshal(op)
+		if len(text) <= base64.StdEncoding.EncodedLen(command.MaxKeyBytes+len(c.Value)) || len(c.Value) == 0 {
+			return text, err
+		}
+		fallthrough // Its escapes take more room than base64.
+	default:
+		op.Text, op.Binary = nil, c.Value
+	}
+	return json.Marshal(op)
+}
+
+// A step is a change within a transaction. It runs only while its key is at a revision
+// at which it was seen not to be tied.
+type step struct {
+	action Action
+	key    string
+	seen   client.Revision
+	op     []byte
+	// moved is set once another client has written the key, and tied if it has tied it.
+	moved, tied bool
+}
+
+func (s *step) guard() []byte { return condition{dump.KeyOf(s.key), s.seen}.encode() }
+
+// A batch is one transaction.
+type batch struct {
+	steps []*step
+	// kept has further conditions.
+	kept  [][]byte
+	bytes int
+}
+
+func (b *batch) makeRoom(bytes int) bool {
+	if len(b.steps)+len(b.kept) == command.MaxTxnItems || b.bytes+bytes+frameBytes > command.MaxTxnBytes {
+		return false
+	}
+	b.bytes += bytes
+	return true
+}
+
+// add reports whether the step fits. It always fits an empty batch.
+func (b *batch) add(s *step) bool {
+	fits := b.makeRoom(len(s.op) + len(s.guard()) + revisionBytes)
+	if fits {
+		b.steps = append(b.steps, s)
+	}
+	return fits
+}
+
+// require adds as many of the conditions as fit.
+func (b *batch) require(conditions []condition) {
+	for _, c := range conditions {
+		if text := c.encode(); b.makeRoom(len(text) + 1) {
+			b.kept = append(b.kept, text)
+		}
+	}
+}
+
+// commit writes the steps, but for those whose keys have been tied meanwhile. If that
+// is all of them, the revision is zero.
+func (b *batch) commit(ctx context.Context, c *client.Client, options []client.WriteOption) (client.Revision, error) {
+	for range maxTries {
+		conditions, ops := slices.Clone(b.kept), [][]byte(nil)
+		for _, s := range b.steps {
+			if !s.tied {
+				conditions, ops = append(conditions, s.guard()), append(ops, s.op)
+			}
+		}
+		if ops == nil {
+			return 0, nil
+		}
+		comma := []byte(",")
+		txn := slices.Concat([]byte(`{"if":[`), bytes.Join(conditions, comma), []byte(`],"then":[`), bytes.Join(ops, comma), []byte("]}"))
+		answer, err := c.TxnJSON(ctx, txn, options...)
+		if err != nil {
+			return 0, err
+		}
+		var outcome struct {
+			Succeeded bool
+			Revision  client.Revision
+		}
+		if err := json.Unmarshal(answer, &outcome); err != nil || outcome.Succeeded {
+			return outcome.Revision, err
+		}
+		if err := b.lookAgain(ctx, c); err != nil {
+			return 0, err
+		}
+	}
+	return 0, ErrOvertaken
+}
+
+// lookAgain finds out which keys other clients have written. Those that have moved before
+// are read last, so that they have the least time to move again.
+func (b *batch) lookAgain(ctx context.Context, c *client.Client) error {
+	var quiet, busy []*step
+	for _, s := range b.steps {
+		if !s.moved {
+			quiet = append(quiet, s)
+		} else if !s.tied {
+			busy = append(busy, s)
+		}
+	}
+	found := false
+	for _, s := range slices.Concat(quiet, busy) {
+		var now client.Item
+		for item, err := range Only(s.key, c.List(ctx, s.key, client.KeysOnly())) {
+			if err != nil {
+				return err
+			}
+			now = item
+		}
+		if now.Revision != s.seen {
+			s.seen, s.moved, s.tied, found = now.Revision, true, now.Tied(), true
+		}
+	}
+	if !found && b.kept != nil {
+		return ErrOvertaken
+	}
+	return nil
+}
