@@ -3,6 +3,8 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 	"net/url"
 	"slices"
@@ -18,6 +20,9 @@ func (c *Client) List(ctx context.Context, prefix string, options ...ReadOption)
 	return func(yield func(Item, error) bool) {
 		for after, options := "", options; ; {
 			page, err := doJSON[listJSON](ctx, c, read(withOptions(target+after, options), alone))
+			if errors.Is(err, ErrHistoryGone) && after != "" {
+				err = fmt.Errorf("%w\nThe list is incomplete, since its revision left the history between two pages; read it again", err)
+			}
 			if err != nil {
 				yield(Item{}, err)
 				return

@@ -1,11 +1,15 @@
 package console_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/server"
 )
 
 func TestNoWriteOverwritesAChangeMadeMeanwhile(t *testing.T) {
@@ -201,4 +205,36 @@ func TestAWriteThatTheNodeHasForgottenIsNotDoneAgain(t *testing.T) {
 	mend()
 	b.agree()
 	b.counts("dialog", 0)
+}
+
+func TestALeasedKeyIsNeitherUntiedNorRevived(t *testing.T) {
+	t.Parallel()
+	address := testcluster.FreeAddr(t)
+	url := testcluster.Start(t, 1, func(c *server.Config) { c.Etcd.Listen = address }).URL(0)
+	b, node := open(t, url+"/#keys"), api(url)
+	etcd := func(path, body string) {
+		answer, err := http.Post("http://"+address+"/v3/"+path, "application/json", strings.NewReader(body))
+		must(t, err)
+		must(t, answer.Body.Close())
+	}
+	etcd("lease/grant", `{"ID":10,"TTL":600}`)
+	etcd("kv/put", `{"key":"aw==","value":"MQ==","lease":10}`)
+	b.sees("#keys", "with its lease")
+	b.edit("k")
+	b.fill("#value", "saved")
+	b.save()
+	node.holds(t, "k", "saved")
+
+	b.edit("k")
+	etcd("lease/revoke", `{"ID":10}`)
+	b.click("#save")
+	b.sees("#conflict", "tied to a lease, and has ended")
+	b.counts("#keep-mine", 0)
+	b.click("#take-theirs")
+	b.click("#history summary")
+	b.click("#versions li:last-child button")
+	b.sees("#editor-error", "left alone")
+	if status, _, err := node.try("GET /v1/kv/k", ""); status != http.StatusNotFound {
+		t.Fatalf("got %d and %v", status, err)
+	}
 }

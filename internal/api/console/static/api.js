@@ -48,10 +48,10 @@ export const json = async (...call) => (await request(...call)).json();
 
 export const text = async (...call) => (await request(...call)).text();
 
-// readKey returns a key's item, with its value and TTL, or undefined. A key sorts
-// first among those that begin with it.
-export async function readKey(key, signal) {
-  const { items } = await json("v1/kv", { prefix: key, limit: 1 }, { signal });
+// readKey returns a key's item, with its value and TTL, or undefined: now, or at a revision.
+// A key sorts first among those that begin with it.
+export async function readKey(key, signal, revision) {
+  const { items } = await json("v1/kv", { prefix: key, limit: 1, revision }, { signal });
   const item = items.find((candidate) => keyOf(candidate) === key);
   return item && { ...item, key, readAt: Date.now() };
 }

@@ -8,7 +8,7 @@ import { say } from "./dom.js";
 import { isText, spell } from "./names.js";
 import { mayWrite } from "./session.js";
 import { repeat } from "./time.js";
-import { formatTTL, parseTTL, ttlOf } from "./ttl.js";
+import { formatTTL, parseTTL, tieOf, ttlOf } from "./ttl.js";
 import { bytesOf, sameBytes } from "./value.js";
 import { fix, ValueBox } from "./valuebox.js";
 import { Versions } from "./versions.js";
@@ -17,7 +17,7 @@ import { Versions } from "./versions.js";
 const draftOf = (key, item) => ({ key, bytes: bytesOf(item ?? {}), ttl: ttlOf(item) });
 const sameDraft = (a, b) => a.key === b.key && a.ttl === b.ttl && sameBytes(a.bytes, b.bytes);
 const isConflict = (error) => error.code === "condition_failed";
-const lifetime = (item) => (item.lock ? "the life of its lock" : formatTTL(ttlOf(item)) || "none");
+const lifetime = (item) => (tieOf(item) ? `the life of its ${tieOf(item)}` : formatTTL(ttlOf(item)) || "none");
 
 export class Editor extends Dialog {
   // key is undefined in the dialog for a new key, whose name can change.
@@ -46,7 +46,6 @@ export class Editor extends Dialog {
     this.element.classList.toggle("read-only", !this.#writable);
     this.$("#key").value = key === undefined ? prefix : spell(key);
     fix(this.$("#key"), key !== undefined);
-    fix(this.$("#ttl"), !this.#writable);
     this.#fill(item);
     this.#listen();
     if (key !== undefined) {
@@ -127,6 +126,8 @@ export class Editor extends Dialog {
   // rebase makes item the state that the next write replaces.
   #rebase(item) {
     this.#seen = item;
+    if (tieOf(this.#base)) this.$("#ttl").value = "";
+    fix(this.$("#ttl"), !this.#writable || Boolean(tieOf(this.#base)));
     this.$("#delete").hidden = !this.#base;
     this.$("#conflict").hidden = true;
     say(this.$("#editor-title"), !this.#writable ? "Key" : this.#base ? "Edit key" : this.#key === undefined ? "New key" : "Absent key");
@@ -140,15 +141,16 @@ export class Editor extends Dialog {
       item ? `Revision ${item.revision}` : this.#key !== undefined && "It does not exist now",
       !isText(this.#name) && "its name is not text",
       item?.ttl && (left > 0 ? `expires in ${formatTTL(1000 * left)}` : "its time has run out"),
-      item?.lock && "ends with its lock; saving unties it",
+      tieOf(item) && `ends with its ${tieOf(item)}, also after a save`,
     ].filter(Boolean).join(" · "));
   }
 
   async #save() {
     const [draft, revision] = [this.#draft, this.#base?.revision ?? 0];
     const doubts = this.#doubts;
+    const ttl = tieOf(this.#base) ? "keep" : draft.ttl ? `${draft.ttl}ms` : undefined;
     const write = doubts.find((save) => save.revision === revision && sameDraft(save.draft, draft))?.write
-      ?? new Write("PUT", "kv", draft.key, { if_revision: revision, ttl: draft.ttl ? `${draft.ttl}ms` : undefined }, draft.bytes);
+      ?? new Write("PUT", "kv", draft.key, { if_revision: revision, ttl }, draft.bytes);
     this.#saves = [...doubts.filter((save) => save.write !== write), { draft, revision, write }];
     const saved = (item) => this.#finish(`Saved ${spell(draft.key)} at revision ${item.revision}.`);
     try {
@@ -181,9 +183,13 @@ export class Editor extends Dialog {
   }
 
   async #restore(version) {
+    const now = await readKey(this.#name);
+    // Only an item tells of its tie, and a change in the history is none.
+    const tie = tieOf(version.type ? await readKey(this.#name, undefined, version.revision) : version);
+    if (tie && !tieOf(now)) throw new Error(`this version was tied to a ${tie}, and would now never end, so it is left alone; only a holder can put it back`);
     const edited = !sameBytes(this.#value.bytes, this.#clean.bytes);
     const consequence = `The value of revision ${version.revision} is saved as a new version${edited ? ", in place of your unsaved edit" : ""}.`;
-    const figure = diff(bytesOf((await readKey(this.#name)) ?? {}), bytesOf(version));
+    const figure = diff(bytesOf(now ?? {}), bytesOf(version));
     if (!(await ask({ question: "Restore this version?", subject: spell(this.#name), consequence, figure, verb: "Restore" }))) return;
     this.#value.show(bytesOf(version));
     this.#restored = true;
@@ -194,7 +200,10 @@ export class Editor extends Dialog {
   #showConflict(theirs, mine) {
     const base = this.#base;
     const now = draftOf(mine.key, theirs);
-    const what = !theirs ? "was deleted meanwhile" : base ? "was changed meanwhile" : "exists already";
+    // To write it again would make it outlive its holder.
+    const ended = !theirs && tieOf(base);
+    this.$("#keep-mine").hidden = Boolean(ended);
+    const what = ended ? `was tied to a ${ended}, and has ended` : !theirs ? "was deleted meanwhile" : base ? "was changed meanwhile" : "exists already";
     say(this.$("#conflict-title"), `Nothing was written: this key ${what}.`);
     say(this.$("#their-ttl"), !theirs || lifetime(theirs) === lifetime(base ?? {}) ? ""
       : base ? `Its time to live was changed from ${lifetime(base)} to ${lifetime(theirs)}.` : `Its time to live is ${lifetime(theirs)}.`);

@@ -108,8 +108,8 @@ function keyRow(item, folder) {
     html("td", { class: "number" }, expiry(item)));
 }
 
-function expiry({ ttl, ttl_left: left = 0, lock }) {
-  if (lock) return tag("", "with its lock");
+function expiry({ ttl, ttl_left: left = 0, lock, lease }) {
+  if (lock || lease) return tag("", `with its ${lock ? "lock" : "lease"}`);
   if (ttl) return html("span", { class: "tag warn", title: `Set to ${duration(ttl)}` }, `in ${duration(left)}`);
   return html("span", { class: "quiet" }, "–");
 }

@@ -25,3 +25,6 @@ export function formatTTL(ms) {
 }
 
 export const ttlOf = (item) => Math.round(1000 * (item?.ttl ?? 0));
+
+// tieOf names what an item ends with, "lock" or "lease", or is undefined.
+export const tieOf = (item) => ["lock", "lease"].find((owner) => item?.[owner]);
