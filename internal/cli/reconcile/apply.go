@@ -72,7 +72,7 @@ func (p *Plan) sendAll(ctx context.Context, s *sender) error {
 	b, split := new(batch), false
 	err := p.Each(func(c Change) error {
 		op, err := c.encode()
-		next := &step{action: c.Action, key: c.Key, seen: c.seen, op: op}
+		next := &step{guard: guard{c.Key, c.seen}, action: c.Action, op: op}
 		if err != nil || b.add(next) {
 			return err
 		}

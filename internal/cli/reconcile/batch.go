@@ -27,13 +27,25 @@ const (
 	revisionBytes = 24
 )
 
-type condition struct {
-	dump.KeyJSON
-	Revision client.Revision `json:"revision"`
+// A sighting is a key as the cluster had it. The zero sighting is of an absent key.
+type sighting struct {
+	revision   client.Revision
+	valueBytes int
 }
 
-func (c condition) encode() []byte {
-	text, _ := json.Marshal(c) // Text and numbers cannot fail.
+func sightingOf(item client.Item) sighting { return sighting{item.Revision, item.Size} }
+
+// A guard is the condition that a key is still as it was seen.
+type guard struct {
+	key  string
+	seen sighting
+}
+
+func (g guard) encode() []byte {
+	text, _ := json.Marshal(struct { // Text and numbers cannot fail.
+		dump.KeyJSON
+		Revision client.Revision `json:"revision"`
+	}{dump.KeyOf(g.key), g.seen.revision})
 	return text
 }
 
@@ -67,46 +79,46 @@ func (c Change) encode() ([]byte, error) {
 // A step is a change within a transaction. It runs only while its key is at a revision
 // at which it was seen not to be tied.
 type step struct {
+	guard
 	action Action
-	key    string
-	seen   client.Revision
 	op     []byte
 	// moved is set once another client has written the key, and tied if it has tied it.
 	moved, tied bool
 }
 
-func (s *step) guard() []byte { return condition{dump.KeyOf(s.key), s.seen}.encode() }
-
 // A batch is one transaction.
 type batch struct {
 	steps []*step
 	// kept has further conditions.
-	kept  [][]byte
-	bytes int
+	kept [][]byte
+	// bytes is its size as JSON, and namedBytes that of the stored values of its keys.
+	bytes, namedBytes int
 }
 
-func (b *batch) makeRoom(bytes int) bool {
-	if len(b.steps)+len(b.kept) == command.MaxTxnItems || b.bytes+bytes+frameBytes > command.MaxTxnBytes {
+// makeRoom reports whether the transaction can take one more guard, and op with it.
+func (b *batch) makeRoom(g guard, op []byte) bool {
+	bytes, named := b.bytes+len(g.encode())+revisionBytes+len(op), b.namedBytes+g.seen.valueBytes
+	if len(b.steps)+len(b.kept) == command.MaxTxnItems || bytes+frameBytes > command.MaxTxnBytes || named > command.MaxNamedBytes {
 		return false
 	}
-	b.bytes += bytes
+	b.bytes, b.namedBytes = bytes, named
 	return true
 }
 
 // add reports whether the step fits. It always fits an empty batch.
 func (b *batch) add(s *step) bool {
-	fits := b.makeRoom(len(s.op) + len(s.guard()) + revisionBytes)
+	fits := b.makeRoom(s.guard, s.op)
 	if fits {
 		b.steps = append(b.steps, s)
 	}
 	return fits
 }
 
-// require adds as many of the conditions as fit.
-func (b *batch) require(conditions []condition) {
-	for _, c := range conditions {
-		if text := c.encode(); b.makeRoom(len(text) + 1) {
-			b.kept = append(b.kept, text)
+// require adds as many of the guards as fit.
+func (b *batch) require(guards []guard) {
+	for _, g := range guards {
+		if b.makeRoom(g, nil) {
+			b.kept = append(b.kept, g.encode())
 		}
 	}
 }
@@ -118,7 +130,7 @@ func (b *batch) commit(ctx context.Context, c *client.Client, options []client.W
 		conditions, ops := slices.Clone(b.kept), [][]byte(nil)
 		for _, s := range b.steps {
 			if !s.tied {
-				conditions, ops = append(conditions, s.guard()), append(ops, s.op)
+				conditions, ops = append(conditions, s.encode()), append(ops, s.op)
 			}
 		}
 		if ops == nil {
@@ -164,8 +176,8 @@ func (b *batch) lookAgain(ctx context.Context, c *client.Client) error {
 			}
 			now = item
 		}
-		if now.Revision != s.seen {
-			s.seen, s.moved, s.tied, found = now.Revision, true, now.Tied(), true
+		if now.Revision != s.seen.revision {
+			s.seen, s.moved, s.tied, found = sightingOf(now), true, now.Tied(), true
 		}
 	}
 	if !found && b.kept != nil {

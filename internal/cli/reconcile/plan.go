@@ -51,17 +51,17 @@ type Plan struct {
 	// actions has one for each of the target's entries.
 	actions []Action
 	doomed  *spool
-	// seen has the revisions at which the target's keys, and then the doomed, were not tied.
-	seen []client.Revision
+	// seen has one for each of the target's entries, and then for each of the doomed.
+	seen []sighting
 	// kept has the keys that need no write, as many as a transaction can test.
-	kept []condition
+	kept []guard
 }
 
 // Compare plans to write the target's keys that differ. If prune is not nil, the plan
 // also deletes the other keys under that prefix, which covers the target. The caller
 // closes the result.
 func (t *Target) Compare(list Lister, prune *string) (_ *Plan, err error) {
-	p := &Plan{target: t, actions: make([]Action, t.Len()), seen: make([]client.Revision, t.Len())}
+	p := &Plan{target: t, actions: make([]Action, t.Len()), seen: make([]sighting, t.Len())}
 	p.doomed, err = newSpool()
 	if err != nil {
 		return nil, err
@@ -99,15 +99,15 @@ func (p *Plan) meet(item client.Item, prune bool) error {
 	case wanted && m.content == p.target.contentOf(item.Value, item.TTL):
 		p.actions[m.place] = Keep
 		if len(p.kept) < command.MaxTxnItems {
-			p.kept = append(p.kept, condition{dump.KeyOf(item.Key), item.Revision})
+			p.kept = append(p.kept, guard{item.Key, sightingOf(item)})
 		}
 	case wanted:
-		p.actions[m.place], p.seen[m.place] = Update, item.Revision
+		p.actions[m.place], p.seen[m.place] = Update, sightingOf(item)
 	case prune && item.Tied():
 		p.Counts[Skip]++
 	case prune:
 		p.Counts[Delete]++
-		p.seen = append(p.seen, item.Revision)
+		p.seen = append(p.seen, sightingOf(item))
 		return p.doomed.add(dump.Entry{Key: item.Key})
 	}
 	return nil
@@ -123,7 +123,7 @@ func (p *Plan) Changes() int { return p.Counts[Create] + p.Counts[Update] + p.Co
 type Change struct {
 	Action Action
 	dump.Entry
-	seen client.Revision
+	seen sighting
 }
 
 // Each visits the changes until visit fails. The deletes come last, so a run that is cut

@@ -5,10 +5,12 @@ import (
 	"iter"
 	"maps"
 	"math/rand/v2"
+	"sync"
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/cli/dump"
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/latchkeytest"
 )
 
@@ -115,5 +117,36 @@ func TestAKeyThatIsTiedAfterThePlanIsLeftAlone(t *testing.T) {
 	}
 	if want := map[string]string{"changed": "heldchanged", "created": "heldcreated", "pruned": "heldpruned", "rewritten": "1"}; !maps.Equal(stored, want) {
 		t.Fatalf("got %q", stored)
+	}
+}
+
+func TestABatchNamesNoMoreValuesThanATransactionMay(t *testing.T) {
+	var b batch
+	large := guard{"k", sighting{1, 1 << 20}}
+	for b.add(&step{guard: large}) && len(b.steps) < command.MaxTxnItems {
+		b.require([]guard{large})
+	}
+	if named := len(b.steps) + len(b.kept); named != command.MaxNamedBytes>>20 {
+		t.Fatalf("it names %d MiB", named)
+	}
+}
+
+func TestAKeyThatOthersKeepWritingIsStillChanged(t *testing.T) {
+	c := latchkeytest.Start(t)
+	plan := planFor(t, c, map[string]string{"a": "1", "busy": "0", "c": "1"}, nil)
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for range 200 {
+			if _, err := c.Add(t.Context(), "busy", 1); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	defer writer.Wait()
+	if _, err := c.Add(t.Context(), "busy", 1); err != nil {
+		t.Fatal(err)
+	}
+	if err := plan.Apply(t.Context(), c, silence{}); err != nil {
+		t.Fatal(err)
 	}
 }
