@@ -39,6 +39,8 @@ type meta struct {
 	compacted kv.Revision
 	// rules are the latest that any update has named.
 	rules kv.Rules
+	// restored is where the last restore from a backup moved the revision to.
+	restored kv.Revision
 	// outdated is set if the entry was in an earlier format.
 	outdated bool
 	// The rest is brought up to date only by checkpoint. Open compares the counts
@@ -86,6 +88,7 @@ func (m *meta) code(c *codec.Coder) {
 		return
 	}
 	codec.Uint(c, &m.rules)
+	codec.Uint(c, &m.restored)
 }
 
 func (m *meta) entry() entry {

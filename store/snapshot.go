@@ -143,7 +143,7 @@ func (src Source) skip(e entry, by kv.Revision) (entry, error) {
 		return nil, fmt.Errorf("skipping %d revisions from %d leaves too few below 2^53; skip fewer", by, m.applied)
 	}
 	m.applied, m.rules = m.applied+by, kv.NewRules // A restored cluster has no older node.
-	m.settled, m.tour, m.floor = m.applied, tour{}, m.applied
+	m.settled, m.tour, m.floor, m.restored = m.applied, tour{}, m.applied, m.applied
 	return m.entry(), nil
 }
 

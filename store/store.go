@@ -116,6 +116,8 @@ type Usage struct {
 	Revision kv.Revision
 	// Rules are the latest that any update has named.
 	Rules kv.Rules
+	// Restored is the revision at which the cluster began from a backup, if it did.
+	Restored kv.Revision
 	// Digest is equal on stores whose records are equal.
 	Digest kv.Digest
 	Keys   int64
@@ -146,7 +148,7 @@ func (s *Store) Usage() Usage {
 	defer s.mu.RUnlock()
 	return Usage{
 		Oldest: s.oldest(), Compacted: s.compacted, Purging: len(s.tombstones) > 0,
-		Revision: s.applied, Rules: s.rules, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
+		Revision: s.applied, Rules: s.rules, Restored: s.restored, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
 		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Forgotten: s.forgotten, Timers: s.timers.count(),
 		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied && s.purged == nil && !s.hasStaleRun(),
