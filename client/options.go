@@ -13,11 +13,11 @@ type Consistency string
 
 // The consistencies.
 const (
-	// Lease reads are linearizable if clocks run at nearly the same rate. They are
-	// the default.
-	Lease Consistency = "lease"
-	// Quorum reads are linearizable whatever the clocks do, for a round trip more.
+	// Quorum reads are linearizable whatever the clocks do. They are the default.
 	Quorum Consistency = "quorum"
+	// Lease reads save a round trip between nodes. They are linearizable if clocks run
+	// at nearly the same rate and never stop, as that of a paused virtual machine may.
+	Lease Consistency = "lease"
 	// Stale reads return what the node has, even if it is cut off.
 	Stale Consistency = "stale"
 )

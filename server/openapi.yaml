@@ -213,7 +213,7 @@ paths:
         - {name: previous, in: query, description: Give each change the item that it replaced., schema: {type: boolean, default: false}}
         - *binaryKeys
         - {name: Last-Event-ID, in: header, description: Beats after and initial., schema: *revision}
-        - {name: consistency, in: query, schema: {type: string, enum: [lease, quorum], default: lease}}
+        - {name: consistency, in: query, schema: {type: string, enum: [lease, quorum], default: quorum}}
       responses:
         <<: *readErrors
         "200":
@@ -421,7 +421,7 @@ components:
     basic: {type: http, scheme: basic, description: The token is the password.}
 
   parameters:
-    consistency: {name: consistency, in: query, schema: {type: string, enum: [lease, quorum, stale], default: lease}}
+    consistency: {name: consistency, in: query, schema: {type: string, enum: [lease, quorum, stale], default: quorum}}
     atRevision: {name: revision, in: query, description: Read as of this revision., schema: *revision}
     ifRevision: {name: if_revision, in: query, description: Only if the key is at this revision; 0 means absent., schema: *revision}
     ifMatch: {name: If-Match, in: header, schema: *text}

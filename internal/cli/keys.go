@@ -36,7 +36,7 @@ func itemOf(item client.Item) itemJSON {
 var consistencies = []string{string(client.Lease), string(client.Quorum), string(client.Stale)}
 
 func addConsistencyFlag(cmd *cobra.Command, to *string) {
-	cmd.Flags().StringVar(to, "consistency", string(client.Lease), "lease, quorum or stale")
+	cmd.Flags().StringVar(to, "consistency", string(client.Quorum), "lease, quorum or stale")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("consistency", cobra.FixedCompletions(consistencies, cobra.ShellCompDirectiveNoFileComp)))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if !slices.Contains(consistencies, *to) {

@@ -39,22 +39,25 @@ type Consistency uint8
 
 // The consistencies.
 const (
-	// Lease reads are linearizable if clocks run at nearly the same rate.
-	Lease Consistency = iota
 	// Quorum reads are linearizable whatever the clocks do.
-	Quorum
+	Quorum Consistency = iota
+	// Lease reads are linearizable if clocks run at nearly the same rate, and never stop.
+	Lease
 	// Stale reads make sure of nothing.
 	Stale
 )
 
 // Readable reports whether Sync would return at once. It never waits.
 func (n *Node) Readable(scope replica.Scope, c Consistency) bool {
-	return c == Stale || c == Lease && n.gate.Open(n.now(), scope)
+	if c == Lease {
+		return n.gate.Open(n.now(), scope)
+	}
+	return c == Stale || n.gate.Alone(scope)
 }
 
 // StartSync is Sync with a callback, which is like a write's Done.
 func (n *Node) StartSync(scope replica.Scope, c Consistency, done func(error)) {
-	if !n.inbox.post(input{read: &replica.Read{Scope: scope, Quorum: c == Quorum, Done: done}}) {
+	if !n.inbox.post(input{read: &replica.Read{Scope: scope, Lease: c == Lease, Done: done}}) {
 		done(errStopped)
 	}
 }

@@ -124,7 +124,7 @@ func (d *decider) decide(w *Write) {
 	default:
 		d.s.release(w)
 		decision.Answer.Revision = r.disk.Applied()
-		d.confirming = append(d.confirming, unconfirmed{w, decision.Answer, d.s.prober.need(r.now, false)})
+		d.confirming = append(d.confirming, unconfirmed{w, decision.Answer, d.s.prober.need()})
 	}
 }
 

@@ -27,7 +27,7 @@ func (r *Replica) receiveFollowing(from cluster.NodeID, m wire.Message) {
 	case *wire.Forward:
 		r.onForward(from, body)
 	case *wire.Ask:
-		r.Read(&Read{Scope: Everything, Quorum: body.Quorum, Done: func(err error) {
+		r.Read(&Read{Scope: Everything, Lease: !body.Quorum, Done: func(err error) {
 			inside{r}.Send(from, &wire.Told{Boot: body.Boot, SentAt: body.SentAt, Applied: r.disk.Applied(), Failed: err != nil})
 		}})
 	case *wire.Reply:

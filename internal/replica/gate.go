@@ -61,6 +61,10 @@ func (g *Gate) WouldOpen(now cluster.Instant, scope Scope) bool {
 	return int64(now) < g.leaseUntil.Load() && g.awaited(scope) <= kv.Revision(g.applied.Load())
 }
 
+// Alone is Open for a read that trusts no clock. Only a node that is a majority by itself
+// passes, since its lease has no end.
+func (g *Gate) Alone(scope Scope) bool { return g.WouldOpen(cluster.Never-1, scope) }
+
 // Serving reports whether the node takes requests, as a member or as a follower.
 func (g *Gate) Serving() bool { return g.serving.Load() }
 

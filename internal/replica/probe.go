@@ -18,15 +18,20 @@ type prober struct {
 const vouchedAlready = cluster.LongAgo - 1
 
 // need returns the heartbeat after which a majority must answer another.
-func (p *prober) need(now cluster.Instant, quorum bool) cluster.Instant {
-	if !quorum {
+func (p *prober) need() cluster.Instant {
+	p.after = p.elector.LastProbe()
+	return p.after
+}
+
+// needFor is need for a read, which may make do with a lease.
+func (p *prober) needFor(read *Read, now cluster.Instant) cluster.Instant {
+	if read.Lease {
 		p.elector.WantLease()
 		if now < p.elector.LeaseUntil() {
 			return vouchedAlready
 		}
 	}
-	p.after = p.elector.LastProbe()
-	return p.after
+	return p.need()
 }
 
 func (p *prober) settle() {

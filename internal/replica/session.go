@@ -98,7 +98,7 @@ func (s *session) release(w *Write) {
 }
 
 func (s *session) beginRead(read *Read) {
-	read.await(s.r.gate.awaited(read.Scope), s.prober.need(s.r.now, read.Quorum))
+	read.await(s.r.gate.awaited(read.Scope), s.prober.needFor(read, s.r.now))
 }
 
 func (s *session) sendLock(m lockmgr.Send) {

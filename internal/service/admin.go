@@ -25,7 +25,7 @@ func (s *Service) Closing() bool { return s.life.Err() != nil }
 func (s *Service) Revision() kv.Revision { return s.node.Store().Revision() }
 
 // Sync waits until Revision is that of every write which has been answered, or a later one.
-func (s *Service) Sync() *Problem { return s.sync(node.Lease) }
+func (s *Service) Sync() *Problem { return s.sync(node.Quorum) }
 
 // Cluster returns the cluster that the node belongs to, or zero. Anybody may ask.
 func (s *Service) Cluster() cluster.ID { return s.node.Cluster() }
@@ -112,7 +112,7 @@ type Digest struct {
 
 // Digest returns the digest of the present data.
 func (a Admin) Digest() (Digest, *Problem) {
-	p := a.s.sync(node.Lease)
+	p := a.s.sync(node.Quorum)
 	now := a.s.node.Store().Usage()
 	return Digest{now.Digest, now.Revision, now.Revision}, p
 }

@@ -15,7 +15,7 @@ func (r *Run) checkLeases() {
 	if !slices.ContainsFunc(r.calls, func(c call) bool { return c.leases != nil }) {
 		return
 	}
-	unsynced := r.service.sync(node.Lease)
+	unsynced := r.service.sync(node.Quorum)
 	for i := range r.calls {
 		c := &r.calls[i]
 		for _, id := range c.leases {

@@ -29,7 +29,7 @@ type view struct {
 // must not have a lower revision. Even a stale view waits if the node lacks a revision that the client
 // has named, since another node may have told it of that.
 func (c *call) openView(stale bool, named int64, spans ...kv.Span) (*view, error) {
-	consistency := node.Lease
+	consistency := node.Quorum
 	if stale && named <= shown(c.service.Revision()) {
 		consistency = node.Stale
 	}

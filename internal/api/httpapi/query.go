@@ -195,15 +195,15 @@ func (q *query) filter() watch.Filter {
 
 func (q *query) consistency() node.Consistency {
 	switch q.values[pConsistency] {
-	case "", "lease":
-	case "quorum":
-		return node.Quorum
+	case "", "quorum":
+	case "lease":
+		return node.Lease
 	case "stale":
 		return node.Stale
 	default:
 		q.malformed(pConsistency, "lease, quorum or stale")
 	}
-	return node.Lease
+	return node.Quorum
 }
 
 // ParseNoParams checks the query of a route that takes no parameters.

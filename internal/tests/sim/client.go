@@ -147,7 +147,7 @@ func (w *world) write(write command.Write, done func(command.Answer)) {
 
 // read shows look a node's store, as a handler would, and reports whether it could.
 func (w *world) read(scope replica.Scope, look func(kv.Scanner), done func(ok bool)) {
-	p, quorum, over := w.someNode(), w.oneIn(3), false
+	p, lease, over := w.someNode(), !w.oneIn(3), false
 	if p == nil {
 		w.after(20*time.Millisecond, func() { done(false) })
 		return
@@ -173,11 +173,11 @@ func (w *world) read(scope replica.Scope, look func(kv.Scanner), done func(ok bo
 		finish(err)
 	}
 	p.input(func() {
-		if !quorum && p.replica.Gate().Open(p.clock(), scope) {
+		if gate := p.replica.Gate(); lease && gate.Open(p.clock(), scope) || gate.Alone(scope) {
 			answer(nil)
 			return
 		}
-		p.replica.Read(&replica.Read{Scope: scope, Quorum: quorum, Done: answer})
+		p.replica.Read(&replica.Read{Scope: scope, Lease: lease, Done: answer})
 	})
 }
 

@@ -3,6 +3,10 @@ package sim
 import (
 	"testing"
 	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/replica"
 )
 
 // A restarted node assumes grants to the roster that it last installed, which a
@@ -41,6 +45,61 @@ func TestAReadAloneGetsAnOverdueMemberDropped(t *testing.T) {
 		s.get(1, "n", true)
 		if s.now-began > 130*ms {
 			s.failf("the read takes %v", s.now-began)
+		}
+	})
+}
+
+// suspend stops a machine with its clock, as pausing a virtual one can, and cuts it off.
+func (s script) suspend(m *machine, during func()) {
+	p, began := m.process, s.now
+	p.paused, p.lostTime = true, true
+	for _, other := range s.machines {
+		if other != m {
+			s.cutBoth(m, other)
+		}
+	}
+	during()
+	p.born += s.now - began
+	m.resume()
+}
+
+// overwriteBehind has k change from "old" to "new" while a node that holds a lease is suspended.
+func (s script) overwriteBehind(id cluster.NodeID) {
+	s.do(2, command.Write{Command: put("k", "old")})
+	s.keepReading()
+	s.runFor(100 * ms)
+	s.suspend(s.n(id), func() { s.do(2, command.Write{Command: put("k", "new")}) })
+}
+
+func TestAStoppedClockFoolsOnlyAReadThatAsksForALease(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.overwriteBehind(1)
+		p, plain := s.n(1).process, new(reply)
+		s.expect("the gate is shut", 0, func() bool { return !p.replica.Gate().Alone(replica.Everything) })
+		p.input(func() {
+			p.replica.Read(&replica.Read{Done: func(err error) { plain.err, plain.came = err, true }})
+		})
+		if got := s.get(1, "k", false); got != "old" {
+			s.failf("the lease read gives %q, so the story shows nothing", got)
+		}
+		s.runFor(100 * ms)
+		s.heal(s.machines)
+		if s.await(plain).err == nil && s.value(1, "k") != "new" {
+			s.failf("a plain read gives an overwritten value")
+		}
+	})
+}
+
+// The coordinator grants its own stripes, so nothing but rule W5 stands in this write's way.
+func TestAStoppedClockDoesNotFoolAWriteWithoutEffects(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.overwriteBehind(3)
+		get := s.send(3, txnOf(command.Op{Kind: command.Get, Key: "k"}))
+		s.runFor(100 * ms)
+		s.heal(s.machines)
+		s.must(s.await(get).err)
+		if got := get.Results[0].Value; string(got) != "new" {
+			s.failf("the transaction reads %q", got)
 		}
 	})
 }

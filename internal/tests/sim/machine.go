@@ -54,6 +54,8 @@ type process struct {
 	// Its monotonic clock started at born, and runs at rate.
 	born time.Duration
 	rate float64
+	// lostTime is set once that clock has stood still. Its leases then prove nothing.
+	lostTime bool
 
 	inbox []func()
 	// turnPlanned is set while a turn of the loop is on the agenda, and alarm is

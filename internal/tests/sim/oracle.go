@@ -136,7 +136,7 @@ func (w *world) checkReaders(f fact) {
 	for _, c := range f.Event(f.Outcome).Changes {
 		for _, m := range w.machines {
 			p := m.process
-			if p != nil && p.applied < f.Revision && p.replica.Gate().WouldOpen(p.clock(), replica.Named(c.Key)) {
+			if p != nil && !p.lostTime && p.applied < f.Revision && p.replica.Gate().WouldOpen(p.clock(), replica.Named(c.Key)) {
 				w.failf("linearizability: n%d would read %q without update %d, which has been applied", p.id, c.Key, f.Revision)
 			}
 		}
