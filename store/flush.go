@@ -21,8 +21,9 @@ type Retention struct {
 	// Bytes is how much history stays on the disk, and also how much of what it replaced.
 	Bytes int
 	// Needed is the revision that the hindmost peer has. What follows it is kept
-	// up to four times Bytes, so that the peer can finish catching up.
-	Needed kv.Revision
+	// up to NeededBytes, so that the peer can finish catching up.
+	Needed      kv.Revision
+	NeededBytes int
 	// Above, if not zero, is the number of users' records above which some may
 	// stay in the overlay for a later flush.
 	Above int

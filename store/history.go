@@ -89,7 +89,7 @@ func (s *state) trimHistory(keep Retention) {
 	for len(s.history.chunks) > 1 {
 		first := &s.history.chunks[0]
 		rest := s.history.bytes - first.bytes
-		if rest < keep.Bytes || first.last > s.settled || first.last > keep.Needed && rest < 4*keep.Bytes {
+		if rest < keep.Bytes || first.last > s.settled || first.last > keep.Needed && rest < keep.NeededBytes {
 			return
 		}
 		s.floor = max(s.floor, first.last) // A restore may have set it higher.

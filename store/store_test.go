@@ -23,7 +23,7 @@ func TestSizesLevelOff(t *testing.T) {
 			}
 			f.Advance(30 * time.Second)
 			f.apply(kv.Update{Forget: f.StaleReceipts()})
-			f.flush(Retention{Bytes: 64 << 10}) // With a peer that never catches up.
+			f.flush(Retention{Bytes: 64 << 10, NeededBytes: 256 << 10}) // With a peer that never catches up.
 		}
 		info, err := os.Stat(f.path)
 		must(t, err)
@@ -43,7 +43,7 @@ func TestHistoryWaitsForALaggingPeerUpToALimit(t *testing.T) {
 		f.put("a", kv.Record{Value: make([]byte, chunkBytes)})
 	}
 	for _, step := range []struct{ needed, floor kv.Revision }{{0, 24}, {30, 30}, {40, 36}} {
-		f.flush(Retention{Bytes: keepBytes, Needed: step.needed})
+		f.flush(Retention{Bytes: keepBytes, Needed: step.needed, NeededBytes: 4 * keepBytes})
 		if got := f.Usage().HistoryFloor; got != step.floor {
 			t.Errorf("with a peer at %d the floor is %d, want %d", step.needed, got, step.floor)
 		}

@@ -32,7 +32,7 @@ type disk struct {
 }
 
 func openDisk(config Config) (_ *disk, _ *durable.Recovery, err error) {
-	d := &disk{roomBytes: config.QuotaBytes + 4*int64(config.HistoryBytes), batches: make(chan []byte, 1)}
+	d := &disk{roomBytes: config.QuotaBytes + int64(config.holdBytes()), batches: make(chan []byte, 1)}
 	d.dir, err = datadir.Open(config.DataDir)
 	if err != nil {
 		return nil, nil, err

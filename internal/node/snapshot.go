@@ -60,6 +60,10 @@ func (n *Node) serveSnapshot(peer cluster.Member, w io.Writer) error {
 	return err
 }
 
+// holdBytes bounds the history that is kept for a peer that catches up. The members
+// write half as much as it copies, and its snapshot has the data and the history.
+func (c Config) holdBytes() int { return max(int(c.QuotaBytes), 4*c.HistoryBytes) }
+
 // catchUp replaces the store with a peer's snapshot.
 func (n *Node) catchUp(from cluster.NodeID, above kv.Revision) {
 	n.log.Info("too far behind for the history; copying a snapshot", "from", from, "revision", above)

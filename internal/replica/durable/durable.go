@@ -40,8 +40,9 @@ type Owner interface {
 
 // Limits size the history and the flushes.
 type Limits struct {
-	// HistoryBytes is how much history is kept.
-	HistoryBytes int
+	// HistoryBytes is how much history is kept, and HoldBytes how much while a peer
+	// needs it to catch up.
+	HistoryBytes, HoldBytes int
 	// FlushBytes of applied updates start a flush ahead of its time. It takes at
 	// least FlushRecords of the users' records.
 	FlushBytes, FlushRecords int

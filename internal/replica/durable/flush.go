@@ -57,7 +57,7 @@ func (f *flusher) due(now cluster.Instant, l *log) bool {
 }
 
 func (f *flusher) begin(needed kv.Revision, l *log) {
-	f.unfinished = f.store.BeginFlush(store.Retention{Bytes: f.HistoryBytes, Needed: needed, Above: f.FlushRecords})
+	f.unfinished = f.store.BeginFlush(store.Retention{Bytes: f.HistoryBytes, Needed: needed, NeededBytes: f.HoldBytes, Above: f.FlushRecords})
 	f.revision, f.clock = f.unfinished.Revision, f.store.Clock()
 	l.commit()
 	if l.anchorDue() {

@@ -158,7 +158,7 @@ func (l *log) done(seq wal.Seq, err error) []*kv.Update {
 	l.request.end(nil)
 	b := l.full[0]
 	l.full = slices.Delete(l.full, 0, 1)
-	if cap(b.records.Buffer()) <= batchBytes/4 {
+	if cap(b.records.Buffer()) <= batchBytes {
 		l.spare = b.records.Buffer()[:0]
 	}
 	for _, then := range b.then {

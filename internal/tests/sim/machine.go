@@ -115,7 +115,7 @@ func (m *machine) start() {
 		config.Size, config.NamesOthers = 1, true
 	}
 	if w.shortHistory {
-		config.HistoryBytes, config.FlushBytes = 1, 4<<10
+		config.HistoryBytes, config.HoldBytes, config.FlushBytes = 1, w.holdBytes, 4<<10
 	}
 	if w.slice > 0 {
 		p.store.SetSlice(w.slice)

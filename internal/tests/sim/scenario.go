@@ -26,8 +26,9 @@ type scenario struct {
 	timely bool
 	// encoded passes every message through its wire format.
 	encoded bool
-	// shortHistory makes lagging nodes need snapshots.
+	// shortHistory makes lagging nodes need snapshots, unless holdBytes of it are enough.
 	shortHistory bool
+	holdBytes    int
 	// upgrades has the nodes begin with the old rules.
 	upgrades bool
 
