@@ -35,7 +35,7 @@ type meta struct {
 	lastRun    runID
 	// pastFloor is the lowest revision after which the past is whole.
 	pastFloor kv.Revision
-	// compacted is the highest Floor of any update.
+	// compacted is the highest Floor of any update. It bounds only etcd's API, and the store keeps its past regardless.
 	compacted kv.Revision
 	// rules are the latest that any update has named.
 	rules kv.Rules
@@ -50,7 +50,7 @@ type meta struct {
 }
 
 // oldest returns the lowest revision that can be read.
-func (m *meta) oldest() kv.Revision { return max(m.floor, m.pastFloor, m.compacted) }
+func (m *meta) oldest() kv.Revision { return max(m.floor, m.pastFloor) }
 
 // clone returns a copy that later changes to m leave alone.
 func (m meta) clone() meta {

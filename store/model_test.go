@@ -278,7 +278,6 @@ func (tr *trial) check() {
 
 func (tr *trial) checkPast(cut *Cut, m *model) {
 	oldest := cut.Oldest()
-	tr.equal("whether the past reaches behind a floor", oldest < m.compacted, false)
 	wantError(tr.t, cut.ReadAt(m.revision+1, nil), ErrHistoryGone)
 	if oldest > 0 {
 		wantError(tr.t, cut.ReadAt(oldest-1, nil), ErrHistoryGone)

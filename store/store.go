@@ -126,8 +126,8 @@ type Usage struct {
 	HistoryBytes int
 	// HistoryFloor is the lowest revision after which the history is whole.
 	HistoryFloor kv.Revision
-	// Oldest is the lowest revision that can be read. It is no lower than Compacted, the
-	// highest Floor of any update, which is the same on all stores at one revision.
+	// Oldest is the lowest revision that can be read. Compacted is the highest Floor of
+	// any update, which is the same on all stores at one revision, and bounds only etcd's API.
 	Oldest, Compacted kv.Revision
 	// Purging is set from a large delete until Purge has cleared its records away.
 	Purging      bool

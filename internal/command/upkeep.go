@@ -40,7 +40,7 @@ func (e *Expire) decide(d *draft) Answer {
 	return Answer{}
 }
 
-// Compact makes the revisions below Floor unreadable on every node.
+// Compact makes the revisions below Floor unreadable through etcd's API.
 type Compact struct{ Floor kv.Revision }
 
 func (*Compact) names(func(string)) {}

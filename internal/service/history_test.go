@@ -6,6 +6,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
@@ -41,7 +42,7 @@ func TestALeaseTakesItsKeysAlong(t *testing.T) {
 	f.want(NotFound, Operation{Read: Read{Lease: 8}})
 }
 
-func TestCompactingRaisesTheOldestRevision(t *testing.T) {
+func TestCompactingBoundsOnlyEtcdsAPI(t *testing.T) {
 	f := newFixture(t)
 	first, second := f.want(success, put("a", "1")).Revision, f.want(success, put("a", "2")).Revision
 	f.want(success, Operation{Read: Read{Name: "a", At: &first}})
@@ -49,11 +50,15 @@ func TestCompactingRaisesTheOldestRevision(t *testing.T) {
 	f.want(success, Operation{Command: &command.Compact{Floor: second}})
 	f.want(HistoryGone, Operation{Command: &command.Compact{Floor: second}})
 	f.want(success, Operation{Read: Read{Name: "a", At: &second}})
-	if p := f.want(HistoryGone, Operation{Read: Read{Name: "a", At: &first}}).Problem; *p.Oldest != second {
-		t.Errorf("the oldest revision is %d, want %d", *p.Oldest, second)
-	}
-	for after, want := range map[kv.Revision]Code{second - 2: HistoryGone, second - 1: success} {
-		stream, p := f.Watch(f.caller, Watch{Filter: watch.Filter{Key: "a"}, Resumes: true, After: after})
+	f.want(success, Operation{Read: Read{Name: "a", At: &first}})
+	snapshot, p := f.Snapshot(f.caller, nil, node.Stale)
+	f.check(p, success)
+	defer snapshot.Close()
+	f.check(snapshot.Readable(first), HistoryGone)
+	f.check(snapshot.Readable(second), success)
+	for w, want := range map[Watch]Code{{After: second - 2, Etcd: true}: HistoryGone, {After: second - 1, Etcd: true}: success, {After: first - 1, Previous: true}: success} {
+		w.Filter, w.Resumes = watch.Filter{Key: "a"}, true
+		stream, p := f.Watch(f.caller, w)
 		f.check(p, want)
 		if p == nil {
 			stream.Close()

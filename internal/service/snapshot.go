@@ -80,9 +80,9 @@ func (v *Snapshot) read(at kv.Revision, read func(kv.Content)) (err error) {
 	return v.cut.ReadAt(at, read)
 }
 
-// Readable returns the problem that a Read at a revision would have now.
+// Readable returns a problem if a Read at a revision would fail now, or if etcd's API has been compacted past it.
 func (v *Snapshot) Readable(at kv.Revision) *Problem {
-	if now := v.s.node.Store().Usage(); at != kv.Present && (at < now.Oldest || at > now.Revision) {
+	if now := v.s.node.Store().Usage(); at != kv.Present && (at < max(now.Oldest, now.Compacted) || at > now.Revision) {
 		return v.s.outOfHistory(at)
 	}
 	return nil

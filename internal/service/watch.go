@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -31,8 +30,8 @@ type Watch struct {
 	Consistency node.Consistency
 	// Previous is set if the stream will be followed on a feed with previous records.
 	Previous bool
-	// Patient lets After be a revision that is still to come.
-	Patient bool
+	// Etcd gives the watch the bounds of etcd's API: After may be still to come, and may not have been compacted.
+	Etcd bool
 }
 
 // A Stream is a watch that has been admitted.
@@ -41,6 +40,7 @@ type Stream struct {
 	caller auth.Caller
 	filter watch.Filter
 	after  kv.Revision
+	etcd   bool
 	// watcher is set by Attach.
 	watcher *watch.Watcher
 }
@@ -61,7 +61,7 @@ func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
 		s.limits.Watchers.Give(1)
 		return nil, p
 	}
-	return &Stream{s: s, caller: caller, filter: w.Filter, after: after}, nil
+	return &Stream{s: s, caller: caller, filter: w.Filter, after: after, etcd: w.Etcd}, nil
 }
 
 // startOf returns the revision after which a watch begins.
@@ -70,7 +70,7 @@ func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
 	if !w.Resumes {
 		return now.Revision, nil
 	}
-	oldest := oldestWatchable(now)
+	oldest := oldestWatchable(now, w.Etcd)
 	if w.Previous {
 		oldest = now.Oldest
 	}
@@ -78,7 +78,7 @@ func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
 	switch {
 	// This node has every revision that a client can have seen. To wait for a later
 	// one would be to skip the changes until then.
-	case w.After > now.Revision && !w.Patient:
+	case w.After > now.Revision && !w.Etcd:
 		p = HistoryGone.Because("revision %d is not in this cluster's history, which ends at %d; start again with initial=true", w.After, now.Revision)
 	case w.After < oldest:
 		p = ProblemOf(store.ErrHistoryGone)
@@ -90,8 +90,13 @@ func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
 }
 
 // oldestWatchable returns the lowest revision after which a watch can begin. The update
-// at which the history was compacted can still be watched.
-func oldestWatchable(u store.Usage) kv.Revision { return max(u.HistoryFloor, max(u.Compacted, 1)-1) }
+// at which etcd's API was compacted can still be watched there.
+func oldestWatchable(u store.Usage, etcd bool) kv.Revision {
+	if etcd && u.Compacted > u.HistoryFloor {
+		return u.Compacted - 1
+	}
+	return u.HistoryFloor
+}
 
 // After returns the revision after which the stream's changes begin.
 func (st *Stream) After() kv.Revision { return st.after }
@@ -116,7 +121,7 @@ func (st *Stream) Step(feed *watch.Feed, limit kv.Revision, send func(frames [][
 	through, crowded, err := feed.Step(st.watcher, limit, send)
 	p = ProblemOf(err)
 	if p != nil && p.Code == HistoryGone {
-		p.Oldest = new(max(oldestWatchable(st.s.node.Store().Usage()), through+1))
+		p.Oldest = new(max(oldestWatchable(st.s.node.Store().Usage(), st.etcd), through+1))
 	}
 	return through, crowded, p
 }
@@ -168,18 +173,15 @@ type Previous uint8
 const (
 	NoPrevious Previous = iota
 	AllPrevious
-	// UncompactedPrevious does without them in the update at which the history was compacted.
+	// UncompactedPrevious does without them in the update at which etcd's API was compacted, as etcd does.
 	UncompactedPrevious
 )
 
 // NewFeed returns the feed for all the streams of a front end that renders events so.
 func (s *Service) NewFeed(render func(kv.Event) []byte, previous Previous) *watch.Feed {
 	return watch.NewFeed(func(e kv.Event) (frame []byte, err error) {
-		if previous != NoPrevious {
+		if previous == AllPrevious || previous == UncompactedPrevious && e.Revision != s.node.Store().Usage().Compacted {
 			e, err = s.withPrevious(e)
-		}
-		if previous == UncompactedPrevious && errors.Is(err, store.ErrHistoryGone) && e.Revision == s.node.Store().Usage().Compacted {
-			err = nil
 		}
 		if err != nil {
 			return nil, err

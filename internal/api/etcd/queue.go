@@ -123,7 +123,7 @@ func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
 
 // nextChange waits for an update of a span after a revision, and returns its revision.
 func (c *call) nextChange(ctx context.Context, span kv.Span, after int64) (int64, error) {
-	stream, p := c.service.Watch(c.caller, service.Watch{Filter: watch.FilterOf(span), Resumes: true, After: kv.Revision(after), Patient: true})
+	stream, p := c.service.Watch(c.caller, service.Watch{Filter: watch.FilterOf(span), Resumes: true, After: kv.Revision(after), Etcd: true})
 	if p != nil {
 		return 0, c.explain(p)
 	}

@@ -151,7 +151,7 @@ func (s *watchStream) create(r *pb.WatchCreateRequest) error {
 		return s.refuse("mvcc: duplicate watch ID provided on the WatchStream")
 	}
 	after := kv.Revision(min(max(r.StartRevision, 1)-1, int64(kv.MaxRevision)))
-	admitted, p := s.service.Watch(s.caller, service.Watch{Filter: watch.FilterOf(span), Resumes: r.StartRevision > 0, After: after, Patient: true})
+	admitted, p := s.service.Watch(s.caller, service.Watch{Filter: watch.FilterOf(span), Resumes: r.StartRevision > 0, After: after, Etcd: true})
 	switch {
 	case p == nil, p.Code == service.HistoryGone:
 	case p.Code == service.NotApplied:
