@@ -14,6 +14,7 @@ type Cut struct {
 	meta   *meta
 	recent *recent
 	gaps   *gaps
+	pacer  pacer
 }
 
 // Cut takes a cut, from any goroutine.
@@ -55,7 +56,19 @@ func (c *Cut) Read(read func(kv.Scanner)) error {
 func (c *Cut) ReadAt(at kv.Revision, read func(kv.Content)) error { return c.reader().read(at, read) }
 
 func (c *Cut) reader() *reader {
-	return &reader{layers: &c.layers, meta: c.meta, recent: c.recent, gaps: c.gaps, at: kv.Present}
+	return &reader{layers: &c.layers, meta: c.meta, recent: c.recent, gaps: c.gaps, pacer: &c.pacer, at: kv.Present}
+}
+
+// Pace has step called for each record that a walk looks at, dead and past ones too, unless
+// it is nil. It may block, and so lets long reads take turns.
+func (c *Cut) Pace(step func()) { c.pacer.each = step }
+
+type pacer struct{ each func() }
+
+func (p *pacer) step() {
+	if p != nil && p.each != nil {
+		p.each()
+	}
 }
 
 // Close releases the cut.

@@ -60,6 +60,7 @@ func (r *reader) pastRange(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 		}
 		versionsBelow := func(end kv.Key) bool {
 			for len(past) > 0 && past[0].key < end {
+				r.pacer.step()
 				v := past.take()
 				if record, ok := r.standing(v); ok && !yield(kv.Key(strings.Clone(string(v.key))), record) {
 					return false
@@ -122,6 +123,7 @@ func (c *Cut) Revisions(span kv.Span, before kv.Revision, limit int) ([]kv.Revis
 	r, top := c.reader(), newest{above: c.meta.oldest(), below: before, limit: limit}
 	gather := func(next versionCursor, oneRevision bool) {
 		for v := next(); span.Has(v.key); v = next() {
+			r.pacer.step()
 			top.add(v.until)
 			if oneRevision {
 				return

@@ -51,6 +51,8 @@ type reader struct {
 	at     kv.Revision
 	// plan, if set, has long reads pause.
 	plan *plan
+	// pacer does the same for a cut.
+	pacer *pacer
 }
 
 func (s *state) reader() *reader {
@@ -119,6 +121,7 @@ func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 	return func(yield func(kv.Key, stored) bool) {
 		if !sweep.Owner.Exists() {
 			for k, e := range r.plan.paced(r.layers, sweep.Span) {
+				r.pacer.step()
 				if !yield(k, stored{r.decode(k, e.payload()), e, true}) {
 					return
 				}
@@ -127,6 +130,7 @@ func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 		}
 		prefix := ownerPrefix(sweep.Owner)
 		for index := range r.plan.paced(r.layers, kv.Span{From: prefix + sweep.Span.From, To: prefix + sweep.Span.To}) {
+			r.pacer.step()
 			k := index[len(prefix):]
 			found := r.record(k)
 			r.plan.spend(found.entry)

@@ -35,8 +35,7 @@ type EventSink interface {
 }
 
 func (s *Service) history(o *Outcome, memory *Loan) error {
-	defer s.scans.enter().leave()
-	cut, err := s.node.Store().Cut()
+	cut, err := s.scan()
 	if err != nil {
 		return err
 	}
@@ -53,7 +52,9 @@ func (s *Service) history(o *Outcome, memory *Loan) error {
 			return err
 		}
 		for _, r := range revisions {
-			e, truncated, err := s.pastEvent(cut, r, span, h)
+			var e kv.Event
+			var truncated bool
+			cut.unbroken(func() { e, truncated, err = s.pastEvent(cut.Cut, r, span, h) })
 			switch {
 			case errors.Is(err, store.ErrHistoryGone): // It has been trimmed since the cut.
 				o.Oldest = r

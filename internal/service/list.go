@@ -7,22 +7,21 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
-// list reads from a cut, so that a long page holds up no update.
 func (s *Service) list(caller auth.Caller, o *Outcome, memory *Loan) error {
-	defer s.scans.enter().leave()
-	cut, err := s.node.Store().Cut()
+	cut, err := s.scan()
 	if err != nil {
 		return err
 	}
 	defer cut.Close()
 	o.Revision = min(cut.Revision(), o.Read.revision())
-	l := lister{Outcome: o, caller: caller, memory: memory, now: s.node.Store().Clock()}
+	l := lister{Outcome: o, scan: cut, caller: caller, memory: memory, now: s.node.Store().Clock()}
 	return cut.ReadAt(o.Read.revision(), l.read)
 }
 
 // A lister fills one page.
 type lister struct {
 	*Outcome
+	scan               *scan
 	caller             auth.Caller
 	memory             *Loan
 	now                kv.ServiceTime
@@ -60,7 +59,7 @@ func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
 			continue
 		}
 		if l.Read.Locks {
-			item.inspect(records, l.now)
+			item = l.lockOf(item, records)
 			if len(item.Lock.Holders) == 0 {
 				continue // A free lock has a record for as long as absent waiters keep their places.
 			}
@@ -71,6 +70,11 @@ func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
 		}
 	}
 	return kv.Span{}
+}
+
+func (l *lister) lockOf(item Item, records kv.Content) Item {
+	l.scan.unbroken(func() { item.inspect(records, l.now) })
+	return item
 }
 
 // add reports whether the page goes on.

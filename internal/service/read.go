@@ -13,11 +13,6 @@ import (
 	"github.com/latchkey-kv/latchkey/store"
 )
 
-// maxScans is how many lists and locks are read at once. The rest wait their turn,
-// which depends on no client. An item is charged once its size is known, so this
-// also bounds the items that are not yet charged.
-const maxScans = 4
-
 // scope returns what r must wait for.
 func (r *Read) scope() replica.Scope {
 	// A revision that a client has seen on another node may be that of any key.
@@ -106,7 +101,7 @@ func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 }
 
 func (s *Service) getLock(o *Outcome, memory *Loan) (err error) {
-	defer s.scans.enter().leave()
+	defer s.newScans.enter().leave()
 	item, now := Item{Name: o.Read.Name}, s.node.Store().Clock()
 	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) { item.inspect(records, now) })
 	if len(item.Lock.Holders) == 0 {
@@ -127,8 +122,7 @@ func (item *Item) inspect(records kv.Scanner, now kv.ServiceTime) {
 
 // getLease reads a lease's record, and gives its keys to the sink if there is one.
 func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *Loan) error {
-	defer s.scans.enter().leave()
-	cut, err := s.node.Store().Cut()
+	cut, err := s.scan()
 	if err != nil {
 		return err
 	}

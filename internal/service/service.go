@@ -25,14 +25,17 @@ type Service struct {
 	// majority ends when the node has been without one for maxCutOff.
 	majority atomic.Pointer[context.Context]
 
-	scans, gathering turnstile
-	traces           traces
+	newScans, longScans, gathering turnstile
+	traces                         traces
 }
 
 // New returns the service of a node. Whatever waits without a short bound, as for
 // a lock, ends with life.
 func New(life context.Context, n *node.Node, limits *Limits, trail *audit.Trail) *Service {
-	s := &Service{node: n, limits: limits, trail: trail, life: life, scans: make(turnstile, maxScans), gathering: make(turnstile, maxGathering)}
+	s := &Service{
+		node: n, limits: limits, trail: trail, life: life,
+		newScans: make(turnstile, maxScans), longScans: make(turnstile, maxScans), gathering: make(turnstile, maxGathering),
+	}
 	go s.watchMajority(s.renewMajority())
 	return s
 }

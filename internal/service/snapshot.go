@@ -21,7 +21,7 @@ type Snapshot struct {
 	s     *Service
 	spans []kv.Span
 	// cut is taken by the first Read, unless only one key is read.
-	cut      *store.Cut
+	cut      *scan
 	revision kv.Revision
 }
 
@@ -69,14 +69,13 @@ func (v *Snapshot) read(at kv.Revision, read func(kv.Content)) (err error) {
 		return context.Cause(v.s.life)
 	}
 	if v.cut == nil {
-		v.s.scans.enter()
-		v.cut, err = v.s.node.Store().Cut()
+		v.cut, err = v.s.scan()
 		if err != nil {
-			v.s.scans.leave()
 			return err
 		}
 		v.revision = v.cut.Revision()
 	}
+	v.cut.giveWay()
 	return v.cut.ReadAt(at, read)
 }
 
@@ -92,7 +91,6 @@ func (v *Snapshot) Readable(at kv.Revision) *Problem {
 func (v *Snapshot) Close() {
 	if v.cut != nil {
 		v.cut.Close()
-		v.s.scans.leave()
 	}
 	v.s.limits.Requests.Give(1)
 }
