@@ -101,6 +101,8 @@ type Load struct {
 	SyncTime time.Duration
 	// SlowLog is set while the disk cannot store a write in time.
 	SlowLog bool
+	// Stalled is set while its own work holds renewals up.
+	Stalled bool
 }
 
 // SetLoad is called before each Settle. Without it no member of an active view is overdue,
@@ -109,7 +111,7 @@ func (e *Elector) SetLoad(l Load) {
 	if e.seat.phase == active {
 		e.demand.wait(l.Waiting, l.Applied, e.now)
 	}
-	if e.load.Backlog != l.Backlog {
+	if e.load.Backlog != l.Backlog || e.load.Stalled != l.Stalled {
 		e.announce()
 	}
 	e.load = l

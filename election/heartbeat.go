@@ -1,7 +1,9 @@
 package election
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -50,8 +52,39 @@ func withoutFeeds(ping *wire.Ping) *wire.Ping {
 	return &lean
 }
 
-// Probe sends the members of the active view an extra heartbeat.
-func (e *Elector) Probe() { e.probe(false) }
+// Probe sends an extra heartbeat, for a majority of the active view to vouch for. It asks only
+// the quickest members that make one, unless something else waits or a lease is wanted. If one
+// of them fails to answer, the requests stand still, which has all members probed.
+func (e *Elector) Probe() {
+	if e.load.Waiting || e.now < e.demand.readingUntil {
+		e.probe(false)
+		return
+	}
+	v := e.seat.view
+	others := make([]*health.Peer, 0, cluster.MaxVoters)
+	for _, m := range v.Members {
+		if m != e.Self {
+			others = append(others, e.health.Peer(m.ID))
+		}
+	}
+	slices.SortStableFunc(others, func(p, q *health.Peer) int { return cmp.Compare(expectedTrip(p), expectedTrip(q)) })
+	asked := others[:0]
+	chosen := func(id cluster.NodeID) bool {
+		return id == e.Self.ID || slices.ContainsFunc(asked, func(p *health.Peer) bool { return p.ID == id })
+	}
+	for len(asked) < len(others) && !v.Majority(func(rank int) bool { return chosen(v.Members[rank].ID) }) {
+		asked = others[:len(asked)+1]
+	}
+	e.ping(nil, func(p *health.Peer) bool { return p.Connected && chosen(p.ID) })
+}
+
+// expectedTrip puts a peer that owes an answer behind those that do not.
+func expectedTrip(p *health.Peer) time.Duration {
+	if p.Owes() {
+		return p.RoundTrip + time.Hour
+	}
+	return p.RoundTrip
+}
 
 // probe may ask the voters outside the view too, since they can make the majority
 // that shows a member to be overdue. A slow one gets one probe at a time.
@@ -72,7 +105,7 @@ func (e *Elector) self() Node {
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
 		Fit:    c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes,
 		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes,
-		SlowDisk: c.DiskSlow, SlowLog: e.load.SlowLog, Backlog: e.load.Backlog, SyncTime: e.load.SyncTime,
+		SlowDisk: c.DiskSlow, SlowLog: e.load.SlowLog, Stalled: e.load.Stalled, Backlog: e.load.Backlog, SyncTime: e.load.SyncTime,
 		Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
 		Knows: e.Knows, Offers: e.offeredRules(c.Applied),
 		Links: make([]cluster.Member, 0, cluster.MaxVoters),
@@ -134,8 +167,24 @@ func (e *Elector) LeaseUntil() cluster.Instant { return e.lease.Until() }
 
 // ServingUntil returns how long the active view may be taken to work. TTLs do
 // not run past it, since a silent member, a full backlog or a majority of slow logs
-// holds up every renewal.
-func (e *Elector) ServingUntil() cluster.Instant { return e.health.Verdict().ServingUntil }
+// holds up every renewal, and a stalled member those of its clients.
+func (e *Elector) ServingUntil() cluster.Instant {
+	if v := e.seat.view; v != nil && slices.ContainsFunc(v.Members, e.stalled) {
+		return cluster.LongAgo
+	}
+	return e.health.Verdict().ServingUntil
+}
+
+func (e *Elector) stalled(m cluster.Member) bool {
+	if m == e.Self {
+		return false
+	}
+	p := e.health.Peer(m.ID)
+	return p.Status != nil && p.Stalled
+}
+
+// LongestTrip returns the longest round trip to a peer that could be in a view.
+func (e *Elector) LongestTrip() time.Duration { return e.health.LongestTrip() }
 
 // Backlog returns how far the slowest disk of the active view is behind.
 func (e *Elector) Backlog() wire.Backlog { return e.health.Verdict().Backlog }

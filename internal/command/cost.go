@@ -21,6 +21,8 @@ const (
 	KeyTimers
 	// Scanners are the clients whose transactions test or count ranges.
 	Scanners
+	// Renewers are the holders of locks and leases, whom no other write may crowd out.
+	Renewers
 )
 
 // Cost estimates w from the records as they are before it is decided.
@@ -144,12 +146,12 @@ func (e *Expire) cost() (c Cost) {
 
 // A renewal moves a timer, and a release passes one on. Only an acquire adds one.
 func (a *Acquire) cost() Cost      { return Cost{Bytes: len(a.Name) + len(a.Owner), Records: 1, Timers: 1} }
-func (r *Renew) cost() Cost        { return Cost{Bytes: len(r.Name), Records: 1} }
+func (r *Renew) cost() Cost        { return Cost{Payer: Renewers, Bytes: len(r.Name), Records: 1} }
 func (r *Release) cost() Cost      { return Cost{Bytes: len(r.Name), Records: 1} }
 func (p *DeletePrefix) cost() Cost { return Cost{Bytes: len(p.Prefix), Records: 1} }
 func (p *PassOver) cost() Cost     { return Cost{Bytes: len(p.Name), Records: MaxExpiries} }
 func (*GrantLease) cost() Cost     { return Cost{Records: 1, Timers: 1} }
-func (*RenewLease) cost() Cost     { return Cost{Records: 1} }
+func (*RenewLease) cost() Cost     { return Cost{Payer: Renewers, Records: 1} }
 func (*RevokeLease) cost() Cost    { return Cost{Records: 1} }
 func (*Compact) cost() Cost        { return Cost{Records: 1} }
 func (*Forget) cost() Cost         { return Cost{Records: 1} }

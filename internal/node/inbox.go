@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -32,6 +33,9 @@ type inbox struct {
 	taken bool
 	// calm is set if the last turn left little in flight.
 	calm bool
+	// probing is set if it left a heartbeat under way. Reads that need the next one start no
+	// turn, since the answer will, or else the loop's timer.
+	probing bool
 	// baton passes it to the loop's own goroutine.
 	baton chan struct{}
 }
@@ -40,7 +44,7 @@ type inbox struct {
 func (in *inbox) init() { in.room.L, in.baton, in.taken = &in.mu, make(chan struct{}, 1), true }
 
 // add queues inputs, unless the loop has ended. If nobody had the baton, the
-// caller now has.
+// caller now has, unless they can wait.
 func (in *inbox) add(inputs ...input) (open, baton, calm bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -50,8 +54,16 @@ func (in *inbox) add(inputs ...input) (open, baton, calm bool) {
 	if in.closed {
 		return false, false, false
 	}
-	in.inputs, baton, in.taken = append(in.inputs, inputs...), !in.taken, true
+	in.inputs = append(in.inputs, inputs...)
+	if !in.taken && in.urgent(inputs) {
+		baton, in.taken = true, true
+	}
 	return true, baton, in.calm
+}
+
+// urgent reports whether inputs need a turn of their own. So does a full queue, which keeps out the answer.
+func (in *inbox) urgent(inputs []input) bool {
+	return len(in.inputs) >= maxInputs || slices.ContainsFunc(inputs, func(i input) bool { return !in.probing || i.read == nil || i.read.Lease })
 }
 
 // post queues inputs for the loop's goroutine, and reports false if the loop has ended.
@@ -74,10 +86,11 @@ func (in *inbox) take(spent []input, last bool) []input {
 	return taken
 }
 
-// release puts the baton down, and reports false if more is queued.
-func (in *inbox) release(calm bool) bool {
+// release puts the baton down, and reports false if a turn is needed at once.
+func (in *inbox) release(calm, probing bool) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.calm, in.taken = calm, len(in.inputs) > 0
+	in.calm, in.probing = calm, probing
+	in.taken = in.urgent(in.inputs)
 	return !in.taken
 }

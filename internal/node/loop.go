@@ -25,7 +25,7 @@ func (n *Node) run() {
 	})
 	defer n.loop.timer.Stop()
 	for n.turn(); !n.finished(); n.turn() {
-		if n.inbox.release(n.calm()) {
+		if n.inbox.release(n.calm(), n.replica.Probing()) {
 			<-n.inbox.baton
 		}
 	}
@@ -41,7 +41,7 @@ func (n *Node) deliver(in input) {
 	_, baton, calm := n.inbox.add(in)
 	if baton && calm {
 		n.turn()
-		baton = n.leaving || !n.inbox.release(n.calm())
+		baton = n.leaving || !n.inbox.release(n.calm(), n.replica.Probing())
 	}
 	if baton {
 		n.inbox.baton <- struct{}{}

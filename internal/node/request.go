@@ -55,10 +55,17 @@ func (n *Node) Readable(scope replica.Scope, c Consistency) bool {
 	return c == Stale || n.gate.Alone(scope)
 }
 
-// StartSync is Sync with a callback, which is like a write's Done.
-func (n *Node) StartSync(scope replica.Scope, c Consistency, done func(error)) {
-	if !n.inbox.post(input{read: &replica.Read{Scope: scope, Lease: c == Lease, Done: done}}) {
-		done(errStopped)
+// StartSync starts reads together, so that they share a round of heartbeats. Each one's Done
+// is like a write's.
+func (n *Node) StartSync(reads ...*replica.Read) {
+	inputs := make([]input, 0, 16)
+	for _, read := range reads {
+		inputs = append(inputs, input{read: read})
+	}
+	if !n.inbox.post(inputs...) {
+		for _, read := range reads {
+			read.Done(errStopped)
+		}
 	}
 }
 
@@ -69,7 +76,7 @@ func (n *Node) Sync(scope replica.Scope, c Consistency) error {
 		return nil
 	}
 	done := make(chan error, 1)
-	n.StartSync(scope, c, func(err error) { done <- err })
+	n.StartSync(&replica.Read{Scope: scope, Lease: c == Lease, Done: func(err error) { done <- err }})
 	return <-done
 }
 

@@ -24,6 +24,7 @@ func (r *Replica) reportLoad() {
 	r.elector.SetLoad(election.Load{
 		Waiting: r.InFlight() > 0 || r.now >= r.reads.stuckAt(),
 		Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: r.syncTime(), SlowLog: r.disk.SlowLog(r.now),
+		Stalled: r.session != nil && r.now >= r.session.stall.from(),
 	})
 	if r.gate.takeUse() {
 		r.elector.WantLease()
@@ -46,8 +47,8 @@ func (r *Replica) syncAge() time.Duration { return max(r.now.Since(r.disk.Syncin
 
 // servingUntil returns how long TTLs may run: while a renewal could get through.
 func (r *Replica) servingUntil() cluster.Instant {
-	if r.disk.Err() != nil {
+	if r.disk.Err() != nil || r.session == nil {
 		return cluster.LongAgo
 	}
-	return r.elector.ServingUntil()
+	return min(r.elector.ServingUntil(), r.session.stall.from())
 }

@@ -34,8 +34,11 @@ func (p *prober) needFor(read *Read, now cluster.Instant) cluster.Instant {
 	return p.need()
 }
 
+// asking reports whether a heartbeat is under way, before whose answer no other is sent.
+func (p *prober) asking() bool { return p.elector.Vouched() < p.sent }
+
 func (p *prober) settle() {
-	if p.after == p.elector.LastProbe() && p.elector.Vouched() >= p.sent {
+	if p.after == p.elector.LastProbe() && !p.asking() {
 		p.elector.Probe()
 		p.sent = p.elector.LastProbe()
 	}

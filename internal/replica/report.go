@@ -59,6 +59,9 @@ func (r *Replica) Report() Report {
 // InFlight tells roughly how many writes this node is busy with.
 func (r *Replica) InFlight() int { return max(len(r.disk.Tail()), r.writes.count) }
 
+// Probing reports whether a read that needs a majority could do nothing before the next input.
+func (r *Replica) Probing() bool { return r.session != nil && r.session.prober.asking() }
+
 // Identity returns the node's cluster and the roster that it last installed.
 func (r *Replica) Identity() (cluster.ID, *cluster.View) { return r.disk.Cluster(), r.disk.View() }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica/admit"
 	"github.com/latchkey-kv/latchkey/internal/replica/order"
@@ -31,6 +32,7 @@ type session struct {
 	decider   decider
 	order     *order.Tracker
 	prober    prober
+	stall     stall
 }
 
 func newSession(r inside, v *cluster.View) (*session, error) {
@@ -47,6 +49,7 @@ func newSession(r inside, v *cluster.View) (*session, error) {
 	s.tenures = tenures{owner: s, strategy: strategy, byStripe: make(map[lockmgr.Stripe]*tenure)}
 	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen), unsettled: make(map[lockmgr.Stripe]kv.Revision), receipts: make(map[kv.RequestID]int)}
 	s.prober = prober{elector: r.elector, after: cluster.LongAgo, sent: cluster.LongAgo}
+	s.stall = stall{applying: r.now, renewing: r.now}
 	return s, err
 }
 
@@ -88,7 +91,12 @@ func (s *session) broadcast(body wire.Body) {
 }
 
 func (s *session) begin(w *Write) {
-	s.scheduler.Enqueue(&w.ticket, w, w.Cost(s.r), s.tenures.prepare(w))
+	cost := w.Cost(s.r)
+	if cost.Payer == command.Renewers {
+		s.stall.addRenewal(w)
+		s.stall.allowFor(time.Duration(len(s.view.Members)) * (s.r.elector.LongestTrip() + s.view.MaxDelay))
+	}
+	s.scheduler.Enqueue(&w.ticket, w, cost, s.tenures.prepare(w))
 }
 
 // release takes back the room and the stripes that w has or waits for.
@@ -141,6 +149,7 @@ func (s *session) settle() {
 		s.tenures.wake()
 	}
 	r.disk.ApplySome(s.order.Stable)
+	s.stall.note(r.now, r.disk.Applied(), r.disk.Due())
 	if s.rules < r.config.Knows {
 		s.rules = max(s.rules, r.elector.CommonRules())
 	}

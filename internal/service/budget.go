@@ -12,6 +12,8 @@ type Limits struct {
 	Connections, Requests, Batches     Budget
 	Waiters, Watchers, Backups         Budget
 	BodyBytes, AnswerBytes, EventBytes Budget
+	// Renewals of locks and leases take nothing from Requests or Batches, which other writes can use up.
+	Renewals Budget
 	// SpoolBytes are on disk.
 	SpoolBytes Budget
 }
@@ -22,6 +24,7 @@ func NewLimits() *Limits {
 		Connections: Budget{Label: "connections", Unit: "connections", Size: 32768},
 		Requests:    Budget{Label: "requests", Unit: "requests in flight", Size: 8192},
 		Batches:     Budget{Label: "batches", Unit: "batches in flight", Size: 4096},
+		Renewals:    Budget{Label: "renewals", Unit: "renewals in flight", Size: 65536},
 		BodyBytes:   Budget{Label: "body_bytes", Unit: "bytes of request bodies in flight", Size: 64 << 20},
 		AnswerBytes: Budget{Label: "answer_bytes", Unit: "bytes of answers in flight", Size: 128 << 20},
 		EventBytes:  Budget{Label: "event_bytes", Unit: "bytes of events in flight", Size: 64 << 20},
@@ -34,7 +37,7 @@ func NewLimits() *Limits {
 
 // Budgets returns them all.
 func (l *Limits) Budgets() []*Budget {
-	return []*Budget{&l.Connections, &l.Requests, &l.Batches, &l.BodyBytes, &l.AnswerBytes, &l.EventBytes, &l.Waiters, &l.Watchers, &l.SpoolBytes, &l.Backups}
+	return []*Budget{&l.Connections, &l.Requests, &l.Batches, &l.Renewals, &l.BodyBytes, &l.AnswerBytes, &l.EventBytes, &l.Waiters, &l.Watchers, &l.SpoolBytes, &l.Backups}
 }
 
 // A Budget is a supply of something that requests borrow. None waits for it.

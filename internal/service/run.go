@@ -6,6 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
@@ -51,8 +54,9 @@ type Run struct {
 
 	// single is set unless the run is a batch.
 	single bool
-	// place is the budget from which the run has taken one, until it gives that back.
-	place *Budget
+	// place is the budget from which the run has taken so many places, until it gives them back.
+	place  *Budget
+	places int
 	// overhead is the memory of the calls themselves.
 	overhead Loan
 }
@@ -65,6 +69,8 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
 	c, place := call{Operation: *op}, &s.limits.Requests
 	if op.Wait() > 0 {
 		place = &s.limits.Waiters
+	} else if _, renews := op.Command.(*command.Renew); renews {
+		place = &s.limits.Renewals
 	}
 	if p := c.admit(caller, s.limits); p != nil {
 		s.recordCall(caller, &c, p)
@@ -74,7 +80,7 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
 		return nil, p
 	}
 	r := singles.Get().(*Run)
-	r.service, r.caller, r.place, r.single, r.calls[0] = s, caller, place, true, c
+	r.service, r.caller, r.place, r.places, r.single, r.calls[0] = s, caller, place, 1, true, c
 	r.start()
 	return r, nil
 }
@@ -92,34 +98,50 @@ func (s *Service) StartBatch(caller auth.Caller, size int, parse func(index int,
 		overhead.Repay()
 		return nil, p
 	}
-	r := &Run{
-		service: s, caller: caller, began: time.Now(), place: &s.limits.Batches, overhead: overhead,
-		calls: make([]call, size), ready: make(chan int, size),
+	r := &Run{service: s, caller: caller, place: &s.limits.Batches, places: 1, overhead: overhead}
+	r.startBatch(size, parse)
+	return r, nil
+}
+
+// StartRenewals is StartBatch for renewals of leases alone.
+func (s *Service) StartRenewals(caller auth.Caller, size int, lease func(index int) kv.LeaseID) (*Run, *Problem) {
+	if p := s.limits.Renewals.Take(size); p != nil {
+		return nil, p
 	}
+	r := &Run{service: s, caller: caller, place: &s.limits.Renewals, places: size, overhead: s.limits.BodyBytes.Loan()}
+	r.startBatch(size, func(i int, op *Operation) *Problem {
+		op.Command = &command.RenewLease{ID: lease(i)}
+		return nil
+	})
+	return r, nil
+}
+
+func (r *Run) startBatch(size int, parse func(index int, op *Operation) *Problem) {
+	r.began, r.calls, r.ready = time.Now(), make([]call, size), make(chan int, size)
 	for i := range r.calls {
 		c := &r.calls[i]
 		c.problem = parse(i, &c.Operation)
 		if c.problem == nil {
-			c.problem = c.admit(caller, s.limits)
+			c.problem = c.admit(r.caller, r.service.limits)
 		}
 		if c.problem == nil && c.Wait() > 0 {
 			c.problem = BadRequest.Because("an acquire in a batch cannot wait; send it as a request of its own")
 		}
 	}
 	r.start()
-	return r, nil
 }
 
 func (r *Run) start() {
 	writes, fetching := make([]*replica.Write, 0, 16), 0
+	reads := make([]*replica.Read, 0, 16)
 	r.left = len(r.calls)
 	r.checkLeases()
 	for i := range r.calls {
 		switch c := &r.calls[i]; {
-		case c.problem != nil:
+		case c.problem != nil, c.Command == nil && r.service.node.Readable(c.Read.scope(), c.Read.Consistency):
 			r.ready <- i
 		case c.Command == nil:
-			r.startRead(i)
+			reads = append(reads, r.syncFor(i))
 		case c.fetches && fetching == maxFetches:
 			r.queued = append(r.queued, i)
 		case c.fetches:
@@ -132,18 +154,18 @@ func (r *Run) start() {
 	if len(writes) > 0 {
 		r.service.node.Submit(writes...) // Together, so that they share a frame and an fsync.
 	}
+	if len(reads) > 0 {
+		r.service.node.StartSync(reads...)
+	}
 }
 
-func (r *Run) startRead(i int) {
-	c, n := &r.calls[i], r.service.node
-	if n.Readable(c.Read.scope(), c.Read.Consistency) {
-		r.ready <- i
-		return
-	}
-	n.StartSync(c.Read.scope(), c.Read.Consistency, func(err error) {
+// syncFor returns the wait that comes before a call's read.
+func (r *Run) syncFor(i int) *replica.Read {
+	c := &r.calls[i]
+	return &replica.Read{Scope: c.Read.scope(), Lease: c.Read.Consistency == node.Lease, Done: func(err error) {
 		c.problem = ProblemOf(err)
 		r.ready <- i
-	})
+	}}
 }
 
 // Ready reports whether Next has an outcome at hand.
@@ -241,7 +263,7 @@ func (r *Run) release(gone bool) {
 
 func (r *Run) leave() {
 	if r.place != nil {
-		r.place.Give(1)
+		r.place.Give(r.places)
 		r.place = nil
 	}
 }

@@ -45,6 +45,8 @@ type Status struct {
 	SlowDisk bool
 	// SlowLog is set while the disk cannot store a write: an append is late, or a request has failed.
 	SlowLog bool
+	// Stalled is set while it is long in applying updates, or a renewal has long waited there.
+	Stalled bool
 	Backlog Backlog
 	// SyncTime is how long an append to its log takes.
 	SyncTime time.Duration
@@ -130,6 +132,7 @@ func (s *Status) code(c *codec.Coder) {
 	codec.Extra(c, func() {
 		codec.Uint(c, &s.Knows)
 		codec.Uint(c, &s.Offers)
+		codec.Bool(c, &s.Stalled)
 	})
 	if len(s.Shuns) != len(s.ShunsFor) || s.Backlog > BacklogFull {
 		c.Fail()

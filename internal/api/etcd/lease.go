@@ -101,10 +101,7 @@ func (c *call) keepAlive(stream pb.Lease_LeaseKeepAliveServer, ids []int64) erro
 }
 
 func (c *call) renew(ids []int64) ([]service.Outcome, *service.Problem) {
-	run, p := c.service.StartBatch(c.caller, len(ids), func(i int, op *service.Operation) *service.Problem {
-		op.Command = &command.RenewLease{ID: kv.LeaseID(ids[i])}
-		return nil
-	})
+	run, p := c.service.StartRenewals(c.caller, len(ids), func(i int) kv.LeaseID { return kv.LeaseID(ids[i]) })
 	if p != nil {
 		return nil, p
 	}

@@ -123,6 +123,15 @@ func (s *State) ApplySome(stable func(kv.Revision) bool) {
 	})
 }
 
+// Due returns the last update that waits behind one which ApplySome has left unfinished in
+// this turn, or else Applied.
+func (s *State) Due() kv.Revision {
+	if s.paused {
+		return s.tail[len(s.tail)-1].Revision
+	}
+	return s.applied
+}
+
 // Busy reports whether the last turn has left work that waits for no input.
 func (s *State) Busy() bool { return s.busy }
 

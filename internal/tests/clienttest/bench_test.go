@@ -16,24 +16,36 @@ func BenchmarkCalls(b *testing.B) {
 	defer c.Close()
 	ctx, value := context.Background(), make([]byte, 256)
 	must(c.Put(ctx, "key", value))
-	for name, call := range map[string]func(){
-		"get": func() { must(c.Get(ctx, "key")) },
-		"put": func() { must(c.Put(ctx, "key", value)) },
-	} {
-		b.Run(name+"/lone", func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
+	measure(b, "get", func() { must(c.Get(ctx, "key")) })
+	measure(b, "put", func() { must(c.Put(ctx, "key", value)) })
+}
+
+// BenchmarkReads shows what a majority's answer costs a read, beside a lease. Its
+// figures include three nodes in the same process.
+func BenchmarkReads(b *testing.B) {
+	c := must(client.New(client.Config{Endpoints: testcluster.Start(b, 3).Endpoints()}))
+	defer c.Close()
+	must(c.Put(b.Context(), "key", make([]byte, 256)))
+	for _, consistency := range []client.Consistency{client.Quorum, client.Lease} {
+		option := client.WithConsistency(consistency)
+		measure(b, string(consistency), func() { must(c.Get(context.Background(), "key", option)) })
+	}
+}
+
+func measure(b *testing.B, name string, call func()) {
+	b.Run(name+"/lone", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			call()
+		}
+	})
+	b.Run(name+"/64", func(b *testing.B) {
+		b.ReportAllocs()
+		b.SetParallelism(max(64/runtime.GOMAXPROCS(0), 1))
+		b.RunParallel(func(pb *testing.PB) {
+			for pb.Next() {
 				call()
 			}
 		})
-		b.Run(name+"/64", func(b *testing.B) {
-			b.ReportAllocs()
-			b.SetParallelism(max(64/runtime.GOMAXPROCS(0), 1))
-			b.RunParallel(func(pb *testing.PB) {
-				for pb.Next() {
-					call()
-				}
-			})
-		})
-	}
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
 // A restarted node assumes grants to the roster that it last installed, which a
@@ -101,5 +102,27 @@ func TestAStoppedClockDoesNotFoolAWriteWithoutEffects(t *testing.T) {
 		if got := get.Results[0].Value; string(got) != "new" {
 			s.failf("the transaction reads %q", got)
 		}
+	})
+}
+
+func TestAReadAsksOneOfTwoPeersAndThenTheOther(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.runUntilSent(s.n(1), wire.KindPing)
+		s.runFor(10 * ms) // No regular heartbeat is under way, or due.
+		p, read := s.n(1).process, new(reply)
+		p.input(func() { p.replica.Read(&replica.Read{Done: func(err error) { read.err, read.came = err, true }}) })
+		s.runUntilSent(s.n(1), wire.KindPing)
+		var asked []*process
+		for i, end := range p.ends {
+			if end.leaving != nil && len(end.leaving.frames) > 0 {
+				asked = append(asked, s.machines[i].process)
+			}
+		}
+		if len(asked) != 1 {
+			s.failf("%d peers are asked", len(asked))
+		}
+		asked[0].paused = true
+		s.expect("the other peer's answer", 15*ms, func() bool { return read.came })
+		s.must(read.err)
 	})
 }

@@ -1,0 +1,48 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
+
+// stallAfter is how much of a wait on this node counts against TTLs.
+const stallAfter = 200 * time.Millisecond
+
+// A stall tells when a member's own work holds renewals up. It notes a moment and what waits
+// then, and notes another once all of that is done. So steady load, under which something
+// always waits, is no stall. One long turn of the loop is, since it notes nothing.
+type stall struct {
+	// The updates through due were waiting to be applied at applying.
+	applying cluster.Instant
+	due      kv.Revision
+	// renewals may be undecided, oldest first. Those that arrived by renewing are waited for.
+	renewing cluster.Instant
+	renewals []*Write
+	// handover is how long a stripe may take to come although nobody keeps it.
+	handover time.Duration
+}
+
+func (s *stall) addRenewal(w *Write) { s.renewals = append(s.renewals, w) }
+
+// note takes in how far the node has applied, and how far it could have.
+func (s *stall) note(now cluster.Instant, applied, due kv.Revision) {
+	if applied >= s.due {
+		s.applying, s.due = now, due
+	}
+	for len(s.renewals) > 0 && (s.renewals[0].answered || s.renewals[0].update != nil) {
+		s.renewals[0], s.renewals = nil, s.renewals[1:]
+	}
+	if len(s.renewals) == 0 || s.renewals[0].arrived > s.renewing {
+		s.renewing = now
+	}
+}
+
+// allowFor sets how long a stripe may take to go round the members.
+func (s *stall) allowFor(handover time.Duration) { s.handover = handover }
+
+// from returns when the node is stalled, unless it gets further before.
+func (s *stall) from() cluster.Instant {
+	return min(s.applying, s.renewing.Add(s.handover)).Add(stallAfter)
+}

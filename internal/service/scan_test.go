@@ -1,0 +1,70 @@
+package service
+
+import (
+	"fmt"
+	"iter"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+)
+
+func TestListsPassReadsThatNeverEnd(t *testing.T) {
+	f := newFixture(t)
+	var puts []command.Op
+	for i := range 1000 {
+		puts = append(puts, command.Op{Kind: command.Put, Key: fmt.Sprint("many/", i)})
+	}
+	f.want(success, txn(puts...))
+
+	var counters sync.WaitGroup
+	var begun atomic.Int32
+	var over atomic.Bool
+	defer counters.Wait()
+	defer over.Store(true)
+	span := kv.Data.Key("many/").AsPrefix()
+	for range 2 * maxScans {
+		view, p := f.Snapshot(f.caller, []kv.Span{span}, node.Quorum)
+		f.check(p, success)
+		counters.Go(func() {
+			defer view.Close()
+			view.Read(span, kv.Present, func(all iter.Seq2[kv.Key, kv.Record]) {
+				for begun.Add(1); !over.Load(); {
+					for range all {
+					}
+				}
+			})
+		})
+	}
+	f.eventually("all have begun", func() bool { return begun.Load() == 2*maxScans })
+	f.want(success, list("many/", Page{Limit: 1, MaxBytes: mebibyte}))
+	slow := list("many/", Page{Limit: 100, MaxBytes: mebibyte, Count: true})
+	slow.Read.Into = new(slowItems)
+	if o := f.want(success, slow); o.Count != len(puts) {
+		t.Errorf("a list of several slices counts %d keys", o.Count)
+	}
+}
+
+// slowItems takes a whole slice to begin.
+type slowItems struct{ items }
+
+func (*slowItems) Begin(kv.Revision) { time.Sleep(scanSlice) }
+
+func TestRenewalsGetThroughWhenOtherRequestsHaveUsedUpTheBudgets(t *testing.T) {
+	f := newFixture(t)
+	token := f.want(success, acquire("l", 0)).Answer.Holder.Token
+	f.want(success, Operation{Command: &command.GrantLease{ID: 7, TTL: time.Hour}})
+	for _, b := range []*Budget{&f.limits.Requests, &f.limits.Batches, &f.limits.BodyBytes, &f.limits.AnswerBytes} {
+		f.check(b.Take(int(b.Size)), success)
+		defer b.Give(int(b.Size))
+	}
+	f.want(Overloaded, put("k", ""))
+	f.want(success, Operation{Command: &command.Renew{Name: "l", Token: token}})
+	run, p := f.StartRenewals(f.caller, 100, func(int) kv.LeaseID { return 7 })
+	f.check(p, success)
+	f.check(f.first(run).Problem, success)
+}
