@@ -9,6 +9,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/cluster/health"
 	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
@@ -181,6 +182,17 @@ func (e *Elector) stalled(m cluster.Member) bool {
 	}
 	p := e.health.Peer(m.ID)
 	return p.Status != nil && p.Stalled
+}
+
+// FollowersLack reports whether a connected follower, silent or not, has yet to tell that it
+// has applied a revision.
+func (e *Elector) FollowersLack(r kv.Revision) bool {
+	for p := range e.health.Peers {
+		if p.Connected && p.Status != nil && p.Source != 0 && p.Applied < r {
+			return true
+		}
+	}
+	return false
 }
 
 // LongestTrip returns the longest round trip to a peer that could be in a view.

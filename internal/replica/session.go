@@ -149,7 +149,7 @@ func (s *session) settle() {
 		s.tenures.wake()
 	}
 	r.disk.ApplySome(s.order.Stable)
-	s.stall.note(r.now, r.disk.Applied(), r.disk.Due())
+	s.stall.note(r.now, r.disk.Applied(), r.disk.Due(), r.elector.FollowersLack)
 	if s.rules < r.config.Knows {
 		s.rules = max(s.rules, r.elector.CommonRules())
 	}

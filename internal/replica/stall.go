@@ -17,6 +17,10 @@ type stall struct {
 	// The updates through due were waiting to be applied at applying.
 	applying cluster.Instant
 	due      kv.Revision
+	// Followers begin on an update once a member is done with it, so a stall comes to them
+	// next. While it echoes, they have until echoEnds to get through due.
+	echoes   bool
+	echoEnds cluster.Instant
 	// renewals may be undecided, oldest first. Those that arrived by renewing are waited for.
 	renewing cluster.Instant
 	renewals []*Write
@@ -27,9 +31,12 @@ type stall struct {
 func (s *stall) addRenewal(w *Write) { s.renewals = append(s.renewals, w) }
 
 // note takes in how far the node has applied, and how far it could have.
-func (s *stall) note(now cluster.Instant, applied, due kv.Revision) {
-	if applied >= s.due {
-		s.applying, s.due = now, due
+func (s *stall) note(now cluster.Instant, applied, due kv.Revision, followersLack func(kv.Revision) bool) {
+	if took := now.Since(s.applying); applied >= s.due && took > stallAfter && !s.echoes {
+		s.due, s.echoes, s.echoEnds = applied, true, now.Add(min(2*took, RequestTimeout))
+	}
+	if applied >= s.due && (!s.echoes || now >= s.echoEnds || !followersLack(s.due)) {
+		s.applying, s.due, s.echoes = now, due, false
 	}
 	for len(s.renewals) > 0 && (s.renewals[0].answered || s.renewals[0].update != nil) {
 		s.renewals[0], s.renewals = nil, s.renewals[1:]

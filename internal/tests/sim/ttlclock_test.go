@@ -52,6 +52,17 @@ func TestTTLsStandStillOnAllNodesWhileOneMemberIsStalledInApplying(t *testing.T)
 	})
 }
 
+func TestTTLsStandStillWhileAFollowerRepeatsAStallButNotForEver(t *testing.T) {
+	playWithFollowers(t, 1, 1, "central", func(s script) {
+		s.do(1, s.slowToApply(25))
+		s.n(2).process.paused = true // Its turn with that update is long.
+		s.expectStillTTLs(func() { s.runFor(time.Second) })
+		if _, _, most := s.timeTTLs(func() { s.runFor(time.Second) }); most < 500*ms {
+			s.failf("a frozen follower lets TTLs run for only %v", most)
+		}
+	})
+}
+
 func TestTTLsStandStillDuringOneLongTurn(t *testing.T) {
 	playWithFollowers(t, 1, 1, "central", func(s script) {
 		s.expectStillTTLs(func() {
