@@ -1,5 +1,5 @@
 // Package wal is a node's write-ahead log: numbered, opaque batches, each made
-// durable by one write and one fdatasync.
+// durable by one fdatasync.
 //
 // # Files
 //
@@ -15,13 +15,14 @@
 // # Torn or damaged
 //
 // The disk is assumed to write each 512-byte sector entirely or not at all.
-// Every record starts a sector, and is written only once the one before it is
-// durable. So an unreadable record is a torn tail only if no later record
-// exists and the manifest does not vouch for it; otherwise it is damage. After
-// a crash, damage to the very last batch cannot be told from a tear. After
-// Close it can, since the manifest then vouches for every batch.
+// Every sector of a record bears a mark and its own checksum. After a torn write
+// each is either intact or as it was before, so one that is nearly intact is damage.
 //
-// A record's header bears a mark made of the log's random salt and the
-// segment's number. Leftovers in a recycled segment bear another mark, and
-// users, who never see the salt, cannot forge one in a value.
+// A record is written only once the one before it is durable. So one that lacks
+// whole sectors is a torn tail only if no later record exists and the manifest
+// does not vouch for it, which after Close it does for all.
+//
+// The mark is made of the log's random salt and the segment's number. Leftovers
+// in a recycled segment bear another mark, and users, who never see the salt,
+// cannot forge one in a value.
 package wal

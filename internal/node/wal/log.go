@@ -14,9 +14,6 @@ var ErrDamaged = datadir.ErrDamaged
 
 var errClosed = fmt.Errorf("write-ahead log: %w", os.ErrClosed)
 
-// maxScratchBytes bounds the buffer that is kept between appends.
-const maxScratchBytes = 4 << 20
-
 // Seq numbers batches, from 1 and without gaps.
 type Seq uint64
 
@@ -32,7 +29,7 @@ type Log struct {
 	// failed means that an append which was never acknowledged may have left
 	// some or all of its record at offset.
 	failed  bool
-	scratch []byte
+	scratch [pieceBytes]byte
 	// spare holds, or is about to get, the outcome of preparing segment id+1.
 	spare chan spare
 }
@@ -55,27 +52,34 @@ func (l *Log) Append(batch []byte) (Seq, error) {
 	if l.file == nil {
 		return 0, errClosed
 	}
-	if err := l.makeRoom(recordBytes(len(batch))); err != nil {
+	size := recordBytes(len(batch))
+	if err := l.makeRoom(size); err != nil {
 		return 0, err
 	}
-	seq := l.next
-	record := encodeRecord(l.scratch, l.chain.layout.mark(l.id), seq, batch)
-	if len(record) <= maxScratchBytes {
-		l.scratch = record
-	}
-	end := l.offset + int64(len(record))
+	seq, end := l.next, l.offset+size
 	if end > l.capacity() {
 		l.chain.grow(l.id, end)
 	}
 	// A retry writes every byte again. Syncing again would prove nothing, since
 	// the kernel marks pages clean when it fails to write them.
-	if err := l.chain.dir.writeDurably(l.file, record, l.offset); err != nil {
+	if err := l.write(seq, batch); err != nil {
 		l.failed = true
 		return 0, err
 	}
 	l.offset, l.next = end, seq+1
 	l.chain.durable.Store(uint64(seq))
 	return seq, nil
+}
+
+func (l *Log) write(seq Seq, batch []byte) error {
+	at := l.offset
+	for piece := range encodeRecord(l.scratch[:], l.chain.layout.mark(l.id), seq, batch) {
+		if _, err := l.file.WriteAt(piece, at); err != nil {
+			return err
+		}
+		at += int64(len(piece))
+	}
+	return l.chain.dir.datasync(l.file)
 }
 
 func (l *Log) capacity() int64 { return l.chain.layout.segmentBytes(l.id) }
@@ -126,8 +130,8 @@ func (l *Log) Trim(keep Seq) error { return l.chain.trim(keep) }
 // wait to be used. It never waits for the disk.
 func (l *Log) Size() int64 { return l.chain.size() }
 
-// Close seals the log, so that damage to its last batch is not mistaken for a
-// torn write.
+// Close seals the log, so that not even the loss of whole sectors of its last batch
+// is mistaken for a torn write.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

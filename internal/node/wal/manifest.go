@@ -21,7 +21,9 @@ const (
 	segmentDoublings  = 4
 )
 
-var manifestFormat = datadir.Format{Magic: "latchkey log\n", Version: 1}
+// In version 1 all records are plain. Open saves the manifest before any append, so a
+// release that knows no others refuses the log, and does not take them for a torn tail.
+var manifestFormat = datadir.Format{Magic: "latchkey log\n", Version: 2}
 
 // segmentID numbers segments from 1. A recycled file takes a new number.
 type segmentID uint64
@@ -33,12 +35,12 @@ type manifest struct {
 	// Segments Oldest to Newest exist at their full size. The newest ones may
 	// hold no batch yet.
 	Oldest, Newest segmentID
-	// First starts segment Oldest. Every batch from there to Durable was synced;
-	// later ones may have been.
+	// First is the oldest batch that is kept. Every batch from there to Durable was
+	// synced; later ones may have been.
 	First, Durable Seq
 }
 
-func (m manifest) mark(id segmentID) mark { return mark(m.Salt ^ uint64(id)) }
+func (m manifest) mark(id segmentID) mark { return ^mark(m.Salt ^ uint64(id)) }
 
 func (m manifest) segmentBytes(id segmentID) int64 {
 	return m.FirstSegmentBytes << min(id-1, segmentDoublings)
@@ -81,21 +83,25 @@ func (d directory) writeManifest(m manifest) error {
 // zeroSegment creates a segment. Blocks that are merely reserved, as by
 // fallocate, would cost a metadata update when first written.
 func (d directory) zeroSegment(id segmentID, size int64) error {
-	// Small syncs keep the disk's queue short for the appends that go on meanwhile.
-	const syncEveryBytes = 512 << 10
 	file, err := os.OpenFile(d.segmentPath(id), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	for written := int64(0); written < size && err == nil; {
+	return errors.Join(d.zero(file, 0, size), file.Close())
+}
+
+func (d directory) zero(file *os.File, from, to int64) (err error) {
+	// Small syncs keep the disk's queue short for the appends that go on meanwhile.
+	const syncEveryBytes = 512 << 10
+	for at := from; at < to && err == nil; {
 		var n int
-		n, err = file.Write(zeros[:min(size-written, int64(len(zeros)))])
-		written += int64(n)
-		if err == nil && (written%syncEveryBytes == 0 || written == size) {
+		n, err = file.WriteAt(zeros[:min(to-at, int64(len(zeros)))], at)
+		at += int64(n)
+		if err == nil && ((at-from)%syncEveryBytes == 0 || at == to) {
 			err = d.datasync(file)
 		}
 	}
-	return errors.Join(err, file.Close())
+	return err
 }
 
 func (d directory) writeDurably(file *os.File, data []byte, offset int64) error {

@@ -74,27 +74,35 @@ func (d directory) open(replay func(Seq, []byte) error) (*Log, error) {
 	if err := manifestFormat.Decode(d.manifestPath(), data, &m); err != nil {
 		return nil, err
 	}
-	c := &chain{dir: d, layout: m, manifest: m}
-	r := &reader{replay: replay, next: m.First, end: position{id: m.Oldest}}
-	for id := m.Oldest; id <= m.Newest; id++ {
-		s, err := d.readSegment(r, m, id)
-		if err != nil {
-			return nil, err
-		}
-		c.live = append(c.live, s)
-	}
-	if r.next <= m.Durable {
-		cause := fmt.Sprintf("batch %d was stored but cannot be read at byte %d", r.next, r.end.offset)
-		if r.end.id < m.Newest {
-			cause += ", nor at the start of " + d.segmentPath(r.end.id+1)
-		}
-		return nil, datadir.Damaged(d.segmentPath(r.end.id), cause)
+	c, r := &chain{dir: d, layout: m, manifest: m}, newReader(m, replay)
+	c.live, err = d.readSegments(r, m, m.Durable)
+	if err != nil {
+		return nil, err
 	}
 	unlisted, err := d.unlisted(m)
 	if err != nil {
 		return nil, err
 	}
 	return resume(c, r, unlisted)
+}
+
+// readSegments reads those that m lists, which must have every batch up to durable.
+func (d directory) readSegments(r *reader, m manifest, durable Seq) (segments []segment, _ error) {
+	for id := m.Oldest; id <= m.Newest; id++ {
+		s, err := d.readSegment(r, m, id)
+		if err != nil {
+			return nil, err
+		}
+		segments = append(segments, s)
+	}
+	if r.next <= durable {
+		cause := fmt.Sprintf("batch %d was stored but cannot be read at byte %d", r.next, r.end.offset)
+		if r.end.id < m.Newest {
+			cause += ", nor at the start of " + d.segmentPath(r.end.id+1)
+		}
+		return nil, datadir.Damaged(d.segmentPath(r.end.id), cause)
+	}
+	return segments, nil
 }
 
 func missingIsDamage(path string, err error) error {
@@ -125,6 +133,9 @@ func (d directory) readSegment(r *reader, m manifest, id segmentID) (segment, er
 			path = d.segmentPath(r.end.id) // The gap is at the end of an earlier segment.
 		}
 		return segment{}, datadir.Damaged(path, fmt.Sprintf("batch %d cannot be read, though %v", r.next, stray))
+	}
+	if spoiled, ok := errors.AsType[spoiledError](err); ok {
+		return segment{}, datadir.Damaged(path, spoiled.Error())
 	}
 	if err != nil {
 		return segment{}, fmt.Errorf("replay %s: %w", path, err)

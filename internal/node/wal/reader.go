@@ -15,9 +15,21 @@ type position struct {
 // A reader replays segments in order, and finds where the log ends.
 type reader struct {
 	replay func(Seq, []byte) error
-	next   Seq
+	// first may lie anywhere in the oldest segment, behind what Erase has left.
+	first, next Seq
 	// last is where batch next-1 starts, and end is where batch next belongs.
 	last, end position
+}
+
+func newReader(m manifest, replay func(Seq, []byte) error) *reader {
+	return &reader{replay: replay, first: m.First, next: m.First, end: position{id: m.Oldest}}
+}
+
+// A spoiledError reports the offset of a sector that has changed since it was written.
+type spoiledError int64
+
+func (e spoiledError) Error() string {
+	return fmt.Sprintf("the sector at byte %d has changed since it was written", int64(e))
 }
 
 // A strayError reports a record that cannot follow those before it. Since it
@@ -32,7 +44,7 @@ func (e strayError) Error() string {
 }
 
 // read replays the run of intact records that starts a segment of size bytes,
-// and searches the rest for strays.
+// and searches the rest for strays and spoiled sectors.
 func (r *reader) read(id segmentID, m mark, src io.Reader, size int64) error {
 	in := bufio.NewReaderSize(src, 64<<10)
 	var expected int64
@@ -41,31 +53,39 @@ func (r *reader) read(id segmentID, m mark, src io.Reader, size int64) error {
 		if err != nil {
 			return err
 		}
+		if m.spoiled(sector) {
+			return spoiledError(offset)
+		}
 		h, ok := decodeHeader(sector, m)
-		if !ok {
+		if !ok || h.seq < r.first {
 			_, _ = in.Discard(sectorBytes) // Peek has buffered them.
 			offset += sectorBytes
 			continue
 		}
 		here := position{id, offset}
-		if h.seq != r.next || offset != expected {
+		if h.seq != r.next || offset != expected && h.seq != r.first {
 			return strayError{h.seq, here}
 		}
 		r.end = here
-		length := recordBytes(h.length)
-		offset += length
+		offset += h.recordBytes()
 		if offset > size {
 			break
 		}
-		record := make([]byte, length)
+		record := make([]byte, h.recordBytes())
 		if _, err := io.ReadFull(in, record); err != nil {
 			return err
 		}
-		if body := record[headerBytes:]; checksum(body) == h.bodySum {
+		for at := sectorBytes; at < len(record); at += sectorBytes {
+			if m.spoiled(record[at:]) {
+				return spoiledError(here.offset + int64(at))
+			}
+		}
+		// With no sector spoiled, a wrong sum means that some are not of this write.
+		if body := h.body(record); checksum(body) == h.bodySum {
+			r.next, r.last, r.end, expected = h.seq+1, here, position{id, offset}, offset
 			if err := r.replay(h.seq, body[:h.length:h.length]); err != nil {
 				return fmt.Errorf("batch %d: %w", h.seq, err)
 			}
-			r.next, r.last, r.end, expected = h.seq+1, here, position{id, offset}, offset
 		}
 	}
 	return nil

@@ -14,12 +14,13 @@ type Tail struct{ sectors []byte }
 // the batch that Open would then find there, or nil.
 func (t *Tail) Tear(seq Seq, batch []byte, lands func() bool) (found []byte, err error) {
 	const salt mark = 0x9e3779b97f4a7c15
-	record := encodeRecord(nil, salt, seq, batch)
-	t.sectors = slices.Concat(t.sectors, make([]byte, max(len(record)-len(t.sectors), 0)))
-	for at := 0; at < len(record); at += sectorBytes {
+	t.sectors = slices.Concat(t.sectors, make([]byte, max(int(recordBytes(len(batch)))-len(t.sectors), 0)))
+	at := 0
+	for sector := range encodeRecord(make([]byte, sectorBytes), salt, seq, batch) {
 		if lands() {
-			copy(t.sectors[at:], record[at:at+sectorBytes])
+			copy(t.sectors[at:], sector)
 		}
+		at += sectorBytes
 	}
 	r := reader{next: seq, replay: func(_ Seq, batch []byte) error {
 		found = batch

@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec/allocs"
+	"github.com/latchkey-kv/latchkey/internal/node/datadir"
 )
 
 // testSegmentBytes makes segments of 4 to 64 sectors.
@@ -195,6 +196,14 @@ func TestATornBatchIsDroppedWhicheverSectorsLanded(t *testing.T) {
 		"in mid-segment":        func(f *fixture) { f.append(1500, 1500) },
 		"at a segment's start":  func(f *fixture) { f.append(100) },
 		"in a recycled segment": func(f *fixture) { f.churn() },
+		"over a failed append": func(f *fixture) {
+			f.append(1500, 1500)
+			f.full.Store(true)
+			_, _ = f.Append(bytes.Repeat([]byte{0xee}, 1900)) // It fails, with all its sectors written.
+			f.full.Store(false)
+			_, err := f.file.WriteAt(zeros[:sectorBytes], f.offset)
+			must(f.t, err)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -202,7 +211,7 @@ func TestATornBatchIsDroppedWhicheverSectorsLanded(t *testing.T) {
 			f.crash()
 			before, whole := f.files(), len(f.acked)
 			f.reopen(Seq(whole))
-			f.append(sectors*sectorBytes - headerBytes)
+			f.append(sectors*payloadBytes - headerBytes)
 			path, start := f.file.Name(), int(f.offset)-sectors*sectorBytes
 			f.crash()
 			after := f.files()
@@ -255,7 +264,6 @@ func TestDamageIsNamedOrHarmless(t *testing.T) {
 		t.Run(fmt.Sprint("sealed=", sealed), func(t *testing.T) {
 			f := newFixture(t)
 			f.append(100, 700, 0, 1500, 600, 100)
-			lastPath, lastStart := f.file.Name(), int(f.offset)-sectorBytes
 			if sealed {
 				must(t, f.Close())
 			} else {
@@ -278,15 +286,114 @@ func TestDamageIsNamedOrHarmless(t *testing.T) {
 					try(path, rest, false)
 				}
 				for at := 0; at < min(len(content), 4096); at += min(1+at%sectorBytes*2, sectorBytes-at%sectorBytes) {
-					if !sealed && path == lastPath && at/sectorBytes == lastStart/sectorBytes {
-						continue // That cannot be told from a tear.
-					}
 					flipped := slices.Clone(content)
 					flipped[at] ^= 1 << (at % 8)
 					try(path, flipped, true)
 				}
 			}
 		})
+	}
+}
+
+func TestEveryFlippedByteOfTheLastBatchIsDamage(t *testing.T) {
+	f := newFixture(t)
+	f.churn()
+	f.append(1100)
+	path, end := f.file.Name(), f.offset
+	f.crash()
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	must(t, err)
+	defer file.Close()
+	intact := f.files()[path]
+	for at := end - recordBytes(1100); at < end; at++ {
+		_, err := file.WriteAt([]byte{intact[at] ^ []byte{1, 0x80, 0xff}[at%3]}, at)
+		must(t, err)
+		if _, last, err := f.open(); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), path) {
+			t.Fatalf("with byte %d flipped, replayed to %d of %d, %v", at, last, len(f.acked), err)
+		}
+		_, err = file.WriteAt(intact[at:at+1], at)
+		must(t, err)
+	}
+	f.reopen(Seq(len(f.acked)))
+}
+
+func TestALogOfTheFirstFormatGoesOnInTheSecond(t *testing.T) {
+	f := newFixture(t)
+	f.crash()
+	m, first := manifest{}, manifestFormat
+	first.Version = 1
+	must(t, manifestFormat.Decode("", f.files()[f.dir.manifestPath()], &m))
+	must(t, os.WriteFile(f.dir.manifestPath(), first.Encode(m), 0o600))
+	f.acked = [][]byte{bytes.Repeat([]byte("old"), 200)}
+	segment := make([]byte, testSegmentBytes)
+	copy(segment[28:], f.acked[0])
+	binary.LittleEndian.PutUint64(segment, m.Salt^1)
+	binary.LittleEndian.PutUint64(segment[8:], 1)
+	binary.LittleEndian.PutUint32(segment[16:], 600)
+	binary.LittleEndian.PutUint32(segment[20:], checksum(segment[28:1024]))
+	binary.LittleEndian.PutUint32(segment[24:], checksum(segment[:24]))
+	must(t, os.WriteFile(f.dir.segmentPath(1), segment, 0o600))
+
+	f.reopen(1)
+	if err := first.Decode("", f.files()[f.dir.manifestPath()], &m); !errors.Is(err, datadir.ErrNewer) {
+		t.Errorf("an older release makes %v of the open log", err)
+	}
+	f.append(100, 3000)
+	f.crash()
+	f.reopen(1)
+}
+
+func TestEraseLeavesOnlyTheBatchesThatAreKept(t *testing.T) {
+	for kept := 1; kept < 60; kept += 7 {
+		f := newFixture(t)
+		secret := bytes.Repeat([]byte("secret"), 150)
+		for i := range 300 + kept {
+			seq, err := f.Append(secret)
+			must(t, err)
+			f.acked = append(f.acked, secret)
+			if i%100 == 99 {
+				must(t, f.Trim(seq))
+			}
+		}
+		keep := Seq(len(f.acked) + 1)
+		f.append(slices.Repeat([]int{700}, kept)...)
+		f.full.Store(true)
+		_, _ = f.Append(secret) // It fails, and leaves its sectors behind.
+		f.full.Store(false)
+
+		must(t, f.Erase(keep))
+		for path, content := range f.files() {
+			if bytes.Contains(content, []byte("secret")) {
+				t.Errorf("with %d batches kept, %s has an older one", kept, path)
+			}
+		}
+		f.append(100, 40_000)
+		f.crash()
+		f.reopen(keep)
+	}
+}
+
+func TestACrashInTheMiddleOfEraseLosesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.churn()
+	f.append(700, 700, 700)
+	keep := Seq(len(f.acked) - 1)
+	must(t, f.Trim(keep))
+	path := f.dir.segmentPath(f.chain.manifest.Oldest)
+	before := f.files()[path]
+	must(t, f.Erase(keep))
+	f.crash()
+	after, random := f.files(), rand.New(rand.NewPCG(1, 0))
+	for range 20 {
+		partly := slices.Clone(before)
+		for at := 0; at < len(partly); at += sectorBytes {
+			if random.IntN(2) == 0 {
+				copy(partly[at:at+sectorBytes], after[path][at:])
+			}
+		}
+		f.restore(after, path, partly)
+		f.reopen(keep)
+		f.crash()
 	}
 }
 
@@ -319,25 +426,28 @@ func TestOpenAndClose(t *testing.T) {
 	}
 }
 
-// FuzzReader checks that whatever is replayed lies in the input, and that a forged
+// FuzzReader checks that no more is replayed than the input holds, and that a forged
 // length allocates nothing.
 func FuzzReader(f *testing.F) {
 	const m mark = 7
-	one, two := encodeRecord(nil, m, 1, []byte("one")), encodeRecord(nil, m, 2, make([]byte, 600))
+	record := func(seq Seq, batch []byte) []byte {
+		return slices.Collect(encodeRecord(make([]byte, pieceBytes), m, seq, batch))[0]
+	}
+	one, two := record(1, []byte("one")), record(2, make([]byte, 600))
 	f.Add(slices.Concat(one, two), uint32(0))
 	f.Add(slices.Concat(two, one), uint32(0))
 	f.Add(slices.Concat(one, two[:sectorBytes]), uint32(MaxBatchBytes))
 	f.Fuzz(func(t *testing.T, data []byte, forgedLength uint32) {
 		data = slices.Clone(data)
-		if forgedLength > 0 && len(data) >= headerBytes {
+		if forgedLength > 0 && len(data) >= sectorBytes {
 			// A fuzzer would never hit on a header's checksum by itself.
-			binary.LittleEndian.PutUint32(data[16:], forgedLength)
-			binary.LittleEndian.PutUint32(data[24:], checksum(data[:24]))
+			binary.LittleEndian.PutUint32(data[payloadAt+8:], forgedLength)
+			binary.LittleEndian.PutUint32(data[sumAt:], m.sum(data))
 		}
 		var replayed []byte
 		r := &reader{next: 1, replay: func(seq Seq, batch []byte) error {
 			replayed = append(replayed, batch...)
-			if !bytes.Contains(data, batch) || len(replayed) > len(data) {
+			if len(replayed) > len(data) {
 				t.Fatalf("batch %d is not in the input", seq)
 			}
 			return nil
@@ -346,7 +456,8 @@ func FuzzReader(f *testing.F) {
 		if took := allocs.Bytes(func() { err = r.read(1, m, bytes.NewReader(data), int64(len(data))) }); took > 1<<20+8*len(data) {
 			t.Fatalf("%d bytes of input took %d of memory", len(data), took)
 		}
-		if _, stray := errors.AsType[strayError](err); err != nil && !stray {
+		_, stray := errors.AsType[strayError](err)
+		if _, spoiled := errors.AsType[spoiledError](err); err != nil && !stray && !spoiled {
 			t.Fatal(err)
 		}
 	})
