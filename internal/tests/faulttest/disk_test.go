@@ -46,7 +46,7 @@ func TestTornLogTailIsRecovered(t *testing.T) {
 	n.Kill()
 	log, err := os.ReadFile(filepath.Join(n.DataDir, firstSegment))
 	must(t, err)
-	at := bytes.Index(log, []byte(large))
+	at := bytes.Index(log, []byte(large[:sectorBytes/2])) // The log cuts it into sectors.
 	if at < 0 {
 		t.Fatal("the value is not in the log")
 	}
@@ -65,6 +65,26 @@ func TestTornLogTailIsRecovered(t *testing.T) {
 	if a := (request{method: "GET", path: "/v1/kv/torn"}).settle(n); a.json().Code != "not_found" {
 		t.Errorf("the torn write reads as %.100v", a)
 	}
+}
+
+func TestAFlippedByteInTheLastBatchIsNamedAfterAKill(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, nil)
+	n := c.Node(1)
+	c.put(n, "key", "acknowledged")
+	n.Kill()
+	path := rewrite(t, n, firstSegment, func(log []byte) []byte {
+		log[len(bytes.TrimRight(log, "\x00"))-sectorBytes/2] ^= 1
+		return log
+	})
+	c.start(n)
+	eventually(t, func() error {
+		if n.Running() {
+			return errors.New("the node runs on")
+		}
+		return nil
+	})
+	c.checkRefusal(n, path, "damaged")
 }
 
 func TestDamagedFileIsNamedAndNeverServed(t *testing.T) {
