@@ -3,6 +3,9 @@
 //	go -C bench run . [FLAGS] [SUITE...]
 //	go -C bench run . peers -json /tmp/peers.json -chart /tmp/peers.svg
 //	go -C bench run . peers -systems latchkey-go -workloads put -rounds 1 -profile /tmp/profiles
+//	go -C bench run . kubernetes -workloads fleet -duration 3m
+//	go -C bench run . kubernetes -workloads pods -duration 20s
+//	go -C bench run . large -duration 1m
 //
 // With -h it lists the suites, their workloads and the flags. Tables go to standard
 // output as Markdown, and progress to standard error. The exit status is 1 if a
@@ -24,6 +27,9 @@
 // Systems that are compared run side by side and take turns, in an order that
 // rotates each round. Rates, latencies and processor times are medians over the
 // rounds. Memory is the most that any one node held, sampled every 50 ms.
+//
+// In kubernetes and large, each system runs alone instead. The bytes that reach the disk
+// are those of the whole device, so nothing else may write to it meanwhile.
 //
 // Every value read is compared with what was written. After the writes, each
 // caller's last one is read through another node. A counter must equal its

@@ -17,7 +17,7 @@ import (
 var etcdSuite = suite{
 	name: "etcd", about: "Latchkey beside etcd, both through etcd's client",
 	rounds: 3, run: runEtcd,
-	workloads: []string{"put-lone", "put", "put-hot", "get-lone", "get", "counter", "lock", "kubernetes", "64k", "fan-out", "slow-lone", "slow"},
+	workloads: []string{"put-lone", "put", "put-hot", "get-lone", "get", "counter", "lock", "64k", "fan-out", "slow-lone", "slow"},
 }
 
 var failoverSuite = suite{
@@ -34,13 +34,11 @@ type bout struct {
 
 func runEtcd(ctx context.Context, b *bench) error {
 	data, few := dataset(b.keys), smallDataset
-	objects := load.NewDataset("object-", 5000, 4<<10)
 	table := b.table("Latchkey beside etcd, both through etcd's client", "Workload", "Latchkey", "etcd", "Ratio", "p99, Latchkey", "p99, etcd", "RssAnon, Latchkey", "RssAnon, etcd")
 	table.Note = fmt.Sprintf("Calls a second on three nodes: medians of %d × %s. On the slow network and disk, which are simulated, "+
 		"a proxy adds 1 ms each way between nodes, and each sync of either system's log takes at least 2 ms.", b.rounds, b.duration)
 	for _, bout := range []bout{
 		{false, data, contests(data)},
-		{false, objects, []contest{{"kubernetes", "A mix like Kubernetes's, 64 callers", system.Kubernetes(objects, manyCallers)}}},
 		{false, largeValues, []contest{{"64k", "PUT of 64 KiB, 64 callers", load.Put(largeValues, manyCallers)}}},
 		{false, hotKey, []contest{{"fan-out", "PUT, until " + report.Count(b.crowd) + " watchers have it", system.FanOut(b.crowd)}}},
 		{true, few, []contest{
@@ -82,7 +80,7 @@ func (b *bench) hold(ctx context.Context, contests []contest, subjects []subject
 // withBoth starts Latchkey and etcd, each with a dataset, for the length of one function.
 func (b *bench) withBoth(ctx context.Context, slow bool, data load.Dataset, use func([]subject) error) error {
 	return b.withCluster(ctx, system.Setup{Nodes: 3, Slow: slow, Etcd: true}, func(cluster *system.Latchkey) error {
-		peer, err := b.shop.StartEtcd(ctx, slow)
+		peer, err := b.shop.StartEtcd(ctx, system.Setup{Slow: slow})
 		if err != nil {
 			return err
 		}

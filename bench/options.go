@@ -39,7 +39,7 @@ type suite struct {
 }
 
 var suites = []suite{
-	peersSuite, etcdSuite, failoverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
+	peersSuite, etcdSuite, kubernetesSuite, largeSuite, failoverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
 	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite,
 }
 
@@ -47,8 +47,10 @@ type options struct {
 	suites                                []suite
 	systems, workloads, strategies, nodes choice
 	client                                string
+	objects, mib, flow                    int
+	lone                                  bool
 	rounds, keys, crowd                   int
-	duration, warmUp, soak                time.Duration
+	duration, warmUp, soak, history       time.Duration
 	dir, json, chart, profile, binary     string
 }
 
@@ -77,7 +79,7 @@ func (c choice) within(what string, known []string) error {
 
 func (o *options) flags() *flag.FlagSet {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.Var(&o.systems, "systems", "in peers, measure only these `names`: "+strings.Join(systemNames, ","))
+	flags.Var(&o.systems, "systems", "in peers, measure only these `names`: "+strings.Join(systemNames, ",")+"; in kubernetes and large: "+viaEtcd+","+etcd)
 	flags.Var(&o.workloads, "workloads", "measure only these `names`, from the lists above")
 	flags.Var(&o.strategies, "strategies", "in basics, strategies, pauses and slow, measure only these `names`")
 	flags.Var(&o.nodes, "nodes", "in strategies, measure only clusters of this `size`: 3 or 5")
@@ -87,7 +89,12 @@ func (o *options) flags() *flag.FlagSet {
 	flags.DurationVar(&o.warmUp, "warmup", 500*time.Millisecond, "load before each measurement")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "length of the soak")
 	flags.StringVar(&o.binary, "binary", "", "in against, compare with the latchkey program at this `path`")
-	flags.IntVar(&o.keys, "keys", 100_000, "keys in the dataset; operations and growth also use ten times as many")
+	flags.IntVar(&o.keys, "keys", 100_000, "keys in the dataset, and pods in kubernetes; operations and growth also use ten times as many")
+	flags.IntVar(&o.objects, "objects", 5000, "objects of each kind in the fleet")
+	flags.DurationVar(&o.history, "history", time.Minute, "in kubernetes and large, the age of history that both systems keep; 0 leaves their defaults")
+	flags.IntVar(&o.mib, "mib", 8<<10, "in large, the size of the data")
+	flags.IntVar(&o.flow, "flow", 25, "in large, the MiB/s of writes during the catch-up")
+	flags.BoolVar(&o.lone, "lone", false, "in large, run one node of Latchkey, and no etcd")
 	flags.IntVar(&o.crowd, "crowd", 1000, "watchers and waiters in locks, and the most callers in growth")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "keep data under this `directory`, which must be on a real disk")
 	flags.StringVar(&o.json, "json", "", "write the tables and every round's figures to this `file`")
@@ -132,7 +139,7 @@ func parse(args []string) (options, error) {
 	}
 	errs := []error{
 		names.within("suite", known),
-		o.systems.within("system", systemNames),
+		o.systems.within("system", append(slices.Clone(systemNames), viaEtcd)),
 		o.workloads.within("workload", slices.Compact(slices.Sorted(slices.Values(workloads)))),
 		o.strategies.within("strategy", lockmgr.Names()),
 		o.nodes.within("cluster size", []string{strconv.Itoa(strategySizes[0]), strconv.Itoa(strategySizes[1])}),
@@ -141,8 +148,8 @@ func parse(args []string) (options, error) {
 		errs = append(errs, choice{o.client}.within("client", []string{"http", "go"}))
 		o.client = "latchkey-" + o.client
 	}
-	if o.duration <= 0 || o.soak <= 0 || o.keys <= 0 || o.crowd <= 0 || o.warmUp < 0 || o.rounds < 0 {
-		errs = append(errs, errors.New("-duration, -soak, -keys and -crowd must be positive, and -warmup and -rounds not negative"))
+	if o.duration <= 0 || o.soak <= 0 || o.keys <= 0 || min(o.crowd, o.objects, o.mib, o.flow) <= 0 || o.warmUp < 0 || o.rounds < 0 || o.history < 0 {
+		errs = append(errs, errors.New("-duration, -soak, -keys, -crowd, -objects, -mib and -flow must be positive, and -warmup, -rounds and -history not negative"))
 	}
 	if o.chart != "" && names.has(peersSuite.name) == names.has(failoverSuite.name) {
 		errs = append(errs, errors.New("-chart draws the peers suite or the failover suite; name one of them"))

@@ -61,7 +61,7 @@ func runPeers(ctx context.Context, b *bench) error {
 	for _, other := range []struct {
 		name  string
 		start func(context.Context) (*system.Peer, error)
-	}{{etcd, func(ctx context.Context) (*system.Peer, error) { return b.shop.StartEtcd(ctx, false) }}, {nats, b.shop.StartNATS}} {
+	}{{etcd, func(ctx context.Context) (*system.Peer, error) { return b.shop.StartEtcd(ctx, system.Setup{}) }}, {nats, b.shop.StartNATS}} {
 		if !b.systems.has(other.name) {
 			continue
 		}

@@ -45,6 +45,15 @@ func (d Dataset) Value(buffer []byte, i int, stamp uint64) []byte {
 	return append(buffer, d.filler...)
 }
 
+// Noise returns a value of the dataset's size that has nothing in common with any other.
+func (d Dataset) Noise() []byte {
+	var seed [32]byte
+	binary.BigEndian.PutUint64(seed[:], rand.Uint64())
+	value := make([]byte, headerBytes+len(d.filler))
+	_, _ = rand.NewChaCha8(seed).Read(value) // It never fails.
+	return value
+}
+
 // read returns the stamp of key i, or an error if its value was never written there.
 func (d Dataset) read(ctx context.Context, conn Conn, i int) (stamp uint64, err error) {
 	value, err := conn.Get(ctx, d.Key(i))

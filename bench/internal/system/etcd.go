@@ -25,12 +25,16 @@ listen-client-http-urls: http://%[3]s
 listen-peer-urls: http://%[4]s
 initial-advertise-peer-urls: http://%[6]s
 initial-cluster: %[5]s
-quota-backend-bytes: 8589934592
+quota-backend-bytes: %[7]d
+auto-compaction-mode: periodic
+auto-compaction-retention: %[8]s
 log-level: error
 `
 
-// StartEtcd starts three etcd members. Slow ones have the network and the disk of Setup.Slow.
-func (w *Workshop) StartEtcd(ctx context.Context, slow bool) (*Peer, error) {
+// StartEtcd starts three etcd members, with the setup's Slow, History and QuotaMiB.
+func (w *Workshop) StartEtcd(ctx context.Context, setup Setup) (*Peer, error) {
+	// etcd's quota counts its history too.
+	slow, quota := setup.Slow, int64(defaultQuotaMiB+setup.QuotaMiB)<<20
 	return w.startPeer(ctx, map[bool]string{false: "etcd", true: slowEtcd}[slow], func(p *Peer, binary, dir string) error {
 		nodes, err := freeAddrs()
 		if err != nil {
@@ -49,7 +53,7 @@ func (w *Workshop) StartEtcd(ctx context.Context, slow bool) (*Peer, error) {
 			members = append(members, fmt.Sprintf("n%d=http://%s", i, advertised[i]))
 		}
 		for i, node := range nodes {
-			config := fmt.Sprintf(etcdConfig, i, node.HTTP, node.Gossip, node.Peer, strings.Join(members, ","), advertised[i])
+			config := fmt.Sprintf(etcdConfig, i, node.HTTP, node.Gossip, node.Peer, strings.Join(members, ","), advertised[i], quota, setup.History)
 			if err := p.runConfigured(filepath.Join(dir, strconv.Itoa(i)), binary, config); err != nil {
 				return err
 			}

@@ -3,11 +3,7 @@ package system
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -34,76 +30,6 @@ func watchFrom(ctx context.Context, c *clientv3.Client, key string, heard func(*
 			}
 		}
 	}()
-	return nil
-}
-
-// Kubernetes does as API servers do with a preloaded dataset. Each node has a watch of all the keys,
-// with their previous values. Of 100 calls, 50 update a key if it is unchanged, 49 read one, and one
-// lists 500 in pages of 100. Every watch must see every update.
-func Kubernetes(data load.Dataset, callers int) load.Workload {
-	return load.Custom(callers, func(ctx context.Context, target load.Target) (load.Call, load.Check, error) {
-		var updates, events atomic.Int64
-		var err error
-		for node := range target.Conns {
-			count := func(*clientv3.Event) { events.Add(1) }
-			err = errors.Join(err, watchFrom(ctx, etcdClient(target, node), data.Prefix, count, clientv3.WithPrefix(), clientv3.WithPrevKV()))
-		}
-		cached := make([]atomic.Int64, data.Keys)
-		call := func(ctx context.Context, _, node int) error {
-			c, i := etcdClient(target, node), rand.IntN(data.Keys)
-			switch n := rand.IntN(100); {
-			case n == 0:
-				return listPages(ctx, c, data, i)
-			case n < 50:
-				_, err := target.Conns[node].Get(ctx, data.Key(i))
-				return err
-			}
-			defer updates.Add(1)
-			return update(ctx, c, data.Key(i), data.Value(nil, i, rand.Uint64()), &cached[i])
-		}
-		check := func(ctx context.Context) error {
-			for want := updates.Load() * int64(len(target.Conns)); events.Load() != want; {
-				if load.Sleep(ctx, 10*time.Millisecond) != nil || events.Load() > want {
-					return fmt.Errorf("the watches have had %d events, want %d", events.Load(), want)
-				}
-			}
-			return nil
-		}
-		return call, check, err
-	})
-}
-
-func update(ctx context.Context, c *clientv3.Client, key string, value []byte, revision *atomic.Int64) error {
-	for {
-		unchanged := clientv3.Compare(clientv3.ModRevision(key), "=", revision.Load())
-		swap, err := c.Txn(ctx).If(unchanged).Then(clientv3.OpPut(key, string(value))).Else(clientv3.OpGet(key)).Commit()
-		if err != nil {
-			return err
-		}
-		if swap.Succeeded {
-			revision.Store(swap.Header.Revision)
-			return nil
-		}
-		revision.Store(swap.Responses[0].GetResponseRange().Kvs[0].ModRevision)
-	}
-}
-
-func listPages(ctx context.Context, c *clientv3.Client, data load.Dataset, near int) error {
-	const pages, size = 5, 100
-	first, revision := min(near, data.Keys-pages*size), int64(0)
-	for page := range pages {
-		from := first + page*size
-		got, err := c.Get(ctx, data.Key(from), clientv3.WithRange(clientv3.GetPrefixRangeEnd(data.Prefix)), clientv3.WithLimit(size), clientv3.WithRev(revision))
-		if err != nil {
-			return err
-		}
-		if len(got.Kvs) != size || got.Count != int64(data.Keys-from) {
-			return fmt.Errorf("a page has %d of %d keys, want %d of %d", len(got.Kvs), got.Count, size, data.Keys-from)
-		}
-		if page == 0 {
-			revision = got.Header.Revision
-		}
-	}
 	return nil
 }
 

@@ -18,8 +18,11 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/tests/shaper"
 )
 
-// readyLimit allows for a node that has millions of keys to fetch.
-const readyLimit = 3 * time.Minute
+// readyLimit allows for a node that has many gigabytes to fetch.
+const readyLimit = 20 * time.Minute
+
+// defaultQuotaMiB is Latchkey's.
+const defaultQuotaMiB = 8 << 10
 
 // A Setup says how a Latchkey cluster differs from the defaults.
 type Setup struct {
@@ -31,6 +34,10 @@ type Setup struct {
 	Follower bool   // One more node, which never votes.
 	Etcd     bool   // The nodes serve etcd's API too.
 	Binary   string // Empty for one built from the checkout.
+	// History is the age of history to keep. At zero Latchkey has its default, and etcd never compacts.
+	History time.Duration
+	// QuotaMiB counts only above the default.
+	QuotaMiB int
 }
 
 var slowLink = shaper.Shape{Delay: time.Millisecond}
@@ -84,6 +91,12 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 	settings := localcluster.Settings{}
 	if setup.Strategy != "" {
 		settings["lock.strategy"] = setup.Strategy
+	}
+	if setup.History > 0 {
+		settings["storage.history_age"] = setup.History.String()
+	}
+	if setup.QuotaMiB > defaultQuotaMiB {
+		settings["storage.quota"] = fmt.Sprint(setup.QuotaMiB, "MiB")
 	}
 	var access credentials
 	if setup.Secure {
