@@ -56,6 +56,7 @@ type call struct {
 	// frame is the encoded message. It is a copy, so a caller that gives up may
 	// reuse its value.
 	frame []byte
+	first firstSent
 	res   response
 	err   error
 	// done gets one signal, once res and err are set.
@@ -90,7 +91,7 @@ func (b *batcher) send(ctx context.Context, m message, l limits) (response, erro
 		return res, err
 	}
 	c := calls.Get().(*call)
-	c.frame = m.appendFrame(c.frame[:0])
+	c.frame, c.first = m.appendFrame(c.frame[:0]), m.first
 	b.queue = append(b.queue, c)
 	if len(b.queue) == 1 {
 		b.stall.Reset(stallAfter)
@@ -196,8 +197,11 @@ func (b *batcher) fly(batch []*call, era uint64) {
 // exchange answers the calls of a batch as their results arrive, and sets each to
 // nil as it does. It returns the error for those that are left.
 func (b *batcher) exchange(body []byte, batch []*call) error {
-	res, err := b.node.open(context.Background(), message{method: http.MethodPost, target: batchTarget, body: body},
-		limits{patience: b.patience, deadline: time.Now().Add(b.patience)})
+	m := message{method: http.MethodPost, target: batchTarget, body: body}
+	for _, c := range batch {
+		m.first = m.first.earliest(c.first)
+	}
+	res, err := b.node.open(context.Background(), m, limits{patience: b.patience, deadline: time.Now().Add(b.patience)})
 	switch {
 	case err != nil:
 		return err

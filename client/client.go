@@ -77,6 +77,7 @@ type Client struct {
 
 	keyPrefix string
 	keyCount  atomic.Uint64
+	lastWrite lastWrite
 
 	life context.Context
 	end  context.CancelCauseFunc

@@ -31,6 +31,7 @@ type message struct {
 	target string
 	body   []byte
 	key    idempotencyKey
+	first  firstSent
 }
 
 // A head is what the client needs of an answer's status line and headers.
@@ -143,6 +144,7 @@ func (c *conn) appendRequest(to []byte, m message) []byte {
 		to = m.key.append(append(to, "Idempotency-Key: "...))
 		line()
 	}
+	to = m.first.appendHeaders(to)
 	if m.target == batchTarget {
 		line("Content-Type: application/vnd.latchkey.batch")
 	}

@@ -26,6 +26,9 @@ const (
 	// repeatWindow ends the repeats of a write well before the cluster forgets its
 	// idempotency key.
 	repeatWindow = 4 * time.Minute
+	// sharedWindow is how long those repeats may share a batch, all of whose writes are
+	// taken to be as old as its oldest.
+	sharedWindow = 3 * time.Second
 
 	// lastCall is the least time to spare with which a write tries the nodes again.
 	lastCall = 100 * time.Millisecond
@@ -65,7 +68,7 @@ func read(target string, m manner) request {
 }
 
 func (c *Client) write(method, target string, body []byte) request {
-	return request{message: message{method, target, body, c.newKey()}}
+	return request{message: message{method: method, target: target, body: body, key: c.newKey()}}
 }
 
 // A course is what a call has learnt from its attempts so far.
@@ -81,6 +84,8 @@ type course struct {
 	// uncertain is set once an attempt at a write may have been applied. No later
 	// refusal to serve can take that back.
 	uncertain bool
+	// firstAt is when that attempt was sent.
+	firstAt time.Time
 	// troubles has the last failure at each node.
 	troubles map[*node]error
 	last     error
@@ -99,6 +104,7 @@ func (c *Client) do(ctx context.Context, req request) (response, error) {
 	index, sent := c.current.Load(), run.began
 	for ctx.Err() == nil {
 		n := c.nodes[index]
+		run.date(sent, &c.lastWrite)
 		res, err := c.attempt(ctx, n, &run, sent)
 		if err == nil {
 			if !c.reached.Load() {
@@ -106,7 +112,13 @@ func (c *Client) do(ctx context.Context, req request) (response, error) {
 			}
 			if res.isVerdict() {
 				res.from, res.sent, res.repeated = n, sent, run.uncertain
+				if run.key.count != 0 && !run.uncertain {
+					c.lastWrite.note(res.revision, sent)
+				}
 				return res, run.verdict(&res)
+			}
+			if run.uncertain && res.isFinal() {
+				return response{}, res.refusal()
 			}
 			err = res.refusal()
 		} else if ctx.Err() != nil {
@@ -151,6 +163,7 @@ func (c *Client) attempt(ctx context.Context, n *node, run *course, now time.Tim
 	// or the cluster may just be slow.
 	l := limits{patience: cmp.Or(run.patience, c.patience) << min(max(run.silences-1, 0), 6), deadline: run.deadline}
 	fits := l.patience == c.patience && (l.deadline.IsZero() || l.deadline.Sub(now) >= l.patience)
+	fits = fits && (!run.uncertain || now.Sub(run.firstAt) < sharedWindow)
 	if fits && run.manner == batchable && len(m.target)+len(m.body) <= maxBatchedBytes {
 		return n.batcher.send(ctx, m, l)
 	}
@@ -168,6 +181,25 @@ func (c *Client) attempt(ctx context.Context, n *node, run *course, now time.Tim
 // isVerdict reports whether another node, or a later attempt, would say the same.
 func (r *response) isVerdict() bool {
 	return r.status < 500 && r.status != http.StatusTooManyRequests || r.status == http.StatusInsufficientStorage
+}
+
+// isFinal reports whether r says that no repeat can learn a write's outcome.
+func (r *response) isFinal() bool {
+	var problem struct {
+		Final bool `json:"final"`
+	}
+	return json.Unmarshal(r.body, &problem) == nil && problem.Final
+}
+
+// date has a write's next attempt tell of the first that may have been applied, which may be itself.
+func (run *course) date(now time.Time, last *lastWrite) {
+	switch {
+	case run.key.count == 0:
+	case !run.uncertain:
+		run.firstAt, run.first.after = now, last.fresh(now)
+	case run.first.after == 0:
+		run.first.at = run.firstAt
+	}
 }
 
 func (run *course) verdict(res *response) error {

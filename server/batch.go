@@ -16,6 +16,10 @@ func (s *Server) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	if c.Request.Header["Idempotency-Key"] != nil {
 		return service.BadRequest.Because("a batch as a whole takes no Idempotency-Key; give each operation its own, after its length")
 	}
+	sent, p := readFirstSent(c.Request.Header)
+	if p != nil {
+		return p
+	}
 	memory := s.limits.BodyBytes.Loan()
 	defer memory.Repay()
 	body, p := httpapi.ReadBody(c.Request, httpapi.MaxBatchBytes, &memory)
@@ -27,7 +31,11 @@ func (s *Server) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 		return p
 	}
 	began := time.Now()
-	run, p := s.service.StartBatch(caller, len(frames), func(i int, op *service.Operation) *service.Problem { return frames[i].Parse(op) })
+	run, p := s.service.StartBatch(caller, len(frames), func(i int, op *service.Operation) *service.Problem {
+		p := frames[i].Parse(op)
+		op.FirstSent = sent
+		return p
+	})
 	if p != nil {
 		return p
 	}

@@ -280,7 +280,7 @@ func TestTheGatewayKeepsOtherSitesAndBadBodiesOut(t *testing.T) {
 	put(c.gateway, `{"key":"YQ==","value":"`+strings.Repeat("A", 3<<20)+`"}`).is(400, "request is too large")
 	c.gateway.do("POST /v3/lease/keepalive", `{"ID":1} {"ID":"one"}`).is(400, `"code":3`)
 	c.gateway.do("POST /v3/watch", `{"create_request":{"key":"not base64"}}`).is(400, `"code":3`)
-	c.gateway.do("POST /v3beta/kv/range", `{"key":"YQ==","count_only":true}`).is(200, `"revision":"1"`)
+	equal(t, "the count of keys", c.gateway.do("POST /v3beta/kv/range", `{"key":"YQ==","count_only":true}`).is(200, `"revision"`).field("count"), "")
 }
 
 func TestWhatToolsAskFirst(t *testing.T) {

@@ -248,6 +248,7 @@ func TestWhatIsNotUnderstoodIsRefusedAndChangesNothing(t *testing.T) {
 	for _, h := range [][2]string{
 		{"If-Match", ""}, {"If-Match", revision}, {"If-Match", `"1" "2"`}, {"If-Match", `*, "1"`}, {"If-Match", ","}, {"If-None-Match", `"1`},
 		{"If-Matches", `"1"`}, {"If-Unmodified-Since", "Fri, 01 Jan 2021 00:00:00 GMT"}, {"Content-Range", "bytes 0-0/2"},
+		{"Idempotency-Since", "soon"}, {"Idempotency-Age", "5"}, {"Idempotency-Age", "-1s"},
 		{"Idempotency-Key", ""}, {"Idempotency-Key", strings.Repeat("k", 257)},
 	} {
 		a.with(h[0], h[1]).do("PUT /v1/kv/k", "2").is(400, h[0])

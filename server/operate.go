@@ -53,14 +53,22 @@ func (s *Server) operate(route httpapi.Route) handler {
 }
 
 func readHeaders(h http.Header, r *httpapi.Request) *service.Problem {
-	var match, noneMatch, key *service.Problem
+	var match, noneMatch, key, sent *service.Problem
 	r.IfMatch, match = singleHeader(h, "If-Match")
 	r.IfNoneMatch, noneMatch = singleHeader(h, "If-None-Match")
 	if !r.Kind.Writes() {
 		return cmp.Or(match, noneMatch)
 	}
 	r.IdempotencyKey, key = singleHeader(h, "Idempotency-Key")
-	return cmp.Or(match, noneMatch, key, checkConditions(h, "If-Match", "If-None-Match"))
+	r.FirstSent, sent = readFirstSent(h)
+	return cmp.Or(match, noneMatch, key, sent, checkConditions(h, "If-Match", "If-None-Match"))
+}
+
+func readFirstSent(h http.Header) (service.FirstSent, *service.Problem) {
+	since, badSince := singleHeader(h, "Idempotency-Since")
+	age, badAge := singleHeader(h, "Idempotency-Age")
+	sent, p := httpapi.ParseFirstSent(since, age)
+	return sent, cmp.Or(badSince, badAge, p)
 }
 
 // singleHeader returns the value of a header, given in its canonical form, or ""

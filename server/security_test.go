@@ -115,7 +115,7 @@ func TestOnlyAnUnlimitedTokenSeesTheDigest(t *testing.T) {
 	}
 }
 
-func TestEachPrefixHasItsOwnIdempotencyKeys(t *testing.T) {
+func TestEachNameHasItsOwnIdempotencyKeys(t *testing.T) {
 	keyed := oneNode(t, withTokens).with("Idempotency-Key", "shared")
 	keyed.as(webToken).do("POST /v1/kv/web/n?add=1").is(200)
 	keyed.as(appToken).do("POST /v1/kv/web/n?add=1").is(403)

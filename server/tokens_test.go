@@ -91,15 +91,13 @@ func TestEditingGrantsLetsNoRetryApplyTwice(t *testing.T) {
 		return w.as(token).with("Idempotency-Key", key).do("POST /v1/kv/app/x/n?add=1").is(200).field("value")
 	}
 	equal(t, "the first attempt", add(appToken, "k"), `"1"`)
-	equal(t, "another caller's request", add(rootToken, "other"), `"2"`)
-	equal(t, "the same under another prefix", add(appToken, "other"), `"3"`)
 	for _, grants := range []string{"grants: [{prefix: a/}, {prefix: app/x}, {prefix: app/}]", "prefix: app/x/", "prefix: ''"} {
 		w.saveTokens(rootEntry, appEntry(grants))
 		equal(t, "a retry with "+grants, add(appToken, "k"), `"1"`)
 	}
 }
 
-func TestANodeRemembersTheGrantsOfATokenWithoutAName(t *testing.T) {
+func TestATokenWithoutANameMayChangeBetweenTwoAttempts(t *testing.T) {
 	t.Parallel()
 	entry := func(prefix string) string { return fmt.Sprintf("{token: %s, prefix: %q}", appToken, prefix) }
 	w := startWatched(t, tokenList(entry("ap")))

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"sort"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
@@ -140,4 +141,23 @@ func (s *Store) StaleReceipts() (through kv.Revision) {
 		through = c.last
 	}
 	return through
+}
+
+// RevisionBefore returns a revision that was reached at least age ago. It is as high as is
+// needed to show that no receipt has been dropped since, if that is so.
+//
+// The store's clock never runs fast, and a node times a receipt from when it applied it. So
+// a receipt is at least as old as it seems.
+func (s *Store) RevisionBefore(age time.Duration) (before kv.Revision) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	// Receipts go early only while maxReceipts remain, so the last to go had had their time.
+	if len(s.receipts.index) < maxReceipts && age <= receiptLifetime {
+		before = s.forgotten
+	}
+	chunks := s.receipts.chunks
+	if older := sort.Search(len(chunks), func(i int) bool { return chunks[i].ended.Add(age) > s.Clock() }); older > 0 {
+		before = max(before, chunks[older-1].last)
+	}
+	return before
 }

@@ -174,3 +174,27 @@ func TestLargeRecordsDoNotWaitForTheirRange(t *testing.T) {
 		t.Errorf("%d records wait; the large one: %v", f.active.Len(), waits)
 	}
 }
+
+func TestRevisionBeforeShowsWhetherAReceiptMayHaveGoneSince(t *testing.T) {
+	f := newFixture(t)
+	f.apply(kv.Update{Receipt: receiptNumber(1)})
+	first := f.Revision()
+	f.Advance(receiptLifetime)
+	f.apply(kv.Update{Forget: f.StaleReceipts()})
+	f.apply(kv.Update{Receipt: receiptNumber(2)})
+	second := f.Revision()
+	f.Advance(time.Second)
+	check := func(wants map[time.Duration]kv.Revision) {
+		t.Helper()
+		for age, want := range wants {
+			if got := f.RevisionBefore(age); got != want {
+				t.Errorf("the revision before %v is %d, want %d", age, got, want)
+			}
+		}
+	}
+	check(map[time.Duration]kv.Revision{time.Second: second, time.Minute: first, time.Hour: 0})
+	for id := range halfID(maxReceipts) { // So many that the first may have gone early.
+		f.receipts.index[id] = second
+	}
+	check(map[time.Duration]kv.Revision{time.Second: second, time.Minute: 0})
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -48,6 +49,30 @@ func TestRestoringABackupAgainRepeatsNoToken(t *testing.T) {
 		restored.says(fmt.Sprintf(`latchkey watch --after %d a`, last), 1, "history")
 		last = token
 	}
+}
+
+func TestARestoredLockFencesNothing(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	p := sh.launch(`latchkey lock job --ttl 1h -- sh -c 'latchkey backup backup >&2 && echo $LATCHKEY_LOCK_TOKEN >token'`)
+	p.exits(0)
+	sh.says(`latchkey restore backup --data-dir node1`, 0)
+	token := strings.TrimSpace(string(must(os.ReadFile(filepath.Join(sh.dir, "token")))))
+	// The other founders learn of the restore from a snapshot.
+	cluster := testcluster.Start(t, 3, func(c *server.Config) { c.Node.DataDir = filepath.Join(sh.dir, "node"+strconv.Itoa(c.Node.ID)) })
+	send := func(node int, method, target string, want int) {
+		res := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), method, cluster.URL(node)+target, nil))))
+		defer res.Body.Close()
+		if res.StatusCode != want {
+			t.Errorf("%s %s on node %d gets %d, want %d", method, target, node+1, res.StatusCode, want)
+		}
+	}
+	for node := range 3 {
+		send(node, "PUT", "/v1/kv/a?lock=job&token="+token, 409)
+		send(node, "PUT", "/v1/locks/job?token="+token, 409)
+		send(node, "POST", "/v1/locks/job", 409)
+	}
+	send(2, "DELETE", "/v1/locks/job?token="+token, 200)
 }
 
 func TestFoundersRestoredAtDifferentMomentsEndAlike(t *testing.T) {

@@ -54,6 +54,10 @@ const (
 	NeedsUpgrade
 	// TooMuchWork refuses a transaction whose ranges take more than MaxSteps.
 	TooMuchWork
+	// LeaseBeyond refuses to renew or revoke a lease that has a key beyond the write's Grants.
+	LeaseBeyond
+	// ForeignLease refuses a write with Grants that puts a key on a lease which another made.
+	ForeignLease
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.
@@ -81,8 +85,6 @@ type Answer struct {
 	Queued bool
 	// Replayed is set if the answer comes from a receipt, which does not store it.
 	Replayed bool
-	// Alias is that receipt's id, if it is one of the write's aliases.
-	Alias kv.RequestID
 }
 
 // A Result is the outcome of one operation.

@@ -53,12 +53,13 @@ type Write struct {
 	Fence   Fence
 	// Author is the name of the caller's token, for the update's label.
 	Author string
-	// ID and Fingerprint are set by WithKey.
-	ID          kv.RequestID
+	// Grants limit what the write may do to leases. Its names have been checked before.
+	Grants Grants
+	// ID, OldID and Fingerprint are set by WithKey. The old rules know the write by OldID.
+	// A follower that has only those sends no ID.
+	ID, OldID   kv.RequestID
 	Fingerprint kv.Fingerprint
-	// Aliases are the ids that an earlier attempt would have had, if its author had other grants then.
-	Aliases []kv.RequestID
-	// Since is set by Forwarded. No copy of the write was applied at or before it.
+	// Since, if set, is a revision at or before which no copy of the write was applied.
 	Since *kv.Revision
 	// Memory, if set, is asked for room for the values in the answer, before the
 	// answer is kept or has any effect.
@@ -86,16 +87,19 @@ type Fence struct {
 }
 
 // WithKey returns w under an idempotency key. Set w's other fields first.
-func (w Write) WithKey(key string, aliases ...string) Write {
-	w.ID, w.Aliases = idOf(key), nil
-	for _, alias := range aliases {
-		w.Aliases = append(w.Aliases, idOf(alias))
-	}
-
+func (w Write) WithKey(key string) Write {
+	w.ID = idOf(key)
+	w.OldID = w.ID
 	c := codec.Encoder(make([]byte, 0, 512))
 	w.describe(&c)
 	fingerprint := sha256.Sum256(c.Buffer())
 	copy(w.Fingerprint[:], fingerprint[:])
+	return w
+}
+
+// WithOldKey returns w, which has a key, with another for the old rules.
+func (w Write) WithOldKey(key string) Write {
+	w.OldID = idOf(key)
 	return w
 }
 
@@ -105,7 +109,15 @@ func idOf(key string) kv.RequestID {
 }
 
 // Keyed reports whether w has an idempotency key.
-func (w *Write) Keyed() bool { return w.ID != kv.RequestID{} }
+func (w *Write) Keyed() bool { return w.OldID != kv.RequestID{} }
+
+// IDUnder returns the id that w's receipt gets under the given rules.
+func (w *Write) IDUnder(rules kv.Rules) kv.RequestID {
+	if rules == kv.OldRules {
+		return w.OldID
+	}
+	return w.ID
+}
 
 // Stripes appends the stripes that w must hold to dst, in ascending order.
 func (w *Write) Stripes(dst []lockmgr.Stripe) []lockmgr.Stripe {
@@ -147,6 +159,8 @@ type Env struct {
 	ReceiptBytes int
 	// Compacted is the highest Floor of the updates so far.
 	Compacted kv.Revision
+	// Restored is the revision at which the cluster began from a backup, if it did.
+	Restored kv.Revision
 	// UnixMilli is the origin's wall clock, for the update's label.
 	UnixMilli int64
 }
@@ -165,7 +179,7 @@ type Decision struct {
 
 // Decide evaluates w. The caller holds w's stripes and has found no receipt.
 func (w *Write) Decide(env Env) Decision {
-	d := newDraft(env, w.Fence)
+	d := newDraft(env, w)
 	d.update.Label = kv.Label{UnixMilli: env.UnixMilli, Author: w.Author}
 	var answer Answer
 	if !d.fenceHolds() {
@@ -185,7 +199,7 @@ func (w *Write) Decide(env Env) Decision {
 		return Decision{Answer: Answer{Refusal: NoMemory}}
 	}
 	if w.Keyed() {
-		d.update.Receipt = kv.Receipt{ID: w.ID, Fingerprint: w.Fingerprint, Answer: answer.encode()}
+		d.update.Receipt = kv.Receipt{ID: w.IDUnder(env.Rules), Fingerprint: w.Fingerprint, Answer: answer.encode()}
 		if max(len(d.update.Receipt.Answer), d.answerBytes) > smallReceiptBytes && env.ReceiptBytes >= MaxReceiptBytes {
 			return Decision{Answer: Answer{Refusal: ReceiptsFull}}
 		}
@@ -200,9 +214,6 @@ func (w *Write) Replay(receipt kv.Receipt, revision kv.Revision, swept int) (Ans
 		return Answer{Refusal: Mismatch}, nil
 	}
 	answer := Answer{Revision: revision, Swept: swept, Replayed: true}
-	if slices.Contains(w.Aliases, receipt.ID) {
-		answer.Alias = receipt.ID
-	}
 	c := codec.Decoder(receipt.Answer)
 	answer.code(&c)
 	if !w.HoldAnswer(&answer) {

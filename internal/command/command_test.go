@@ -18,7 +18,7 @@ func (w *world) run(op Op) Answer  { return w.do(&Single{Op: op}) }
 func one(r kv.Revision) *Revisions { return &Revisions{List: []kv.Revision{r}} }
 
 func (w *world) hold(name string) Fence {
-	a := Acquire{Name: name, TTL: time.Second}.Begin(kv.RequestID{}, Attempt{member(1), uint64(w.revision)})
+	a := Acquire{Name: name, TTL: time.Second}.Begin(new(Write), Attempt{member(1), uint64(w.revision)})
 	return Fence{name, w.do(a).Holder.Token}
 }
 

@@ -155,4 +155,3 @@ func (*RenewLease) cost() Cost     { return Cost{Payer: Renewers, Records: 1} }
 func (*RevokeLease) cost() Cost    { return Cost{Records: 1} }
 func (*Compact) cost() Cost        { return Cost{Records: 1} }
 func (*Forget) cost() Cost         { return Cost{Records: 1} }
-func (*Switch) cost() Cost         { return Cost{Records: 1} }

@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -67,36 +68,70 @@ func (t *Txn) putOff(d *draft) {
 			d.answerBytes = MaxTxnBytes
 		}
 	}
-	c := codec.Encoder(make([]byte, 0, 64+t.Bytes()))
-	d.fence.code(&c)
-	t.describe(&c)
+	d.putOff(t, deferred)
+}
+
+// A deferrable request can be decided as its update is applied.
+type deferrable interface {
+	request
+	answer(*draft) Answer
+}
+
+// putOff has every node decide r, which may write what deferred names.
+func (d *draft) putOff(r deferrable, deferred *kv.Deferred) {
+	c := codec.Encoder(make([]byte, 0, 64+r.cost().Bytes))
+	w := Write{Command: r, Fence: d.fence, Author: d.caller.name, Grants: d.caller.grants}
+	w.codeDeferred(&c, d.Rules)
 	deferred.Txn = c.Buffer()
 	d.update.Deferred, d.writes = deferred, true
 }
 
-// Settle decides the deferred part of u, given the records just before it. It returns
-// a sealed update with all of u's effects, and the encoded answer.
-func Settle(u *kv.Update, records kv.Ranger) (settled *kv.Update, answer []byte, err error) {
-	var t Txn
-	var fence Fence
-	c := codec.TrustingDecoder(u.Deferred.Txn)
-	fence.code(&c)
-	t.describe(&c)
-	if err := c.End(); err != nil {
-		return nil, nil, fmt.Errorf("the transaction of update %d: %w", u.Revision, err)
+// codeDeferred lays out what a settlement needs of w. The old rules put off only transactions.
+func (w *Write) codeDeferred(c *codec.Coder, rules kv.Rules) {
+	if rules == kv.OldRules {
+		if c.Decoding() {
+			w.Command = new(Txn)
+		}
+		w.Fence.code(c)
+		w.Command.(*Txn).describe(c)
+		return
 	}
-	d, a := t.settle(u, records, fence, true)
+	w.describe(c)
+	codec.String(c, &w.Author)
+	w.Grants.code(c)
+	if _, ok := w.Command.(deferrable); !ok {
+		c.Fail()
+	}
+}
+
+// Settling is the records just before an update with a deferred part.
+type Settling interface {
+	kv.Ranger
+	// Covered is Range for the records that a sweep stands for.
+	Covered(kv.Sweep) iter.Seq2[kv.Key, kv.Record]
+}
+
+// Settle decides the deferred part of u. It returns a sealed update with all of u's
+// effects, and the encoded answer.
+func Settle(u *kv.Update, records Settling) (settled *kv.Update, answer []byte, err error) {
+	var w Write
+	c := codec.TrustingDecoder(u.Deferred.Txn)
+	w.codeDeferred(&c, u.Rules)
+	if err := c.End(); err != nil {
+		return nil, nil, fmt.Errorf("the deferred part of update %d: %w", u.Revision, err)
+	}
+	d, a := w.settle(u, records, true)
 	if len(d.update.Sweeps) > 0 {
-		d, a = t.settle(u, records, fence, false)
+		d, a = w.settle(u, records, false)
 	}
 	d.update.Seal()
 	return &d.update, a.encode(), nil
 }
 
-func (t *Txn) settle(u *kv.Update, records kv.Ranger, fence Fence, rehearsal bool) (*draft, Answer) {
-	d := newSettlement(u, records, fence, rehearsal)
+func (w *Write) settle(u *kv.Update, records Settling, rehearsal bool) (*draft, Answer) {
+	d := newSettlement(u, records, w, rehearsal)
 	d.adopt(u.Accesses)
-	a := t.answer(d)
+	a := w.Command.(deferrable).answer(d)
 	d.adopt(u.Accesses) // A refusal has rolled them back, but the origin counts on them.
 	d.dropFound()
 	return d, a

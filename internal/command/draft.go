@@ -7,11 +7,12 @@ import "github.com/latchkey-kv/latchkey/internal/kv"
 type draft struct {
 	Env
 	// ranges is Records again, in a draft that is settled as its update is applied.
-	ranges kv.Ranger
+	ranges Settling
 	// rehearsal is set while it is unknown whether the draft will be refused, and so
 	// whether the keys that it deletes are worth counting.
 	rehearsal bool
 	fence     Fence
+	caller    caller
 	update    kv.Update
 	// found holds what each of update.Accesses found in the store.
 	found  []kv.Record
@@ -35,16 +36,16 @@ type draft struct {
 
 const maxScannedAccesses = 16
 
-func newDraft(env Env, fence Fence) *draft {
-	d := &draft{Env: env, fence: fence}
+func newDraft(env Env, w *Write) *draft {
+	d := &draft{Env: env, fence: w.Fence, caller: caller{w.Author, w.Grants}}
 	d.update = kv.Update{Epoch: env.Epoch, Revision: env.Revision, Rules: env.Rules, Accesses: d.oneAccess[:0]}
 	d.found = d.oneFound[:0]
 	return d
 }
 
 // newSettlement returns the draft in which every node decides the deferred part of u.
-func newSettlement(u *kv.Update, records kv.Ranger, fence Fence, rehearsal bool) *draft {
-	d := newDraft(Env{Records: records, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, fence)
+func newSettlement(u *kv.Update, records Settling, w *Write, rehearsal bool) *draft {
+	d := newDraft(Env{Records: records, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, w)
 	d.ranges, d.rehearsal, d.effort = records, rehearsal, effort{old: u.Rules == kv.OldRules}
 	return d
 }

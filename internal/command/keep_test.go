@@ -18,6 +18,8 @@ func TestAPutThatKeepsTheOwnerLeavesTheTTLRunning(t *testing.T) {
 // emptySpans is a world in which no span has a key.
 type emptySpans struct{ *world }
 
+func (e emptySpans) Covered(s kv.Sweep) iter.Seq2[kv.Key, kv.Record] { return e.Range(s.Span) }
+
 func (emptySpans) Range(kv.Span) iter.Seq2[kv.Key, kv.Record] {
 	return func(func(kv.Key, kv.Record) bool) {}
 }

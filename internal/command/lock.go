@@ -1,7 +1,9 @@
 package command
 
 import (
+	"cmp"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
@@ -32,9 +34,11 @@ type Acquire struct {
 	// fingerprint, so that a repeat can ask for the time that is left.
 	Wait time.Duration
 
-	ticket  Ticket
-	attempt Attempt
-	keyed   bool
+	// ticket and oldTicket are made of the write's ID and OldID. A grant or a place keeps
+	// the one under which it began.
+	ticket, oldTicket Ticket
+	attempt           Attempt
+	keyed             bool
 	// known is set if the ticket has been granted or queued before. If it is
 	// neither now, it has ended, and must not start afresh.
 	known bool
@@ -42,13 +46,13 @@ type Acquire struct {
 	own bool
 }
 
-// Begin returns a's first write as the given attempt, under an idempotency
-// key's id if there is one.
-func (a Acquire) Begin(id kv.RequestID, attempt Attempt) *Acquire {
-	a.ticket, a.attempt, a.keyed = Ticket(id), attempt, id != kv.RequestID{}
+// Begin returns a's first write as the given attempt at a request.
+func (a Acquire) Begin(request *Write, attempt Attempt) *Acquire {
+	a.ticket, a.oldTicket, a.attempt, a.keyed = Ticket(request.ID), Ticket(request.OldID), attempt, request.Keyed()
 	if !a.keyed {
 		binary.BigEndian.PutUint64(a.ticket[:], uint64(attempt.Member.Boot))
 		binary.BigEndian.PutUint64(a.ticket[8:], attempt.Number)
+		a.oldTicket = a.ticket
 	}
 	return &a
 }
@@ -74,8 +78,18 @@ func (a Acquire) Resume(wait bool) *Acquire {
 // gone without an answer.
 func (a *Acquire) Abandon() Command { return &abandon{a} }
 
-// WaiterKey returns the key of the record that changes when a's turn comes.
-func (a *Acquire) WaiterKey() kv.Key { return WaiterKey(a.Name, a.ticket) }
+// WaiterKeys returns the keys of the records of which one changes when a's turn comes.
+func (a *Acquire) WaiterKeys() []kv.Key {
+	return slices.Compact([]kv.Key{WaiterKey(a.Name, a.ticket), WaiterKey(a.Name, a.oldTicket)})
+}
+
+// find returns what a has under either ticket.
+func (a *Acquire) find(l *lockState) (entry, bool) {
+	if e, found := l.find(a.ticket); found {
+		return e, true
+	}
+	return l.find(a.oldTicket)
+}
 
 // Standing is where a queued attempt stands.
 type Standing uint8
@@ -94,7 +108,7 @@ const (
 // from which its TTL has run, or an earlier one.
 func (a *Acquire) Standing(records kv.Reader) (Standing, Answer) {
 	l := readLock(records, a.Name)
-	switch e, ok := l.find(a.ticket); {
+	switch e, ok := a.find(&l); {
 	case ok && !e.waits() && e.attempt == a.attempt:
 		return Granted, Answer{Revision: min(e.Token, e.timedAt), Holder: e.Holder}
 	case ok && e.waits() && !e.parked():
@@ -107,9 +121,12 @@ func (a *Acquire) names(visit func(string)) { visit(a.Name) }
 
 func (a *Acquire) decide(d *draft) Answer {
 	l := d.lock(a.Name)
-	e, found := l.find(a.ticket)
+	e, found := a.find(&l.lockState)
+	ticket := cmp.Or(e.ticket, a.ticketUnder(d.Rules))
 	d.metered = !a.known
 	switch {
+	case found && !e.waits() && d.revived(e.Token):
+		return Answer{Refusal: LockLost}
 	case found && !e.waits():
 		e.timedAt, e.retold = d.Revision, e.retold || e.attempt != a.attempt
 		l.keep(e)
@@ -119,12 +136,12 @@ func (a *Acquire) decide(d *draft) Answer {
 	// A free lock has only parked waiters, which meet this test when they come back.
 	case !l.free() && l.limit != a.Limit:
 		return Answer{Refusal: LimitMismatch}
-	case l.admits(a.shares()) && l.nextInLine(a.ticket):
+	case l.admits(a.shares()) && l.nextInLine(ticket):
 		if found {
 			l.leave(e)
 		}
 		l.limit = a.Limit
-		holder := l.grant(a.entry())
+		holder := l.grant(a.entry(ticket))
 		l.save()
 		return Answer{Holder: holder}
 	case a.Wait > 0:
@@ -137,8 +154,15 @@ func (a *Acquire) decide(d *draft) Answer {
 	return Answer{Refusal: LockHeld, Holder: l.firstHolder()}
 }
 
-func (a *Acquire) entry() entry {
-	return entry{grant: grant{Holder: Holder{Owner: a.Owner, TTL: a.TTL}, ticket: a.ticket, attempt: a.attempt}, keyed: a.keyed, shares: a.shares()}
+func (a *Acquire) ticketUnder(rules kv.Rules) Ticket {
+	if rules == kv.OldRules {
+		return a.oldTicket
+	}
+	return a.ticket
+}
+
+func (a *Acquire) entry(t Ticket) entry {
+	return entry{grant: grant{Holder: Holder{Owner: a.Owner, TTL: a.TTL}, ticket: t, attempt: a.attempt}, keyed: a.keyed, shares: a.shares()}
 }
 
 func (a *Acquire) queue(l *lock, e entry, queued bool) Answer {
@@ -149,7 +173,7 @@ func (a *Acquire) queue(l *lock, e entry, queued bool) Answer {
 	case l.queue.length >= MaxWaiters && !l.evictParked():
 		return Answer{Refusal: QueueFull}
 	default:
-		l.link(&l.queue, a.entry())
+		l.link(&l.queue, a.entry(a.ticketUnder(l.d.Rules)))
 	}
 	l.save()
 	return Answer{Queued: true}
@@ -168,12 +192,14 @@ func (a *Acquire) describeAs(c *codec.Coder, withSharing bool) {
 
 func (a *Acquire) codeRest(c *codec.Coder) {
 	codec.Int(c, &a.Wait)
-	codec.Fixed(c, a.ticket[:])
+	codec.Fixed(c, a.oldTicket[:])
 	a.attempt.code(c)
 	codec.Bool(c, &a.keyed)
 	codec.Bool(c, &a.known)
 	codec.Bool(c, &a.own)
 }
+
+func (a *Acquire) codeExtra(c *codec.Coder) { codec.Fixed(c, a.ticket[:]) }
 
 type abandon struct{ *Acquire }
 
@@ -181,7 +207,7 @@ func (a *abandon) describe(c *codec.Coder) { a.describeAs(c, true) }
 
 func (a *abandon) decide(d *draft) Answer {
 	l := d.lock(a.Name)
-	switch e, found := l.find(a.ticket); {
+	switch e, found := a.find(&l.lockState); {
 	case !found || e.attempt != a.attempt || e.retold:
 		return Answer{}
 	case e.waits() && e.keyed:
@@ -232,7 +258,7 @@ func (r *Renew) names(visit func(string)) { visit(r.Name) }
 func (r *Renew) decide(d *draft) Answer {
 	l := d.lock(r.Name)
 	e, holds := l.heldBy(r.Token)
-	if !holds {
+	if !holds || d.revived(r.Token) {
 		return Answer{Refusal: LockLost}
 	}
 	e.timedAt, e.retold = d.Revision, true

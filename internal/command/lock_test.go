@@ -26,7 +26,7 @@ func (p *place) timerKey() kv.Key {
 	if p.token != 0 && !p.shares() {
 		return "ljob"
 	}
-	return p.WaiterKey()
+	return p.WaiterKeys()[0]
 }
 
 // A queueModel is one named lock, kept as two slices.
@@ -149,7 +149,7 @@ func (m *queueModel) check(attempts []*Acquire) {
 		if !p.parked {
 			want.Waiters = append(want.Waiters, p.Owner)
 		}
-		m.equal(m.records[p.WaiterKey()].TTL > 0, p.parked)
+		m.equal(m.records[p.WaiterKeys()[0]].TTL > 0, p.parked)
 	}
 	m.equal(Inspect(m.world, "job"), want)
 	m.equal(len(m.records), records)
@@ -181,7 +181,7 @@ func runQueueModel(t *testing.T, random *rand.Rand, mix []Sharing) {
 	var attempts []*Acquire
 	begin := func(a Acquire, id kv.RequestID) *Acquire {
 		a.Wait = time.Duration(random.IntN(5))
-		begun := a.Begin(id, Attempt{member(1 + random.IntN(2)), uint64(m.revision)})
+		begun := a.Begin(&Write{ID: id, OldID: id}, Attempt{member(1 + random.IntN(2)), uint64(m.revision)})
 		attempts = append(attempts[max(0, len(attempts)-9):], begun)
 		return begun
 	}
@@ -220,7 +220,7 @@ func runQueueModel(t *testing.T, random *rand.Rand, mix []Sharing) {
 				m.end(holder)
 			}
 		case 10, 11:
-			m.do(m.timer(old.WaiterKey()))
+			m.do(m.timer(old.WaiterKeys()[0]))
 			if p := m.find(old); p != nil && (p.parked || p.token != 0 && p.shares()) {
 				m.end(p)
 			}
@@ -235,7 +235,7 @@ func TestEachSharerTakesOnlyItsOwnKeysAlong(t *testing.T) {
 	w := newWorld(t)
 	var fences []Fence
 	for i, key := range []string{"a", "b"} {
-		grant := w.do(Acquire{Name: "job", TTL: 1, Sharing: Sharing{Limit: 2}}.Begin(kv.RequestID{}, Attempt{member(1), uint64(i)}))
+		grant := w.do(Acquire{Name: "job", TTL: 1, Sharing: Sharing{Limit: 2}}.Begin(new(Write), Attempt{member(1), uint64(i)}))
 		fences = append(fences, Fence{"job", grant.Holder.Token})
 		w.write(Write{Command: &Single{Op: Op{Kind: Put, Key: key, Bind: true}}, Fence: fences[i]})
 	}
@@ -248,7 +248,7 @@ func TestOneReleaseLetsInAsManyReadersAsALockCanHave(t *testing.T) {
 	w := newWorld(t)
 	fence := w.hold("job")
 	for range MaxHolders + 1 {
-		w.do(Acquire{Name: "job", TTL: 1, Wait: 1, Sharing: Sharing{Shared: true}}.Begin(kv.RequestID{}, Attempt{member(2), uint64(w.revision)}))
+		w.do(Acquire{Name: "job", TTL: 1, Wait: 1, Sharing: Sharing{Shared: true}}.Begin(new(Write), Attempt{member(2), uint64(w.revision)}))
 	}
 	w.do(&Release{"job", fence.Token})
 	info := Inspect(w, "job")
@@ -268,7 +268,7 @@ func TestAFullQueueRefusesAndStillChangesInSmallUpdates(t *testing.T) {
 	w := newWorld(t)
 	fence := w.hold("job")
 	wait := func() Answer {
-		return w.do(Acquire{Name: "job", TTL: 1, Wait: 1}.Begin(kv.RequestID{}, Attempt{member(2), uint64(w.revision)}))
+		return w.do(Acquire{Name: "job", TTL: 1, Wait: 1}.Begin(new(Write), Attempt{member(2), uint64(w.revision)}))
 	}
 	for range MaxWaiters {
 		w.equal(wait().Queued, true)
@@ -283,7 +283,7 @@ func TestAWaiterThatHasGoneMakesRoomInAFullQueue(t *testing.T) {
 	w := newWorld(t)
 	w.hold("job")
 	wait := func(id kv.RequestID) (*Acquire, Answer) {
-		a := Acquire{Name: "job", TTL: 1, Wait: 1}.Begin(id, Attempt{member(2), uint64(w.revision)})
+		a := Acquire{Name: "job", TTL: 1, Wait: 1}.Begin(&Write{ID: id, OldID: id}, Attempt{member(2), uint64(w.revision)})
 		return a, w.do(a)
 	}
 	for range MaxWaiters - 1 {

@@ -36,8 +36,12 @@ func (d *draft) fenceHolds() bool {
 		return true
 	}
 	_, holds := d.lock(d.fence.Lock).heldBy(d.fence.Token)
-	return holds
+	return holds && !d.revived(d.fence.Token)
 }
+
+// revived reports whether a token comes from a backup. The cluster that made the backup may
+// have given its lock to another since, so the token is good only for a release.
+func (d *draft) revived(token kv.Revision) bool { return token <= d.Restored }
 
 // save promotes the waiters that the change has made room for, and writes the head.
 // So a stored lock never has a waiter whose turn has come.

@@ -145,8 +145,11 @@ func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 		r.TimedAt = d.Revision
 	}
 	if op.Lease != 0 {
-		if lease := d.get(op.Lease.Key()); !lease.Exists() {
+		switch lease := d.get(op.Lease.Key()); {
+		case !lease.Exists():
 			return r, NoLease
+		case old.Lease != op.Lease && d.limited() && !d.caller.mayHaveMade(lease):
+			return r, ForeignLease
 		}
 	}
 	if (op.SameValue || op.SameOwner) && !old.Exists() {

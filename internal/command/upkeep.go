@@ -64,13 +64,3 @@ func (f *Forget) decide(d *draft) Answer {
 	d.update.Forget, d.writes = f.Through, true
 	return Answer{}
 }
-
-// Switch does nothing but name its rules, which turns them on in a cluster that is idle.
-type Switch struct{}
-
-func (*Switch) names(func(string)) {}
-
-func (*Switch) decide(d *draft) Answer {
-	d.writes = true
-	return Answer{}
-}

@@ -20,7 +20,11 @@ type request interface {
 }
 
 // A wordy request has fields that its repeats need not share.
-type wordy interface{ codeRest(*codec.Coder) }
+type wordy interface {
+	codeRest(*codec.Coder)
+	// codeExtra lays out those that the second release does not know.
+	codeExtra(*codec.Coder)
+}
 
 // A tag tells requests apart. The numbers are part of the stored format too.
 type tag uint8
@@ -99,19 +103,27 @@ func (w *Write) describe(c *codec.Coder) {
 
 func (w *Write) code(c *codec.Coder) {
 	w.describe(c)
-	if rest, ok := w.Command.(wordy); ok {
+	rest, isWordy := w.Command.(wordy)
+	if isWordy {
 		rest.codeRest(c)
 	}
 	codec.String(c, &w.Author)
-	codec.Fixed(c, w.ID[:])
+	codec.Fixed(c, w.OldID[:])
 	codec.Fixed(c, w.Fingerprint[:])
-	for i := range codec.Len(c, &w.Aliases) {
-		codec.Fixed(c, w.Aliases[i][:])
+	var guesses []kv.RequestID // The second release sends further ids here.
+	for i := range codec.Len(c, &guesses) {
+		codec.Fixed(c, guesses[i][:])
 	}
 	if codec.Optional(c, &w.Since) {
 		codec.Uint(c, w.Since)
 	}
-	codec.Spare(c)
+	codec.Extra(c, func() {
+		codec.Fixed(c, w.ID[:])
+		w.Grants.code(c)
+		if isWordy {
+			rest.codeExtra(c)
+		}
+	})
 }
 
 // Forwardable reports whether w is made for a client, and is not a member's upkeep.
@@ -126,7 +138,7 @@ func (w *Write) Forwardable() bool {
 func (w Write) Forwarded(boot cluster.BootID, number uint64, since kv.Revision) Write {
 	if !w.Keyed() {
 		id := sha256.Sum256(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte{0}, uint64(boot)), number))
-		copy(w.ID[:], id[:])
+		w.ID, w.OldID = kv.RequestID(id[:]), kv.RequestID(id[:])
 	}
 	if w.Since == nil {
 		w.Since = &since
@@ -137,6 +149,10 @@ func (w Write) Forwarded(boot cluster.BootID, number uint64, since kv.Revision) 
 // Outdated reports whether a copy of w may have left a receipt that is now gone,
 // given the revision up to which receipts are forgotten.
 func (w *Write) Outdated(forgotten kv.Revision) bool { return w.Since != nil && *w.Since < forgotten }
+
+// Lacks reports whether w comes from a follower that does not know the given rules. It
+// then has neither the id nor the grants that they need.
+func (w *Write) Lacks(rules kv.Rules) bool { return w.Keyed() && w.IDUnder(rules) == kv.RequestID{} }
 
 // Marshal encodes a client's write for a member.
 func (w *Write) Marshal() []byte {
@@ -158,7 +174,7 @@ func (a *Answer) codeWhole(c *codec.Coder) {
 	codec.Int(c, &a.Swept)
 	codec.Bool(c, &a.Replayed)
 	if a.Replayed {
-		codec.Fixed(c, a.Alias[:])
+		codec.Fixed(c, new(kv.RequestID)[:]) // The second release has an id here.
 	}
 	codec.Spare(c)
 }

@@ -48,7 +48,7 @@ func TestEveryRequestReachesAMemberWhole(t *testing.T) {
 		fill(reflect.ValueOf(&w).Elem(), 4)
 		fill(reflect.ValueOf(w.Command).Elem(), 4)
 		if a, ok := w.Command.(*Acquire); ok {
-			w.Command = a.Begin(w.ID, Attempt{Member: cluster.Member{Boot: 7}, Number: 9}).Resume(true)
+			w.Command = a.Begin(&w, Attempt{Member: cluster.Member{Boot: 7}, Number: 9}).Resume(true)
 		}
 		data := w.Marshal()
 		got, err := UnmarshalWrite(data)

@@ -17,6 +17,8 @@ type world struct {
 	revision kv.Revision
 	view     cluster.View
 	room     int64
+	rules    kv.Rules
+	restored kv.Revision
 	// last is the latest decision, and reads the keys that it looked up.
 	last  Decision
 	reads []kv.Key
@@ -43,7 +45,7 @@ func (w *world) write(write Write) Answer {
 	w.t.Helper()
 	w.revision++
 	w.reads = nil
-	w.last = write.Decide(Env{Records: w, Revision: w.revision, Epoch: w.view.Epoch, Present: &w.view, RoomBytes: w.room})
+	w.last = write.Decide(Env{Records: w, Revision: w.revision, Epoch: w.view.Epoch, Present: &w.view, RoomBytes: w.room, Rules: w.rules, Restored: w.restored})
 	if w.last.Update == nil {
 		return w.last.Answer
 	}

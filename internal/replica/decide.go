@@ -10,13 +10,15 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/lockmgr"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 // maxUnappliedBytes bounds an origin's pending updates, whatever their writes were
 // charged. It is far below what a link can queue, so that no burst ends the view.
 const maxUnappliedBytes = 4 << 20
 
-var errOutdated = fmt.Errorf("%w: the write was so long under way that its receipt may be gone", ErrOutcomeUnknown)
+// ErrOutdated is an ErrOutcomeUnknown that no repeat of the write can clear up.
+var ErrOutdated = fmt.Errorf("%w: the write was so long under way that its receipt may be gone", ErrOutcomeUnknown)
 
 // A decider turns the writes that hold their stripes into updates or answers. It
 // reads the store as it will be after this node's pending updates, so the writes
@@ -34,8 +36,6 @@ type decider struct {
 	// unsettled has the stripes of those that have a deferred part. Their effects cannot
 	// be foreseen, so the other writes of the same tenures wait for them.
 	unsettled map[lockmgr.Stripe]kv.Revision
-	// receipts counts them by the ids of their receipts.
-	receipts map[kv.RequestID]int
 	// foresaw is set once the present decision has read from pending.
 	foresaw bool
 	// upset is the last update that may have changed keys without holding their stripes, or
@@ -75,7 +75,7 @@ func (d *decider) add(w *Write, after kv.Revision) { d.ready = append(d.ready, r
 func (d *decider) settle() {
 	r, backlogged := d.r, d.r.elector.Backlog() == wire.BacklogFull
 	d.ready = slices.DeleteFunc(d.ready, func(w readyWrite) bool {
-		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil && d.foresees(w.Write) && !d.aliasPending(w.Write)
+		due := w.after <= r.disk.Applied() && !backlogged && d.unapplied < maxUnappliedBytes && r.err == nil && d.foresees(w.Write) && d.knowsID(w.Write)
 		if due && !w.answered {
 			d.decide(w.Write)
 		}
@@ -95,22 +95,32 @@ func (d *decider) foresees(w *Write) bool {
 	return len(d.unsettled) == 0 || !slices.ContainsFunc(w.hold.stripes, func(s lockmgr.Stripe) bool { return d.unsettled[s] != 0 })
 }
 
+// knowsID reports whether applying would tell w from all its other attempts. Those under the old
+// rules have another id, so w waits until it can find their receipts.
+func (d *decider) knowsID(w *Write) bool {
+	if !w.Keyed() || !d.s.rules.straddle(d.r.disk.Applied()) {
+		return true
+	}
+	d.s.switchRules()
+	return false
+}
+
 func (d *decider) decide(w *Write) {
 	r := d.r
 	if w.Keyed() && d.replay(w) {
 		return
 	}
 	usage := r.store.Usage()
-	if w.Outdated(usage.Forgotten) {
+	if w.Outdated(usage.Forgotten) || w.Lacks(d.s.rules.deciding) {
 		d.s.release(w)
-		r.writes.reply(w, command.Answer{}, errOutdated)
+		r.writes.reply(w, command.Answer{}, ErrOutdated)
 		return
 	}
 	d.foresaw = false
 	decision := w.Decide(command.Env{
-		Records: d, Epoch: d.s.view.Epoch, Revision: kv.Stamp(r.lamport.Tick(), lockmgr.Rank(d.s.rank)), Rules: d.s.rules, Present: d.s,
+		Records: d, Epoch: d.s.view.Epoch, Revision: d.s.nextRevision(), Rules: d.s.rules.deciding, Present: d.s,
 		RoomBytes: r.config.QuotaBytes - usage.Bytes, ReceiptBytes: usage.ReceiptBytes,
-		Compacted: usage.Compacted, UnixMilli: r.config.Wall().UnixMilli(),
+		Compacted: usage.Compacted, Restored: usage.Restored, UnixMilli: r.config.Wall().UnixMilli(),
 	})
 	switch {
 	case r.err != nil:
@@ -128,9 +138,20 @@ func (d *decider) decide(w *Write) {
 	}
 }
 
+// receiptOf returns the receipt that an earlier attempt at w has left, under these rules or the old.
+// An old id stood for the requests to many names, so there only the same request counts.
+func (r inside) receiptOf(w *Write, rules kv.Rules) (store.Receipt, bool) {
+	receipt, found := r.store.Receipt(w.IDUnder(rules))
+	if !found && rules != kv.OldRules {
+		receipt, found = r.store.Receipt(w.OldID)
+		found = found && receipt.Fingerprint == w.Fingerprint
+	}
+	return receipt, found
+}
+
 // replay answers w from its receipt, if it has one.
 func (d *decider) replay(w *Write) bool {
-	receipt, ok := d.receiptOf(w)
+	receipt, ok := d.r.receiptOf(w, d.s.rules.deciding)
 	if !ok {
 		return false
 	}
@@ -147,7 +168,6 @@ func (d *decider) send(w *Write, u *kv.Update, answer command.Answer) {
 	u.Seal()
 	d.r.writes.noteSent(w, u, answer, d.r.disk.Applied())
 	d.unapplied += len(u.Encoded())
-	d.countReceipt(u, 1)
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
 			d.pending[a.Key] = foreseen{a.Record, u.Revision}
@@ -158,8 +178,7 @@ func (d *decider) send(w *Write, u *kv.Update, answer command.Answer) {
 			d.unsettled[stripe] = u.Revision
 		}
 	}
-	d.s.accept(u)
-	d.s.broadcast(&wire.Update{Update: u})
+	d.s.publish(u)
 }
 
 // applied hears of every update. For one of this node, w is its write.
@@ -171,7 +190,6 @@ func (d *decider) applied(u *kv.Update, outcome kv.Outcome, w *Write) {
 		return
 	}
 	d.unapplied -= len(u.Encoded())
-	d.countReceipt(u, -1)
 	if u.Deferred != nil {
 		maps.DeleteFunc(d.unsettled, func(_ lockmgr.Stripe, by kv.Revision) bool { return by == u.Revision })
 	}

@@ -94,6 +94,8 @@ func (y *relay) forward(w *Write) {
 	switch {
 	case !w.Forwardable(): // An expiry, say, from when this node was a member.
 		y.reply(w, command.Answer{}, ErrNotApplied)
+	case y.outdated(w): // The member would say so too, but its answer casts doubt on it.
+		y.reply(w, command.Answer{}, ErrOutdated)
 	case !w.HoldEstimate(r): // Once the write has left, it is too late to refuse it.
 		y.reply(w, command.Answer{Refusal: command.NoMemory}, nil)
 	default:
@@ -101,6 +103,15 @@ func (y *relay) forward(w *Write) {
 		y.sent[w.errand] = w
 		r.Send(y.member, &wire.Forward{Errand: w.errand, Write: w.Marshal()})
 	}
+}
+
+func (y *relay) outdated(w *Write) bool {
+	usage := y.r.store.Usage()
+	if !w.Outdated(usage.Forgotten) {
+		return false
+	}
+	_, found := y.r.receiptOf(w, usage.Rules)
+	return !found
 }
 
 func (y *relay) onReply(m *wire.Reply) {

@@ -24,8 +24,7 @@ type session struct {
 	// serves is false on a node that is entering or leaving the roster.
 	serves bool
 	duty   upkeep.Duty
-	// rules decide this node's writes: the latest that it has seen used, or that all nodes know.
-	rules kv.Rules
+	rules  rules
 
 	scheduler *admit.Scheduler[*Write]
 	tenures   tenures
@@ -44,10 +43,11 @@ func newSession(r inside, v *cluster.View) (*session, error) {
 	strategy, err := r.config.NewStrategy(v.Strategy, lockmgr.Group{
 		Self: lockmgr.Rank(s.rank), Size: size, Clock: &r.lamport, Now: s.synchronizedTime, MaxDelay: v.MaxDelay,
 	})
-	s.rules = r.store.Usage().Rules
+	stored := r.store.Usage().Rules
+	s.rules = rules{deciding: stored, used: stored}
 	s.scheduler, s.order = admit.New[*Write](size), order.New(v, s.rank)
 	s.tenures = tenures{owner: s, strategy: strategy, byStripe: make(map[lockmgr.Stripe]*tenure)}
-	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen), unsettled: make(map[lockmgr.Stripe]kv.Revision), receipts: make(map[kv.RequestID]int)}
+	s.decider = decider{s: s, r: r, pending: make(map[kv.Key]foreseen), unsettled: make(map[lockmgr.Stripe]kv.Revision)}
 	s.prober = prober{elector: r.elector, after: cluster.LongAgo, sent: cluster.LongAgo}
 	s.stall = stall{applying: r.now, renewing: r.now}
 	return s, err
@@ -76,10 +76,20 @@ func (s *session) receive(from cluster.NodeID, m wire.Message) {
 // accept takes in a new update, this node's own included. Readers wait for it
 // before any other node can hear that this one has it.
 func (s *session) accept(u *kv.Update) {
-	s.rules = max(s.rules, u.Rules)
+	s.rules.witness(u)
 	s.r.gate.touch(u)
 	s.r.disk.Accept(u)
 	s.order.Received(u.Revision, s.r.now)
+}
+
+func (s *session) nextRevision() kv.Revision {
+	return kv.Stamp(s.r.lamport.Tick(), lockmgr.Rank(s.rank))
+}
+
+// publish sends an update of this node to every member.
+func (s *session) publish(u *kv.Update) {
+	s.accept(u)
+	s.broadcast(&wire.Update{Update: u})
 }
 
 func (s *session) broadcast(body wire.Body) {
@@ -150,8 +160,8 @@ func (s *session) settle() {
 	}
 	r.disk.ApplySome(s.order.Stable)
 	s.stall.note(r.now, r.disk.Applied(), r.disk.Due(), r.elector.FollowersLack)
-	if s.rules < r.config.Knows {
-		s.rules = max(s.rules, r.elector.CommonRules())
+	if s.rules.deciding < r.config.Knows {
+		s.rules.offer(r.elector.CommonRules())
 	}
 	if s.serves && r.err == nil {
 		r.reads.confirm(r.disk.Applied(), r.elector.Vouched())
@@ -182,7 +192,7 @@ func (s *session) keepHouse() {
 	}
 	s.r.keeper.Tidy(s.duty)
 	if s.duty == upkeep.Coordinator {
-		s.r.keeper.Switch(s.rules)
+		s.switchRules()
 		if err := s.r.keeper.Patrol(s.r.now, s); err != nil {
 			s.r.Fail(err)
 		}

@@ -2,6 +2,7 @@ package service
 
 import (
 	"cmp"
+	"strconv"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/replica"
@@ -41,15 +42,19 @@ func (c *call) acquires() bool {
 	return ok
 }
 
-// write returns c as the node takes it. Its end sends index to ready.
-func (c *call) write(caller auth.Caller, index int, ready chan<- int) *replica.Write {
-	w := command.Write{Command: c.Command, Fence: c.Fence, Author: caller.Name}
-	// A read-only token must leave nothing behind, not even a receipt.
+// write returns a call as the node takes it. Its end sends index to r.ready.
+func (r *Run) write(index int) *replica.Write {
+	c, ready := &r.calls[index], r.ready
+	w := command.Write{Command: c.Command, Fence: c.Fence, Author: r.caller.Name}
+	if c.leases != nil {
+		w.Grants = r.caller.Spans(auth.Write)
+	}
 	if c.IdempotencyKey != "" {
-		name := cmp.Or(c.written, c.subject)
-		if key, writable := caller.Scope(c.IdempotencyKey, name); writable {
-			w = w.WithKey(key, caller.OtherScopes(c.IdempotencyKey, name)...)
-		}
+		w = c.withKey(w, r.caller)
+	}
+	// An acquire has its ticket for as long as a repeat could do harm.
+	if w.Keyed() && !c.acquires() {
+		w.Since = c.FirstSent.since(r.service.node.Store())
 	}
 	// What a write gets is known only when it is decided, so it is charged then.
 	if c.fetches && w.Keyed() {
@@ -64,6 +69,19 @@ func (c *call) write(caller auth.Caller, index int, ready chan<- int) *replica.W
 	}
 	c.flight = f
 	return &f.Write
+}
+
+// withKey puts w under c's idempotency key. Each name has keys of its own, so no edit of grants
+// changes an id, and nobody can spoil the keys of a name that they may not write. A receipt answers
+// only the very same request, all of whose names its caller has just been allowed.
+func (c *call) withKey(w command.Write, caller auth.Caller) command.Write {
+	name := cmp.Or(c.written, c.subject)
+	prefix, writable := caller.Widest(auth.Write, name)
+	if !writable { // A caller that only reads must leave nothing behind, not even a receipt.
+		return w
+	}
+	within := func(scope string) string { return strconv.Itoa(len(scope)) + ":" + scope + c.IdempotencyKey }
+	return w.WithKey("name " + within(name)).WithOldKey(within(prefix))
 }
 
 // withReceipt charges a large answer twice, since its receipt is a copy of it.

@@ -64,7 +64,7 @@ type findings struct {
 	subject, written string
 	// swept is where the first range that it may delete begins.
 	swept string
-	// leases are those whose keys have yet to be held against the grant.
+	// leases are those that a limited caller may change, which the write's grants decide.
 	leases []kv.LeaseID
 }
 

@@ -2,26 +2,38 @@ package service
 
 import (
 	"cmp"
-	"slices"
 
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
-// checkLeases refuses the calls that would change a lease with a key which the caller
-// may not write. It sees every key that was attached before the run began.
-func (r *Run) checkLeases() {
-	if !slices.ContainsFunc(r.calls, func(c call) bool { return c.leases != nil }) {
-		return
-	}
-	unsynced := r.service.sync(node.Quorum)
+// checkOldLeases stands in where a write's grants cannot be held against a lease as it is decided:
+// under the old rules, and for a key that is put on a lease made under those. It refuses the calls that
+// would change a lease with a key which the caller may not write, and which it had when the run began.
+func (r *Run) checkOldLeases() {
+	var synced bool
+	var unsynced *Problem
 	for i := range r.calls {
 		c := &r.calls[i]
 		for _, id := range c.leases {
+			if !r.service.isOldLease(id) {
+				continue
+			}
+			if !synced {
+				synced, unsynced = true, r.service.Sync()
+			}
 			c.problem = cmp.Or(c.problem, unsynced, r.service.checkLease(r.caller, id))
 		}
 	}
+}
+
+func (s *Service) isOldLease(id kv.LeaseID) bool {
+	if s.node.Store().Usage().Rules == kv.OldRules {
+		return true
+	}
+	lease, _, err := s.node.Store().Get(id.Key())
+	return err != nil || lease.Exists() && !command.KnowsMaker(lease)
 }
 
 func (s *Service) checkLease(caller auth.Caller, id kv.LeaseID) (p *Problem) {
@@ -33,26 +45,9 @@ func (s *Service) checkLease(caller auth.Caller, id kv.LeaseID) (p *Problem) {
 	return cmp.Or(ProblemOf(err), p)
 }
 
-// reachesLease reports whether a caller has access to all the keys of a lease. It looks
-// at one key for each grant at most.
+// reachesLease reports whether a caller has access to all the keys of a lease.
 func reachesLease(caller auth.Caller, access auth.Access, id kv.LeaseID, records kv.Content) bool {
-	if caller.May(access, "") {
-		return true
-	}
-	for rest := (kv.Owner{Lease: id}).Sweep(); ; {
-		var first kv.Key
-		for first = range records.Covered(rest) {
-			break
-		}
-		if first == "" {
-			return true
-		}
-		prefix, granted := caller.Widest(access, first.Name())
-		if !granted {
-			return false
-		}
-		rest.Span.From = kv.Data.Key(prefix).AsPrefix().To
-	}
+	return command.Grants(caller.Spans(access)).Reach(id, records)
 }
 
 func leaseBeyond() *Problem {

@@ -1,11 +1,13 @@
 package service
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 // An Operation is one read or write of keys or locks, as its client asked for it.
@@ -18,8 +20,29 @@ type Operation struct {
 	Fence   command.Fence
 	// IdempotencyKey, if not empty, makes a repeat of the write harmless.
 	IdempotencyKey string
+	FirstSent      FirstSent
 
 	Read Read
+}
+
+// FirstSent says when a client first sent a write with an idempotency key. The write is then not
+// applied if its receipt may have been dropped. The zero FirstSent says nothing.
+type FirstSent struct {
+	// After is a revision that had been reached by then, and Ago how long that is past.
+	// If both are set, the earlier counts.
+	After kv.Revision
+	Ago   time.Duration
+}
+
+// since returns a revision at or before which no copy of the write was applied, if f tells of one.
+func (f FirstSent) since(s *store.Store) *kv.Revision {
+	switch {
+	case f.Ago > 0:
+		return new(min(cmp.Or(f.After, kv.MaxRevision), s.RevisionBefore(f.Ago)))
+	case f.After > 0:
+		return new(f.After)
+	}
+	return nil
 }
 
 // Wait returns how long op will queue for a lock.

@@ -53,6 +53,8 @@ type Problem struct {
 	Holder   command.Holder
 	// Oldest, with HistoryGone, is the lowest revision that would have done, if one is known.
 	Oldest *kv.Revision
+	// Final, with OutcomeUnknown, is set if no repeat can learn the outcome.
+	Final bool
 	// HungUp is set if the client caused the problem by leaving. Nothing has failed then.
 	HungUp bool
 }
@@ -62,7 +64,11 @@ func ProblemOf(err error) *Problem {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, replica.ErrOutcomeUnknown): // First, since every other code says that nothing changed.
+	case errors.Is(err, replica.ErrOutdated):
+		p := OutcomeUnknown.Because("%v; read the data to learn whether it was applied", err)
+		p.Final = true
+		return p
+	case errors.Is(err, replica.ErrOutcomeUnknown): // Before the other codes, which say that nothing changed.
 		return OutcomeUnknown.Because("%v; repeat the request, with the same Idempotency-Key if it had one", err)
 	case errors.Is(err, auth.ErrRevoked):
 		return Unauthorized.Because("%v; use a current one", err)

@@ -46,6 +46,10 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return c.memory.Refusal()
 	case command.NoLease:
 		return noLease()
+	case command.LeaseBeyond:
+		return leaseBeyond()
+	case command.ForeignLease:
+		return Forbidden.Because("the key %.64q is to go on a lease that another token made; have one granted to this token", c.culprit(a))
 	case command.LeaseExists:
 		return ConditionFailed.Because("a lease with that id is running; pick another id")
 	case command.NoKey:

@@ -135,7 +135,7 @@ func (r *Run) start() {
 	writes, fetching := make([]*replica.Write, 0, 16), 0
 	reads := make([]*replica.Read, 0, 16)
 	r.left = len(r.calls)
-	r.checkLeases()
+	r.checkOldLeases()
 	for i := range r.calls {
 		switch c := &r.calls[i]; {
 		case c.problem != nil, c.Command == nil && r.service.node.Readable(c.Read.scope(), c.Read.Consistency):
@@ -148,7 +148,7 @@ func (r *Run) start() {
 			fetching++
 			fallthrough
 		default:
-			writes = append(writes, c.write(r.caller, i, r.ready))
+			writes = append(writes, r.write(i))
 		}
 	}
 	if len(writes) > 0 {
@@ -258,7 +258,7 @@ func (r *Run) release(gone bool) {
 		r.ready <- i
 		return
 	}
-	r.service.node.Submit(r.calls[i].write(r.caller, i, r.ready))
+	r.service.node.Submit(r.write(i))
 }
 
 func (r *Run) leave() {

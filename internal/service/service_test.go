@@ -244,17 +244,6 @@ func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 	}
 }
 
-func TestEachPrefixHasIdempotencyKeysOfItsOwn(t *testing.T) {
-	f := newFixture(t)
-	op := put("a/1", "v")
-	op.IdempotencyKey = "k"
-	tenant := f.as(auth.NewCaller("", auth.Grant{Prefix: "a/"}))
-	first, repeat, other := tenant.want(success, op), tenant.want(success, op), f.want(success, op)
-	if repeat.Revision != first.Revision || other.Revision == first.Revision {
-		t.Errorf("got revision %d, then %d for its repeat and %d for another prefix", first.Revision, repeat.Revision, other.Revision)
-	}
-}
-
 func TestAPageEndsAtEitherOfItsLimits(t *testing.T) {
 	f := newFixture(t)
 	for _, key := range []string{"a", "b", "c"} {

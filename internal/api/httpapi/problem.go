@@ -43,6 +43,9 @@ func Refusal(p *service.Problem, scratch []byte) Result {
 	case service.LockHeld:
 		b = b.raw(`,"holder":`).holder(p.Holder).raw("}")
 	}
+	if p.Final {
+		b = b.raw(`,"final":true`)
+	}
 	if p.Oldest != nil {
 		b = b.revision(`,"oldest_revision":`, *p.Oldest)
 	}

@@ -106,6 +106,7 @@ type Request struct {
 	RawQuery string
 	// The headers are empty if they are absent.
 	IfMatch, IfNoneMatch, IdempotencyKey string
+	FirstSent                            service.FirstSent
 	// Body is kept by the operation, and must not be reused.
 	Body []byte
 	// Scratch is where a list or a lock is encoded while it is read.

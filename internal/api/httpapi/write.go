@@ -1,9 +1,11 @@
 package httpapi
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/base/duration"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
@@ -19,7 +21,7 @@ func (r *Request) parseWrite(op *service.Operation, q *query, c conditions) {
 	if len(r.Body) > 0 && r.Kind != Put && r.Kind != Txn {
 		q.fail(service.BadRequest.Because("this request takes no body; put its parameters in the URL, and use PUT to store a value"))
 	}
-	op.IdempotencyKey = r.IdempotencyKey
+	op.IdempotencyKey, op.FirstSent = r.IdempotencyKey, r.FirstSent
 	if kinds[r.Kind].params.has(pLock) && (q.has(pLock) || q.has(pToken)) {
 		q.require(pLock, "NAME")
 		op.Fence = command.Fence{Lock: q.values[pLock], Token: q.token()}
@@ -43,6 +45,22 @@ func (r *Request) parseWrite(op *service.Operation, q *query, c conditions) {
 	default:
 		op.Command = r.parseSingle(q, c)
 	}
+}
+
+// ParseFirstSent reads the headers Idempotency-Since and Idempotency-Age, which are empty if they are absent.
+func ParseFirstSent(since, age string) (f service.FirstSent, _ *service.Problem) {
+	var ok bool
+	if f.After, ok = parseRevision(cmp.Or(since, "0")); !ok {
+		return f, service.BadRequest.Because("Idempotency-Since: %.64q is not valid; give a revision from before the first attempt", since)
+	}
+	if age == "" {
+		return f, nil
+	}
+	var err error
+	if f.Ago, err = duration.Parse(age); err != nil || f.Ago <= 0 {
+		return f, service.BadRequest.Because("Idempotency-Age: %.64q is not valid; give the time since the first attempt with its unit, such as 1500ms", age)
+	}
+	return f, nil
 }
 
 // BodyTooLarge refuses a body beyond its limit.

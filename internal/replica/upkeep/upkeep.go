@@ -39,9 +39,7 @@ type Keeper struct {
 	// expiring counts the unfinished writes of each kind of timer's round.
 	expiring   [kv.TimerKinds]int
 	forgetting bool
-	// rules are the latest that the store has, or that a write of the keeper is switching to.
-	rules  kv.Rules
-	chores []command.Command
+	chores     []command.Command
 	// The patrol goes on at patrolAt, after the waiter patrolled.
 	patrolAt  cluster.Instant
 	patrolled kv.Key
@@ -71,17 +69,6 @@ func (k *Keeper) Tidy(duty Duty) {
 				k.Add(chore)
 			}
 		})
-	}
-}
-
-// Switch makes an update under the given rules, unless the store has had one.
-func (k *Keeper) Switch(to kv.Rules) {
-	if to <= k.rules {
-		return
-	}
-	k.rules = to
-	if k.store.Usage().Rules < to {
-		k.write(new(command.Switch), func(error) { k.rules = k.store.Usage().Rules })
 	}
 }
 

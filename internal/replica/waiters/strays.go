@@ -22,7 +22,12 @@ type stray struct {
 	abandon command.Command
 }
 
-func (ss *strays) add(s stray) { ss.list, ss.ids[s.ID] = append(ss.list, s), true }
+func (ss *strays) add(s stray) {
+	ss.list = append(ss.list, s)
+	ss.watch(s)
+}
+
+func (ss *strays) watch(s stray) { ss.ids[s.ID], ss.ids[s.OldID] = true, true }
 
 // applied abandons anew what u may have come of, and forgets what it outdates.
 func (ss *strays) applied(u *kv.Update) {
@@ -30,7 +35,7 @@ func (ss *strays) applied(u *kv.Update) {
 		return
 	}
 	ss.list = slices.DeleteFunc(ss.list, func(s stray) bool {
-		met := s.ID == u.Receipt.ID
+		met := s.IDUnder(u.Rules) == u.Receipt.ID
 		if met {
 			ss.chore(s.abandon)
 		}
@@ -38,7 +43,7 @@ func (ss *strays) applied(u *kv.Update) {
 	})
 	clear(ss.ids)
 	for _, s := range ss.list {
-		ss.ids[s.ID] = true
+		ss.watch(s)
 	}
 }
 

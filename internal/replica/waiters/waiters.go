@@ -90,17 +90,19 @@ func (r *Room) serving() bool { return r.unservedSince == cluster.Never }
 func (r *Room) Len() int { return r.byEnd.Len() }
 
 func (r *Room) add(w *Waiter) {
-	k := w.acquire.WaiterKey()
 	r.byEnd.Set(w)
-	r.byKey[k] = append(r.byKey[k], w)
+	for _, k := range w.acquire.WaiterKeys() {
+		r.byKey[k] = append(r.byKey[k], w)
+	}
 }
 
 func (r *Room) remove(w *Waiter) {
-	k := w.acquire.WaiterKey()
 	r.byEnd.Delete(w)
-	r.byKey[k] = slices.DeleteFunc(r.byKey[k], func(other *Waiter) bool { return other == w })
-	if len(r.byKey[k]) == 0 {
-		delete(r.byKey, k)
+	for _, k := range w.acquire.WaiterKeys() {
+		r.byKey[k] = slices.DeleteFunc(r.byKey[k], func(other *Waiter) bool { return other == w })
+		if len(r.byKey[k]) == 0 {
+			delete(r.byKey, k)
+		}
 	}
 }
 
@@ -108,7 +110,7 @@ func (r *Room) remove(w *Waiter) {
 func (r *Room) Start(request command.Write, acquire *command.Acquire, done func(command.Answer, error)) *Waiter {
 	r.count++
 	w := &Waiter{done: done, number: r.count, until: r.host.Now().Add(acquire.Wait)}
-	w.acquire = acquire.Begin(request.ID, command.Attempt{Member: r.self, Number: w.number})
+	w.acquire = acquire.Begin(&request, command.Attempt{Member: r.self, Number: w.number})
 	request.Command = w.acquire
 	r.write(w, request)
 	return w
@@ -133,9 +135,6 @@ func (r *Room) onResult(w *Waiter, result Result) {
 	case !accepted:
 		w.answer(result.Answer, result.Err)
 	case result.Replayed: // The receipt tells of a grant or a place that may have ended.
-		if result.Alias != (kv.RequestID{}) { // They are under the earlier attempt's ticket.
-			w.acquire = w.acquire.Begin(result.Alias, command.Attempt{Member: r.self, Number: w.number})
-		}
 		r.write(w, command.Write{Command: w.acquire.Repeat()})
 	// On a node that does not serve, the answer may be old news. Resume checks it.
 	case !r.serving():

@@ -1,10 +1,12 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 // A Grant gives access to the keys and locks whose names begin with Prefix.
@@ -33,8 +35,6 @@ type Caller struct {
 	Addr string
 
 	grants []Grant
-	// former has the prefixes under which it could write before a reload, newest first.
-	former []string
 	// life ends when the caller's entry is removed or loses a right.
 	life context.Context
 }
@@ -119,55 +119,26 @@ func (c Caller) ReadOnly() bool {
 // Unlimited reports whether c may do everything.
 func (c Caller) Unlimited() bool { return c.May(Write, "") }
 
-// Scope returns an idempotency key as the cluster is to know it, for a request that
-// writes a name. It reports false if c may not write there.
-//
-// Each prefix has keys of its own, so that one tenant can neither see nor spoil
-// another's. They depend neither on the token, which may be replaced between two
-// attempts, nor on the caller's other grants.
-func (c Caller) Scope(key, name string) (string, bool) {
-	prefix, found := c.Widest(Write, name)
-	return scoped(prefix, key), found
-}
-
-func scoped(prefix, key string) string { return strconv.Itoa(len(prefix)) + ":" + prefix + key }
-
-// maxGuesses and maxFormer bound the lookups that a write costs.
-const maxGuesses, maxFormer = 8, 8
-
-// OtherScopes returns what Scope may have returned while c had other grants for the name.
-//
-// A node knows only the grants that it has had since it started. So for a caller with a
-// name, by which its receipts are told from others', it also guesses that a grant was for
-// everything, or ended in punctuation as billing/ does.
-func (c Caller) OtherScopes(key, name string) (keys []string) {
-	own, _ := c.Widest(Write, name)
-	for end := 0; c.Name != "" && end <= len(name) && len(keys) < maxGuesses; end++ {
-		if end != len(own) && (end == 0 || strings.IndexByte("/:.-_|", name[end-1]) >= 0) {
-			keys = append(keys, scoped(name[:end], key))
+// Spans returns the keys to which c has access, in order and with gaps between them. It
+// returns nil only if those are all keys.
+func (c Caller) Spans(a Access) []kv.Span {
+	if c.May(a, "") {
+		return nil
+	}
+	var granted []kv.Span
+	for _, g := range c.grants {
+		if g.allows(a) {
+			granted = append(granted, kv.Data.Key(g.Prefix).AsPrefix())
 		}
 	}
-	for _, prefix := range c.former {
-		if prefix != own && strings.HasPrefix(name, prefix) {
-			keys = append(keys, scoped(prefix, key))
+	slices.SortFunc(granted, func(a, b kv.Span) int { return cmp.Compare(a.From, b.From) })
+	joined := []kv.Span{}
+	for _, span := range granted {
+		if last := len(joined) - 1; last >= 0 && span.From <= joined[last].To {
+			joined[last].To = max(joined[last].To, span.To)
+		} else {
+			joined = append(joined, span)
 		}
 	}
-	return keys
-}
-
-// formerly returns the prefixes that have scoped earlier's keys, and do not scope c's.
-func (c Caller) formerly(earlier Caller) (prefixes []string) {
-	var had []string
-	for _, g := range earlier.grants {
-		if !g.ReadOnly {
-			had = append(had, g.Prefix)
-		}
-	}
-	for _, prefix := range append(had, earlier.former...) {
-		now, found := c.Widest(Write, prefix)
-		if (!found || now != prefix) && len(prefixes) < maxFormer && !slices.Contains(prefixes, prefix) {
-			prefixes = append(prefixes, prefix)
-		}
-	}
-	return prefixes
+	return joined
 }

@@ -72,7 +72,7 @@ func (k *Keyring) Replace(entries []Entry) (changed bool) {
 		if !known || !caller.includes(h.Caller) {
 			h.life, h.end = context.WithCancelCause(context.Background())
 		}
-		h.Name, h.grants, h.former = caller.Name, caller.grants, caller.formerly(h.Caller)
+		h.Name, h.grants = caller.Name, caller.grants
 		next.holders[p] = h
 	}
 	k.now.Store(next) // First, so that a request that is sent again meets the new entries.

@@ -14,8 +14,9 @@ import (
 
 // CheckTxn compares what a transaction answered at a revision, and what it left of users'
 // keys, with what it should have. It knows of no fence, no TTL and no limit of size.
-func (p Past) CheckTxn(txn *command.Txn, at kv.Revision, answer command.Answer) error {
-	run := txnRun{before: p.At(at - 1), now: Records{}, at: at}
+// Its caller may put no key on the foreign leases.
+func (p Past) CheckTxn(txn *command.Txn, at kv.Revision, answer command.Answer, foreign ...kv.LeaseID) error {
+	run := txnRun{before: p.At(at - 1), now: Records{}, at: at, foreign: foreign}
 	maps.Copy(run.now, run.before)
 	want, refusal := run.txn(txn)
 	switch got := (command.Result{Succeeded: answer.Succeeded, Results: answer.Results}); {
@@ -35,6 +36,7 @@ func (p Past) CheckTxn(txn *command.Txn, at kv.Revision, answer command.Answer) 
 type txnRun struct {
 	before, now Records
 	at          kv.Revision
+	foreign     []kv.LeaseID
 }
 
 func spanOf(key string, span kv.Span) kv.Span {
@@ -124,6 +126,8 @@ func (run *txnRun) write(k kv.Key, op command.Op) command.Refusal {
 		r.Value = fmt.Append(nil, n+op.By)
 	case op.Lease != 0 && run.now[op.Lease.Key()].Revision == 0:
 		return command.NoLease
+	case slices.Contains(run.foreign, op.Lease) && old.Lease != op.Lease:
+		return command.ForeignLease
 	case (op.SameValue || op.SameOwner) && !existed:
 		return command.NoKey
 	case op.SameOwner:

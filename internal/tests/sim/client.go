@@ -129,9 +129,14 @@ func (w *world) attempt(p *process, write command.Write, patience time.Duration,
 	})
 }
 
+// withKey gives a write one id under the new rules, and another under the old.
+func withKey(write command.Write, key string) command.Write {
+	return write.WithKey(key).WithOldKey("old " + key)
+}
+
 // write repeats a write under one idempotency key until it is decided.
 func (w *world) write(write command.Write, done func(command.Answer)) {
-	write = write.WithKey(fmt.Sprint(w.unique()))
+	write = withKey(write, fmt.Sprint(w.unique()))
 	var try func()
 	try = func() {
 		w.attempt(w.someNode(), write, w.patience(), func(answer command.Answer, err error) {

@@ -39,7 +39,7 @@ func (w *world) useLock(done func()) {
 	h := &holder{w: w, ttl: command.MinTTL + w.upTo(700*time.Millisecond), renewed: w.now, done: done}
 	acquire := command.Write{Command: &command.Acquire{Name: lockName, TTL: h.ttl, Wait: pick(w.rand, 0, w.upTo(time.Second), 10*time.Second)}}
 	if !w.oneIn(4) {
-		acquire = acquire.WithKey(fmt.Sprint(w.unique()))
+		acquire = withKey(acquire, fmt.Sprint(w.unique()))
 	}
 	floor := w.clients.locks.highest
 	var try func()

@@ -22,6 +22,7 @@ func (w *world) model(u *kv.Update, outcome kv.Outcome) kv.Outcome {
 		return outcome
 	}
 	o := &w.oracle
+	w.checkGrants(u.Effective(outcome), u.Label, u.Rules)
 	after, swept := o.past.At(u.Revision).Apply(u.Effective(outcome))
 	o.past = append(o.past, naive.State{Revision: u.Revision, Records: after})
 	if len(swept) != outcome.SweptCount() {
@@ -46,9 +47,13 @@ func (w *world) useRanges(done func()) {
 		c = pick[command.Command](w.rand, grant, grant, grant, grant, &command.RenewLease{ID: grant.ID}, &command.RevokeLease{ID: grant.ID},
 			&command.Compact{Floor: w.oracle.revision() / 2})
 	}
-	w.write(command.Write{Command: c}, func(answer command.Answer) {
+	write := command.Write{Command: c}
+	if dice.OneIn(2) {
+		write.Author, write.Grants = tenant, tenantGrants(dice.Prefix)
+	}
+	w.write(write, func(answer command.Answer) {
 		if txn, ok := c.(*command.Txn); ok {
-			if err := w.oracle.past.CheckTxn(txn, answer.Revision, answer); err != nil {
+			if err := w.oracle.past.CheckTxn(txn, answer.Revision, answer, w.foreignLeases(&write, answer.Revision)...); err != nil {
 				w.failf("ranges: %v", err)
 			}
 		}
