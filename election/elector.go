@@ -56,6 +56,9 @@ type Condition struct {
 	Promised cluster.Epoch
 	Applied  kv.Revision
 	CaughtUp bool
+	// Behind and Pace are as in wire.Status.
+	Behind bool
+	Pace   wire.Rate
 	// Restoring is set while a snapshot replaces the data.
 	Restoring bool
 	// DiskStalled is set while a disk request has failed or is overdue, and

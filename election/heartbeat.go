@@ -105,7 +105,7 @@ func (e *Elector) self() Node {
 	s := &wire.Status{
 		Cluster: c.Cluster, View: c.View, Promised: c.Promised, Applied: c.Applied,
 		Fit:    c.CaughtUp && !c.Restoring && !c.DiskStalled && !e.leaving && !e.NeverVotes,
-		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes,
+		Serves: c.Serves, Source: c.Source, NeverVotes: e.NeverVotes, Behind: c.Behind, Pace: c.Pace,
 		SlowDisk: c.DiskSlow, SlowLog: e.load.SlowLog, Stalled: e.load.Stalled, Backlog: e.load.Backlog, SyncTime: e.load.SyncTime,
 		Wish: e.wish, Settings: e.Settings, Size: e.Size, NamesOthers: e.NamesOthers,
 		Knows: e.Knows, Offers: e.offeredRules(c.Applied),
@@ -296,6 +296,15 @@ func (e *Elector) Linked() iter.Seq[Node] {
 			if e.health.Linked(p.ID) && e.Trusts(p.ID) && !yield(Node{p.Member, p.Status}) {
 				return
 			}
+		}
+	}
+}
+
+// Trusted is Linked, and has the connected peers whose heartbeats are late too.
+func (e *Elector) Trusted(yield func(Node) bool) {
+	for p := range e.health.Peers {
+		if e.Trusts(p.ID) && !yield(Node{p.Member, p.Status}) {
+			return
 		}
 	}
 }

@@ -125,8 +125,9 @@ func Start(config Config) (_ *Node, err error) {
 			Clock: clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
 			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
-		Limits:     durable.Limits{HistoryBytes: config.HistoryBytes, HoldBytes: config.holdBytes(), FlushBytes: flushBytes, FlushRecords: flushRecords},
-		QuotaBytes: config.QuotaBytes, Wall: time.Now, NewStrategy: lockmgr.New,
+		Limits:       durable.Limits{HistoryBytes: config.HistoryBytes, HoldBytes: config.holdBytes(), FlushBytes: flushBytes, FlushRecords: flushRecords},
+		SlowestPaced: slowestPaced,
+		QuotaBytes:   config.QuotaBytes, Wall: time.Now, NewStrategy: lockmgr.New,
 	}, host{n}, recovery, now)
 	n.gate = n.replica.Gate()
 	id, view := n.replica.Identity()

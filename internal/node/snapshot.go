@@ -9,6 +9,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/wire"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -85,13 +86,28 @@ func (n *Node) catchUp(from cluster.NodeID, above kv.Revision) {
 	})
 }
 
+// slowestPaced keeps a node with a bad disk or link from dragging the cluster down with it.
+const slowestPaced wire.Rate = 4 << 20
+
+// copying tells the replica how a snapshot is getting on.
+type copying struct {
+	stream io.Reader
+	n      *Node
+}
+
+func (c copying) Read(p []byte) (int, error) {
+	size, err := c.stream.Read(p)
+	c.n.inbox.post(input{call: func() { c.n.replica.Copied(size) }})
+	return size, err
+}
+
 func (n *Node) fetchSnapshot(from cluster.NodeID, above kv.Revision) (*store.Store, error) {
 	stream, err := n.network.mesh.Fetch(n.life, from)
 	if err != nil {
 		return nil, err
 	}
 	defer stream.Close()
-	source := store.Source{Name: fmt.Sprintf("the snapshot from node %d", from), Reader: stream}
+	source := store.Source{Name: fmt.Sprintf("the snapshot from node %d", from), Reader: copying{stream, n}}
 	return n.disk.buildStore(func(disk kv.Disk) error {
 		_, err := source.Load(disk, 0)
 		return err

@@ -13,6 +13,7 @@ func (r inside) Condition() election.Condition {
 	c.Serves, c.Source = r.serving(), r.source()
 	if r.learner != nil { // The elector asks once before there is one.
 		c.CaughtUp = r.learner.CaughtUp(r.now)
+		c.Behind, c.Pace = r.learner.Effort()
 		c.Restoring, _ = r.learner.Snapshot()
 	}
 	return c

@@ -67,7 +67,7 @@ func (r inside) runChore(c command.Command, done func(error)) {
 
 // Hindmost keeps the history for the peers that are catching up. Followers hold none back.
 func (r inside) Hindmost() kv.Revision {
-	needed := r.disk.Applied()
+	needed := r.escort.Hindmost(r.disk.Applied())
 	for n := range r.elector.Linked() {
 		if n.Source == 0 {
 			needed = min(needed, n.Applied)
@@ -85,7 +85,7 @@ func (r inside) Activate(v *cluster.View) {
 	r.lamport.Witness(r.disk.Applied().Time())
 	r.writes.dropSent()
 	r.gate.reset()
-	r.learner.Rest()
+	r.learner.Rest(r.now)
 	s, err := newSession(r, v)
 	if err != nil {
 		r.Fail(fmt.Errorf("view %d: %w; upgrade this node", v.Epoch, err))
@@ -113,6 +113,8 @@ func (r inside) Applied(u *kv.Update, outcome kv.Outcome) {
 	r.feed.Applied(u)
 	w := r.writes.takeSent(u)
 	if r.session != nil {
+		r.escort.Applied(u, r.now)
+		r.session.scheduler.SlowUntil(r.escort.FreeAt())
 		r.session.applied(u, outcome, w)
 	}
 	switch {

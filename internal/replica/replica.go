@@ -36,6 +36,8 @@ type Config struct {
 	durable.Limits
 	// QuotaBytes bounds the data that this node's writes may grow to.
 	QuotaBytes int64
+	// SlowestPaced is the lowest rate of catching up for which writes are slowed.
+	SlowestPaced wire.Rate
 	// Wall reads the wall clock, which only labels updates.
 	Wall func() time.Time
 	// NewStrategy is lockmgr.New, unless a test wants a faulty strategy.
@@ -84,6 +86,7 @@ type Replica struct {
 	disk    *durable.State
 	learner *catchup.Learner
 	feed    *catchup.Feed
+	escort  catchup.Escort
 	waiters *waiters.Room
 	keeper  *upkeep.Keeper
 	gate    *Gate
@@ -111,7 +114,7 @@ func New(config Config, host Host, from *durable.Recovery, now cluster.Instant) 
 	in := inside{r}
 	r.disk = from.Resume(config.Limits, host, in, now)
 	r.elector = election.New(config.Config, in, now)
-	r.learner = catchup.New(config.Self, in, r.elector, r.disk)
+	r.learner = catchup.New(config.Self, in, r.elector, r.disk, config.SlowestPaced, now)
 	r.feed = catchup.NewFeed(r.store, in.Send)
 	r.waiters = waiters.New(in, config.Self)
 	r.keeper = upkeep.New(r.store, in.runChore)
@@ -189,6 +192,9 @@ func (r *Replica) Logged(seq wal.Seq, err error) {
 
 // Flushed reports how the last Flush ended.
 func (r *Replica) Flushed(err error) { r.disk.Flushed(err) }
+
+// Copied reports the progress of the last Restore.
+func (r *Replica) Copied(bytes int) { r.learner.Copied(bytes) }
 
 // Restored reports how the last Restore ended. On success, loaded is the store
 // that is now durable, and is left with the old content for the host to close.
@@ -302,6 +308,7 @@ func (r *Replica) Settle() {
 	r.change.pursue(r)
 	r.reportLoad()
 	r.elector.Settle()
+	r.escort.Look(r.now, r.elector.Trusted)
 	// A request that is overdue must not be started.
 	r.expireRequests(r.now.Add(-RequestTimeout))
 	if r.session != nil {
@@ -327,6 +334,9 @@ func (r *Replica) Deadline() cluster.Instant {
 	deadline := min(r.elector.Deadline(), r.waiters.Deadline())
 	if r.session != nil {
 		deadline = min(deadline, r.session.deadline())
+	}
+	if at := r.escort.FreeAt(); at > r.now {
+		deadline = min(deadline, at)
 	}
 	return deadline
 }

@@ -61,6 +61,10 @@ type Status struct {
 	Source cluster.NodeID
 	// Feeds lists the linked nodes whose Source it is. Nodes that never vote are not told.
 	Feeds []cluster.BootID
+	// Behind is set while it has been catching up for a while. Pace, unless zero, is how
+	// fast the members may write if it is to get level.
+	Behind bool
+	Pace   Rate
 	// Wish is the change of roster that an operator has asked it for.
 	Wish cluster.Change
 	// Knows are the latest rules of its release, and Offers those that all its peers know too.
@@ -72,6 +76,9 @@ type Status struct {
 	NamesOthers bool
 	NeverVotes  bool
 }
+
+// A Rate is in bytes a second.
+type Rate uint64
 
 // Backlog says how far a node's disk is behind, and so which writes must wait.
 type Backlog uint8
@@ -133,6 +140,8 @@ func (s *Status) code(c *codec.Coder) {
 		codec.Uint(c, &s.Knows)
 		codec.Uint(c, &s.Offers)
 		codec.Bool(c, &s.Stalled)
+		codec.Bool(c, &s.Behind)
+		codec.Uint(c, &s.Pace)
 	})
 	if len(s.Shuns) != len(s.ShunsFor) || s.Backlog > BacklogFull {
 		c.Fail()

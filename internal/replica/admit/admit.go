@@ -26,8 +26,10 @@ const (
 	// stripes than a key and a fence take.
 	smallBytes    = 8 << 10
 	narrowStripes = 2
-	// bulkPause is the time between bulky writes' turns while a disk is behind.
-	bulkPause = time.Second
+	// bulkPause is the time between bulky writes' turns while a disk is behind, or while
+	// writes are slowed. smallPause is that for the others, which only the latter holds back.
+	bulkPause  = time.Second
+	smallPause = 250 * time.Millisecond
 )
 
 // A class is what like writes have in common.
@@ -57,7 +59,8 @@ type Scheduler[W any] struct {
 	members int
 	queues  []*queue[W]
 	// changed is set if a write may have become able to start since Admit.
-	changed bool
+	changed   bool
+	slowUntil cluster.Instant
 }
 
 // New returns the Scheduler for a view of so many members.
@@ -83,11 +86,16 @@ func (s *Scheduler[W]) queue(c class) *queue[W] {
 	return s.queues[len(s.queues)-1]
 }
 
+// SlowUntil has like writes start only in turns, until a time. They do not stop, since a
+// renewal may be among them.
+func (s *Scheduler[W]) SlowUntil(at cluster.Instant) { s.slowUntil = at }
+
 // Admit starts the writes for which there is room.
 func (s *Scheduler[W]) Admit(now cluster.Instant, backlog wire.Backlog, start func(W)) {
 	s.changed = false
 	for _, q := range s.queues {
-		paused := q.bulky && backlog > wire.BacklogNone && now.Since(q.startedAt) < bulkPause
+		slowed, idle := now < s.slowUntil, now.Since(q.startedAt)
+		paused := slowed && idle < smallPause || q.bulky && (slowed || backlog > wire.BacklogNone) && idle < bulkPause
 		done := 0
 		for _, t := range q.waiting {
 			if t.queue != nil { // Else it was released while it waited.

@@ -67,7 +67,7 @@ func newRig(t *testing.T) *rig {
 		r.write(0)
 	}
 	disk := durable.NewRecovery(memdisk.Open(t, new(memdisk.Disk)), "data").Resume(durable.Limits{FlushBytes: 1 << 20}, r, r, 0)
-	r.Learner = New(cluster.Member{Voter: cluster.Voter{ID: selfID}}, r, r, disk)
+	r.Learner = New(cluster.Member{Voter: cluster.Voter{ID: selfID}}, r, r, disk, 1, 0)
 	return r
 }
 

@@ -56,6 +56,7 @@ type Learner struct {
 	elector      Elector
 	disk         *durable.State
 	subscription subscription
+	effort       effort
 
 	// behind is set if a linked peer has gone on in a view without this node.
 	behind bool
@@ -79,11 +80,13 @@ type Learner struct {
 	tail    []*kv.Update
 }
 
-// New returns the Learner of a node that has just started.
-func New(self cluster.Member, host Host, elector Elector, disk *durable.State) *Learner {
+// New returns the Learner of a node that has just started. It asks the members to
+// slow down for it only while it takes in the slowest rate or more.
+func New(self cluster.Member, host Host, elector Elector, disk *durable.State, slowest wire.Rate, now cluster.Instant) *Learner {
 	return &Learner{
 		self: self, host: host, elector: elector, disk: disk, levelAt: cluster.LongAgo, followedAt: cluster.LongAgo,
 		subscription: subscription{send: host.Send, owed: make(map[cluster.NodeID]int)},
+		effort:       effort{slowest: slowest, began: now},
 	}
 }
 
@@ -94,6 +97,13 @@ func (l *Learner) CaughtUp(now cluster.Instant) bool {
 
 // Snapshot reports whether one is wanted, and why the last try failed, if it did.
 func (l *Learner) Snapshot() (wanted bool, err error) { return l.snapshotFrom != 0, l.snapshotErr }
+
+// Effort reports whether the node has long been behind, and the rate of writes at which
+// it would get level. That is zero if it asks for none.
+func (l *Learner) Effort() (behind bool, pace wire.Rate) { return l.effort.behind, l.effort.pace }
+
+// Copied reports that so many more bytes of a snapshot have been taken in.
+func (l *Learner) Copied(bytes int) { l.effort.took(bytes) }
 
 // Member returns the member that the node keeps up with, or zero. All that the node
 // logged in its own views is then either applied or lost for good.
@@ -123,6 +133,12 @@ func (l *Learner) mayApply() bool {
 
 // Settle asks for what the node lacks.
 func (l *Learner) Settle(now cluster.Instant) {
+	// A catch-up begins with a source, and outlasts the loss of one.
+	if l.snapshotFrom != 0 || l.subscription.source != 0 || l.effort.behind && !l.elector.Removed() {
+		l.effort.measure(now)
+	} else {
+		l.effort.level(now)
+	}
 	if l.snapshotFrom != 0 && !l.restoring && !l.disk.Flushing() && now >= l.retryAt {
 		l.restoring = true
 		l.host.Restore(l.snapshotFrom, l.disk.Applied())
@@ -195,6 +211,9 @@ func (l *Learner) OnHistory(from cluster.NodeID, epoch cluster.Epoch, m *wire.Hi
 	default:
 		l.levelAt = now
 	}
+	if l.levelAt == now {
+		l.effort.level(now)
+	}
 	l.finishInstall()
 	return false
 }
@@ -205,6 +224,7 @@ func (l *Learner) learn(updates []*kv.Update) bool {
 		if u.Revision > l.disk.Applied() && (l.install != nil && u.Revision > l.install.Base || !l.disk.Learn(u)) {
 			return false
 		}
+		l.effort.took(weight(u))
 	}
 	return true
 }
@@ -234,8 +254,9 @@ func (l *Learner) finishInstall() {
 func (l *Learner) CallOff() { l.install, l.tail = nil, nil }
 
 // Rest notes that the node's view is active, so that it lacks nothing.
-func (l *Learner) Rest() {
+func (l *Learner) Rest(now cluster.Instant) {
 	l.behind = false
+	l.effort.level(now)
 	l.Doubt()
 	l.subscription.end()
 }

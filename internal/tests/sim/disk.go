@@ -180,7 +180,7 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 		w.must(cut.WriteSnapshot(&snapshot))
 		cut.Close()
 	}
-	p.useDisk(w.upTo(w.spread(time.Second)), func(err error) {
+	load := func(err error) {
 		if snapshot.Len() == 0 || !w.connectable(p.machine, source.machine) || err != nil {
 			p.input(func() { p.replica.Restored(nil, cmp.Or(err, errSnapshot)) })
 			return
@@ -198,5 +198,19 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 			p.hub.Skip(p.store.Revision())
 			w.oracle.resume(p)
 		})
+	}
+	p.download(w.machines[from-1], snapshot.Len(), func() { p.useDisk(w.upTo(w.spread(time.Second)), load) })
+}
+
+// download calls then once so many bytes have come from a machine.
+func (p *process) download(from *machine, bytes int, then func()) {
+	limit, piece := from.routeTo(p.machine).limit, min(bytes, 16<<10)
+	if limit == 0 || piece == 0 || !p.alive() {
+		then()
+		return
+	}
+	p.w.after(limit.takes(piece), func() {
+		p.input(func() { p.replica.Copied(piece) })
+		p.download(from, bytes-piece, then)
 	})
 }

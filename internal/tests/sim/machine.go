@@ -107,7 +107,7 @@ func (m *machine) start() {
 			Clock: clock.NewSynchronized(0, wall), Rand: rand.New(rand.NewPCG(w.rand.Uint64(), 0)),
 		},
 		Limits:     durable.Limits{HistoryBytes: 1 << 30, FlushBytes: 1 << 20, FlushRecords: w.rand.IntN(4)},
-		QuotaBytes: 1 << 30, NewStrategy: w.newStrategy,
+		QuotaBytes: 1 << 30, SlowestPaced: 4 << 20, NewStrategy: w.newStrategy,
 		Wall: func() time.Time { return time.Unix(0, int64(wall)+int64(p.clock())) },
 	}
 	// Where the roster may change, only the first start can found a cluster.
@@ -116,6 +116,7 @@ func (m *machine) start() {
 	}
 	if w.shortHistory {
 		config.HistoryBytes, config.HoldBytes, config.FlushBytes = 1, w.holdBytes, 4<<10
+		config.SlowestPaced = 64 << 10
 	}
 	if w.slice > 0 {
 		p.store.SetSlice(w.slice)
