@@ -184,3 +184,19 @@ func TestServiceTimeCountsOnlyFromAPushThatLeftNothingOut(t *testing.T) {
 		t.Errorf("%v is charged, want %v", r.served, pushInterval)
 	}
 }
+
+func TestAFollowerIsHeldHistoryButSetsNoPace(t *testing.T) {
+	var e Escort
+	follower := election.Node{Status: &wire.Status{Applied: 5, Behind: true, Pace: 1, NeverVotes: true}}
+	e.Look(0, slices.Values([]election.Node{follower}))
+	u := &kv.Update{Revision: 9}
+	u.Seal()
+	e.Applied(u, 0)
+	if e.FreeAt() > 0 || e.Hindmost(9) != 5 {
+		t.Errorf("writes wait until %v, and the history is held after %d", e.FreeAt(), e.Hindmost(9))
+	}
+	e.Look(cluster.Instant(holdTime), slices.Values([]election.Node{}))
+	if e.Hindmost(9) != 9 {
+		t.Error("the history is held for a peer that is long gone")
+	}
+}
