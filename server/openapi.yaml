@@ -62,6 +62,8 @@ paths:
         - &lock {$ref: "#/components/parameters/lock"}
         - &fence {$ref: "#/components/parameters/fence"}
         - &idempotencyKey {$ref: "#/components/parameters/idempotencyKey"}
+        - &since {$ref: "#/components/parameters/idempotencySince"}
+        - &age {$ref: "#/components/parameters/idempotencyAge"}
       requestBody: {description: Up to 1.5 MiB of any type., content: *bytes}
       responses:
         <<: &keyErrors
@@ -87,13 +89,15 @@ paths:
         - *lock
         - *fence
         - *idempotencyKey
+        - *since
+        - *age
       responses:
         <<: *keyErrors
         "200": {description: The sum., headers: *keyHeaders, content: *itemBody}
     delete:
       operationId: delete
       summary: Delete a key
-      parameters: [*ifRevision, *ifMatch, *ifNoneMatch, *lock, *fence, *idempotencyKey]
+      parameters: [*ifRevision, *ifMatch, *ifNoneMatch, *lock, *fence, *idempotencyKey, *since, *age]
       responses:
         <<: *keyErrors
         "200": &deletedAnswer
@@ -134,14 +138,14 @@ paths:
     delete:
       operationId: deletePrefix
       summary: Delete every key with a prefix, atomically
-      parameters: [{name: prefix, in: query, required: true, schema: *name}, *lock, *fence, *idempotencyKey]
+      parameters: [{name: prefix, in: query, required: true, schema: *name}, *lock, *fence, *idempotencyKey, *since, *age]
       responses: {<<: *writeErrors, "200": *deletedAnswer}
 
   /v1/txn:
     post:
       operationId: txn
       summary: Run one of two lists of operations, atomically
-      parameters: [*lock, *fence, *idempotencyKey]
+      parameters: [*lock, *fence, *idempotencyKey, *since, *age]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Txn"}}}
@@ -163,6 +167,7 @@ paths:
     post:
       operationId: batch
       summary: Run up to 1,024 independent operations
+      parameters: [*since, *age]
       requestBody:
         description: Up to 4 MiB of "METHOD SP path?query SP body-length [SP idempotency-key] LF body LF".
         content: &frames {application/vnd.latchkey.batch: {schema: {type: string, format: binary}}}
@@ -238,6 +243,8 @@ paths:
         - {name: mode, in: query, description: Shared holders exclude only exclusive ones., schema: {type: string, enum: [exclusive, shared], default: exclusive}}
         - {name: limit, in: query, description: Makes it a semaphore of so many holders. Not with mode., schema: {type: integer, minimum: 1, maximum: 1024}}
         - *idempotencyKey
+        - *since
+        - *age
       responses: &grantAnswers
         <<: *writeErrors
         "200":
@@ -248,7 +255,7 @@ paths:
     put:
       operationId: renew
       summary: Start a lock's TTL again
-      parameters: &holderParameters [{name: token, in: query, required: true, schema: *revision}, *idempotencyKey]
+      parameters: &holderParameters [{name: token, in: query, required: true, schema: *revision}, *idempotencyKey, *since, *age]
       responses: *grantAnswers
     delete:
       operationId: release
@@ -433,6 +440,12 @@ components:
       in: header
       description: A repeat on any node gets the first answer, and changes nothing.
       schema: {type: string, minLength: 1, maxLength: 256}
+    idempotencySince:
+      name: Idempotency-Since
+      in: header
+      description: A revision from before the first attempt. A write whose Idempotency-Key may have been forgotten since gets 504.
+      schema: *revision
+    idempotencyAge: {name: Idempotency-Age, in: header, description: "The same by the time since the first attempt, such as 1500ms.", schema: *text}
 
   headers:
     ETag: {description: The key's revision in double quotes., required: true, schema: {type: string, pattern: '^"[1-9][0-9]*"$'}}
@@ -537,6 +550,7 @@ components:
         detail: *text
         revision: *revision
         oldest_revision: *revision
+        final: {type: boolean, description: No repeat can learn the outcome.}
         holder: *holder
     Status:
       type: object
