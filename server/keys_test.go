@@ -17,8 +17,9 @@ const (
 
 func TestAKeyIsWrittenReadAndDeletedThroughAnyNode(t *testing.T) {
 	_, n := threeNodes(t)
-	equal(t, "a new store's revision", n[0].do("GET /v1/kv/a").is(404).header.Get("Latchkey-Revision"), "0")
+	n[0].do("GET /v1/kv/a").is(404)
 	put := n[0].do("PUT /v1/kv/a", "one").is(201, `"key":"a"`)
+	equal(t, "an absent key's revision", n[0].do("GET /v1/kv/b").is(404).header.Get("Latchkey-Revision"), put.revision())
 	equal(t, "ETag", put.header.Get("ETag"), `"`+put.revision()+`"`)
 	for _, consistency := range []string{"lease", "quorum", "stale"} {
 		got := n[1].do("GET /v1/kv/a?consistency=" + consistency).holds("one")
