@@ -23,13 +23,14 @@ func unlockedIncrement(key string) command.Write {
 
 func TestAttemptsThatStraddleTheSwitchApplyOnce(t *testing.T) {
 	playIn(t, scenario{founders: 3, followers: 1, upgrades: true}, "central", func(s script) {
-		for id := range cluster.NodeID(3) {
-			s.restartUpgraded(id + 1)
+		for _, id := range []cluster.NodeID{4, 1, 3} {
+			s.restartUpgraded(id)
 			s.expectRules(kv.OldRules)
 		}
 		early := withKey(increment("early"), "early")
 		s.do(4, early)
-		s.restartUpgraded(4)
+		s.restartUpgraded(2)
+		s.n(1).moveAway(2 * ms) // So it is the last to hear that all know the new rules.
 		var replies []*reply
 		for round := 0; s.n(3).process.store.Usage().Rules == kv.OldRules; round++ {
 			s.expect("a node to switch", 10*time.Second, func() bool { return s.oracle.rules == kv.NewRules })
