@@ -43,7 +43,8 @@ lock:                       # A saved change here needs no restart.
 
 storage:
   quota: 8GiB               # Beyond it, writes that add data get 507.
-  history: 128MiB           # More lets past reads, watchers and stopped nodes reach further back.
+  history_age: 1h           # How far back past reads, watchers and stopped nodes reach.
+  history: 128MiB           # This much history is kept, however old it is.
 
 auth:                       # A saved change here needs no restart.
   tokens: []                # None means that the API is open. Or, for example:

@@ -28,7 +28,7 @@ func TestReadsAtAPastRevision(t *testing.T) {
 }
 
 func TestARevisionThatHasLeftTheHistoryNamesTheOldestThatWorks(t *testing.T) {
-	a := oneNode(t, func(c *server.Config) { c.Storage.History = mebibyte })
+	a := oneNode(t, func(c *server.Config) { c.Storage.History, c.Storage.HistoryAge = mebibyte, 0 })
 	first := a.do("PUT /v1/kv/a", "1").revision()
 	eventually(t, "the history is trimmed", func() bool {
 		a.do("PUT /v1/kv/a", strings.Repeat("v", mebibyte/2))

@@ -145,7 +145,7 @@ func (s *Server) nodeConfig() node.Config {
 		PeerListen: c.Peer.Listen, PeerAdvertise: c.Peer.Advertise,
 		GossipListen: c.Gossip.Listen, GossipAdvertise: c.Gossip.Advertise,
 		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: s.live.Secrets, Settings: c.Vote(),
-		QuotaBytes: c.Storage.Quota, HistoryBytes: int(c.Storage.History),
+		QuotaBytes: c.Storage.Quota, HistoryBytes: int(c.Storage.History), HistoryAge: c.Storage.HistoryAge,
 		Logger: s.log, Metrics: s.metrics.registry,
 	}
 }

@@ -132,7 +132,7 @@ func TestAnInitialWatchSendsThePresentKeysWithoutIDs(t *testing.T) {
 }
 
 func TestAWatchFromOutsideTheHistoryIsGone(t *testing.T) {
-	a := oneNode(t, func(c *server.Config) { c.Storage.History = 1 << 10 })
+	a := oneNode(t, func(c *server.Config) { c.Storage.History, c.Storage.HistoryAge = 1<<10, 0 })
 	a.do("GET /v1/watch?prefix=&after=9999").is(410, "history_gone")
 	first := a.do("PUT /v1/kv/a", "").revision()
 	eventually(t, "the history is trimmed", func() bool {

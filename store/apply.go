@@ -3,8 +3,8 @@ package store
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
-	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -20,13 +20,14 @@ func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
 	if u.Revision <= s.applied {
 		panic(fmt.Sprintf("store: update %d comes after %d", u.Revision, s.applied))
 	}
-	outcome := kv.Outcome{Verdict: s.judge(u)}
+	outcome, now := kv.Outcome{Verdict: s.judge(u)}, s.Clock()
+	s.refs = s.refs[:0]
 	if outcome.Verdict == kv.Applied {
-		outcome = s.carryOut(u, s.Clock())
+		outcome = s.carryOut(u, now)
 	}
 	s.dropPlan()
 	s.applied, s.rules = u.Revision, max(s.rules, u.Rules)
-	s.remember(u, outcome)
+	s.remember(u, outcome, s.refs, now)
 	clear(s.found)
 	return outcome, s.err()
 }
@@ -54,7 +55,8 @@ func (s *state) judge(u *kv.Update) kv.Verdict {
 	return kv.Applied
 }
 
-// carryOut gives an update that has just been judged its effects.
+// carryOut gives an update that has just been judged its effects. If it stores large
+// values, it leaves a ref for each of its accesses in refs.
 func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) {
 	receipt := u.Receipt
 	if s.plan != nil {
@@ -68,13 +70,19 @@ func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) 
 	}
 	accesses := u.Effective(outcome).Accesses
 	for i := range accesses {
+		var written stored
 		if a := &accesses[i]; a.Effect != kv.Keep {
-			s.write(a.Key, &s.found[i], &a.Record, u.Revision, now)
+			written = s.packer.pack(s, s.grain, a.Key, &a.Record)
+			s.write(a.Key, &s.found[i], &written, u.Revision, now)
 		}
+		s.refs = append(s.refs, written.ref)
+	}
+	if !slices.ContainsFunc(s.refs, func(r ref) bool { return r.exists() }) {
+		s.refs = s.refs[:0]
 	}
 	for _, k := range outcome.Swept {
 		old := s.record(k)
-		s.write(k, &old, new(kv.Record), u.Revision, now)
+		s.write(k, &old, new(stored), u.Revision, now)
 	}
 	if outcome.Unlisted > 0 {
 		s.entomb(s.plan)
@@ -86,18 +94,18 @@ func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) 
 }
 
 // write replaces what lies under k, and keeps the sums and the past in step.
-func (s *state) write(k kv.Key, old *stored, r *kv.Record, at kv.Revision, now kv.ServiceTime) {
+func (s *state) write(k kv.Key, old, written *stored, at kv.Revision, now kv.ServiceTime) {
 	replaced := old
 	if sweptAt := s.sweptAt(k, &old.Record); sweptAt != never {
 		s.noteVersion(k, sweptAt, old) // The purge will not find it any more.
 		replaced = new(stored)
 	}
-	written := stored{Record: *r, entry: recordEntry(k, r)}
 	s.count(k, replaced, -1)
-	s.count(k, &written, 1)
-	s.place(k, &old.Record, &written, now)
-	if k.Space() == kv.Data && (replaced.Exists() || r.Exists()) {
+	s.count(k, written, 1)
+	s.place(k, &old.Record, written, now)
+	if k.Space() == kv.Data && (replaced.Exists() || written.Exists()) {
 		s.noteVersion(k, at, replaced)
+		s.displacedBytes += max(int(replaced.Size(k)), len(k))
 	}
 }
 
@@ -113,15 +121,6 @@ func (s *state) place(k kv.Key, old *kv.Record, r *stored, now kv.ServiceTime) {
 	if old.TimedAt != r.TimedAt || old.TTL != r.TTL {
 		s.retime(k, old, &r.Record, now)
 	}
-}
-
-func recordEntry(k kv.Key, r *kv.Record) entry {
-	if !r.Exists() {
-		return nil
-	}
-	c := codec.Encoder(blankEntry(24 + len(r.Lock) + len(r.Value)))
-	r.Code(&c)
-	return entry(c.Buffer()).seal(k)
 }
 
 // A tally sums up a set of records.

@@ -1,9 +1,13 @@
 package store
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"math"
 	"os"
 	"sync/atomic"
 	"syscall"
@@ -11,13 +15,16 @@ import (
 	"unsafe"
 
 	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 // boltDisk is a kv.Disk in one bbolt file, with a bucket for each space.
 type boltDisk struct {
-	db   *bolt.DB
+	db *bolt.DB
+	// file is db's own.
+	file *os.File
 	name string
 	// wreck is set once bbolt has panicked. It may then hold its own locks for
 	// ever, so it is not called again, not even to close.
@@ -49,20 +56,26 @@ func OpenBolt(path, name string, roomBytes int64) (kv.Disk, error) {
 	// for ever. So the mapping is made at once, larger than the file may grow.
 	const slackBytes = 2 << 30
 	maxBytes := max(4*roomBytes, size) + slackBytes
-	db, err := bolt.Open(path, 0o600, &bolt.Options{
+	d := &boltDisk{name: name, wreck: wreck}
+	d.db, err = bolt.Open(path, 0o600, &bolt.Options{
 		Timeout:         time.Second,
 		InitialMmapSize: int(maxBytes + slackBytes),
 		MaxSize:         int(maxBytes),
 		FreelistType:    bolt.FreelistMapType,
-		NoStatistics:    true,
+		OpenFile: func(path string, flag int, mode os.FileMode) (_ *os.File, err error) {
+			d.file, err = os.OpenFile(path, flag, mode)
+			return d.file, err
+		},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
-	return &boltDisk{db: db, name: name, wreck: wreck, transact: db.Update}, nil
+	d.transact = d.db.Update
+	return d, nil
 }
 
-// checkFile returns the size of the file at path, and reports any damage to its pages.
+// checkFile returns the size of the file at path, and reports damage to the pages that
+// bbolt must not see unchecked.
 func checkFile(path string, found *damage) (size int64, err error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -75,17 +88,62 @@ func checkFile(path string, found *damage) (size int64, err error) {
 	if err != nil || info.Size() == 0 {
 		return 0, err
 	}
-	mapped, err := syscall.Mmap(int(file.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_SHARED)
+	return info.Size(), withMapping(file, info.Size(), found, func(mapped []byte) error {
+		m, err := latestBoltMeta(mapped)
+		if err != nil {
+			return err
+		}
+		return checkPages(context.Background(), mapped, m, leavesAtOpen)
+	})
+}
+
+// withMapping shows a file to check, and reports its error as damage.
+func withMapping(file *os.File, size int64, found *damage, check func([]byte) error) error {
+	mapped, err := syscall.Mmap(int(file.Fd()), 0, int(size), syscall.PROT_READ, syscall.MAP_SHARED)
 	if err != nil {
-		return 0, os.NewSyscallError("mmap", err)
+		return os.NewSyscallError("mmap", err)
 	}
+	_ = unix.Madvise(mapped, unix.MADV_RANDOM) // It only saves reading the values around each page.
 	found.guard(func() {
-		if err := checkPages(mapped); err != nil {
+		if err := check(mapped); err != nil {
 			found.report("%v", err)
 		}
 	})
-	return info.Size(), syscall.Munmap(mapped)
+	return syscall.Munmap(mapped)
 }
+
+// Verify checks every page of the last commit. A reader keeps those from being used again.
+func (d *boltDisk) Verify(ctx context.Context) error {
+	var reader *bolt.Tx
+	headers := make([]byte, 2*maxPageBytes)
+	err := d.call(func() error {
+		writer, err := d.db.Begin(true) // No commit may come between the headers and the reader.
+		if err != nil {
+			return err
+		}
+		defer func() { _ = writer.Rollback() }() // It has written nothing.
+		if _, err := d.file.ReadAt(headers, 0); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		reader, err = d.db.Begin(false)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = d.call(reader.Rollback) }() // A reader has nothing to lose.
+	found := &damage{disk: d.name}
+	err = withMapping(d.file, reader.Size(), found, func(mapped []byte) error {
+		m, err := latestBoltMeta(headers)
+		if err != nil {
+			return err
+		}
+		return checkPages(ctx, mapped, m, math.MaxInt)
+	})
+	return cmp.Or(ctx.Err(), found.err(), err)
+}
+
+func (d *boltDisk) FreeBytes() int64 { return int64(d.db.Stats().FreeAlloc) }
 
 // call runs code that takes bbolt's locks.
 func (d *boltDisk) call(f func() error) (err error) {
@@ -101,6 +159,8 @@ func (d *boltDisk) Close() error { return d.call(d.db.Close) }
 
 // keyBytes lends k's bytes to bbolt, which does not change them.
 func keyBytes(k kv.Key) []byte { return unsafe.Slice(unsafe.StringData(string(k)), len(k)) }
+
+func borrowedKey(b []byte) kv.Key { return kv.Key(unsafe.String(unsafe.SliceData(b), len(b))) }
 
 // boltImage is a read transaction. Its buckets are looked up once, and from
 // then on a read changes nothing in it, so goroutines can share it.
@@ -150,6 +210,20 @@ func (i *boltImage) Get(k kv.Key) []byte {
 	return value
 }
 
+func (i *boltImage) Before(k kv.Key) (kv.Key, []byte) {
+	bucket := i.buckets[k.Space()]
+	if bucket == nil {
+		return "", nil
+	}
+	cursor := bucket.Cursor()
+	step := cursor.Prev
+	if above, _ := cursor.Seek(keyBytes(k)); above == nil {
+		step = cursor.Last
+	}
+	key, value := step()
+	return borrowedKey(key), value
+}
+
 func (i *boltImage) Seek(from kv.Key) kv.Cursor {
 	bucket := i.buckets[from.Space()]
 	if bucket == nil {
@@ -158,7 +232,7 @@ func (i *boltImage) Seek(from kv.Key) kv.Cursor {
 	cursor := bucket.Cursor()
 	key, value := cursor.Seek(keyBytes(from))
 	return func() (kv.Key, []byte) {
-		k, v := kv.Key(key), value
+		k, v := borrowedKey(key), value
 		if key != nil {
 			key, value = cursor.Next()
 		}

@@ -36,7 +36,7 @@ func (s *Store) Cut() (*Cut, error) {
 	return &Cut{
 		layers: layers{active: s.active.Copy(), flushing: s.flushing, image: image, damage: s.damage},
 		meta:   new(s.clone()),
-		recent: &recent{tree: s.recent.sorted().Copy()},
+		recent: s.recent.clone(),
 		gaps:   s.gaps.clone(),
 	}, nil
 }

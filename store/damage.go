@@ -13,6 +13,8 @@ import (
 type damage struct {
 	disk  string
 	first atomic.Pointer[error]
+	// verified is set once all of the disk has been found sound.
+	verified atomic.Bool
 }
 
 func (d *damage) report(format string, args ...any) {

@@ -28,6 +28,9 @@ func populated(t *testing.T, keys int) *fixture {
 			f.apply(kv.Update{Receipt: receiptNumber(i)})
 			f.flush(keepAll)
 		}
+		if i%10 == 7 {
+			r.Value = bytes.Repeat(r.Value, 10)
+		}
 		f.put(fmt.Sprint("key", i), r)
 	}
 	f.flush(keepAll)
@@ -45,6 +48,12 @@ func judgeFile(t *testing.T, path string, content, wantSnapshot []byte) (refused
 	if err == nil {
 		f.Store, err = Open(f.disk)
 	}
+	if err == nil {
+		readsRightOrFails(f, wantSnapshot)
+		if err = f.Verify(t.Context()); err != nil {
+			_ = f.Close() // It may report the same.
+		}
+	}
 	if err != nil {
 		if !errors.Is(err, datadir.ErrDamaged) || !strings.Contains(err.Error(), "the test store") {
 			t.Fatalf("not named as damage: %v", err)
@@ -59,6 +68,21 @@ func judgeFile(t *testing.T, path string, content, wantSnapshot []byte) (refused
 	f.reopen()
 	must(t, f.Close())
 	return false
+}
+
+// readsRightOrFails shows that damage is not served before Verify has found it.
+func readsRightOrFails(f *fixture, snapshot []byte) {
+	_, err := source(snapshot).read(func(k kv.Key, want entry, _ bool) error {
+		if k.Space() != kv.Data {
+			return nil
+		}
+		got, _, err := f.Get(k)
+		if err == nil && !bytes.Equal(newStored(k, &got, ref{}).entry, want) {
+			f.t.Fatalf("%q was served as %+v", k, got)
+		}
+		return nil
+	})
+	must(f.t, err)
 }
 
 func closedFile(t *testing.T) (path string, content, snapshot []byte) {
@@ -223,8 +247,10 @@ func TestNoShapeOfAHealthyTreePassesForDamage(t *testing.T) {
 			f.apply(kv.Update{Sweep: kv.Data.Key(fmt.Sprintf("%b", 1+random.IntN(40)))})
 		}
 		f.flush(Retention{Needed: f.Revision()})
-		found := &damage{disk: f.path}
-		_, err := checkFile(f.path, found)
-		must(t, errors.Join(err, found.err()))
+		must(t, f.disk.Verify(t.Context()))
+		content, err := os.ReadFile(f.path)
+		must(t, err)
+		m, err := latestBoltMeta(content)
+		must(t, errors.Join(err, checkPages(t.Context(), content, m, 0)))
 	}
 }

@@ -9,10 +9,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-var keepAll = Retention{Bytes: 1 << 30}
+var keepAll, keepNothing = Retention{Bytes: 1 << 30}, Retention{Needed: kv.MaxRevision}
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -133,6 +134,19 @@ func (f *fixture) dump(write func(*Cut, io.Writer) error) []byte {
 	var out bytes.Buffer
 	must(f.t, write(cut, &out))
 	return out.Bytes()
+}
+
+// valueBytes returns the size of the values in blocks, and how much of that the ledgers call dead.
+func (f *fixture) valueBytes() (held, dead int) {
+	for _, e := range f.span(valueSpace.All()) {
+		held += len(block(e.payload()).values())
+	}
+	for _, e := range f.span(ledgerSpace.All()) {
+		l, c := new(ledger), codec.Decoder(e.payload())
+		l.code(&c)
+		dead += l.dead
+	}
+	return held, dead
 }
 
 func receiptNumber(n int) kv.Receipt {

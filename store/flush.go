@@ -14,19 +14,9 @@ type Flush struct {
 	store  *Store
 	disk   kv.Disk
 	writes *overlay
-}
-
-// Retention says what a flush keeps.
-type Retention struct {
-	// Bytes is how much history stays on the disk, and also how much of what it replaced.
-	Bytes int
-	// Needed is the revision that the hindmost peer has. What follows it is kept
-	// up to NeededBytes, so that the peer can finish catching up.
-	Needed      kv.Revision
-	NeededBytes int
-	// Above, if not zero, is the number of users' records above which some may
-	// stay in the overlay for a later flush.
-	Above int
+	// reclaim, if set, finds what earlier flushes have given up. givesUp is set if this one adds to that.
+	reclaim func() *reclaimer
+	givesUp bool
 }
 
 // BeginFlush trims the history, and sets entries of the overlay aside for a
@@ -40,17 +30,18 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 	s.flushing = new(overlay) // The old one is empty, but a cut may still read it.
 	s.take(s.purged)          // The history could not redo their removal, so they cannot wait for the tour.
 	s.takeRange(keep.Above)
-	s.trimHistory(keep)
-	s.sealRecent(keep)
-	s.trimPast(keep)
+	f := &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing, givesUp: s.trim(keep) || s.purged != nil}
 	s.checkpoint()
 	for _, space := range spaces {
 		if space != kv.Data {
 			s.take(s.activeKeys(space.Key(""), s.active.Len()))
 		}
 	}
-	s.freshBytes, s.purged = 0, nil
-	return &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing}
+	if image, found, size := s.image, s.damage, s.freshBytes; s.reclaiming {
+		f.reclaim = func() *reclaimer { return reclaim(image, found, size, keep.Room/2) }
+	}
+	s.freshBytes, s.freshValueBytes, s.purged, s.upgraded = 0, 0, nil, nil
+	return f
 }
 
 // activeKeys lists up to limit of the active overlay's keys in one space, starting at from.
@@ -79,11 +70,21 @@ func (s *state) take(keys []kv.Key) {
 // After a failure it may be called again, unless [Store.Err] is set.
 func (f *Flush) Commit() error {
 	s := f.store
+	freed := new(reclaimer)
+	if f.reclaim != nil && s.Err() == nil {
+		freed = f.reclaim()
+	}
 	if err := s.Err(); err != nil {
 		return err
 	}
 	err := f.disk.Commit(func(yield func(kv.Key, []byte) bool) {
-		f.writes.Scan(func(k kv.Key, e entry) bool { return yield(k, e) })
+		more := true
+		for _, writes := range [...]*overlay{&freed.writes, f.writes} {
+			writes.Scan(func(k kv.Key, e entry) bool {
+				more = more && yield(k, e)
+				return more
+			})
+		}
 	})
 	if err != nil {
 		s.damage.note(err)
@@ -96,6 +97,7 @@ func (f *Flush) Commit() error {
 	}
 	s.mu.Lock()
 	image, s.image, s.flushing = s.image, image, new(overlay)
+	s.reclaiming = f.givesUp || freed.unfinished
 	s.mu.Unlock()
 	image.Close()
 	return nil

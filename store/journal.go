@@ -44,11 +44,11 @@ type chunk struct {
 }
 
 func (j *journal) key(c *chunk) kv.Key {
-	return j.space.Key(string(binary.BigEndian.AppendUint64(nil, uint64(c.first))))
+	return numbered(j.space, c.first)
 }
 
 // append returns its copy of the item, which never changes.
-func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byte) []byte {
+func (j *journal) append(s sink, r kv.Revision, now kv.ServiceTime, item []byte) []byte {
 	if len(j.open)+itemRoom+len(item) > cap(j.open) {
 		// The items handed out keep their buffer alive, so it must not be outgrown. What
 		// it leaves unused is less than this item, which at worst doubles a journal's memory.
@@ -74,14 +74,14 @@ func (j *journal) append(s *state, r kv.Revision, now kv.ServiceTime, item []byt
 }
 
 // save copies the open chunk to the overlay.
-func (j *journal) save(s *state) {
+func (j *journal) save(s sink) {
 	if j.unsaved > 0 {
 		j.put(s, bytes.Clone(j.open))
 	}
 }
 
 // close has the next item begin a new chunk.
-func (j *journal) close(s *state) {
+func (j *journal) close(s sink) {
 	if j.unsaved > 0 {
 		j.put(s, j.open)
 	}
@@ -89,7 +89,7 @@ func (j *journal) close(s *state) {
 }
 
 // put gives the overlay the open chunk or a copy of it, with its head filled in.
-func (j *journal) put(s *state, open []byte) {
+func (j *journal) put(s sink, open []byte) {
 	last := &j.chunks[len(j.chunks)-1]
 	head, k := codec.Encoder(blankEntry(binary.MaxVarintLen64)), j.key(last)
 	codec.Int(&head, &last.ended)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/btree"
@@ -19,13 +20,16 @@ const (
 	metaSpace    kv.Space = 'm'
 	pastSpace    kv.Space = 'p'
 	receiptSpace kv.Space = 'r'
+	ledgerSpace  kv.Space = 's'
 	timerSpace   kv.Space = 't'
 	recentSpace  kv.Space = 'u'
+	valueSpace   kv.Space = 'v'
 )
 
 // spaces lists every space, in key order.
 var spaces = []kv.Space{
-	ownerSpace, kv.Leases, historySpace, kv.Data, kv.Locks, metaSpace, pastSpace, receiptSpace, timerSpace, recentSpace, kv.Waiters,
+	ownerSpace, kv.Leases, historySpace, kv.Data, kv.Locks, metaSpace, pastSpace, receiptSpace,
+	ledgerSpace, timerSpace, recentSpace, valueSpace, kv.Waiters,
 }
 
 // An entry is what lies under a key: a checksum of the key and the payload,
@@ -51,9 +55,9 @@ func (e entry) intact(k kv.Key) bool {
 	return len(e) >= checksumBytes && e.sum() == checksum(k, e.payload())
 }
 
-func checksum(k kv.Key, payload []byte) uint64 {
-	return xxhash.Sum64(payload) ^ bits.RotateLeft64(xxhash.Sum64String(string(k)), 17)
-}
+func checksum(k kv.Key, payload []byte) uint64 { return xxhash.Sum64(payload) ^ keySum(k) }
+
+func keySum(k kv.Key) uint64 { return bits.RotateLeft64(xxhash.Sum64String(string(k)), 17) }
 
 // An overlay holds entries that the disk lacks. A nil entry hides the disk's.
 type overlay = btree.Map[kv.Key, entry]
@@ -67,20 +71,75 @@ type layers struct {
 	damage   *damage
 }
 
+// imageLayers returns those that have an image alone.
+func imageLayers(image kv.Image, found *damage) layers {
+	return layers{active: new(overlay), flushing: new(overlay), image: image, damage: found}
+}
+
+func (l *layers) overlaid(k kv.Key) (entry, bool) {
+	if e, ok := l.active.Get(k); ok {
+		return e, true
+	}
+	return l.flushing.Get(k)
+}
+
 // get returns k's entry, and whether it is borrowed from the image.
 func (l *layers) get(k kv.Key) (e entry, borrowed bool) {
-	if e, ok := l.active.Get(k); ok {
-		return e, false
-	}
-	if e, ok := l.flushing.Get(k); ok {
+	if e, ok := l.overlaid(k); ok {
 		return e, false
 	}
 	l.damage.guard(func() {
-		if found := l.image.Get(k); found != nil && l.check(k, found) {
+		if found := l.image.Get(k); found == nil {
+			l.vouch(k)
+		} else if l.check(k, found) {
 			e = found
 		}
 	})
 	return e, e != nil
+}
+
+// vouch checks the place at which the image would have k, until Verify has checked them all.
+// A damaged key misleads a search, which would take an entry for absent. It has not been
+// misled if it ends between two sound entries that lie on either side of k.
+func (l *layers) vouch(k kv.Key) {
+	if l.damage.verified.Load() {
+		return
+	}
+	below, e := l.image.Before(k)
+	above, f := l.image.Seek(k)()
+	if below != "" && l.check(below, e) && below >= k || above != "" && l.check(above, f) && above < k {
+		l.damage.report("its keys are out of order at %.64q", k)
+	}
+}
+
+// before returns the last key of k's space below it, or none. No overlay may hide one.
+func (l *layers) before(k kv.Key) (last kv.Key) {
+	l.damage.guard(func() {
+		if found, e := l.image.Before(k); found != "" && l.check(found, e) {
+			last = own(found)
+		}
+	})
+	for _, o := range [...]*overlay{l.active, l.flushing} {
+		o.Descend(k, func(found kv.Key, _ entry) bool {
+			if found != k && found.Space() == k.Space() {
+				last = max(last, found)
+			}
+			return found == k
+		})
+	}
+	return last
+}
+
+// own copies a key that is borrowed.
+func own(k kv.Key) kv.Key { return kv.Key(strings.Clone(string(k))) }
+
+// unchecked yields a span of the image without reading its entries. The caller guards it.
+func (l *layers) unchecked(span kv.Span) iter.Seq2[kv.Key, entry] {
+	return func(yield func(kv.Key, entry) bool) {
+		next := l.image.Seek(span.From)
+		for k, e := next(); span.Has(k) && yield(own(k), e); k, e = next() {
+		}
+	}
 }
 
 // seekImage returns a cursor over the image, which ends at any damage.
@@ -89,6 +148,7 @@ func (l *layers) seekImage(from kv.Key) kv.Cursor {
 	return func() (k kv.Key, e []byte) {
 		l.damage.guard(func() {
 			if next == nil {
+				l.vouch(from)
 				next = l.image.Seek(from)
 			}
 			if key, found := next(); key != "" && l.check(key, found) {
@@ -116,7 +176,14 @@ func (l *layers) first(span kv.Span) (kv.Key, entry) {
 }
 
 // span yields the entries of a span in key order. The overlay must not change meanwhile.
-func (l *layers) span(span kv.Span) iter.Seq2[kv.Key, entry] {
+func (l *layers) span(span kv.Span) iter.Seq2[kv.Key, entry] { return l.merge(span, own) }
+
+// lend is span for a caller that keeps no key.
+func (l *layers) lend(span kv.Span) iter.Seq2[kv.Key, entry] {
+	return l.merge(span, func(k kv.Key) kv.Key { return k })
+}
+
+func (l *layers) merge(span kv.Span, fromImage func(kv.Key) kv.Key) iter.Seq2[kv.Key, entry] {
 	return func(yield func(kv.Key, entry) bool) {
 		if span.Empty() {
 			return
@@ -138,6 +205,9 @@ func (l *layers) span(span kv.Span) iter.Seq2[kv.Key, entry] {
 			k, e := keys[top], entry(entries[top])
 			if k == "" || k >= span.To {
 				return
+			}
+			if top == len(cursors)-1 {
+				k = fromImage(k)
 			}
 			if e != nil && !yield(k, e) {
 				return

@@ -10,8 +10,7 @@ import (
 )
 
 // formatVersion covers the spaces, the layout of their entries, and that of the updates
-// in the log. Format 2 only adds to format 1, so an upgrade rewrites the meta entry alone.
-// Format 3 adds the new rules. A store keeps to format 2 until it has switched to those.
+// in the log. Format 2 adds the past to format 1. Format 3 adds the new rules, and refs.
 const formatVersion uint32 = 3
 
 var metaKey = metaSpace.Key("state")
@@ -27,13 +26,13 @@ type meta struct {
 	floor kv.Revision
 	// forgotten is the revision up to which receipts have been dropped.
 	forgotten kv.Revision
-	// tally is that of the records that are not dead. Only its digest is saved.
+	// tally is that of the records that are not dead.
 	tally
 	// tombstones are in revision order, and runs in the order of their last revisions.
 	tombstones []tombstone
 	runs       []run
 	lastRun    runID
-	// pastFloor is the lowest revision after which the past is whole.
+	// pastFloor is where the past begins, if an earlier format has kept less of it than of the history.
 	pastFloor kv.Revision
 	// compacted is the highest Floor of any update. It bounds only etcd's API, and the store keeps its past regardless.
 	compacted kv.Revision
@@ -41,10 +40,12 @@ type meta struct {
 	rules kv.Rules
 	// restored is where the last restore from a backup moved the revision to.
 	restored kv.Revision
-	// outdated is set if the entry was in an earlier format.
+	eras     eras
+	packer   packer
+	// outdated is set if the entry lacks those two and most of the tally, as before format 3.
 	outdated bool
 	// The rest is brought up to date only by checkpoint. Open compares the counts
-	// with the chunks that it finds, and so notices a lost one.
+	// with the chunks that it finds, and so notices a lost one. Only an outdated entry counts the history's.
 	savedClock                                 kv.ServiceTime
 	historyChunks, receiptChunks, recentChunks int
 }
@@ -54,7 +55,7 @@ func (m *meta) oldest() kv.Revision { return max(m.floor, m.pastFloor) }
 
 // clone returns a copy that later changes to m leave alone.
 func (m meta) clone() meta {
-	m.tombstones, m.runs = slices.Clone(m.tombstones), slices.Clone(m.runs)
+	m.tombstones, m.runs, m.eras.list = slices.Clone(m.tombstones), slices.Clone(m.runs), slices.Clone(m.eras.list)
 	return m
 }
 
@@ -71,7 +72,7 @@ func (m *meta) code(c *codec.Coder) {
 	codec.Int(c, &m.historyChunks)
 	codec.Int(c, &m.receiptChunks)
 	if !c.More(true) { // Format 1 ends here, and has kept no past.
-		m.pastFloor, m.outdated = m.applied, true
+		m.pastFloor = m.applied
 		return
 	}
 	for i := range codec.Len(c, &m.tombstones) {
@@ -84,18 +85,32 @@ func (m *meta) code(c *codec.Coder) {
 	codec.Uint(c, &m.pastFloor)
 	codec.Uint(c, &m.compacted)
 	codec.Int(c, &m.recentChunks)
-	if !c.More(m.rules != kv.OldRules) { // Format 2 ends here.
+	if !c.More(m.version() > 2) { // Format 2 ends here.
 		return
 	}
 	codec.Uint(c, &m.rules)
 	codec.Uint(c, &m.restored)
+	if !c.More(!m.outdated) { // So does a backup.
+		return
+	}
+	m.outdated = false
+	codec.Int(c, &m.keys)
+	codec.Int(c, &m.bytes)
+	m.eras.code(c)
+	codec.Uint(c, &m.packer.next)
+	codec.Int(c, &m.packer.filled)
+}
+
+// version returns the earliest format that can say all of m.
+func (m *meta) version() uint32 {
+	if m.outdated && m.rules == kv.OldRules {
+		return 2
+	}
+	return formatVersion
 }
 
 func (m *meta) entry() entry {
-	c, version := codec.Encoder(blankEntry(64)), formatVersion
-	if m.rules == kv.OldRules {
-		version = 2
-	}
+	c, version := codec.Encoder(blankEntry(64)), m.version()
 	codec.Uint(&c, &version)
 	m.code(&c)
 	return entry(c.Buffer()).seal(metaKey)
@@ -113,6 +128,7 @@ func decodeMeta(source string, e entry) (m meta, err error) {
 		return m, fmt.Errorf("%s was %w (data format %d, and this one reads up to %d); run that release or a later one",
 			source, datadir.ErrNewer, version, formatVersion)
 	}
+	m.outdated = true
 	m.code(&c)
 	if c.End() != nil {
 		return m, datadir.Damaged(source, "its state is malformed")
@@ -123,10 +139,11 @@ func decodeMeta(source string, e entry) (m meta, err error) {
 // checkpoint completes the active overlay, so that the layers alone describe
 // the store.
 func (s *Store) checkpoint() {
+	s.packer.endBlock(s, s.grain)
 	s.history.save(&s.state)
 	s.receipts.save(&s.state)
 	s.recent.journal.save(&s.state)
 	s.savedClock = s.Clock()
-	s.historyChunks, s.receiptChunks, s.recentChunks = len(s.history.chunks), len(s.receipts.chunks), len(s.recent.journal.chunks)
+	s.receiptChunks, s.recentChunks = len(s.receipts.chunks), len(s.recent.journal.chunks)
 	s.set(metaKey, s.entry())
 }

@@ -64,6 +64,7 @@ type trial struct {
 	*fixture
 	rand         *rand.Rand
 	now, durable model
+	rules        kv.Rules
 }
 
 func TestStoreAgreesWithModel(t *testing.T) {
@@ -72,11 +73,16 @@ func TestStoreAgreesWithModel(t *testing.T) {
 			empty := model{ends: map[kv.Key]kv.ServiceTime{}, receipts: map[kv.RequestID]Receipt{}}
 			tr := &trial{fixture: newFixture(t), rand: rand.New(rand.NewPCG(seed, 0)), now: empty, durable: empty.clone()}
 			steps := []func(){tr.work, tr.work, tr.purge, tr.slowFlush, tr.slowFlush, tr.flushOften, tr.crash, tr.holdCut, tr.catchUp, tr.restore}
-			for range 50 {
+			for n := range 50 {
 				tr.SetSlice([]int{1, 3, 10, defaultSlice}[tr.rand.IntN(4)])
+				tr.SetGrain([]int{1, 100, int(defaultGrain)}[tr.rand.IntN(3)])
+				if n == 4*int(seed) {
+					tr.rules = kv.NewRules
+				}
 				steps[tr.rand.IntN(len(steps))]()
 				tr.check()
 			}
+			tr.checkNothingLeaks()
 		})
 	}
 }
@@ -126,7 +132,7 @@ func (tr *trial) access(k kv.Key, revision kv.Revision) kv.Access {
 }
 
 func (tr *trial) update() *kv.Update {
-	u := &kv.Update{Epoch: 1, Revision: tr.now.revision + 1 + kv.Revision(tr.rand.IntN(40))}
+	u := &kv.Update{Epoch: 1, Rules: tr.rules, Revision: tr.now.revision + 1 + kv.Revision(tr.rand.IntN(40))}
 	for range tr.rand.IntN(6) {
 		if k := tr.key(); !slices.ContainsFunc(u.Accesses, func(a kv.Access) bool { return a.Key == k }) {
 			u.Accesses = append(u.Accesses, tr.access(k, u.Revision))
@@ -189,7 +195,7 @@ func (tr *trial) flushOften() {
 	keep := tr.rand.IntN(2) << 18
 	for range tr.rand.IntN(2 * tourFlushes) {
 		tr.work()
-		tr.flush(Retention{Bytes: keep, Needed: tr.now.revision, Above: 1})
+		tr.flush(Retention{Bytes: keep, Room: tr.rand.IntN(2) << 30, Needed: tr.now.revision, Above: 1})
 		tr.durable = tr.now.clone()
 	}
 }
@@ -206,7 +212,9 @@ func (tr *trial) holdCut() {
 	then := tr.now.clone()
 	tr.work()
 	if tr.flushing.Len() == 0 {
-		tr.flush(keepAll)
+		for range 1 + tr.rand.IntN(3) {
+			tr.flush(Retention{Bytes: tr.rand.IntN(2) << 30, Needed: tr.now.revision})
+		}
 		tr.durable = tr.now.clone()
 	}
 	tr.equal("the cut's revision", cut.Revision(), then.revision)
@@ -270,10 +278,31 @@ func (tr *trial) check() {
 		}
 	}
 	tr.checkHistory(usage.HistoryFloor)
+	must(tr.t, tr.Verify(tr.t.Context()))
 	cut, err := tr.Cut()
 	must(tr.t, err)
 	defer cut.Close()
 	tr.checkPast(cut, m)
+}
+
+// checkNothingLeaks holds the ledgers against the refs, once all that can be is reclaimed.
+func (tr *trial) checkNothingLeaks() {
+	for tr.flush(keepNothing); tr.Usage().Purging || !tr.Usage().Settled; tr.flush(keepNothing) {
+		tr.purgeOnce()
+	}
+	needed, r := 0, tr.reader()
+	r.at = 0
+	for _, e := range r.span(kv.Data.All()) {
+		needed += refIn(e.payload()).size
+	}
+	for _, next := range r.seekPast("") {
+		for v := next(); v.key != ""; v = next() {
+			needed += refIn(v.payload).size
+		}
+	}
+	held, dead := tr.valueBytes()
+	tr.equal("the size of the values that no ledger calls dead", held-dead, needed)
+	tr.check()
 }
 
 func (tr *trial) checkPast(cut *Cut, m *model) {

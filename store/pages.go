@@ -2,23 +2,31 @@ package store
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"math"
 	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // bbolt trusts its pages. One flipped bit can send it round a cycle for ever,
-// or make it allocate gigabytes, and its own Tx.Check is no more wary. So before
-// bbolt sees a file, this walk holds every page against version 2 of its layout.
-// Keys and values are left to the entries' checksums.
+// or make it allocate gigabytes, and its own Tx.Check is no more wary. So this walk holds
+// the pages against version 2 of its layout. Before bbolt sees a file, it checks the branches,
+// the list of free pages and the first leaves of each bucket. The other leaves are most of a
+// large file, and are checked while it is in use. Keys and values are left to the entries' checksums.
 
 const (
 	pageHeaderBytes   = 16 // Id (8), kind (2), count (2), further pages (4).
 	elementBytes      = 16
 	bucketHeaderBytes = 16 // Root page (8), sequence (8).
+
+	maxPageBytes = 64 << 10
+	leavesAtOpen = 1024
 
 	branchPage   = 0x01
 	leafPage     = 0x02
@@ -53,24 +61,25 @@ func readBoltMeta(file []byte, offset int) (m boltMeta, err error) {
 	return m, nil
 }
 
-// checkPages reports whether each page of a bbolt file is either free or in its
-// tree, exactly once, and well formed.
-func checkPages(file []byte) error {
-	m, err := readBoltMeta(file, 0)
+func latestBoltMeta(file []byte) (boltMeta, error) {
+	first, err := readBoltMeta(file, 0)
 	if err != nil {
-		return err
+		return first, err
 	}
-	second, err := readBoltMeta(file, int(m.PageBytes))
-	if err != nil {
-		return err
+	second, err := readBoltMeta(file, int(first.PageBytes))
+	if second.Commit > first.Commit {
+		return second, err
 	}
-	if second.Commit > m.Commit {
-		m = second
-	}
+	return first, err
+}
+
+// checkPages reports whether each page of a bbolt file is either free or in its tree,
+// exactly once, and well formed. Of each bucket it reads about so many leaves.
+func checkPages(ctx context.Context, file []byte, m boltMeta, leaves int) error {
 	if want := int(m.Pages) * int(m.PageBytes); len(file) < want {
 		return fmt.Errorf("it is cut short at %d of %d bytes", len(file), want)
 	}
-	w := &pageWalk{file: file, pageBytes: int(m.PageBytes), visited: make([]bool, m.Pages)}
+	w := &pageWalk{ctx: ctx, leaves: leaves, left: leaves, file: file, pageBytes: int(m.PageBytes), visited: make([]bool, m.Pages)}
 	if err := w.visit(0, 2); err != nil {
 		return err
 	}
@@ -80,7 +89,7 @@ func checkPages(file []byte) error {
 	if _, err := w.tree(m.Root, true); err != nil {
 		return err
 	}
-	if lost := slices.Index(w.visited, false); lost >= 0 {
+	if lost := slices.Index(w.visited, false); lost >= 0 && !w.skipped {
 		return fmt.Errorf("page %d is neither used nor free", lost)
 	}
 	return nil
@@ -90,6 +99,10 @@ type pageWalk struct {
 	file      []byte
 	pageBytes int
 	visited   []bool
+	ctx       context.Context
+	// left is how many more leaves of this bucket are read, and skipped is set once one was not.
+	leaves, left int
+	skipped      bool
 }
 
 // visit marks a run of pages as seen. It refuses one that was seen before, so a
@@ -114,7 +127,7 @@ func (p page) kind() uint16 { return native.Uint16(p[8:]) }
 func (p page) count() int   { return int(native.Uint16(p[10:])) }
 
 func (w *pageWalk) page(id pageID) (page, error) {
-	if err := w.visit(id, 1); err != nil {
+	if err := cmp.Or(w.ctx.Err(), w.visit(id, 1)); err != nil {
 		return nil, err
 	}
 	p := w.file[int(id)*w.pageBytes:]
@@ -151,7 +164,10 @@ func (w *pageWalk) freelist(id pageID) error {
 }
 
 // A span is the lowest and the highest key beneath a page.
-type span struct{ first, last []byte }
+type span struct {
+	first, last []byte
+	leaf        bool
+}
 
 var errMalformedPage = errors.New("a page is malformed")
 
@@ -170,6 +186,8 @@ func (w *pageWalk) elements(p page, ofBuckets bool) (all span, err error) {
 	if next > len(p) || p.kind() != leafPage && (p.kind() != branchPage || p.count() == 0) {
 		return all, errMalformedPage
 	}
+	all.leaf = p.kind() == leafPage
+	skip := false
 	for i := range p.count() {
 		at := pageHeaderBytes + i*elementBytes
 		e := p.element(at)
@@ -178,10 +196,16 @@ func (w *pageWalk) elements(p page, ofBuckets bool) (all span, err error) {
 			return all, errMalformedPage
 		}
 		key, value := p[next:next+e.keyBytes], p[next+e.keyBytes:end]
-		below := span{key, key}
+		below := span{first: key, last: key}
 		switch {
+		case skip:
+			err, w.skipped = w.visit(e.child, 1), true
 		case p.kind() == branchPage:
-			below, err = w.tree(e.child, ofBuckets)
+			// All leaves lie at one depth, so the first child tells what the others are.
+			if below, err = w.tree(e.child, ofBuckets); i == 0 {
+				skip = below.leaf && !ofBuckets && w.left <= 0
+				w.expect(p, skip, below.leaf)
+			}
 		case ofBuckets && e.flags == 1:
 			err = w.bucket(value)
 		case ofBuckets || e.flags != 0:
@@ -201,6 +225,21 @@ func (w *pageWalk) elements(p page, ofBuckets bool) (all span, err error) {
 		all.last, next = below.last, end
 	}
 	return all, nil
+}
+
+// expect has the kernel read a branch's children together, unless they are skipped.
+func (w *pageWalk) expect(branch page, skip, leaves bool) {
+	if skip {
+		return
+	}
+	if leaves {
+		w.left -= branch.count()
+	}
+	for i := range branch.count() {
+		if child := branch.element(pageHeaderBytes + i*elementBytes).child; child < pageID(len(w.visited)) {
+			_ = unix.Madvise(w.file[int(child)*w.pageBytes:][:w.pageBytes], unix.MADV_WILLNEED) // It is only a hint.
+		}
+	}
 }
 
 type element struct {
@@ -223,6 +262,7 @@ func (w *pageWalk) bucket(value []byte) (err error) {
 	}
 	switch root, inline := pageID(native.Uint64(value)), page(value[bucketHeaderBytes:]); {
 	case root != 0 && len(inline) == 0:
+		w.left = w.leaves
 		_, err = w.tree(root, false)
 	case root == 0 && len(inline) >= pageHeaderBytes && inline.kind() == leafPage:
 		_, err = w.elements(inline, false)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"slices"
 	"strings"
 	"sync"
 
@@ -26,8 +25,6 @@ const (
 	maxUnsorted = 4096
 	// leastRuns is how many runs a small history is divided into.
 	leastRuns = 8
-	// maxDroppedBytes bounds the blocks that one flush deletes.
-	maxDroppedBytes = 32 << 20
 )
 
 // A version says what a key held until a change.
@@ -49,7 +46,8 @@ type versions = btree.BTreeG[version]
 type recent struct {
 	// journal has them numbered from one, in place of revisions.
 	journal journal
-	count   int
+	// valueBytes is the size of the large values that they refer to.
+	count, valueBytes int
 	// first and last are the lowest and the highest of their revisions.
 	first, last kv.Revision
 
@@ -68,7 +66,7 @@ func newRecent() *recent {
 
 func (r *recent) add(v version) {
 	r.count, r.first, r.last = r.count+1, min(r.first, v.until), max(r.last, v.until)
-	r.unsorted = append(r.unsorted, v)
+	r.unsorted, r.valueBytes = append(r.unsorted, v), r.valueBytes+refIn(v.payload).size
 	if len(r.unsorted) == maxUnsorted {
 		r.sorted()
 	}
@@ -83,6 +81,11 @@ func (r *recent) sorted() *versions {
 	}
 	r.unsorted = r.unsorted[:0]
 	return r.tree
+}
+
+// clone returns a copy for a reader, which later changes to r leave alone.
+func (r *recent) clone() *recent {
+	return &recent{count: r.count, first: r.first, last: r.last, tree: r.sorted().Copy()}
 }
 
 // seek returns a cursor at the first version that is not before from.
@@ -119,46 +122,22 @@ func (s *state) loadRecent() {
 	})
 }
 
-// sealRecent turns the recent versions into a run, if they are enough.
+// sealRecent turns the recent versions into a run, if they are enough or begin to leave the history.
 func (s *state) sealRecent(keep Retention) {
 	r := s.recent
-	if r.count == 0 || r.journal.bytes < min(maxRecentBytes, keep.Bytes/leastRuns) {
+	enough := r.journal.bytes >= maxRecentBytes || r.journal.bytes+r.valueBytes >= max(keep.Bytes, s.eras.held)/leastRuns
+	if r.count == 0 || !enough && r.first > s.floor {
 		return
 	}
-	sealed := run{id: s.newRunID(), first: r.first, last: r.last, versions: r.count}
-	sealed.filter = newFilter(sealed.versions)
-	w := blockWriter{state: s, run: &sealed}
+	w := blockWriter{to: s, run: s.newRunID()}
 	r.sorted().Scan(func(v version) bool {
-		sealed.filter.add(v.key)
 		w.add(v)
 		return true
 	})
 	w.endBlock()
-	s.addRun(sealed)
+	s.addRun(run{id: w.run, first: r.first, last: r.last})
 	for len(r.journal.chunks) > 0 {
 		r.journal.dropFirst(s)
 	}
 	s.recent = newRecent()
 }
-
-// trimPast gives up the runs that lie behind the newest keep.Bytes, or behind the oldest
-// readable revision. The run of one large delete stays whole, whatever its size.
-func (s *state) trimPast(keep Retention) {
-	newer := s.recent.journal.bytes
-	for i := len(s.runs) - 1; i >= 0; i-- {
-		r := &s.runs[i]
-		if sharesRevision := i+1 < len(s.runs) && s.runs[i+1].last == r.last; newer >= max(keep.Bytes, 1) && !sharesRevision {
-			s.pastFloor = max(s.pastFloor, r.last)
-			break
-		}
-		newer += r.bytes
-	}
-	for room := maxDroppedBytes; room > 0 && s.hasStaleRun(); {
-		room -= s.dropBlocks(&s.runs[0], room)
-		if room > 0 {
-			s.runs = slices.Delete(s.runs, 0, 1)
-		}
-	}
-}
-
-func (m *meta) hasStaleRun() bool { return len(m.runs) > 0 && m.runs[0].last <= m.oldest() }

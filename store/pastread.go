@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -14,7 +13,7 @@ import (
 // the present records, among the recent versions, or in any run.
 
 // standing returns v's record if that stands at the reader's revision.
-func (r *reader) standing(v version) (record kv.Record, ok bool) {
+func (r *reader) standing(v version) (record stored, ok bool) {
 	if v.until <= r.at || len(v.payload) == 0 {
 		return record, false
 	}
@@ -24,8 +23,8 @@ func (r *reader) standing(v version) (record kv.Record, ok bool) {
 
 // pastRecord returns the record that k had, given that its present one does not stand.
 // Only the first change after the reader's revision can have replaced it.
-func (r *reader) pastRecord(k kv.Key) kv.Record {
-	from, hash := version{key: k, until: r.at + 1}, hashOf(k)
+func (r *reader) pastRecord(k kv.Key) stored {
+	from := version{key: k, until: r.at + 1}
 	first := version{until: never}
 	consider := func(next versionCursor) {
 		if v := next(); v.key == k && v.until < first.until {
@@ -34,8 +33,8 @@ func (r *reader) pastRecord(k kv.Key) kv.Record {
 	}
 	runs := r.runsAfter(r.at)
 	for i := range runs {
-		if run := &runs[i]; run.first < first.until && run.filter.mayHave(hash) {
-			consider(r.seekRun(run, from))
+		if run := &runs[i]; run.first < first.until {
+			consider(r.seekRun(run.id, from))
 			if record, ok := r.standing(first); ok {
 				return record
 			}
@@ -45,31 +44,37 @@ func (r *reader) pastRecord(k kv.Key) kv.Record {
 	if record, ok := r.standing(first); ok {
 		return record
 	}
-	return kv.Record{}
+	return stored{}
+}
+
+// seekPast returns a cursor at a key in each place that has versions above the reader's revision.
+func (r *reader) seekPast(k kv.Key) []versionCursor {
+	cursors := []versionCursor{r.recent.seek(version{key: k})}
+	for _, run := range r.runsAfter(r.at) {
+		cursors = append(cursors, r.seekRun(run.id, version{key: k}))
+	}
+	return cursors
 }
 
 // pastRange merges the present records of a span with the versions that stand.
-func (r *reader) pastRange(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
-	return func(yield func(kv.Key, kv.Record) bool) {
+func (r *reader) pastRange(span kv.Span) iter.Seq2[kv.Key, stored] {
+	return func(yield func(kv.Key, stored) bool) {
 		var past merger
-		from := version{key: span.From}
-		past.add(r.recent.seek(from))
-		runs := r.runsAfter(r.at)
-		for i := range runs {
-			past.add(r.seekRun(&runs[i], from))
+		for _, next := range r.seekPast(span.From) {
+			past.add(next)
 		}
 		versionsBelow := func(end kv.Key) bool {
 			for len(past) > 0 && past[0].key < end {
 				r.pacer.step()
 				v := past.take()
-				if record, ok := r.standing(v); ok && !yield(kv.Key(strings.Clone(string(v.key))), record) {
+				if record, ok := r.standing(v); ok && !yield(own(v.key), record) {
 					return false
 				}
 			}
 			return true
 		}
 		for k, found := range r.candidates(kv.Sweep{Span: span}) {
-			if !versionsBelow(k) || r.stands(k, &found.Record) && !yield(k, found.Record) {
+			if !versionsBelow(k) || r.stands(k, &found.Record) && !yield(k, found) {
 				return
 			}
 		}
@@ -139,7 +144,7 @@ func (c *Cut) Revisions(span kv.Span, before kv.Revision, limit int) ([]kv.Revis
 	gather(r.recent.seek(from), false)
 	for i := len(r.runs) - 1; i >= 0 && r.runs[i].last > top.above; i-- {
 		if run := &r.runs[i]; run.first < before {
-			gather(r.seekRun(run, from), run.first == run.last)
+			gather(r.seekRun(run.id, from), run.first == run.last)
 			top.settle()
 		}
 	}

@@ -4,42 +4,8 @@ import (
 	"bytes"
 	"iter"
 
-	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
-
-// stored is a record with the entry that its value aliases.
-type stored struct {
-	kv.Record
-	entry entry
-	// borrowed is set if the entry may be the image's.
-	borrowed bool
-}
-
-func (r *stored) sum() kv.Digest {
-	if r.entry == nil {
-		return 0
-	}
-	return kv.Digest(r.entry.sum())
-}
-
-func (l *layers) decode(k kv.Key, payload []byte) (r kv.Record) {
-	c := codec.Decoder(payload)
-	r.Code(&c)
-	if c.End() != nil {
-		l.damage.report("the record %.64q is malformed", k)
-	}
-	return r
-}
-
-// record returns what lies under k, even if that is dead.
-func (l *layers) record(k kv.Key) stored {
-	e, borrowed := l.get(k)
-	if e == nil {
-		return stored{}
-	}
-	return stored{l.decode(k, e.payload()), e, borrowed}
-}
 
 // A reader is the kv.Content of a store or a cut at one revision. Only users' keys
 // have a past.
@@ -76,15 +42,33 @@ func (r *reader) stands(k kv.Key, record *kv.Record) bool {
 	return record.Exists() && record.Revision <= r.at && r.sweptAt(k, record) > r.at
 }
 
-func (r *reader) Borrow(k kv.Key) (kv.Record, bool) {
+// find returns k's record at the reader's revision.
+func (r *reader) find(k kv.Key) stored {
 	switch found := r.record(k); {
 	case r.stands(k, &found.Record):
-		return found.Record, found.borrowed
+		return found
 	case r.at == kv.Present:
-		return kv.Record{}, false
+		return stored{}
 	default:
-		return r.pastRecord(k), true
+		return r.pastRecord(k)
 	}
+}
+
+// whole returns a record with its value, and whether that is borrowed from the image.
+func (r *reader) whole(found stored) (kv.Record, bool) {
+	if found.ref.exists() {
+		found.Value, found.borrowed = r.value(&found.ref)
+		found.Omitted = 0
+		r.plan.spend(found.Value)
+	}
+	return found.Record, found.borrowed
+}
+
+func (r *reader) Borrow(k kv.Key) (kv.Record, bool) { return r.whole(r.find(k)) }
+
+func (r *reader) Head(k kv.Key) kv.Record {
+	found := r.find(k)
+	return found.Head()
 }
 
 func (r *reader) Record(k kv.Key) kv.Record {
@@ -96,24 +80,57 @@ func (r *reader) Record(k kv.Key) kv.Record {
 }
 
 func (r *reader) Range(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
-	if r.at != kv.Present {
-		return r.pastRange(span)
+	return func(yield func(kv.Key, kv.Record) bool) {
+		r.walk(kv.Sweep{Span: span}, func(k kv.Key, found stored) bool {
+			record, _ := r.whole(found)
+			return yield(k, record)
+		})
 	}
+}
+
+func (r *reader) Heads(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 	return r.Covered(kv.Sweep{Span: span})
 }
 
 func (r *reader) Covered(sweep kv.Sweep) iter.Seq2[kv.Key, kv.Record] {
 	return func(yield func(kv.Key, kv.Record) bool) {
-		if r.at != kv.Present {
-			r.pastRange(sweep.Span)(func(k kv.Key, record kv.Record) bool { return !sweep.Covers(k, &record) || yield(k, record) })
-			return
+		r.walk(sweep, func(k kv.Key, found stored) bool { return yield(k, found.Head()) })
+	}
+}
+
+// walk visits the records that a sweep covers at the reader's revision.
+func (r *reader) walk(sweep kv.Sweep, visit func(kv.Key, stored) bool) {
+	if r.at == kv.Present {
+		r.live(sweep)(visit)
+		return
+	}
+	r.pastRange(sweep.Span)(func(k kv.Key, found stored) bool { return !sweep.Covers(k, &found.Record) || visit(k, found) })
+}
+
+// Count needs no order, and so neither merges the past nor copies a key.
+func (r *reader) Count(span kv.Span) (n int) {
+	if len(r.tombstones) > 0 {
+		r.walk(kv.Sweep{Span: span}, func(kv.Key, stored) bool { n++; return true })
+		return n
+	}
+	for k, e := range r.lend(span) {
+		r.pacer.step()
+		if r.at == kv.Present || r.decode(k, e.payload()).Revision <= r.at {
+			n++
 		}
-		for k, found := range r.live(sweep) {
-			if !yield(k, found.Record) {
-				return
+	}
+	if r.at == kv.Present {
+		return n
+	}
+	for _, next := range r.seekPast(span.From) {
+		for v := next(); span.Has(v.key); v = next() {
+			r.pacer.step()
+			if _, ok := r.standing(v); ok {
+				n++
 			}
 		}
 	}
+	return n
 }
 
 // candidates yields the records in the layers that a sweep covers, dead or not.
@@ -122,7 +139,7 @@ func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 		if !sweep.Owner.Exists() {
 			for k, e := range r.plan.paced(r.layers, sweep.Span) {
 				r.pacer.step()
-				if !yield(k, stored{r.decode(k, e.payload()), e, true}) {
+				if !yield(k, r.decodeEntry(k, e)) {
 					return
 				}
 			}
@@ -152,13 +169,31 @@ func (r *reader) Scan(prefix, after kv.Key, visit func(kv.Key, kv.Record) bool) 
 
 // Get returns k's record, or the zero Record, and the store's revision. The
 // caller may keep the record but not change it.
-func (s *Store) Get(k kv.Key) (kv.Record, kv.Revision, error) {
+func (s *Store) Get(k kv.Key) (kv.Record, kv.Revision, error) { return s.lookUp(k, false) }
+
+// Head is Get without the value.
+func (s *Store) Head(k kv.Key) (kv.Record, kv.Revision, error) { return s.lookUp(k, true) }
+
+func (s *Store) lookUp(k kv.Key, head bool) (record kv.Record, at kv.Revision, err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.closed {
 		return kv.Record{}, 0, ErrClosed
 	}
+	if head {
+		return s.reader().Head(k), s.applied, s.err()
+	}
 	return s.reader().Record(k), s.applied, s.err()
+}
+
+// view runs a read while no update is applied.
+func (s *Store) view(read func(*reader) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.closed {
+		return ErrClosed
+	}
+	return read(s.reader())
 }
 
 // Read is ReadAt for the present.

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -23,10 +21,8 @@ type run struct {
 	id runID
 	// first and last are the lowest and the highest revision among its versions.
 	first, last kv.Revision
-	bytes       int
-	// versions sizes the filter, which Open rebuilds. The run of a tombstone has none.
-	versions int
-	filter   filter
+	// bytes is the size of its blocks. Only format 2 needs it.
+	bytes int
 }
 
 type runID uint64
@@ -36,7 +32,7 @@ func (r *run) code(c *codec.Coder) {
 	codec.Uint(c, &r.first)
 	codec.Uint(c, &r.last)
 	codec.Int(c, &r.bytes)
-	codec.Int(c, &r.versions)
+	codec.Int(c, new(int)) // Format 2 may size a filter by it.
 }
 
 func (m *meta) newRunID() runID {
@@ -51,23 +47,28 @@ func (m *meta) runsAfter(r kv.Revision) []run {
 
 func (m *meta) addRun(r run) { m.runs = slices.Insert(m.runs, len(m.runs)-len(m.runsAfter(r.last)), r) }
 
-func (m *meta) findRun(id runID) *run {
-	if i := slices.IndexFunc(m.runs, func(r run) bool { return r.id == id }); i >= 0 {
-		return &m.runs[i]
-	}
-	return nil
-}
+func (id runID) blocks() kv.Span { return numbered(pastSpace, id).AsPrefix() }
 
-func (r *run) blocks() kv.Span {
-	return pastSpace.Key(string(binary.BigEndian.AppendUint64(nil, uint64(r.id)))).AsPrefix()
-}
-
-// blocksFrom returns the span of the blocks that have v or later versions. A key may hold
-// any bytes, so its zeros are escaped, and two zeros end it.
-func (r *run) blocksFrom(v version) kv.Span {
-	span := r.blocks()
-	span.From += kv.Key(strings.ReplaceAll(string(v.key), "\x00", "\x00\x01") + string(binary.BigEndian.AppendUint64([]byte{0, 0}, uint64(v.until))))
+// blocksFrom returns the span of the blocks that have v or later versions.
+func (id runID) blocksFrom(v version) kv.Span {
+	span := id.blocks()
+	span.From += kv.Key(binary.BigEndian.AppendUint64(terminated(v.key), uint64(v.until)))
 	return span
+}
+
+// terminated encodes a key so that it keeps its order whatever follows it. Its zeros are
+// escaped, and two zeros end it. That could double a long key beyond what bbolt takes, so
+// the rest of one goes in padded groups, each with the number of bytes that are left.
+func terminated(k kv.Key) []byte {
+	const escapedBytes, groupBytes = 2 << 10, 8
+	head, rest := string(k[:min(len(k), escapedBytes)]), k[min(len(k), escapedBytes):]
+	out := append([]byte(strings.ReplaceAll(head, "\x00", "\x00\x01")), 0, byte(min(len(rest), 1)))
+	for rest != "" {
+		group := [groupBytes + 1]byte{groupBytes: byte(min(len(rest), groupBytes+1))}
+		rest = rest[copy(group[:groupBytes], rest):]
+		out = append(out, group[:]...)
+	}
+	return out
 }
 
 func (v *version) encode(c *codec.Coder) {
@@ -89,8 +90,9 @@ func decodeVersion(c *codec.Coder) (v version) {
 
 // A blockWriter adds versions, in order, to the end of a run.
 type blockWriter struct {
-	state *state
-	run   *run
+	to    sink
+	run   runID
+	bytes int
 	block entry
 	last  version
 }
@@ -110,42 +112,9 @@ func (w *blockWriter) add(v version) {
 func (w *blockWriter) endBlock() {
 	if w.block != nil {
 		k := w.run.blocksFrom(w.last).From
-		w.state.set(k, w.block.seal(k))
-		w.run.bytes += len(w.block)
+		w.to.set(k, w.block.seal(k))
+		w.bytes += len(w.block)
 		w.block = nil
-	}
-}
-
-// dropBlocks deletes a run's first blocks until they reach maxBytes, and returns their size.
-func (s *state) dropBlocks(r *run, maxBytes int) (dropped int) {
-	var keys []kv.Key
-	for k, e := range s.span(r.blocks()) {
-		keys, dropped = append(keys, k), dropped+len(e)
-		if dropped >= maxBytes {
-			break
-		}
-	}
-	for _, k := range keys {
-		s.set(k, nil)
-	}
-	r.bytes -= dropped
-	return dropped
-}
-
-// loadRuns checks that each run is whole, and builds its filter.
-func (s *state) loadRuns() {
-	for i := range s.runs {
-		r, found := &s.runs[i], 0
-		r.filter = newFilter(r.versions)
-		for _, e := range s.span(r.blocks()) {
-			found += len(e)
-			for c := codec.Decoder(e.payload()); r.filter != nil && len(c.Buffer()) > 0; {
-				r.filter.add(decodeVersion(&c).key)
-			}
-		}
-		if found != r.bytes {
-			s.damage.report("it holds %d of the %d bytes of the past between revisions %d and %d", found, r.bytes, r.first, r.last)
-		}
 	}
 }
 
@@ -153,9 +122,9 @@ func (s *state) loadRuns() {
 type versionCursor func() version
 
 // seekRun returns a cursor at the first version that is not before from.
-func (l *layers) seekRun(r *run, from version) versionCursor {
+func (l *layers) seekRun(id runID, from version) versionCursor {
 	var block codec.Coder
-	rest := r.blocksFrom(from)
+	rest := id.blocksFrom(from)
 	return func() version {
 		for {
 			if len(block.Buffer()) == 0 {
@@ -171,31 +140,3 @@ func (l *layers) seekRun(r *run, from version) versionCursor {
 		}
 	}
 }
-
-// A filter is a Bloom filter of keys that keeps each key's bits in one word, so that a
-// look at it is one cache miss. The nil filter may have any key.
-type filter []uint64
-
-func newFilter(keys int) filter {
-	const keysPerWord = 4
-	if keys == 0 {
-		return nil
-	}
-	return make(filter, 1+keys/keysPerWord)
-}
-
-// A keyHash picks a word with its high half, and four bits of that with its low half.
-type keyHash uint64
-
-func hashOf(k kv.Key) keyHash { return keyHash(xxhash.Sum64String(string(k))) }
-
-func (h keyHash) bits() uint64 { return 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63) }
-
-func (f filter) word(h keyHash) *uint64 { return &f[uint64(h>>32)*uint64(len(f))>>32] }
-
-func (f filter) add(k kv.Key) {
-	h := hashOf(k)
-	*f.word(h) |= h.bits()
-}
-
-func (f filter) mayHave(h keyHash) bool { return f == nil || *f.word(h)&h.bits() == h.bits() }

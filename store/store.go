@@ -29,8 +29,15 @@ type state struct {
 	disk   kv.Disk
 	closed bool
 	// freshBytes is roughly what the active overlay has gained since the last flush began.
-	freshBytes int
+	// freshValueBytes is the part of that which is large values.
+	freshBytes, freshValueBytes int
+	grain                       grain
+	// reclaiming is set while the disk may hold what it has given up.
+	reclaiming bool
+	// upgraded is the meta entry for Upgrade, if the disk's is of an earlier format.
+	upgraded entry
 
+	// history lists only its last chunk.
 	history  journal
 	recent   *recent
 	gaps     *gaps
@@ -42,12 +49,14 @@ type state struct {
 	worked, slice int
 	// replacedBytes is what has been copied to the past since the last pause for that.
 	replacedBytes int
-	// purged has the keys that Purge has removed since the last flush began, and large
-	// those whose records have come to fill a page.
-	purged, large []kv.Key
+	// displacedBytes is the size of what the present update has replaced.
+	displacedBytes int
+	// purged has the keys that Purge has removed since the last flush began.
+	purged []kv.Key
 	// These are buffers that Apply and BeginFlush reuse, so as not to allocate. They
 	// grow to what the largest update needs.
 	found   []stored
+	refs    []ref
 	listed  []kv.Key
 	scratch codec.Coder
 }
@@ -78,7 +87,7 @@ func (s *Store) Replace(other *Store) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dropPlan()
-	other.slice = s.slice
+	other.slice, other.grain = s.slice, s.grain
 	s.state, other.state = other.state, s.state
 	s.clock.Store(other.clock.Load())
 }
@@ -122,8 +131,12 @@ type Usage struct {
 	Digest kv.Digest
 	Keys   int64
 	// Bytes is what the quota counts.
-	Bytes        int64
-	HistoryBytes int
+	Bytes int64
+	// HistoryBytes is the size of the updates that are kept. HistoryHeld is the space that
+	// they and what they replaced take, beyond that of the present records.
+	HistoryBytes, HistoryHeld int
+	// OldestTime is the earliest that RevisionAt takes, or zero if it takes none.
+	OldestTime time.Time
 	// HistoryFloor is the lowest revision after which the history is whole.
 	HistoryFloor kv.Revision
 	// Oldest is the lowest revision that can be read. Compacted is the highest Floor of
@@ -149,19 +162,26 @@ func (s *Store) Usage() Usage {
 	return Usage{
 		Oldest: s.oldest(), Compacted: s.compacted, Purging: len(s.tombstones) > 0,
 		Revision: s.applied, Rules: s.rules, Restored: s.restored, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
-		HistoryBytes: s.history.bytes, HistoryFloor: s.floor,
+		HistoryBytes: s.eras.bytes, HistoryHeld: s.eras.held, OldestTime: s.eras.timeAfter(s.oldest()), HistoryFloor: s.floor,
 		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Forgotten: s.forgotten, Timers: s.timers.count(),
-		UnflushedBytes: s.freshBytes + s.history.unsaved, Settled: s.settled == s.applied && s.purged == nil && !s.hasStaleRun(),
+		UnflushedBytes: s.freshBytes + s.history.unsaved + s.packer.openBytes, Settled: s.settled == s.applied && s.purged == nil && !s.reclaiming,
 	}
 }
+
+// FreeBytes returns the room within the store's file that later flushes will use again.
+func (s *Store) FreeBytes() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.disk.FreeBytes()
+}
+
+// A sink takes entries: the store itself, a snapshot, or a disk that is being loaded.
+type sink interface{ set(kv.Key, entry) }
 
 // set puts an entry in the active overlay. A nil entry deletes.
 func (s *state) set(k kv.Key, e entry) {
 	const overheadBytes = 64
 	old, replaced := s.active.Set(k, e)
-	if len(e) >= pageBytes && len(old) < pageBytes && k.Space() == kv.Data {
-		s.large = append(s.large, k)
-	}
 	if replaced {
 		s.freshBytes += len(e) - len(old)
 	} else {

@@ -18,7 +18,7 @@ func TestSizesLevelOff(t *testing.T) {
 		for range rounds {
 			for range 100 {
 				written++
-				r := kv.Record{Value: make([]byte, 200), TTL: time.Hour, TimedAt: f.Revision() + 1, Lock: fmt.Sprint(written)}
+				r := kv.Record{Value: make([]byte, 200+written%2*1000), TTL: time.Hour, TimedAt: f.Revision() + 1, Lock: fmt.Sprint(written)}
 				f.apply(kv.Update{Accesses: []kv.Access{f.putting(fmt.Sprint(written%300), r)}, Receipt: receiptNumber(written)})
 			}
 			f.Advance(30 * time.Second)
@@ -31,16 +31,16 @@ func TestSizesLevelOff(t *testing.T) {
 	}
 	earlyBytes, early := churn(50)
 	lateBytes, late := churn(200)
-	if lateBytes > earlyBytes*3/2 || late.Receipts > early.Receipts || late.Timers != 300 || late.HistoryBytes > 5*64<<10 {
+	if lateBytes > earlyBytes*3/2 || late.Receipts > early.Receipts || late.Timers != 300 || late.HistoryBytes > 256<<10+maxChunkWorth {
 		t.Errorf("grew from %d bytes, %+v\nto %d bytes, %+v", earlyBytes, early, lateBytes, late)
 	}
 }
 
 func TestHistoryWaitsForALaggingPeerUpToALimit(t *testing.T) {
-	const keepBytes = 4 * chunkBytes
+	const keepBytes = 4 * maxChunkWorth
 	f := newFixture(t)
 	for range 40 {
-		f.put("a", kv.Record{Value: make([]byte, chunkBytes)})
+		f.put("a", kv.Record{Value: make([]byte, maxChunkWorth)})
 	}
 	for _, step := range []struct{ needed, floor kv.Revision }{{0, 24}, {30, 30}, {40, 36}} {
 		f.flush(Retention{Bytes: keepBytes, Needed: step.needed, NeededBytes: 4 * keepBytes})
@@ -160,18 +160,6 @@ func TestATourGoesOnAfterARestart(t *testing.T) {
 	}
 	if !f.Usage().Settled {
 		t.Errorf("the disk's records are at %d of %d", f.settled, f.applied)
-	}
-}
-
-func TestLargeRecordsDoNotWaitForTheirRange(t *testing.T) {
-	f := newFixture(t)
-	for i := range 10 * tourFlushes {
-		f.put(fmt.Sprint(i), kv.Record{})
-	}
-	f.put("large", kv.Record{Value: make([]byte, pageBytes)})
-	f.flush(Retention{Above: 1})
-	if _, waits := f.active.Get(kv.Data.Key("large")); waits || f.active.Len() == 0 {
-		t.Errorf("%d records wait; the large one: %v", f.active.Len(), waits)
 	}
 }
 

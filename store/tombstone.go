@@ -68,6 +68,7 @@ func (s *state) entomb(p *plan) {
 		}
 	}
 	s.subtract(p.removed)
+	s.displacedBytes += int(p.removed.bytes)
 }
 
 // Purge moves one slice of the records that large deletes have left dead to the past, and
@@ -83,13 +84,11 @@ func (s *Store) Purge() (worked bool, err error) {
 	}
 	t := &s.tombstones[0] // So no earlier one covers what it does.
 	keys, dead, next := s.findDead(t)
-	if into := s.findRun(t.run); into != nil && into.last > s.oldest() {
-		w := blockWriter{state: &s.state, run: into}
-		for i, k := range keys {
-			w.add(version{k, t.revision, dead[i].entry.payload()})
-		}
-		w.endBlock()
+	w := blockWriter{to: s, run: t.run} // If that run has left the history, it still releases the values.
+	for i, k := range keys {
+		w.add(version{k, t.revision, dead[i].entry.payload()})
 	}
+	w.endBlock()
 	for i, k := range keys {
 		s.place(k, &dead[i].Record, new(stored), 0)
 	}

@@ -6,13 +6,10 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// tourFlushes is how many flushes it takes to go once round the users' keys. A
-// longer tour has more keys share each page, and holds more of them in memory.
-const tourFlushes = 16
-
-// A record of pageBytes or more fills a page alone. It would gain nothing by
-// waiting for its neighbours, so it goes with the very next flush.
-const pageBytes = 4 << 10
+// tourFlushes is how many flushes it takes to go once round the users' keys. A longer
+// tour has more keys share each page, and holds more of them in memory. A flush that is
+// mostly large values brings few records, and so takes as little as one of its flushSteps.
+const tourFlushes, flushSteps = 16, 4
 
 // A tour moves users' records to the disk, one range of keys in each flush.
 //
@@ -23,7 +20,7 @@ const pageBytes = 4 << 10
 type tour struct {
 	// began is the revision at which the first range was taken.
 	began kv.Revision
-	// next is where the next range starts, and left is how many ranges remain.
+	// next is where the next range starts, and left is how many steps remain.
 	next kv.Key
 	left int
 }
@@ -34,16 +31,15 @@ type tour struct {
 func (s *state) takeRange(least int) {
 	t := &s.tour
 	if t.left == 0 || least == 0 {
-		*t = tour{began: s.applied, next: kv.Data.Key(""), left: tourFlushes}
+		*t = tour{began: s.applied, next: kv.Data.Key(""), left: tourFlushes * flushSteps}
 	}
-	s.take(s.large)
-	s.large = nil
+	steps := max(1, flushSteps-flushSteps*s.freshValueBytes/max(1, s.freshBytes, s.freshValueBytes))
 	first := s.rank(t.next)
 	ahead := s.rank(kv.Data.All().To) - first
-	if share := max(ahead/t.left, least); least > 0 && share < ahead {
+	if share := max(ahead*steps/t.left, (least*steps+flushSteps-1)/flushSteps); least > 0 && share < ahead {
 		s.take(s.activeKeys(t.next, share))
 		t.next, _, _ = s.active.GetAt(first)
-		t.left--
+		t.left -= steps
 		return
 	}
 	s.take(s.activeKeys(t.next, ahead))
@@ -61,19 +57,19 @@ func (s *state) rank(k kv.Key) int {
 
 // redo puts back in the overlay the records that the disk has only in its history.
 func (s *state) redo() {
-	for _, item := range s.history.after(s, s.settled) {
-		a, ok := decodeApplied(item)
-		if !ok {
-			s.damage.report("an update after %d in the history is malformed", s.settled)
-			return
-		}
+	for _, item := range s.memories(&s.history, s.settled) {
+		a := s.damage.decodeMemory(item)
 		if a.Verdict != kv.Applied {
 			continue
 		}
 		accesses := a.Update.Effective(a.Outcome).Accesses
 		for i := range accesses {
 			if access := &accesses[i]; access.Effect != kv.Keep && access.Key.Space() == kv.Data {
-				s.set(access.Key, recordEntry(access.Key, &access.Record))
+				var value ref
+				if len(a.refs) > 0 {
+					value = a.refs[i]
+				}
+				s.set(access.Key, newStored(access.Key, &access.Record, value).entry)
 			}
 		}
 		for _, k := range a.Swept {

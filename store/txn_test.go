@@ -32,6 +32,7 @@ func TestTransactionsAgreeWithANaiveModel(t *testing.T) {
 			var past naive.Past
 			for n := range 500 {
 				id := dice.Lease()
+				f.SetGrain(1 + dice.IntN(3))
 				w := command.Write{Command: []command.Command{
 					&command.RevokeLease{ID: id}, &command.GrantLease{ID: id, TTL: time.Hour}, &command.GrantLease{ID: id, TTL: time.Hour},
 					dice.Txn(f.Revision()),
@@ -67,6 +68,7 @@ func TestTransactionsAgreeWithANaiveModel(t *testing.T) {
 
 func TestReplacingLargeValuesLeadsToAPause(t *testing.T) {
 	f, next := newFixture(t), new(kv.Update)
+	f.SetGrain(2 * maxReplacedBytes) // Only a record of an earlier format holds so much itself.
 	for name, size := range map[string]int{"small": 100, "large": maxReplacedBytes} {
 		f.put(name, kv.Record{Value: make([]byte, size)})
 		f.put(name, kv.Record{})

@@ -20,7 +20,7 @@ func fill(v reflect.Value, depth int) {
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() {
+			if field.IsExported() && field.Name != "Omitted" { // No answer has the head of a record.
 				fill(value, depth)
 			}
 		}

@@ -74,6 +74,8 @@ type Config struct {
 		// Quota bounds the data, and History the updates kept for watchers and
 		// lagging nodes. Both are in bytes.
 		Quota, History int64
+		// HistoryAge is how long updates are kept beyond History, up to the size of Quota.
+		HistoryAge time.Duration
 	}
 	Auth struct {
 		// Credentials is auth.tokens. Without any, the API is open.
@@ -97,7 +99,7 @@ func Default() Config {
 	c.HTTP.Listen, c.Peer.Listen, c.Gossip.Listen = "127.0.0.1:7001", "127.0.0.1:7101", "127.0.0.1:7201"
 	c.Cluster.Size, c.Cluster.Lease = 1, 40*time.Millisecond
 	c.Lock.Strategy, c.Lock.MaxDelay = "central", 2*time.Millisecond
-	c.Storage.Quota, c.Storage.History = 8<<30, 128<<20
+	c.Storage.Quota, c.Storage.History, c.Storage.HistoryAge = 8<<30, 128<<20, time.Hour
 	c.Log.Format, c.Log.Level, c.Log.Requests = "text", "info", "notable"
 	return c
 }
@@ -138,6 +140,7 @@ func (c *Config) settle(closed bool) error {
 		within("lock.max_delay", c.Lock.MaxDelay, time.Microsecond, maxMaxDelay),
 		within("storage.quota", byteSize(c.Storage.Quota), minStorage, maxStorage),
 		within("storage.history", byteSize(c.Storage.History), minStorage, maxStorage),
+		within("storage.history_age", c.Storage.HistoryAge, 0, 10*365*24*time.Hour),
 		oneOf("log.format", c.Log.Format, "text", "json"),
 		oneOf("log.level", c.Log.Level, "debug", "info", "warn", "error"),
 		oneOf("log.requests", c.Log.Requests, audit.Levels...),

@@ -26,7 +26,19 @@ type Record struct {
 	Token Revision
 	Lease LeaseID
 	Value []byte
+	// Omitted is the length of the value in a record's head, which is all of it but the value.
+	Omitted int
 }
+
+// Head returns r without its value.
+func (r *Record) Head() Record {
+	head := *r
+	head.Value, head.Omitted = nil, r.ValueBytes()
+	return head
+}
+
+// ValueBytes returns the length of the value, even if that is omitted.
+func (r *Record) ValueBytes() int { return len(r.Value) + r.Omitted }
 
 // Owner returns who takes the record along when it ends.
 func (r *Record) Owner() Owner { return Owner{r.Lock, r.Token, r.Lease} }
@@ -84,7 +96,7 @@ func (r *Record) Size(k Key) int64 {
 	if !r.Exists() {
 		return 0
 	}
-	return int64(recordOverheadBytes + len(k) + len(r.Value))
+	return int64(recordOverheadBytes + len(k) + r.ValueBytes())
 }
 
 // Code lays the record out for package codec. Nothing may follow it in the buffer.
@@ -160,7 +172,11 @@ type Content interface {
 	// Borrow is Record without the copy. If borrowed is set, the value is valid
 	// only while the Content is.
 	Borrow(Key) (r Record, borrowed bool)
-	// Covered is Range for the records that a sweep stands for.
+	// Head, Heads, Count and Covered touch no large value.
+	Head(Key) Record
+	Heads(Span) iter.Seq2[Key, Record]
+	Count(Span) int
+	// Covered is Heads for the records that a sweep stands for.
 	Covered(Sweep) iter.Seq2[Key, Record]
 }
 

@@ -229,6 +229,14 @@ func (u *Update) adoptSweep() bool {
 	return true
 }
 
+// codeContent leaves the value in the encoded update either way, so that it is in memory once.
+func (a *Access) codeContent(c *codec.Coder) {
+	a.Record.codeContent(c)
+	if encoded, size := c.Buffer(), len(a.Record.Value); !c.Decoding() && size > 0 {
+		a.Record.Value = slices.Clip(encoded[len(encoded)-size:])
+	}
+}
+
 func (a *Access) code(c *codec.Coder, revision Revision) {
 	codec.String(c, &a.Key)
 	codec.Uint(c, &a.Read)
@@ -240,11 +248,11 @@ func (a *Access) code(c *codec.Coder, revision Revision) {
 	switch r := &a.Record; effect {
 	case Put:
 		a.Effect, r.Revision = Put, revision
-		r.codeContent(c)
+		a.codeContent(c)
 		r.makePlain()
 	case putInFull:
 		a.Effect, r.Revision = Put, revision
-		r.codeContent(c)
+		a.codeContent(c)
 		r.codeLineage(c)
 	case Keep, Delete:
 		a.Effect = effect

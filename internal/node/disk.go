@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node/datadir"
@@ -27,6 +30,8 @@ type disk struct {
 	log   *wal.Log
 	// roomBytes is the most that the store is expected to hold.
 	roomBytes int64
+	// historyRoom is how much the history may take beyond its least size.
+	historyRoom atomic.Int64
 	// batches has room for the one batch that the replica has under way.
 	batches chan []byte
 }
@@ -58,7 +63,33 @@ func openDisk(config Config) (_ *disk, _ *durable.Recovery, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	d.measureRoom(config)
 	return d, recovery, d.store.Upgrade()
+}
+
+// reserveBytes of the disk are left to the data and the log, before the history takes any more.
+const reserveBytes = 1 << 30
+
+// measureRoom lets the history take as much as the quota, or what the disk can spare.
+func (d *disk) measureRoom(config Config) {
+	var volume unix.Statfs_t
+	if unix.Statfs(config.DataDir, &volume) != nil {
+		return // The next write fails too, and says why.
+	}
+	// The file's free pages are scattered, so not all will fit what is to be written.
+	free := int64(volume.Bavail)*int64(volume.Bsize) + d.store.FreeBytes()/2
+	d.historyRoom.Store(historyRoom(config, int64(d.store.Usage().HistoryHeld), free))
+}
+
+func historyRoom(config Config, heldBytes, freeBytes int64) int64 {
+	return max(0, min(config.QuotaBytes, heldBytes-int64(config.HistoryBytes)+freeBytes-reserveBytes))
+}
+
+// verify checks what a start has left unread, and stops the node if that is damaged.
+func (n *Node) verify() {
+	if err := n.disk.store.Verify(n.life); errors.Is(err, datadir.ErrDamaged) {
+		n.call(func() { n.abort(err) })
+	}
 }
 
 // replay opens the store, and brings it up to date from the log.
@@ -99,7 +130,7 @@ func (d *disk) initialize(fill func(kv.Disk) error) error {
 	return d.dir.MarkInitialized()
 }
 
-// buildStore fills a temporary file and checks it. If accept agrees, that file
+// buildStore fills a temporary file and opens it. If accept agrees, that file
 // replaces the directory's store in one step.
 func (d *disk) buildStore(fill func(kv.Disk) error, accept func(*store.Store) error) (*store.Store, error) {
 	temp, err := d.dir.TempFile("data-*.db")
@@ -123,6 +154,9 @@ func (d *disk) buildStore(fill func(kv.Disk) error, accept func(*store.Store) er
 		return nil, err
 	}
 	err = accept(s)
+	if err == nil {
+		err = s.Upgrade()
+	}
 	if err == nil {
 		err = os.Rename(temp.Name(), path)
 	}
@@ -168,6 +202,7 @@ func (n *Node) flush(f *store.Flush) {
 	if err != nil {
 		n.log.Error("the store cannot be written; its updates stay in the log until it can", "error", err)
 	}
+	n.disk.measureRoom(n.config)
 	n.inbox.post(input{call: func() { n.replica.Flushed(err) }})
 }
 

@@ -45,6 +45,7 @@ type Config struct {
 
 	QuotaBytes   int64
 	HistoryBytes int
+	HistoryAge   time.Duration
 
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
@@ -125,7 +126,10 @@ func Start(config Config) (_ *Node, err error) {
 			Clock: clock.NewSynchronized(time.Duration(now), clock.Reading(time.Now().UnixNano())),
 			Rand:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		},
-		Limits:       durable.Limits{HistoryBytes: config.HistoryBytes, HoldBytes: config.holdBytes(), FlushBytes: flushBytes, FlushRecords: flushRecords},
+		Limits: durable.Limits{
+			HistoryBytes: config.HistoryBytes, HoldBytes: config.holdBytes(), FlushBytes: flushBytes, FlushRecords: flushRecords,
+			HistoryAge: config.HistoryAge, HistoryRoom: func() int { return int(n.disk.historyRoom.Load()) },
+		},
 		SlowestPaced: slowestPaced,
 		QuotaBytes:   config.QuotaBytes, Wall: time.Now, NewStrategy: lockmgr.New,
 	}, host{n}, recovery, now)
@@ -142,6 +146,7 @@ func Start(config Config) (_ *Node, err error) {
 	n.metrics.register(n)
 
 	n.tasks.Go(n.writeLog)
+	n.tasks.Go(n.verify)
 	n.tasks.Go(n.watchMajority)
 	go n.run()
 	n.network.mesh.Start()

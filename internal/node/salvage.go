@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +42,9 @@ func Salvage(dataDir string, w io.Writer) (_ Salvaged, err error) {
 	defer func() { err = errors.Join(err, d.close()) }()
 	recovery, err := d.replay()
 	if err != nil {
+		return Salvaged{}, err
+	}
+	if err := d.store.Verify(context.Background()); err != nil {
 		return Salvaged{}, err
 	}
 	learned, err := lastEpoch(d.store)

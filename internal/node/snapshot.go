@@ -80,6 +80,7 @@ func (n *Node) catchUp(from cluster.NodeID, above kv.Revision) {
 		n.replica.Restored(loaded, err)
 		if err == nil {
 			n.hub.Skip(n.disk.store.Revision())
+			n.tasks.Go(n.verify)
 		} else if errors.Is(err, errStoreAdrift) {
 			n.abort(err)
 		}

@@ -43,6 +43,9 @@ type Limits struct {
 	// HistoryBytes is how much history is kept, and HoldBytes how much while a peer
 	// needs it to catch up.
 	HistoryBytes, HoldBytes int
+	// More is kept for HistoryAge, as far as the bytes that HistoryRoom returns, if it is set.
+	HistoryAge  time.Duration
+	HistoryRoom func() int
 	// FlushBytes of applied updates start a flush ahead of its time. It takes at
 	// least FlushRecords of the users' records.
 	FlushBytes, FlushRecords int

@@ -53,11 +53,19 @@ func (f *flusher) due(now cluster.Instant, l *log) bool {
 		return usage.UnflushedBytes >= f.FlushBytes
 	}
 	return usage.Revision != f.revision || l.anchorDue() || usage.Timers > 0 && f.store.Clock() != f.clock ||
-		!usage.Settled && !f.hurried
+		!f.hurried && (!usage.Settled || f.store.Outlived(f.retention(kv.MaxRevision)))
+}
+
+func (f *flusher) retention(needed kv.Revision) store.Retention {
+	keep := store.Retention{Bytes: f.HistoryBytes, Age: f.HistoryAge, Needed: needed, NeededBytes: f.HoldBytes, Above: f.FlushRecords}
+	if f.HistoryRoom != nil {
+		keep.Room = f.HistoryRoom()
+	}
+	return keep
 }
 
 func (f *flusher) begin(needed kv.Revision, l *log) {
-	f.unfinished = f.store.BeginFlush(store.Retention{Bytes: f.HistoryBytes, Needed: needed, NeededBytes: f.HoldBytes, Above: f.FlushRecords})
+	f.unfinished = f.store.BeginFlush(f.retention(needed))
 	f.revision, f.clock = f.unfinished.Revision, f.store.Clock()
 	l.commit()
 	if l.anchorDue() {

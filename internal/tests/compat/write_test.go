@@ -59,7 +59,7 @@ func TestWriteFixture(t *testing.T) {
 	c := connect(t, url)
 	serve := func() (stop func(os.Signal)) {
 		cmd := exec.CommandContext(t.Context(), binary, "serve", "--node.data_dir", filepath.Join(dir, "data"),
-			"--storage.history", "1MiB", "--http.listen", addr, "--peer.listen", "127.0.0.1:0", "--gossip.listen", "127.0.0.1:0")
+			"--storage.history", "1MiB", "--storage.history_age", "0s", "--http.listen", addr, "--peer.listen", "127.0.0.1:0", "--gossip.listen", "127.0.0.1:0")
 		must(t, cmd.Start())
 		_, err := c.Digest(t.Context(), 0) // It waits for a view.
 		must(t, err)

@@ -202,7 +202,7 @@ func TestUnsafeRemovalIsRefused(t *testing.T) {
 
 func TestNodeFarBehindCatchesUpBySnapshot(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, 3, settings{"storage.history": "256KiB"})
+	c := startCluster(t, 3, settings{"storage.history": "256KiB", "storage.history_age": "0s"})
 	l := startLoad(c, new(counter), newRegisters())
 	laggard := c.Node(3)
 	laggard.Kill()

@@ -2,6 +2,7 @@
 package memdisk
 
 import (
+	"context"
 	"iter"
 	"testing"
 
@@ -33,6 +34,10 @@ func (*Disk) Name() string { return "the simulated disk" }
 
 func (*Disk) Close() error { return nil }
 
+func (*Disk) Verify(context.Context) error { return nil }
+
+func (*Disk) FreeBytes() int64 { return 0 }
+
 func (m *Disk) Commit(writes iter.Seq2[kv.Key, []byte]) error {
 	for k, value := range writes {
 		if value == nil {
@@ -53,6 +58,16 @@ func (image) Close() {}
 func (i image) Get(k kv.Key) []byte {
 	value, _ := i.entries.Get(k)
 	return value
+}
+
+func (i image) Before(above kv.Key) (last kv.Key, value []byte) {
+	i.entries.Descend(above, func(k kv.Key, v []byte) bool {
+		if k != above && k.Space() == above.Space() {
+			last, value = k, v
+		}
+		return k == above
+	})
+	return last, value
 }
 
 func (i image) Seek(from kv.Key) kv.Cursor {

@@ -51,7 +51,7 @@ func (rs Records) Apply(u *kv.Update) (after Records, swept []kv.Key) {
 }
 
 // Check compares the records of a span with what a store shows of it, as a range and key by key.
-func (rs Records) Check(got kv.Ranger, span kv.Span, alsoKeys ...kv.Key) error {
+func (rs Records) Check(got kv.Content, span kv.Span, alsoKeys ...kv.Key) error {
 	var items []kv.Item
 	for k, r := range got.Range(span) {
 		r.Value = bytes.Clone(r.Value)
@@ -59,6 +59,16 @@ func (rs Records) Check(got kv.Ranger, span kv.Span, alsoKeys ...kv.Key) error {
 	}
 	if want := rs.In(span); !slices.EqualFunc(items, want, sameItem) {
 		return fmt.Errorf("the span %q has\n%.600s, want\n%.600s", span, fmt.Sprint(items), fmt.Sprint(want))
+	}
+	heads := 0
+	for k, head := range got.Heads(span) {
+		if want := rs[k]; !sameRecord(head, want.Head()) || !sameRecord(got.Head(k), head) {
+			return fmt.Errorf("the key %q has the head\n%.300s, want\n%.300s", k, fmt.Sprint(head), fmt.Sprint(want.Head()))
+		}
+		heads++
+	}
+	if count := got.Count(span); count != len(items) || heads != len(items) {
+		return fmt.Errorf("the span %q has %d heads and a count of %d, want %d", span, heads, count, len(items))
 	}
 	for _, k := range alsoKeys {
 		if r := got.Record(k); !sameRecord(r, rs[k]) {
@@ -73,7 +83,7 @@ func sameItem(a, b kv.Item) bool { return a.Key == b.Key && sameRecord(a.Record,
 // sameRecord does not tell an empty value from a nil one.
 func sameRecord(a, b kv.Record) bool {
 	return a.Revision == b.Revision && a.Created == b.Created && a.Version == b.Version && a.TTL == b.TTL && a.TimedAt == b.TimedAt &&
-		a.Owner() == b.Owner() && bytes.Equal(a.Value, b.Value)
+		a.Owner() == b.Owner() && bytes.Equal(a.Value, b.Value) && a.Omitted == b.Omitted
 }
 
 // A Past is the records after each update, oldest first.
