@@ -26,9 +26,9 @@ func (f *fixture) putAll(value string) {
 	}
 }
 
-func (f *fixture) checkAll(read func(func(kv.Scanner)) error, value string) {
+func (f *fixture) checkAll(read func(func(kv.Content)) error, value string) {
 	f.t.Helper()
-	must(f.t, read(func(s kv.Scanner) {
+	must(f.t, read(func(s kv.Content) {
 		for i := range commitTestKeys {
 			if got := s.Record(kv.Data.Key(fmt.Sprint(i))).Value; string(got) != fmt.Sprintf("%-200s", value) {
 				f.t.Fatalf("key %d is %.20q, want %q", i, got, value)
@@ -37,7 +37,7 @@ func (f *fixture) checkAll(read func(func(kv.Scanner)) error, value string) {
 	}))
 }
 
-func (f *fixture) read(read func(kv.Scanner)) error {
+func (f *fixture) read(read func(kv.Content)) error {
 	_, err := f.Read(read)
 	return err
 }
@@ -59,7 +59,7 @@ func TestNoCommitFollowsOneInDoubt(t *testing.T) {
 
 	disk.transact = disk.db.Update
 	_, cutErr := f.Cut()
-	for _, err := range []error{f.Err(), flush.Commit(), Create(disk), cutErr, f.read(func(kv.Scanner) {})} {
+	for _, err := range []error{f.Err(), flush.Commit(), Create(disk), cutErr, f.read(func(kv.Content) {})} {
 		wantError(t, err, errInDoubt)
 		if errors.Is(err, datadir.ErrDamaged) {
 			t.Errorf("a sound file is called damaged: %v", err)

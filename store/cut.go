@@ -48,9 +48,7 @@ func (c *Cut) Revision() kv.Revision { return c.meta.applied }
 func (c *Cut) Oldest() kv.Revision { return c.meta.oldest() }
 
 // Read is ReadAt for the cut's own revision.
-func (c *Cut) Read(read func(kv.Scanner)) error {
-	return c.ReadAt(kv.Present, func(content kv.Content) { read(content) })
-}
+func (c *Cut) Read(read func(kv.Content)) error { return c.ReadAt(kv.Present, read) }
 
 // ReadAt is like Store.ReadAt, but may take its time.
 func (c *Cut) ReadAt(at kv.Revision, read func(kv.Content)) error { return c.reader().read(at, read) }

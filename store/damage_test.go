@@ -63,7 +63,7 @@ func judgeFile(t *testing.T, path string, content, wantSnapshot []byte) (refused
 	if !bytes.Equal(f.dump((*Cut).WriteSnapshot), wantSnapshot) {
 		t.Fatal("damaged content was served")
 	}
-	f.apply(kv.Update{Sweep: "k"})
+	f.apply(kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.All()}}})
 	f.flush(keepAll)
 	f.reopen()
 	must(t, f.Close())
@@ -152,7 +152,7 @@ func TestDamageToAnOpenStoreStopsIt(t *testing.T) {
 		"get":     func(f *fixture) error { _, _, err := f.Get("kkey7"); return err },
 		"history": func(f *fixture) error { _, _, err := f.History(0, 1<<20); return err },
 		"sweep": func(f *fixture) error {
-			u := &kv.Update{Revision: 1000, Sweep: "k"}
+			u := &kv.Update{Revision: 1000, Sweeps: kv.Sweeps{{Span: kv.Data.All()}}}
 			u.Seal()
 			_, err := f.Apply(u)
 			return err
@@ -244,7 +244,7 @@ func TestNoShapeOfAHealthyTreePassesForDamage(t *testing.T) {
 			f.put(fmt.Sprintf("%b%s", random.IntN(1<<12), strings.Repeat("-", random.IntN(1000))), kv.Record{})
 		}
 		for range random.IntN(4) {
-			f.apply(kv.Update{Sweep: kv.Data.Key(fmt.Sprintf("%b", 1+random.IntN(40)))})
+			f.apply(kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.Key(fmt.Sprintf("%b", 1+random.IntN(40))).AsPrefix()}}})
 		}
 		f.flush(Retention{Needed: f.Revision()})
 		must(t, f.disk.Verify(t.Context()))

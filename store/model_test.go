@@ -218,7 +218,7 @@ func (tr *trial) holdCut() {
 		tr.durable = tr.now.clone()
 	}
 	tr.equal("the cut's revision", cut.Revision(), then.revision)
-	must(tr.t, cut.Read(func(s kv.Scanner) { tr.checkRecords(s, &then) }))
+	must(tr.t, cut.Read(func(s kv.Content) { tr.checkRecords(s, &then) }))
 	tr.checkPast(cut, &then)
 }
 
@@ -252,7 +252,7 @@ func (tr *trial) equal(what string, got, want any) {
 
 func (tr *trial) check() {
 	m := &tr.now
-	revision, err := tr.Read(func(s kv.Scanner) { tr.checkRecords(s, m) })
+	revision, err := tr.Read(func(s kv.Content) { tr.checkRecords(s, m) })
 	must(tr.t, err)
 	tr.equal("the revision", revision, m.revision)
 	tr.equal("the clock", tr.Clock(), m.clock)
@@ -336,17 +336,16 @@ func (tr *trial) checkChanges(cut *Cut, m *model, r kv.Revision, span kv.Span) {
 	tr.equal("an update's changes", keys, m.past.Changed(r, span))
 }
 
-func (tr *trial) checkRecords(s kv.Scanner, m *model) {
+func (tr *trial) checkRecords(s kv.Content, m *model) {
 	for _, prefix := range []kv.Key{"k", "l", "w", tr.key()} {
 		after := []kv.Key{"", tr.key()}[tr.rand.IntN(2)]
 		var got, want []kv.Key
-		s.Scan(prefix, after, func(k kv.Key, r kv.Record) bool {
+		for k, r := range s.Range(prefix.AsPrefix().Above(after)) {
 			got = append(got, k)
 			ends, _ := s.Ends(k)
 			tr.equal("a scanned record", r, m.records[k])
 			tr.equal("a timer", ends, m.ends[k])
-			return true
-		})
+		}
 		for _, k := range slices.Sorted(maps.Keys(m.records)) {
 			if k.HasPrefix(prefix) && k > after {
 				want = append(want, k)

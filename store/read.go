@@ -158,15 +158,6 @@ func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 	}
 }
 
-func (r *reader) Scan(prefix, after kv.Key, visit func(kv.Key, kv.Record) bool) {
-	for k, record := range r.Range(prefix.AsPrefix().Above(after)) {
-		record.Value = bytes.Clone(record.Value)
-		if !visit(k, record) {
-			return
-		}
-	}
-}
-
 // Get returns k's record, or the zero Record, and the store's revision. The
 // caller may keep the record but not change it.
 func (s *Store) Get(k kv.Key) (kv.Record, kv.Revision, error) { return s.lookUp(k, false) }
@@ -197,8 +188,8 @@ func (s *Store) view(read func(*reader) error) error {
 }
 
 // Read is ReadAt for the present.
-func (s *Store) Read(read func(kv.Scanner)) (kv.Revision, error) {
-	return s.ReadAt(kv.Present, func(c kv.Content) { read(c) })
+func (s *Store) Read(read func(kv.Content)) (kv.Revision, error) {
+	return s.ReadAt(kv.Present, read)
 }
 
 // ReadAt lets read see the store at a revision, or at kv.Present, and returns which that

@@ -71,14 +71,13 @@ func TestReadersSeeWholeUpdates(t *testing.T) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	defer done.Store(true)
-	pair := func(s kv.Scanner) {
+	pair := func(s kv.Content) {
 		a := s.Record("ka")
-		s.Scan("kb", "", func(_ kv.Key, b kv.Record) bool {
+		for _, b := range s.Range(kv.Key("kb").AsPrefix()) {
 			if a.Revision != b.Revision {
 				t.Errorf("saw a at %d and b at %d", a.Revision, b.Revision)
 			}
-			return true
-		})
+		}
 	}
 	for _, read := range []func() error{
 		func() error { _, err := f.Read(pair); return err },
@@ -116,7 +115,7 @@ func TestAClosedStoreRefuses(t *testing.T) {
 	f := newFixture(t)
 	must(t, f.Close())
 	_, _, getErr := f.Get("ka")
-	_, readErr := f.Read(func(kv.Scanner) {})
+	_, readErr := f.Read(func(kv.Content) {})
 	_, cutErr := f.Cut()
 	_, _, historyErr := f.History(0, 1)
 	_, applyErr := f.Apply(&kv.Update{Revision: 1})

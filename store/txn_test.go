@@ -13,7 +13,7 @@ import (
 
 // decide has a write decided on the store as it is, and returns its update as a peer gets it.
 func (f *fixture) decide(w command.Write) (u *kv.Update, answer command.Answer) {
-	_, err := f.Read(func(records kv.Scanner) {
+	_, err := f.Read(func(records kv.Content) {
 		d := w.Decide(command.Env{Records: records, Revision: f.applied + 1, RoomBytes: 1 << 30})
 		d.Update.Seal()
 		u, answer = d.Update, d.Answer

@@ -66,11 +66,18 @@ func (c *Condition) Ranged() bool { return c.Span != kv.Span{} }
 
 // holds looks at the records as they were before the transaction began.
 func (c *Condition) holds(d *draft) bool {
+	compared := func(k kv.Key, r kv.Record) kv.Record {
+		if c.ByValue && !d.overloaded() {
+			return d.whole(k, r)
+		}
+		return r
+	}
 	if !c.Ranged() {
-		return c.fits(d.before(kv.Data.Key(c.Key)))
+		k := kv.Data.Key(c.Key)
+		return c.fits(compared(k, d.before(k)))
 	}
 	return c.HoldsFor(func(yield func(kv.Key, kv.Record) bool) {
-		d.ranges.Range(c.Span)(func(k kv.Key, r kv.Record) bool { return d.effort.visit(&r) && yield(k, r) })
+		d.ranges.Heads(c.Span)(func(k kv.Key, r kv.Record) bool { return d.effort.visit(&r) && yield(k, compared(k, r)) })
 	})
 }
 

@@ -106,8 +106,9 @@ func (w *Write) codeDeferred(c *codec.Coder, rules kv.Rules) {
 
 // Settling is the records just before an update with a deferred part.
 type Settling interface {
-	kv.Ranger
-	// Covered is Range for the records that a sweep stands for.
+	kv.Reader
+	// Heads and Covered are those of kv.Content.
+	Heads(kv.Span) iter.Seq2[kv.Key, kv.Record]
 	Covered(kv.Sweep) iter.Seq2[kv.Key, kv.Record]
 }
 

@@ -1,6 +1,10 @@
 package command
 
-import "github.com/latchkey-kv/latchkey/internal/kv"
+import (
+	"fmt"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
+)
 
 // A draft is an update in the making. It notes the revision of each record that
 // a command reads, and shows the command its own writes.
@@ -58,8 +62,25 @@ func (d *draft) adopt(accesses []kv.Access) {
 	}
 }
 
-// get returns k's record, and makes the update depend on its revision.
+// get returns k's record, and makes the update depend on its revision. That of a user's
+// key may omit its value, which few commands need.
 func (d *draft) get(k kv.Key) kv.Record { return d.current(d.access(k)) }
+
+// lookUp returns the stored record for get.
+func (d *draft) lookUp(k kv.Key) kv.Record {
+	if k.Space() == kv.Data {
+		return d.Records.Head(k)
+	}
+	return d.Records.Record(k)
+}
+
+// whole returns a record of k with its value. Only a stored one can have omitted it.
+func (d *draft) whole(k kv.Key, r kv.Record) kv.Record {
+	if r.Omitted > 0 {
+		return d.Records.Record(k)
+	}
+	return r
+}
 
 // before is get without the draft's own effects.
 func (d *draft) before(k kv.Key) kv.Record {
@@ -96,6 +117,9 @@ func (d *draft) put(k kv.Key, r kv.Record) {
 func (d *draft) delete(k kv.Key) { d.set(k, kv.Record{}) }
 
 func (d *draft) set(k kv.Key, r kv.Record) {
+	if r.Omitted > 0 {
+		panic(fmt.Sprintf("command: %q would be stored without its value", k))
+	}
 	i := d.markWritten(d.access(k))
 	old, a := d.current(i), &d.update.Accesses[i]
 	d.writes = d.writes || old.Exists() || r.Exists()
@@ -155,7 +179,7 @@ func (d *draft) access(k kv.Key) int {
 	if i, ok := d.find(k); ok {
 		return i
 	}
-	r := d.Records.Record(k)
+	r := d.lookUp(k)
 	a := kv.Access{Key: k, Read: r.Revision}
 	if r.Exists() && d.update.Sweeps.Cover(k, &r) {
 		a.Effect = kv.Delete

@@ -7,7 +7,7 @@ import "github.com/latchkey-kv/latchkey/internal/kv"
 // for each key that it removes.
 const (
 	// MaxNamedBytes bounds the stored values of the keys that a transaction comes to by
-	// name. They are all in memory at once, and those that it replaces go to the past.
+	// name. It may read them all.
 	MaxNamedBytes = 64 << 20
 	// MaxWrittenBytes bounds the values that it stores, with those that it keeps. Its
 	// update then fits a frame, beside its keys and its receipt.
@@ -28,7 +28,7 @@ type effort struct {
 	old bool
 }
 
-func (e *effort) name(r *kv.Record)  { e.namedBytes += len(r.Value) }
+func (e *effort) name(r *kv.Record)  { e.namedBytes += r.ValueBytes() }
 func (e *effort) write(r *kv.Record) { e.writtenBytes += len(r.Value) }
 
 // step counts work on a range, and reports whether the draft may go on.
@@ -37,7 +37,7 @@ func (e *effort) step(steps int) bool {
 	return e.excess() == Accepted
 }
 
-func (e *effort) visit(r *kv.Record) bool { return e.step(1 + len(r.Value)/stepBytes) }
+func (e *effort) visit(r *kv.Record) bool { return e.step(1 + r.ValueBytes()/stepBytes) }
 
 // excess returns the refusal for a draft that has passed a bound.
 func (e *effort) excess() Refusal {

@@ -15,11 +15,16 @@ type crowd struct {
 	value         []byte
 }
 
+func (c *crowd) Head(k kv.Key) kv.Record {
+	whole := c.Record(k)
+	return whole.Head()
+}
+
 func (c *crowd) Record(kv.Key) kv.Record { return kv.Record{Revision: 1, Version: 1, Value: c.value} }
 
-func (c *crowd) Covered(s kv.Sweep) iter.Seq2[kv.Key, kv.Record] { return c.Range(s.Span) }
+func (c *crowd) Covered(s kv.Sweep) iter.Seq2[kv.Key, kv.Record] { return c.Heads(s.Span) }
 
-func (c *crowd) Range(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
+func (c *crowd) Heads(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 	return func(yield func(kv.Key, kv.Record) bool) {
 		for i := 0; i < c.size && yield(span.From, c.Record("")); i++ {
 			c.yielded++

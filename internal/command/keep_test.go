@@ -18,9 +18,9 @@ func TestAPutThatKeepsTheOwnerLeavesTheTTLRunning(t *testing.T) {
 // emptySpans is a world in which no span has a key.
 type emptySpans struct{ *world }
 
-func (e emptySpans) Covered(s kv.Sweep) iter.Seq2[kv.Key, kv.Record] { return e.Range(s.Span) }
+func (e emptySpans) Covered(s kv.Sweep) iter.Seq2[kv.Key, kv.Record] { return e.Heads(s.Span) }
 
-func (emptySpans) Range(kv.Span) iter.Seq2[kv.Key, kv.Record] {
+func (emptySpans) Heads(kv.Span) iter.Seq2[kv.Key, kv.Record] {
 	return func(func(kv.Key, kv.Record) bool) {}
 }
 

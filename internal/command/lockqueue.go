@@ -25,6 +25,7 @@ type lock struct {
 type peeker struct{ *draft }
 
 func (p peeker) Record(k kv.Key) kv.Record { return p.peek(k) }
+func (p peeker) Head(k kv.Key) kv.Record   { return p.peek(k) }
 
 func (d *draft) lock(name string) *lock {
 	return &lock{d, lockState{name, decodeHead(d.get(kv.Locks.Key(name))), peeker{d}}}

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"strconv"
@@ -98,7 +97,7 @@ func (op *Op) run(d *draft) (Result, Refusal) {
 	case Get:
 		result.Revision = old.Revision
 		if !op.Items {
-			result.Value = old.Value
+			result.Value = d.whole(key, old).Value
 		}
 	case Put:
 		r, refusal := op.record(d, old)
@@ -110,6 +109,7 @@ func (op *Op) run(d *draft) (Result, Refusal) {
 		d.delete(key)
 		result.Revision = 0
 	case Add:
+		old = d.whole(key, old)
 		sum, refusal := add(old, op.By)
 		if refusal != Accepted {
 			return Result{Existed: true, Revision: old.Revision}, refusal
@@ -131,10 +131,9 @@ func (op *Op) report(d *draft, result *Result, k kv.Key, r kv.Record) bool {
 		return true
 	}
 	if op.KeysOnly {
-		r.Value = nil
+		r.Value, r.Omitted = nil, 0
 	}
-	r.Value = bytes.Clone(r.Value)
-	item := kv.Item{Key: k, Record: r}
+	item := kv.Item{Key: k, Record: d.whole(k, r)}
 	result.Items = append(result.Items, item)
 	return d.answers(itemBytes(&item))
 }
@@ -156,7 +155,7 @@ func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 		return r, NoKey
 	}
 	if op.SameValue {
-		r.Value = old.Value
+		r.Value = d.whole(kv.Data.Key(op.Key), old).Value
 	}
 	switch {
 	case op.SameOwner:

@@ -34,7 +34,7 @@ func (op *Op) reported(result *Result) bool {
 	return !op.Items || op.Limit > 0 && len(result.Items) == op.Limit
 }
 
-// scan yields the records of a span as the draft's effects so far have left them.
+// scan yields the heads of a span as the draft's effects so far have left them.
 func (d *draft) scan(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 	var written []*kv.Access
 	for i := range d.update.Accesses {
@@ -54,7 +54,7 @@ func (d *draft) scan(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 			return true
 		}
 		for _, part := range d.unswept(span) {
-			for k, r := range d.ranges.Range(part) {
+			for k, r := range d.ranges.Heads(part) {
 				if !writtenBelow(k) {
 					return
 				}

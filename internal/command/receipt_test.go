@@ -9,6 +9,11 @@ import (
 // bigValues has a large value under every key.
 type bigValues struct{}
 
+func (r bigValues) Head(k kv.Key) kv.Record {
+	whole := r.Record(k)
+	return whole.Head()
+}
+
 func (bigValues) Record(kv.Key) kv.Record { return kv.Record{Revision: 1, Value: make([]byte, 4096)} }
 
 func TestFullReceiptsRefuseOnlyLargeKeyedAnswers(t *testing.T) {

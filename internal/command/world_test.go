@@ -33,6 +33,11 @@ func newWorld(t *testing.T) *world {
 	return &world{t: t, records: map[kv.Key]kv.Record{}, view: view, room: 1 << 30}
 }
 
+func (w *world) Head(k kv.Key) kv.Record {
+	whole := w.Record(k)
+	return whole.Head()
+}
+
 func (w *world) Record(k kv.Key) kv.Record {
 	w.reads = append(w.reads, k)
 	return w.records[k]

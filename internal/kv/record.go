@@ -141,43 +141,30 @@ func (r *Record) codeLineage(c *codec.Coder) {
 	codec.Uint(c, &r.Lease)
 }
 
-// A Reader looks records up. It returns the zero Record for an absent key.
+// A Reader looks records up. It returns the zero Record for an absent key. The caller may
+// keep a record, but not change it.
 type Reader interface {
 	Record(Key) Record
-}
-
-// A Ranger is a Reader that also has an order.
-type Ranger interface {
-	Reader
-	// Range yields the records of a span in key order. Each value is valid only
-	// until the next is yielded.
-	Range(Span) iter.Seq2[Key, Record]
-}
-
-// A Scanner is a Reader that can list by prefix. The caller may keep the records
-// that it returns, but not change them.
-type Scanner interface {
-	Reader
-	// Scan visits, in key order, the records that begin with prefix and lie above
-	// after, until visit returns false.
-	Scan(prefix, after Key, visit func(Key, Record) bool)
-	// Ends returns when a record's TTL ends, if it is running.
-	Ends(Key) (ServiceTime, bool)
+	// Head may omit the value, and then touches no large one.
+	Head(Key) Record
 }
 
 // Content is the records of a store at one revision.
 type Content interface {
-	Scanner
-	Ranger
+	Reader
 	// Borrow is Record without the copy. If borrowed is set, the value is valid
 	// only while the Content is.
 	Borrow(Key) (r Record, borrowed bool)
-	// Head, Heads, Count and Covered touch no large value.
-	Head(Key) Record
+	// Range yields the records of a span in key order. Each value is valid only
+	// until the next is yielded.
+	Range(Span) iter.Seq2[Key, Record]
+	// Heads is Range without the values, and Count counts the same records.
 	Heads(Span) iter.Seq2[Key, Record]
 	Count(Span) int
 	// Covered is Heads for the records that a sweep stands for.
 	Covered(Sweep) iter.Seq2[Key, Record]
+	// Ends returns when a record's TTL ends, if it is running.
+	Ends(Key) (ServiceTime, bool)
 }
 
 // A Digest sums up a set of records.

@@ -19,9 +19,6 @@ type Update struct {
 	Accesses []Access
 	// Sweeps remove the keys that they stand for, except those that an access writes.
 	Sweeps Sweeps
-	// Sweep is the one sweep of format 1: a prefix, or the key of a lock. Sealing
-	// and decoding move it to Sweeps.
-	Sweep Key
 	// Deferred, if set, is the part of the write that depends on ranges of keys.
 	Deferred *Deferred
 	// Receipt is set if the write came with an idempotency key.
@@ -124,7 +121,6 @@ func (r *Receipt) Code(c *codec.Coder) {
 
 // Seal encodes the update once, for every link and for the log.
 func (u *Update) Seal() {
-	u.adoptSweep()
 	const fixedBytes, accessBytes = 72, 40
 	size := fixedBytes + len(u.Label.Author) + len(u.Receipt.Answer)
 	for i := range u.Accesses {
@@ -184,11 +180,12 @@ func (u *Update) codeFields(c *codec.Coder) {
 	for i := range codec.Len(c, &u.Accesses) {
 		u.Accesses[i].code(c, u.Revision)
 	}
-	codec.String(c, &u.Sweep)
+	var oldSweep Key
+	codec.String(c, &oldSweep)
 	u.Receipt.Code(c)
 	codec.Uint(c, &u.Forget)
 	if !c.More(true) { // An update of format 1 ends here.
-		if !u.adoptSweep() {
+		if !u.adoptSweep(oldSweep) {
 			c.Fail()
 		}
 		return
@@ -213,10 +210,8 @@ func (u *Update) codeFields(c *codec.Coder) {
 	}
 }
 
-// adoptSweep moves Sweep to Sweeps, and reports whether it was valid.
-func (u *Update) adoptSweep() bool {
-	old := u.Sweep
-	u.Sweep = ""
+// adoptSweep takes the one sweep of format 1, a prefix or the key of a lock, and reports whether it was valid.
+func (u *Update) adoptSweep(old Key) bool {
 	switch {
 	case old == "":
 	case old.Space() == Data:

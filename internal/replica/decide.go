@@ -60,13 +60,16 @@ type foreseen struct {
 	by     kv.Revision
 }
 
-// Record implements kv.Reader.
-func (d *decider) Record(k kv.Key) kv.Record {
+// Record and Head implement kv.Reader.
+func (d *decider) Record(k kv.Key) kv.Record { return d.foresee(k, d.r.Record) }
+func (d *decider) Head(k kv.Key) kv.Record   { return d.foresee(k, d.r.Head) }
+
+func (d *decider) foresee(k kv.Key, stored func(kv.Key) kv.Record) kv.Record {
 	if f, ok := d.pending[k]; ok {
 		d.foresaw = true
 		return f.record
 	}
-	return d.r.Record(k)
+	return stored(k)
 }
 
 func (d *decider) add(w *Write, after kv.Revision) { d.ready = append(d.ready, readyWrite{w, after}) }

@@ -93,7 +93,7 @@ func (g *Gate) lastSweep(name string) kv.Revision {
 		if owner == nil && !unsure {
 			// If this fails, so does the read that follows.
 			_, _ = g.store.ReadAt(kv.Present, func(records kv.Content) {
-				r, _ := records.Borrow(k)
+				r := records.Head(k)
 				owner = new(r.Owner())
 			})
 		}

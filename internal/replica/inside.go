@@ -41,8 +41,10 @@ func (r inside) Fail(err error) {
 	r.gate.close(r.now)
 }
 
-func (r inside) Record(k kv.Key) kv.Record {
-	record, _, err := r.store.Get(k)
+func (r inside) Record(k kv.Key) kv.Record { return r.found(r.store.Get(k)) }
+func (r inside) Head(k kv.Key) kv.Record   { return r.found(r.store.Head(k)) }
+
+func (r inside) found(record kv.Record, _ kv.Revision, err error) kv.Record {
 	if err != nil {
 		r.Fail(err)
 	}

@@ -39,9 +39,7 @@ func (l *lister) read(records kv.Content) {
 		rest = l.readRun(records, rest)
 	}
 	if r.Page.Count && l.Problem == nil {
-		for range records.Range(span) {
-			l.Count++
-		}
+		l.Count += records.Count(span)
 	}
 }
 

@@ -85,9 +85,9 @@ func (st *Stream) writePresent(cut *store.Cut, encode Encoder, to io.Writer) (fa
 		return failed == nil
 	}
 	st.after = cut.Revision()
-	err := cut.Read(func(records kv.Scanner) {
+	err := cut.Read(func(records kv.Content) {
 		if k := kv.Data.Key(st.filter.Key); st.filter.Prefix {
-			records.Scan(k, kv.Data.Key(""), put)
+			records.Range(k.AsPrefix())(put)
 		} else if r := records.Record(k); r.Exists() {
 			put(k, r)
 		}

@@ -103,7 +103,7 @@ func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 func (s *Service) getLock(o *Outcome, memory *Loan) (err error) {
 	defer s.newScans.enter().leave()
 	item, now := Item{Name: o.Read.Name}, s.node.Store().Clock()
-	o.Revision, err = s.node.Store().Read(func(records kv.Scanner) { item.inspect(records, now) })
+	o.Revision, err = s.node.Store().Read(func(records kv.Content) { item.inspect(records, now) })
 	if len(item.Lock.Holders) == 0 {
 		o.Problem = NotFound.Because("nobody holds the lock %.64q", item.Name)
 	} else if !memory.Hold(o.Read.Into.Add(item)) {
@@ -113,7 +113,7 @@ func (s *Service) getLock(o *Outcome, memory *Loan) (err error) {
 }
 
 // inspect makes the item the lock of its name.
-func (item *Item) inspect(records kv.Scanner, now kv.ServiceTime) {
+func (item *Item) inspect(records kv.Content, now kv.ServiceTime) {
 	item.Lock = command.Inspect(records, item.Name)
 	for _, h := range item.Lock.Holders {
 		item.HoldersLeft = append(item.HoldersLeft, timeLeft(records, h.Timer, h.TTL, now))
@@ -151,7 +151,7 @@ func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *Loan) error {
 	})
 }
 
-func timeLeft(records kv.Scanner, k kv.Key, ttl time.Duration, now kv.ServiceTime) time.Duration {
+func timeLeft(records kv.Content, k kv.Key, ttl time.Duration, now kv.ServiceTime) time.Duration {
 	if ttl == 0 {
 		return 0
 	}

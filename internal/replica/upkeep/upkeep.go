@@ -87,17 +87,17 @@ func (k *Keeper) Patrol(now cluster.Instant, present command.Presence) error {
 	var locks []string
 	after, left := k.patrolled, patrolWaiters
 	k.patrolAt, k.patrolled = now.Add(patrolInterval), ""
-	_, err := k.store.Read(func(records kv.Scanner) {
-		records.Scan(kv.Waiters.Key(""), after, func(key kv.Key, r kv.Record) bool {
+	_, err := k.store.Read(func(records kv.Content) {
+		for key, r := range records.Range(kv.Waiters.All().Above(after)) {
 			if command.Stranded(key, r, present) {
 				locks = append(locks, key.Stem())
 			}
 			left--
 			if left == 0 {
 				k.patrolled = key
+				return
 			}
-			return left > 0
-		})
+		}
 	})
 	for _, name := range slices.Compact(locks) {
 		k.write(&command.PassOver{Name: name}, func(error) {})

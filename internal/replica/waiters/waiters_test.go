@@ -35,6 +35,11 @@ func newRig() *rig {
 	return r
 }
 
+func (r *rig) Head(k kv.Key) kv.Record {
+	whole := r.Record(k)
+	return whole.Head()
+}
+
 func (r *rig) Record(k kv.Key) kv.Record { return r.records[k] }
 func (r *rig) Now() cluster.Instant      { return r.now }
 func (r *rig) Uncertain() error          { return errLost }

@@ -54,7 +54,7 @@ func TestAnEventIsDecodedRenderedAndChargedOnceForAllItsWatchers(t *testing.T) {
 				running.Go(func() { _ = feed.Run(ctx, w, stalledSink{ctx, got}) })
 			}
 			took := allocs.Bytes(func() {
-				f.apply(&kv.Update{Sweep: kv.Data.Key("swept/")})
+				f.apply(&kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.Key("swept/").AsPrefix()}}})
 				for range watchers {
 					if frame := <-got; len(frame) != 40*keys {
 						t.Errorf("a frame has %d bytes", len(frame))

@@ -71,7 +71,7 @@ func (f *fixture) step(random *rand.Rand) {
 	key := keys[random.IntN(len(keys))]
 	switch random.IntN(30) {
 	case 0, 1:
-		f.apply(&kv.Update{Sweep: kv.Data.Key(key)})
+		f.apply(&kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.Key(key).AsPrefix()}}})
 	case 2:
 		f.apply(&kv.Update{Accesses: []kv.Access{{Key: kv.Data.Key(key), Read: 1, Effect: kv.Delete}}}) // Void.
 	case 3:
@@ -229,7 +229,7 @@ func TestALargeSweepCostsLittleMoreForManyWatchers(t *testing.T) {
 		f.Watch(Filter{Prefix: true}, 0)
 		watchers = append(watchers, &follower{Watcher: f.Watch(Filter{Key: fmt.Sprintf("%03d/", group), Prefix: true}, 0)})
 	}
-	if took := allocs.Bytes(func() { f.Publish(&kv.Update{Revision: 1, Sweep: "k"}, outcome) }); took > 1000*swept {
+	if took := allocs.Bytes(func() { f.Publish(&kv.Update{Revision: 1, Sweeps: kv.Sweeps{{Span: kv.Data.All()}}}, outcome) }); took > 1000*swept {
 		t.Errorf("publishing took %d bytes for each key", took/swept)
 	}
 	for _, r := range watchers {

@@ -151,7 +151,7 @@ func (w *world) write(write command.Write, done func(command.Answer)) {
 }
 
 // read shows look a node's store, as a handler would, and reports whether it could.
-func (w *world) read(scope replica.Scope, look func(kv.Scanner), done func(ok bool)) {
+func (w *world) read(scope replica.Scope, look func(kv.Content), done func(ok bool)) {
 	p, lease, over := w.someNode(), !w.oneIn(3), false
 	if p == nil {
 		w.after(20*time.Millisecond, func() { done(false) })

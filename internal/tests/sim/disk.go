@@ -3,6 +3,7 @@ package sim
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"syscall"
@@ -55,6 +56,10 @@ func (w *world) must(err error) {
 func (d *disk) recover(w *world) (*store.Store, *durable.Recovery) {
 	s, err := store.Open(d.data)
 	w.must(err)
+	w.must(s.Verify(context.Background()))
+	if w.grain > 0 {
+		s.SetGrain(w.grain)
+	}
 	w.stores = append(w.stores, s)
 	recovery := durable.NewRecovery(s, d.data.Name())
 	for _, batch := range d.log {
@@ -190,6 +195,7 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 		w.must(err)
 		loaded, err := store.Open(p.disk.data)
 		w.must(err)
+		w.must(loaded.Verify(context.Background()))
 		w.spring(snapshotLoaded, p.machine, source.machine)
 		p.input(func() {
 			w.paths[pathSnapshot]++

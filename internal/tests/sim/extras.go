@@ -24,12 +24,11 @@ func (w *world) useBank(done func()) {
 		if left > 0 {
 			return
 		}
-		w.read(replica.Everything, func(records kv.Scanner) {
+		w.read(replica.Everything, func(records kv.Content) {
 			sum := 0
-			records.Scan(kv.Data.Key(prefix), "", func(_ kv.Key, r kv.Record) bool {
+			for _, r := range records.Range(kv.Data.Key(prefix).AsPrefix()) {
 				sum += number(r.Value)
-				return true
-			})
+			}
 			if sum != 0 {
 				w.failf("transactions: the accounts add up to %d", sum)
 			}

@@ -105,7 +105,7 @@ func (h *holder) work() {
 
 func (h *holder) increment() {
 	w, count := h.w, 0
-	look := func(records kv.Scanner) {
+	look := func(records kv.Content) {
 		count = number(records.Record(kv.Data.Key(counterKey)).Value)
 		leader, holders := records.Record(kv.Data.Key(leaderKey)), command.Inspect(records, lockName).Holders
 		if leader.Exists() && (holders == nil || string(leader.Value) != fmt.Sprint(holders[0].Token)) {
@@ -127,7 +127,7 @@ func (h *holder) increment() {
 }
 
 func (w *world) checkLocks() {
-	_, err := w.coordinator().store.Read(func(records kv.Scanner) {
+	_, err := w.coordinator().store.Read(func(records kv.Content) {
 		if count := number(records.Record(kv.Data.Key(counterKey)).Value); count != w.clients.locks.increments {
 			w.failf("locks: the counter is %d after %d fenced increments", count, w.clients.locks.increments)
 		}

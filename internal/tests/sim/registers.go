@@ -112,9 +112,9 @@ func (w *world) useRegisters(done func()) {
 	}
 	switch {
 	case c.kind == callGet:
-		w.read(replica.Named(registerKey(c.register)), func(records kv.Scanner) { regs.look(c, records) }, finish)
+		w.read(replica.Named(registerKey(c.register)), func(records kv.Content) { regs.look(c, records) }, finish)
 	case c.kind == callList:
-		w.read(replica.Everything, func(records kv.Scanner) { regs.look(c, records) }, finish)
+		w.read(replica.Everything, func(records kv.Content) { regs.look(c, records) }, finish)
 	case c.kind > callSwap || w.oneIn(2):
 		w.write(c.write(), func(answer command.Answer) {
 			c.note(answer)
@@ -141,7 +141,7 @@ func number(value []byte) int {
 	return n
 }
 
-func (regs *registers) look(c *call, records kv.Scanner) {
+func (regs *registers) look(c *call, records kv.Content) {
 	for i := range c.saw {
 		c.saw[i] = number(records.Record(kv.Data.Key(registerKey(i))).Value)
 	}
@@ -198,7 +198,7 @@ func (w *world) checkRegisters() {
 	}
 	// One last look shows that no acknowledged write has been lost.
 	last := &call{kind: callList}
-	_, err := w.coordinator().store.Read(func(records kv.Scanner) { regs.look(last, records) })
+	_, err := w.coordinator().store.Read(func(records kv.Content) { regs.look(last, records) })
 	w.must(err)
 	regs.history = append(regs.history, porcupine.Operation{Input: last, Call: regs.ticks + 1, Return: regs.ticks + 2})
 	if !porcupine.CheckOperations(registerModel, regs.history) {

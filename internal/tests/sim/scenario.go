@@ -44,6 +44,8 @@ type scenario struct {
 	extras, ranges           bool
 	// slice, if not zero, is so small that deletes of a few keys are large.
 	slice int
+	// grain, if not zero, is so small that the values are large, and segments fill.
+	grain int
 	// sharers use a semaphore of limit holders or, if that is zero, a shared lock.
 	sharers, limit int
 }
@@ -88,6 +90,9 @@ func draw(seed Seed) scenario {
 		s.latency, s.settings.MaxDelay, s.lameMinority = 200*time.Microsecond, 5*time.Millisecond, false
 	}
 	s.upgrades = r.IntN(4) == 0
+	if s.shortHistory || s.slice == 1 {
+		s.grain = 1
+	}
 	for len(s.faults) == 0 {
 		for kind := range faultKinds {
 			if r.IntN(3) == 0 && (!s.timely || !faults[kind].delays) {

@@ -91,7 +91,7 @@ func (w *world) checkTurns(p *process, f fact) {
 	}
 	all := &w.clients.sharers
 	var info command.LockInfo
-	_, err := p.store.Read(func(records kv.Scanner) { info = command.Inspect(records, sharedName) })
+	_, err := p.store.Read(func(records kv.Content) { info = command.Inspect(records, sharedName) })
 	w.must(err)
 	for _, owner := range info.Waiters {
 		waiter := all.byOwner[owner]

@@ -61,7 +61,7 @@ func TestHolderAndQueueSurviveAFailover(t *testing.T) {
 }
 
 func (s script) waitersOf(lock string) (owners []string) {
-	_, err := s.n(1).process.store.Read(func(records kv.Scanner) { owners = command.Inspect(records, lock).Waiters })
+	_, err := s.n(1).process.store.Read(func(records kv.Content) { owners = command.Inspect(records, lock).Waiters })
 	s.must(err)
 	return owners
 }
