@@ -12,11 +12,12 @@ node:
   data_dir: data/node1      # Relative to the working directory. Made if missing.
   role: voter               # Or follower: it copies the data and serves clients, and never votes.
 
-# To listen beyond loopback, set cluster.secrets and auth.tokens.
+# To listen beyond loopback, set cluster.secrets, auth.tokens and http.tls. `latchkey init` makes them all.
 http:
   listen: 127.0.0.1:7001
   # advertise: node1.example.com:7001   # Where others reach it, if not at listen.
   hosts: []                 # Further DNS names that a node without tokens answers to.
+  plaintext: false          # True does without tls beyond loopback, for a mesh or a proxy that encrypts.
   # tls:                    # Renewed files are picked up within a second.
   #   cert_file: /etc/latchkey/cert.pem
   #   key_file: /etc/latchkey/key.pem
@@ -61,4 +62,5 @@ log:
   level: info               # debug, info, warn or error.
   requests: notable         # Refusals and dangerous calls. Or none, writes or all.
 
-insecure: false             # True allows listening beyond loopback without secrets and tokens.
+insecure: false             # True allows listening beyond loopback without secrets, tokens and TLS.
+paths_from_config: false    # True makes the relative paths in this file start at its directory.

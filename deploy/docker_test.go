@@ -19,7 +19,7 @@ func loadImage(t *testing.T, env map[string]string) server.Config {
 }
 
 func TestImageRunsOneNode(t *testing.T) {
-	config := loadImage(t, map[string]string{"LATCHKEY_CLUSTER_SECRETS": secret, "LATCHKEY_AUTH_TOKENS": token})
+	config := loadImage(t, map[string]string{"LATCHKEY_CLUSTER_SECRETS": secret, "LATCHKEY_AUTH_TOKENS": token, "LATCHKEY_HTTP_PLAINTEXT": "true"})
 	expect(t, "cluster.size", config.Cluster.Size, 1)
 
 	dockerfile := read(t, "docker/Dockerfile")
@@ -31,17 +31,13 @@ func TestImageRunsOneNode(t *testing.T) {
 }
 
 func TestComposeFoundsACluster(t *testing.T) {
-	withAndWithoutEtcd(t, "docker/compose.yaml", testCompose)
-}
-
-func testCompose(t *testing.T, file string, etcd bool) {
 	dotEnv := map[string]string{"LATCHKEY_SECRET": secret, "LATCHKEY_TOKEN": token}
 	compose := decode[struct {
 		Services map[string]struct {
 			Environment    map[string]string
 			Ports, Volumes []string
 		}
-	}](t, os.Expand(file, func(reference string) string {
+	}](t, os.Expand(read(t, "docker/compose.yaml"), func(reference string) string {
 		name, _, _ := strings.Cut(reference, ":")
 		return dotEnv[name]
 	}))
@@ -53,10 +49,10 @@ func testCompose(t *testing.T, file string, etcd bool) {
 			expect(t, "the service", name, fmt.Sprint("node", config.Node.ID))
 			expect(t, "cluster.size", config.Cluster.Size, len(compose.Services))
 			expect(t, "being in cluster.join", slices.Contains(config.Cluster.Join, name+":7201"), true)
-			expect(t, "http.advertise", config.HTTP.Advertise, name+":7001")
-			expect(t, "the port", service.Ports[0], fmt.Sprintf("127.0.0.1:%d:7001", 7000+config.Node.ID))
-			expectEtcd(t, config, etcd, name)
-			expect(t, "publishing etcd's port", slices.Contains(service.Ports, fmt.Sprintf("127.0.0.1:%d:2379", 7300+config.Node.ID)), etcd)
+			// Both are on loopback, since the nodes do without TLS.
+			expect(t, "http.advertise", config.HTTP.Advertise, fmt.Sprint("127.0.0.1:", 7000+config.Node.ID))
+			expect(t, "etcd.advertise", config.Etcd.Advertise, fmt.Sprint("127.0.0.1:", 7300+config.Node.ID))
+			expect(t, "the ports", strings.Join(service.Ports, " "), config.HTTP.Advertise+":7001 "+config.Etcd.Advertise+":2379")
 			expect(t, "the volume", service.Volumes[0], name+":"+dataDir)
 			expect(t, "the health check's token", service.Environment["LATCHKEY_TOKEN"], config.Auth.Credentials[0].Token)
 		})

@@ -89,7 +89,7 @@ func load(t *testing.T, args []string, files, env map[string]string) server.Conf
 	expect(t, "the command", strings.Join(flags.Args(), " "), "serve")
 
 	// The loader passes over a misspelt variable in silence.
-	known := map[string]bool{"LATCHKEY_TOKEN": true}
+	known := map[string]bool{"LATCHKEY_TOKEN": true, "LATCHKEY_ENDPOINTS": true, "LATCHKEY_CA_FILE": true}
 	flags.VisitAll(func(f *pflag.Flag) { known["LATCHKEY_"+strings.ToUpper(strings.ReplaceAll(f.Name, ".", "_"))] = true })
 	for name, value := range env {
 		if strings.HasPrefix(name, "LATCHKEY_") && !known[name] {

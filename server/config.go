@@ -1,6 +1,9 @@
 package server
 
 import (
+	"cmp"
+	"log/slog"
+
 	"github.com/spf13/pflag"
 
 	"github.com/latchkey-kv/latchkey/internal/config"
@@ -22,6 +25,25 @@ func DefaultConfig() Config { return config.Default() }
 // LoadConfig returns the checked settings of the file at path, of the variables LATCHKEY_*, and
 // of the flags that are named as keys. path may be empty, and flags nil.
 func LoadConfig(path string, flags *pflag.FlagSet) (Config, error) { return config.Load(path, flags) }
+
+// CheckConfig returns what Start would refuse in c and in the files that it names, and logs what the
+// node would warn of. It binds no port and leaves the data directory alone, so the node may be running.
+func CheckConfig(c Config, logger *slog.Logger) error {
+	live, err := config.Open(&c)
+	if err != nil {
+		return err
+	}
+	certificate, err := loadCertificate(&c, live)
+	if err != nil {
+		return err
+	}
+	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))
+	live.Attach(logger, nil)
+	if certificate != nil {
+		certificate.attach(logger)
+	}
+	return nil
+}
 
 // WatchConfig takes up each save of the file at path, until the server closes. It returns
 // at once. Its arguments are those of LoadConfig.

@@ -46,7 +46,7 @@ func newMetrics(budgets []*service.Budget, c *certificate) *metrics {
 		Name: "latchkey_last_backup_timestamp_seconds", Help: "When this node last sent a backup in full, or 0 if it has not since it started.",
 	})
 	auto.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "latchkey_certificate_expiry_timestamp_seconds", Help: "When the certificate for HTTPS expires, or 0 without one.",
+		Name: "latchkey_certificate_expiry_timestamp_seconds", Help: "The earliest expiry in the chain for HTTPS and among the client authorities, or 0 without TLS.",
 	}, c.expiry)
 
 	for _, b := range budgets {

@@ -48,8 +48,9 @@ type Server struct {
 	feeds    feeds
 
 	// config is as it was at the start. live has what has changed since.
-	config Config
-	live   *config.Live
+	config      Config
+	live        *config.Live
+	certificate *certificate
 
 	// life ends when the server begins to close, and with it every watch, wait and task.
 	life     context.Context
@@ -76,12 +77,12 @@ func start(c Config, logger *slog.Logger, limits *service.Limits) (_ *Server, er
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := loadCertificate(&c, live.ClientCAs)
+	certificate, err := loadCertificate(&c, live)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{
-		config: c, live: live, began: time.Now(), done: make(chan struct{}), failures: make(chan error, 1),
+		config: c, live: live, certificate: certificate, began: time.Now(), done: make(chan struct{}), failures: make(chan error, 1),
 		guard: newGuard(&c, live.Tokens), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
 	}
 	files := fileLimit()
@@ -152,7 +153,8 @@ func (s *Server) nodeConfig() node.Config {
 
 func (s *Server) serve(certificate *certificate, spares int) {
 	if certificate != nil {
-		s.every(certificatePoll, func() { certificate.refresh(s.log) })
+		certificate.attach(s.log)
+		s.every(certificatePoll, certificate.refresh)
 	}
 	s.every(config.Poll, s.live.PollFiles)
 	if s.etcd != nil {

@@ -107,7 +107,7 @@ func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),
 	}
 	waiting, unapplied := s.live.Report()
-	page.Waiting, page.Problems = listOf(waiting), append(page.Problems, unapplied...)
+	page.Waiting, page.Problems = listOf(waiting), listOf(slices.Concat(page.Problems, unapplied, s.certificate.problems()))
 	if hasDigest {
 		page.Digest, page.Tokens = now.Usage.Digest.String(), s.guard.tokens.Fingerprint()
 	}

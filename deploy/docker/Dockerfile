@@ -9,11 +9,13 @@ ARG VERSION
 RUN CGO_ENABLED=0 go build -trimpath \
       -ldflags "-s -w -X $(go list -m)/internal/base/version.release=$VERSION" \
       -o /latchkey ./cmd/latchkey \
- && mkdir /empty
+ && mkdir -p /empty /skeleton/tmp && chmod 1777 /skeleton/tmp
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /latchkey /usr/local/bin/latchkey
+# `latchkey import` spools its input in /tmp.
+COPY --from=build /skeleton/ /
 # A new volume takes its owner from this directory.
 COPY --from=build --chown=65532:65532 /empty /var/lib/latchkey
 COPY deploy/docker/latchkey.yaml /etc/latchkey/latchkey.yaml

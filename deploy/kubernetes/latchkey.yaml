@@ -14,6 +14,7 @@ data:
       data_dir: /var/lib/latchkey
     http:
       listen: ":7001"
+      plaintext: true
     peer:
       listen: ":7101"
     gossip:

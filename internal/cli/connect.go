@@ -59,12 +59,16 @@ func newRemote(cmd *cobra.Command, run func(r *remote, c *client.Client, args []
 }
 
 func (r *remote) config() client.Config {
+	env := client.FromEnv()
+	if r.endpoints != "" {
+		env.Endpoints = splitList(r.endpoints)
+	}
 	return client.Config{
-		Endpoints: splitList(cmp.Or(r.endpoints, strings.TrimSpace(os.Getenv("LATCHKEY_ENDPOINTS")), "127.0.0.1:7001")),
-		Token:     cmp.Or(r.token, os.Getenv("LATCHKEY_TOKEN")),
-		CAFile:    cmp.Or(r.caFile, os.Getenv("LATCHKEY_CA_FILE")),
-		CertFile:  cmp.Or(r.certFile, os.Getenv("LATCHKEY_CERT_FILE")),
-		KeyFile:   cmp.Or(r.keyFile, os.Getenv("LATCHKEY_KEY_FILE")),
+		Endpoints: env.Endpoints,
+		Token:     cmp.Or(r.token, env.Token),
+		CAFile:    cmp.Or(r.caFile, env.CAFile),
+		CertFile:  cmp.Or(r.certFile, env.CertFile),
+		KeyFile:   cmp.Or(r.keyFile, env.KeyFile),
 		Timeout:   r.timeout,
 	}
 }

@@ -48,6 +48,7 @@ func newRoot() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(hideFlagValue)
 	root.AddCommand(
+		newInitCommand(),
 		newServeCommand(),
 		newDevCommand(),
 		newDemoCommand(),

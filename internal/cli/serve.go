@@ -20,6 +20,7 @@ import (
 
 func newServeCommand() *cobra.Command {
 	var path string
+	var check bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run one node",
@@ -33,10 +34,11 @@ SIGHUP makes it read the file at once.`,
 		Args:    onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			defer survive(syscall.SIGPIPE)()
-			return reportBriefly(cmd.ErrOrStderr(), serve(cmd, configPath(path)))
+			return reportBriefly(cmd.ErrOrStderr(), serve(cmd, configPath(path), check))
 		},
 	}
 	cmd.Flags().StringVar(&path, "config", "", "read settings from this YAML, TOML or JSON `file` (default $"+configVariable+")")
+	cmd.Flags().BoolVar(&check, "check", false, "start nothing, and exit 0 if the node would accept its config and the files that it names")
 	config.AddFlags(cmd.Flags())
 	return cmd
 }
@@ -51,7 +53,7 @@ func onlyFlags(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-func serve(cmd *cobra.Command, path string) error {
+func serve(cmd *cobra.Command, path string, onlyCheck bool) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -68,6 +70,9 @@ func serve(cmd *cobra.Command, path string) error {
 	}
 	if file, err := os.Stat(path); err == nil && file.Mode().IsRegular() && file.Size() == 0 {
 		log.Warn("the config file is empty, so only flags, variables and defaults apply", "file", path)
+	}
+	if onlyCheck {
+		return server.CheckConfig(config, log)
 	}
 	if err := timerslack.Widen(); err != nil {
 		log.Debug("writes cost more processor time than in a Linux build with CGO_ENABLED=0", "cause", err)

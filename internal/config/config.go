@@ -39,7 +39,9 @@ type Config struct {
 		// Hosts are further names by which clients may address a node that has no
 		// tokens. "*" allows any name, and with it DNS rebinding.
 		Hosts []string
-		TLS   struct {
+		// Plaintext allows both APIs to listen beyond loopback without TLS, as behind a mesh or a proxy.
+		Plaintext bool
+		TLS       struct {
 			// CertFile and KeyFile turn HTTPS on. They are read again when they change.
 			CertFile, KeyFile string
 			// ClientCAFile has the authorities whose certificates stand for Auth.Credentials.
@@ -88,8 +90,10 @@ type Config struct {
 		// Requests says which requests are logged: none, notable, writes or all.
 		Requests string
 	}
-	// Insecure allows listening beyond loopback without secrets and tokens.
+	// Insecure allows listening beyond loopback without secrets, tokens and TLS.
 	Insecure bool
+	// PathsFromConfig makes Load take the file's relative paths from its directory, so that both can be moved together.
+	PathsFromConfig bool
 }
 
 // Default returns the settings of a one-node cluster on loopback.
@@ -199,8 +203,15 @@ func (c *Config) checkAddresses(closed bool) error {
 		}
 		// No name but localhost is trusted, since DNS may answer otherwise later.
 		ip, _ := netip.ParseAddr(host)
-		if listens && missing != nil && !c.Insecure && !ip.IsLoopback() && !strings.EqualFold(host, "localhost") {
+		if !listens || c.Insecure || ip.IsLoopback() || strings.EqualFold(host, "localhost") {
+			continue
+		}
+		if missing != nil {
 			return fmt.Errorf("%s %q reaches beyond loopback; set %s, or else insecure: true if you trust the whole network", s.key, address, strings.Join(missing, " and "))
+		}
+		if (s.key == "http.listen" || s.key == "etcd.listen") && c.HTTP.TLS.CertFile == "" && !c.HTTP.Plaintext {
+			return fmt.Errorf("%s %q reaches beyond loopback, where tokens would travel in the clear; set http.tls.cert_file and http.tls.key_file, "+
+				"which latchkey init can make, or else http.plaintext: true if a mesh or a proxy encrypts the traffic", s.key, address)
 		}
 	}
 	return nil

@@ -209,13 +209,20 @@ func TestListeningBeyondLoopbackNeedsProtection(t *testing.T) {
 		_, err := Load("", flagsOf(t, args...))
 		return err
 	}
-	for _, key := range []string{"http.listen", "peer.listen", "gossip.listen"} {
+	for _, key := range []string{"http.listen", "etcd.listen", "peer.listen", "gossip.listen"} {
 		for _, host := range []string{"", "0.0.0.0", "[::]", "192.0.2.1", "node.example"} {
 			listen := "--" + key + "=" + host + ":7000"
 			mentions(t, check(listen), key, "cluster.secrets and auth.tokens", "insecure")
 			mentions(t, check(listen, secrets), "set auth.tokens")
 			mentions(t, check(listen, tokens), "set cluster.secrets")
-			must(t, check(listen, secrets, tokens))
+			if key == "http.listen" || key == "etcd.listen" {
+				mentions(t, check(listen, secrets, tokens), key, "http.tls", "http.plaintext")
+			} else {
+				must(t, check(listen, secrets, tokens))
+			}
+			mentions(t, check(listen, "--http.plaintext"), "cluster.secrets and auth.tokens")
+			must(t, check(listen, secrets, tokens, "--http.plaintext"))
+			must(t, check(listen, secrets, tokens, "--http.tls.cert_file=c", "--http.tls.key_file=k"))
 			must(t, check(listen, "--insecure"))
 		}
 		for _, host := range []string{"localhost", "127.0.0.2", "[::1]"} {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -77,6 +78,11 @@ func parse(path string, f file, flags *pflag.FlagSet) (Config, values, error) {
 		}
 		if given[s.key] != nil {
 			errs = append(errs, s.set(given[s.key]))
+		}
+	}
+	for _, s := range c.settings() {
+		if c.PathsFromConfig && given[s.key] != nil && !overrides.IsSet(s.key) {
+			s.rebase(filepath.Dir(path))
 		}
 	}
 	if given["node.id"] != nil && c.Node.IDFrom != "" {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/latchkey-kv/latchkey/internal/base/pki"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
@@ -33,7 +34,7 @@ type Live struct {
 	Tokens *auth.Keyring
 	// Secrets and ClientCAs are as at the start. ClientCAs is nil unless clients may show certificates.
 	Secrets   []string
-	ClientCAs *x509.CertPool
+	ClientCAs []*x509.Certificate
 
 	log   *slog.Logger
 	apply func(*Config)
@@ -66,7 +67,7 @@ func Open(c *Config) (*Live, error) {
 		l.trusted, l.allowed = l.atStart.withTokens(c.Auth.Credentials), l.atStart.withTokens(c.Auth.Credentials)
 	}
 	if f, named := l.atStart[c.HTTP.TLS.ClientCAFile]; named {
-		if l.ClientCAs = x509.NewCertPool(); !l.ClientCAs.AppendCertsFromPEM([]byte(f.text)) {
+		if l.ClientCAs = pki.Certificates([]byte(f.text)); l.ClientCAs == nil {
 			errs = append(errs, fmt.Errorf("http.tls.client_ca_file %q: %w; name a readable PEM file of authorities",
 				c.HTTP.TLS.ClientCAFile, cmp.Or(f.err, errors.New("it holds no certificate"))))
 		}

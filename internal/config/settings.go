@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -40,6 +41,7 @@ func (c *Config) settings() []setting {
 		{"http.listen", &c.HTTP.Listen, "the `address` of the API"},
 		{"http.advertise", &c.HTTP.Advertise, "the `address` at which clients reach the API, if not http.listen"},
 		{"http.hosts", &c.HTTP.Hosts, "further `names` by which clients address a node that has no tokens"},
+		{"http.plaintext", &c.HTTP.Plaintext, "allow both APIs beyond loopback without TLS, as behind a mesh or a proxy"},
 		{"http.tls.cert_file", &c.HTTP.TLS.CertFile, "the PEM `file` with the certificate chain for HTTPS"},
 		{"http.tls.key_file", &c.HTTP.TLS.KeyFile, "the PEM `file` with that certificate's key"},
 		{"http.tls.client_ca_file", &c.HTTP.TLS.ClientCAFile, "the PEM `file` with the authorities of client certificates"},
@@ -63,7 +65,28 @@ func (c *Config) settings() []setting {
 		{"log.format", (*choice)(&c.Log.Format), "the log's `format`: text or json"},
 		{"log.level", (*choice)(&c.Log.Level), "the lowest `level` logged: debug, info, warn or error"},
 		{"log.requests", (*choice)(&c.Log.Requests), "which `requests` are logged with their callers: none, notable, writes or all"},
-		{"insecure", &c.Insecure, "allow listening beyond loopback without secrets and tokens"},
+		{"insecure", &c.Insecure, "allow listening beyond loopback without secrets, tokens and TLS"},
+		{"paths_from_config", &c.PathsFromConfig, "take the config file's relative paths from its directory"},
+	}
+}
+
+// rebase makes the setting's relative paths start at dir.
+func (s setting) rebase(dir string) {
+	move := func(path *string) {
+		// A placeholder or a ~ must stay in front, to be refused.
+		if *path != "" && !filepath.IsAbs(*path) && !placeholder.MatchString(*path) && !strings.HasPrefix(*path, "~/") {
+			*path = filepath.Join(dir, *path)
+		}
+	}
+	switch field := s.field.(type) {
+	case *string:
+		if strings.HasSuffix(s.key, "_file") || strings.HasSuffix(s.key, "_dir") {
+			move(field)
+		}
+	case *[]Credential:
+		for i := range *field {
+			move(&(*field)[i].TokenFile)
+		}
 	}
 }
 
