@@ -114,6 +114,14 @@ func (c *Client) Digest(ctx context.Context, at Revision) (Digest, error) {
 	return doJSON[Digest](ctx, c, read(target, alone))
 }
 
+// AdvanceRevision moves the cluster's revision up to atLeast or beyond, compacts etcd's API at
+// atLeast, and returns the new revision. It needs an unlimited token. A repeat does no harm.
+func (c *Client) AdvanceRevision(ctx context.Context, atLeast Revision) (Revision, error) {
+	req := request{message: message{method: http.MethodPost, target: "/v1/revision?at_least=" + atLeast.text()}, manner: alone}
+	answer, err := doJSON[Status](ctx, c, req)
+	return answer.Revision, err
+}
+
 // backupSilence is how long a backup may stall once it has begun to arrive.
 const backupSilence = 30 * time.Second
 

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -63,6 +64,21 @@ func (s *Server) changeRoster(c *gin.Context, admin service.Admin) *service.Prob
 	return s.respondJSON(c, struct {
 		Roster []cluster.NodeID `json:"roster"`
 	}{roster})
+}
+
+func (s *Server) advanceRevision(c *gin.Context, admin service.Admin) *service.Problem {
+	atLeast, p := httpapi.ParseAtLeast(c.Request.URL.RawQuery)
+	if p := cmp.Or(p, checkConditions(c.Request.Header)); p != nil {
+		return p
+	}
+	revision, p := admin.AdvanceRevision(atLeast)
+	if p != nil {
+		return p
+	}
+	setRevision(c, revision)
+	return s.respondJSON(c, struct {
+		Revision kv.Revision `json:"revision"`
+	}{revision})
 }
 
 func (s *Server) digest(c *gin.Context, admin service.Admin) *service.Problem {

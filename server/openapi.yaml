@@ -362,6 +362,19 @@ paths:
         "404": *problem
     head: {<<: *drawTraceRoute, operationId: drawTraceHead}
 
+  /v1/revision:
+    post:
+      operationId: advanceRevision
+      summary: Move the revision up, and compact etcd's API there
+      description: It needs an unlimited token, and refuses a jump past the restore clock. A repeat does no harm.
+      parameters: [{name: at_least, in: query, required: true, schema: {type: integer, minimum: 1}}]
+      responses:
+        <<: *readErrors
+        "200":
+          description: The new revision.
+          content: {application/json: {schema: {type: object, required: [revision], properties: {revision: {type: integer}}}}}
+        "504": *problem
+
   /v1/members/{id}:
     parameters: [{name: id, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}]
     put:

@@ -53,6 +53,7 @@ func (s *Server) routes() *gin.Engine {
 	get("/v1/status", s.guarded(plain(s.status)))
 	get("/v1/digest", s.asAdmin(s.digest))
 	get("/v1/backup", s.asAdmin(plain(s.backup)))
+	e.POST("/v1/revision", s.asAdmin(s.advanceRevision))
 	e.POST("/v1/trace", s.asAdmin(s.recordTrace))
 	get("/v1/trace/:id", s.asAdmin(s.drawTrace))
 	e.PUT("/v1/members/:id", s.asAdmin(plain(s.changeRoster)))

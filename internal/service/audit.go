@@ -55,6 +55,8 @@ func (c *call) describe() (audit.Level, string) {
 		return audit.All, "renew_lease"
 	case *command.RevokeLease:
 		return audit.Writes, "revoke_lease"
+	case *command.Advance:
+		return audit.Notable, "advance_revision"
 	case *command.Compact:
 		return audit.Notable, "compact"
 	}

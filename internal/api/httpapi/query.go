@@ -43,6 +43,7 @@ const (
 	pBinaryKeys // It is accepted, and changes nothing.
 	pMode
 	pEarly
+	pAtLeast
 	params
 )
 
@@ -52,7 +53,7 @@ var paramNames = [params]string{
 	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
 	pDuration: "duration", pKinds: "kinds", pFrom: "from",
 	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys", pMode: "mode",
-	pEarly: "early",
+	pEarly: "early", pAtLeast: "at_least",
 }
 
 func (p param) String() string { return paramNames[p] }
@@ -211,6 +212,17 @@ func ParseNoParams(rawQuery string) *service.Problem {
 	var q query
 	q.parse(rawQuery, 0)
 	return q.problem
+}
+
+// ParseAtLeast reads the parameter of a request to move the revision.
+func ParseAtLeast(rawQuery string) (kv.Revision, *service.Problem) {
+	var q query
+	q.parse(rawQuery, setOf(pAtLeast))
+	r := q.revision(pAtLeast)
+	if r == 0 {
+		q.malformed(pAtLeast, "the revision to move up to, such as at_least=1000000000")
+	}
+	return r, q.problem
 }
 
 // ParseRevisionParam reads a query whose only parameter is an optional revision.
