@@ -47,9 +47,10 @@ func (s *Server) serveEtcd(config door.Config) {
 		return
 	}
 	config.GRPC, config.Messages = true, lender{&s.memory.messages}
+	config.Shed = s.metrics.problems[service.Overloaded].Inc
 	entrance := door.Open(s.etcd.listener, config)
 	front := etcd.New(etcd.Config{
-		Service: s.service, Limits: s.limits, Tokens: s.guard.tokens, Trail: s.trail, Metrics: s.metrics.registry,
+		Service: s.service, Limits: s.limits, Tokens: s.guard.tokens, Trail: s.trail, Metrics: s.metrics.registry, Count: s.metrics.count,
 		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.IsFollower(), QuotaBytes: s.config.Storage.Quota,
 		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: s.screen,
 	})

@@ -41,6 +41,7 @@ func TestANodeThatHasYetToJoinGivesEtcdClientsNothingStale(t *testing.T) {
 	c := dialEtcd(t, s.EtcdAddr())
 	c.gateway.do("GET /readyz").is(503)
 	c.gateway.do("GET /health").is(503)
+	c.gateway.do("POST /v3/cluster/member/list", "{}").is(503, "ask another")
 
 	stale := opGet("k", "")
 	stale.GetRequestRange().Serializable = true

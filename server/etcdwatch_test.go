@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -13,7 +14,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
-	"github.com/latchkey-kv/latchkey/server"
 )
 
 type etcdWatch struct {
@@ -141,13 +141,8 @@ func TestARevokedTokenLosesItsEtcdStreams(t *testing.T) {
 	failsAs(t, "the watch", errorOf(w.Recv()), rpctypes.ErrGRPCInvalidAuthToken)
 }
 
-func TestOnlyStreamsThatRequireALeaderEndWithoutAMajority(t *testing.T) {
-	t.Parallel()
-	var addrs []string
-	nodes := testcluster.Start(t, 2, func(c *server.Config) {
-		c.Etcd.Listen = testcluster.FreeAddr(t)
-		addrs = append(addrs, c.Etcd.Listen)
-	})
+func TestEveryWatchStreamEndsWithoutAMajority(t *testing.T) {
+	nodes, addrs := etcdNodes(t, 2)
 	c := dialEtcd(t, addrs[0])
 	demanding := c.with(rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader)
 	patient, impatient := c.watch(), demanding.watch()
@@ -155,12 +150,16 @@ func TestOnlyStreamsThatRequireALeaderEndWithoutAMajority(t *testing.T) {
 	impatient.create(&pb.WatchCreateRequest{Key: []byte("k")})
 	nodes.Stop(1)
 	failsAs(t, "the stream", errorOf(impatient.Recv()), rpctypes.ErrGRPCNoLeader)
+	ended := errorOf(patient.Recv())
+	equal(t, "the other may be resumed elsewhere", status.Code(ended) == codes.Unavailable && !errors.Is(ended, rpctypes.ErrGRPCNoLeader), true)
 	failsAs(t, "a put", demanding.tryPut("k", "", 0), rpctypes.ErrGRPCNoLeader)
 	c.gateway.do("GET /health").is(503, `"health":"false"`)
 	must(t, errorOf(c.Range(c.ctx, &pb.RangeRequest{Key: []byte("k"), Serializable: true})))
 
 	nodes.Restart(1)
 	nodes.WaitReady()
+	patient = c.watch()
+	patient.create(&pb.WatchCreateRequest{Key: []byte("k")})
 	c.put("k", "back")
 	equal(t, "the event", string(patient.next().Events[0].Kv.Value), "back")
 	nodes.Stop(0)

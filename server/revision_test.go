@@ -33,10 +33,9 @@ func TestAJumpThroughAFollowerOutlastsAFailover(t *testing.T) {
 	for _, strategy := range lockmgr.Names() {
 		t.Run(strategy, func(t *testing.T) {
 			t.Parallel()
-			nodes := testcluster.Start(t, 3, func(c *server.Config) { c.Lock.Strategy = strategy })
 			config := localConfig(t)
+			nodes := testcluster.Start(t, 3, func(c *server.Config) { c.Lock.Strategy, config.Cluster = strategy, c.Cluster })
 			config.Node.ID, config.Node.Role, config.Lock.Strategy = 9, "follower", strategy
-			config.Cluster = nodes.Config(0).Cluster
 			s, err := server.Start(config, nil)
 			follower := adopt(t, s, err)
 			eventually(t, "the follower serves", func() bool { return follower.do("GET /readyz").status == 200 })

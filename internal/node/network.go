@@ -26,7 +26,8 @@ type network struct {
 	// broken has the links whose further frames are to be ignored.
 	broken sync.Map
 	// outlets has the links that the replica knows of. Only the loop uses it.
-	outlets []*outlet
+	outlets   []*outlet
+	directory directory
 }
 
 type identity struct {
@@ -43,6 +44,9 @@ type outlet struct {
 
 func openNetwork(n *Node) (_ *network, err error) {
 	config, net := n.config, &network{node: n}
+	if err := net.directory.load(n.disk.dir); err != nil {
+		n.log.Warn("the other nodes' etcd addresses are unknown until they are heard of", "file", directoryFile, "error", err)
+	}
 	book := names.NewBook(n.life, stdnet.DefaultResolver)
 	net.mesh, err = link.Listen(link.Config{
 		Self: n.self, NeverVotes: config.NeverVotes, Listen: config.PeerListen, Secrets: config.Secrets, Names: book, Logger: n.log, Handler: net,
@@ -83,6 +87,9 @@ func (net *network) onGossip(event gossip.Event) {
 	case gossip.Alive:
 		if !n.config.NeverVotes || !event.Peer.NeverVotes { // Two followers have nothing to say to each other.
 			net.mesh.Discover(peer, event.Peer.PeerAddr)
+		}
+		if err := net.directory.note(event.Peer); err != nil {
+			n.log.Warn("a node's etcd address could not be saved", "peer", peer.ID, "error", err)
 		}
 	case gossip.Failed:
 		n.inbox.post(input{call: func() { n.replica.Suspect(peer) }})

@@ -19,6 +19,8 @@ type Status struct {
 	StoreBytes, LogBytes int64
 	// Addresses has the runs that gossip takes for alive, this one included.
 	Addresses []gossip.Peer
+	// LastEtcdAddrs has where the other voters last served etcd's API. It must not be changed.
+	LastEtcdAddrs map[cluster.NodeID]string
 	// Problems says what keeps gossip or links from working.
 	Problems []string
 	// Elections has the latest ones, oldest first.
@@ -33,7 +35,7 @@ func (n *Node) Status() Status {
 	if info, err := os.Stat(n.disk.dir.Path(storeFile)); err == nil {
 		s.StoreBytes = info.Size()
 	}
-	s.Addresses = n.network.pool.Peers()
+	s.Addresses, s.LastEtcdAddrs = n.network.pool.Peers(), n.network.directory.addresses()
 	s.Problems = slices.Concat(n.network.pool.Problems(), n.network.mesh.Problems())
 	return s
 }

@@ -66,9 +66,10 @@ type Config struct {
 	// Refusal is the whole HTTP/1.1 answer to a head for which there is no memory.
 	Refusal []byte
 
-	// GRPC hands the clients that speak only HTTP/2 to the listener from Door.GRPC.
-	// All others then speak HTTP/1.1.
+	// GRPC hands gRPC's calls to the listener from Door.GRPC. Without TLS, that gets all of HTTP/2.
 	GRPC bool
+	// Shed, if set, is called for each gRPC connection that is closed for want of room.
+	Shed func()
 	// Messages lends bytes to their large requests.
 	Messages Budget
 	// TLS is nil for plain HTTP.
@@ -107,9 +108,6 @@ func Open(listener net.Listener, config Config) *Door {
 		Listener: listener, config: config,
 		withHTTP2: offering(config.TLS, "h2", "http/1.1"), withoutHTTP2: offering(config.TLS, "http/1.1"),
 		ready: make(chan net.Conn), readyGRPC: make(chan net.Conn), closed: make(chan struct{}), unused: make(map[*socket]struct{}),
-	}
-	if config.GRPC {
-		d.withHTTP2 = offering(config.TLS, "http/1.1", "h2")
 	}
 	d.tls = &tls.Config{GetConfigForClient: d.offer}
 	d.close = sync.OnceValue(d.shut)

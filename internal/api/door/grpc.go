@@ -43,10 +43,23 @@ func (d *Door) sort(conn net.Conn, s *socket) {
 		d.pass(d.ready, secureHTTP1Conn{&http1Conn{Conn: whole, socket: s}, secure})
 	case !isGRPC:
 		d.pass(d.ready, &http1Conn{Conn: whole, socket: s})
-	case s.spare, !s.borrow(d.config.Memory, grpcBytes):
-		s.Close() // A gRPC client then turns to another node, which it would not for a refusal.
 	default:
-		d.pass(d.readyGRPC, newGRPCConn(whole, secure, s))
+		d.passGRPC(whole, secure, s)
+	}
+}
+
+func (d *Door) passGRPC(conn net.Conn, secure *tls.Conn, s *socket) {
+	if s.spare || !s.borrow(d.config.Memory, grpcBytes) {
+		d.config.shed()
+		s.Close() // A gRPC client then turns to another node, which it would not for a refusal.
+		return
+	}
+	d.pass(d.readyGRPC, newGRPCConn(conn, secure, s))
+}
+
+func (c *Config) shed() {
+	if c.Shed != nil {
+		c.Shed()
 	}
 }
 
@@ -61,6 +74,8 @@ func (r *resumed) Read(p []byte) (int, error) {
 		return r.Conn.Read(p)
 	}
 	n := copy(p, r.read)
-	r.read = r.read[n:]
+	if r.read = r.read[n:]; len(r.read) == 0 {
+		r.read = nil
+	}
 	return n, nil
 }

@@ -83,6 +83,9 @@ func (c *GRPCConn) Read(p []byte) (int, error) {
 		var began bool
 		payload, rest, began = c.in.next(rest)
 		if err := c.receive(c.in.frame(), began, payload); err != nil {
+			if errors.Is(err, errNoMemory) {
+				c.config.shed()
+			}
 			return 0, err
 		}
 	}

@@ -23,6 +23,8 @@ func (d *Door) shakeHands(s *socket) {
 	switch {
 	case err != nil:
 		d.failHandshake(s, err)
+	case d.config.GRPC && conn.ConnectionState().NegotiatedProtocol == "h2":
+		d.sortHTTP2(conn, s)
 	case d.config.GRPC:
 		d.sort(conn, s)
 	case conn.ConnectionState().NegotiatedProtocol == "h2":
@@ -35,7 +37,10 @@ func (d *Door) shakeHands(s *socket) {
 // offer chooses the protocols that a client may speak.
 func (d *Door) offer(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	s := hello.Conn.(*socket)
-	if d.config.GRPC || slices.Contains(hello.SupportedProtos, "h2") && !s.spare && s.borrow(d.config.HTTP2, http2Bytes) {
+	if d.config.GRPC {
+		return d.offerBesideGRPC(s, hello.SupportedProtos), nil
+	}
+	if slices.Contains(hello.SupportedProtos, "h2") && !s.spare && s.borrow(d.config.HTTP2, http2Bytes) {
 		return d.withHTTP2, nil
 	}
 	return d.withoutHTTP2, nil

@@ -15,12 +15,18 @@ const (
 	http2FrameBytes = 16 << 10
 )
 
-// Server returns a server for the door's connections. Its handler must put each
-// request through Meter.
+// Server returns a server for the door's connections. Unless the door is for gRPC,
+// its handler must put each request through Meter.
 func (d *Door) Server(handler http.Handler) *http.Server {
 	c := &d.config
+	var protocols *http.Protocols
+	if c.GRPC {
+		handler, protocols = d.besideGRPC(handler), new(http.Protocols)
+		protocols.SetHTTP1(true)
+		protocols.SetUnencryptedHTTP2(c.TLS != nil)
+	}
 	return &http.Server{
-		Handler: handler, ConnState: track, ConnContext: withSocket, MaxHeaderBytes: c.MaxHeaderBytes,
+		Handler: handler, ConnState: track, ConnContext: withConn, Protocols: protocols, MaxHeaderBytes: c.MaxHeaderBytes,
 		ReadHeaderTimeout: c.HeaderTimeout, ReadTimeout: c.TransferTimeout, WriteTimeout: c.TransferTimeout, IdleTimeout: c.IdleTimeout,
 		HTTP2: &http.HTTP2Config{
 			MaxReadFrameSize: http2FrameBytes, MaxReceiveBufferPerConnection: http2WindowBytes, MaxReceiveBufferPerStream: http2WindowBytes,
@@ -40,6 +46,8 @@ func parts(conn net.Conn) (*socket, *http1Conn) {
 		return c.socket, c
 	case secureHTTP1Conn:
 		return c.socket, c.http1Conn
+	case *mixedConn:
+		return c.socket, nil
 	default:
 		return c.(*tls.Conn).NetConn().(*socket), nil
 	}
@@ -56,14 +64,16 @@ func track(conn net.Conn, state http.ConnState) {
 	}
 }
 
-type socketKey struct{}
+type connKey struct{}
 
-func withSocket(ctx context.Context, conn net.Conn) context.Context {
-	s, _ := parts(conn)
-	return context.WithValue(ctx, socketKey{}, s)
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
 }
 
-func socketOf(r *http.Request) *socket { return r.Context().Value(socketKey{}).(*socket) }
+func socketOf(r *http.Request) *socket {
+	s, _ := parts(r.Context().Value(connKey{}).(net.Conn))
+	return s
+}
 
 // Spare reports whether a request came on a connection for which there was no room.
 // It should be answered at once, and its connection closed.
@@ -73,6 +83,15 @@ func Spare(r *http.Request) bool { return socketOf(r).spare }
 // It resets a stream for which there is no memory, since even a refusal would be held
 // for as long as the client left it unread.
 func (d *Door) Meter(w http.ResponseWriter, r *http.Request, serve func()) {
+	d.meter(r, func() {
+		serve()
+		if r.ProtoMajor == 2 {
+			_ = http.NewResponseController(w).Flush() // It fails if the client has gone.
+		}
+	})
+}
+
+func (d *Door) meter(r *http.Request, serve func()) {
 	if r.ProtoMajor != 2 {
 		serve()
 		return
@@ -92,5 +111,4 @@ func (d *Door) Meter(w http.ResponseWriter, r *http.Request, serve func()) {
 		panic(http.ErrAbortHandler)
 	}
 	serve()
-	_ = http.NewResponseController(w).Flush() // It fails if the client has gone.
 }

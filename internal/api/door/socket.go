@@ -17,6 +17,8 @@ type socket struct {
 	door     *Door
 	accepted time.Time
 	spare    bool
+	// mixed is set once the socket has paid for being a mixedConn.
+	mixed bool
 	// place is a spare's among the door's spares. The door's lock guards it.
 	place *list.Element
 	head  meter

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -16,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // Clients choose their features by etcd's version, so a node gives that of the API which it speaks.
@@ -23,16 +23,28 @@ var clusterVersion = version.Cluster(version.Version) + ".0"
 
 type clusterService struct{ pb.UnimplementedClusterServer }
 
-// MemberList has the voters, and the followers as learners. Only a node that is up has URLs.
-func (clusterService) MemberList(ctx context.Context, _ *pb.MemberListRequest) (*pb.MemberListResponse, error) {
+// MemberList has the voters, and the followers as learners. A voter keeps its last URL while it is
+// out of reach, since clients take the list for their endpoints.
+func (clusterService) MemberList(ctx context.Context, r *pb.MemberListRequest) (*pb.MemberListResponse, error) {
 	c := callOf(ctx)
+	if r.Linearizable {
+		if p := c.service.Sync(); p != nil {
+			return nil, c.explain(p)
+		}
+	}
 	known, _ := c.service.Status(c.caller)
+	if len(known.View.Roster.IDs()) == 0 {
+		return nil, c.explain(service.NotApplied.Because("this node does not know the members: %s; ask another", known.Reason))
+	}
 	members, scheme := make(map[cluster.NodeID]*pb.Member), map[bool]string{false: "http://", true: "https://"}[c.config.Secure]
 	add := func(id cluster.NodeID, learner bool) {
 		members[id] = cmp.Or(members[id], &pb.Member{ID: uint64(id), Name: fmt.Sprint("node", id), IsLearner: learner})
 	}
 	for _, id := range known.View.Roster.IDs() {
 		add(id, false)
+		if last := known.LastEtcdAddrs[id]; last != "" {
+			members[id].ClientURLs = []string{scheme + last}
+		}
 	}
 	for _, peer := range known.Addresses {
 		if peer.NeverVotes {
@@ -63,7 +75,7 @@ func (maintenanceService) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.
 		DbSize: known.StoreBytes, DbSizeInUse: min(known.Usage.Bytes, known.StoreBytes), DbSizeQuota: c.config.QuotaBytes,
 		Leader: uint64(known.View.Coordinator), RaftTerm: uint64(known.View.Epoch), RaftIndex: index, RaftAppliedIndex: index, IsLearner: c.config.NeverVotes,
 	}
-	if !c.healthy() {
+	if c.service.CutOff() || c.service.Closing() {
 		response.Leader, response.Errors = 0, []string{rpctypes.ErrNoLeader.Error(), known.Reason}
 	}
 	return response, nil
@@ -82,12 +94,7 @@ func (maintenanceService) Defragment(ctx context.Context, _ *pb.DefragmentReques
 	return &pb.DefragmentResponse{Header: callOf(ctx).presentHeader()}, nil
 }
 
-// healthy holds through an election, which requests wait out.
-func (s *Server) healthy() bool { return !s.config.Service.CutOff() && !s.config.Service.Closing() }
-
-// healthPoll is how soon a watcher of the health hears of a change.
-const healthPoll = 250 * time.Millisecond
-
+// healthService is a probe of liveness, as etcd's is: it does not ask for a majority.
 type healthService struct {
 	grpc_health_v1.UnimplementedHealthServer
 }
@@ -96,7 +103,7 @@ func (c *call) health(r *grpc_health_v1.HealthCheckRequest) grpc_health_v1.Healt
 	switch {
 	case r.Service != "":
 		return grpc_health_v1.HealthCheckResponse_SERVICE_UNKNOWN
-	case c.healthy():
+	case !c.service.Closing():
 		return grpc_health_v1.HealthCheckResponse_SERVING
 	default:
 		return grpc_health_v1.HealthCheckResponse_NOT_SERVING
@@ -114,17 +121,9 @@ func (healthService) Watch(r *grpc_health_v1.HealthCheckRequest, stream grpc_hea
 	c := callOf(stream.Context())
 	ctx, end := c.service.Lasting(stream.Context(), c.caller, false)
 	defer end()
-	for told, poll := grpc_health_v1.HealthCheckResponse_UNKNOWN, time.Tick(healthPoll); ; {
-		if now := c.health(r); now != told {
-			told = now
-			if err := stream.Send(&grpc_health_v1.HealthCheckResponse{Status: now}); err != nil {
-				return err
-			}
-		}
-		select {
-		case <-poll:
-		case <-ctx.Done():
-			return c.explainEnd(ctx, stream.Context())
-		}
+	if err := stream.Send(&grpc_health_v1.HealthCheckResponse{Status: c.health(r)}); err != nil {
+		return err
 	}
+	<-ctx.Done()
+	return c.explainEnd(ctx, stream.Context())
 }

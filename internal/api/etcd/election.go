@@ -47,13 +47,17 @@ type electionService struct {
 	epb.UnimplementedElectionServer
 }
 
-func placeOf(leader *epb.LeaderKey) place { return place{leader.Key, leader.Lease, leader.Rev} }
+func placeOf(leader *epb.LeaderKey) place {
+	return place{key: leader.Key, lease: leader.Lease, created: leader.Rev}
+}
 
 func (electionService) Campaign(ctx context.Context, r *epb.CampaignRequest) (*epb.CampaignResponse, error) {
 	q := queue{callOf(ctx), r.Name}
 	p, value, err := q.enter(r.Lease, r.Value)
 	if err == nil && !bytes.Equal(value, r.Value) {
-		_, err = q.proclaim(p, r.Value)
+		var header *pb.ResponseHeader
+		header, err = q.proclaim(p, r.Value)
+		p.claimed = header.GetRevision()
 	}
 	if err != nil {
 		return nil, err

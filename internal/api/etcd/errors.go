@@ -31,8 +31,11 @@ var (
 	}
 )
 
-// explain returns the error for a problem, or nil if there is none.
+// explain returns the error for a problem, or nil if there is none. It counts the problem, unless the client has gone.
 func (c *call) explain(p *service.Problem) error {
+	if p != nil && c.client.Err() == nil {
+		c.config.Count(p)
+	}
 	switch {
 	case p == nil:
 		return nil

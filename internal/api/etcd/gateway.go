@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -43,7 +41,7 @@ const (
 	maxJSONObjects = 1 + 2*command.MaxTxnTotal
 )
 
-// Handler serves what comes to the same port as HTTP/1.1: etcd's JSON gateway, and its probes.
+// Handler serves what comes to the same port as plain HTTP: etcd's JSON gateway, and its probes.
 func (s *Server) Handler() http.Handler {
 	g := &gateway{Server: s, mux: runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler))}
 	ctx, conn := context.Background(), newLoopback(s)
@@ -66,9 +64,7 @@ func (s *Server) Handler() http.Handler {
 	routes.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) {
 		respond(w, http.StatusOK, version.Versions{Server: version.Version, Cluster: clusterVersion, Storage: clusterVersion})
 	})
-	routes.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	routes.HandleFunc("GET /readyz", s.serveHealth)
-	routes.HandleFunc("GET /health", s.serveHealth)
+	s.routeProbes(routes)
 	return routes
 }
 
@@ -76,14 +72,6 @@ func respond(w http.ResponseWriter, code int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // It fails if the client has gone.
-}
-
-func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
-	code, reason := http.StatusOK, ""
-	if !s.healthy() {
-		code, reason = http.StatusServiceUnavailable, "RAFT NO LEADER"
-	}
-	respond(w, code, map[string]string{"health": strconv.FormatBool(reason == ""), "reason": reason})
 }
 
 // A gateway turns JSON into calls of the gRPC services, under the HTTP client's own identity.
@@ -116,7 +104,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(peer.NewContext(life, &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp}}))
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	r.Header.Del("Content-Type") // curl calls JSON a form, which the library would parse.
-	g.mux.ServeHTTP(patientWriter{w, g.config.TransferTimeout}, r)
+	g.mux.ServeHTTP(w, r)
 }
 
 // checkBody finds what the library would decode at too great a cost, or would not answer.
@@ -145,9 +133,10 @@ func checkStream(body []byte, request proto.Message) error {
 func (g *gateway) explainRefusal(r *http.Request, p *service.Problem) error {
 	if p.Code == service.Forbidden { // No client of etcd expects this one, so it can have its reason.
 		g.config.Trail.Refused(auth.Nobody().From(r.RemoteAddr), audit.Call{Action: r.Method, Subject: "/v3/", Outcome: string(p.Code)})
+		g.config.Count(p)
 		return detailed(codes.PermissionDenied, p.Detail)
 	}
-	return (&call{Server: g.Server, service: g.config.Service}).explain(p)
+	return (&call{Server: g.Server, service: g.config.Service, client: r.Context()}).explain(p)
 }
 
 func (g *gateway) refuse(w http.ResponseWriter, err error) {
@@ -155,21 +144,6 @@ func (g *gateway) refuse(w http.ResponseWriter, err error) {
 	w.Header().Set("Connection", "close")
 	respond(w, runtime.HTTPStatusFromCode(status.Code(err)), callError(status.Convert(err).Proto()))
 }
-
-// A patientWriter bounds each write and not the whole answer, since a watch or a lock may wait long.
-type patientWriter struct {
-	http.ResponseWriter
-	timeout time.Duration
-}
-
-func (w patientWriter) Write(p []byte) (int, error) {
-	if err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(w.timeout)); err != nil {
-		return 0, err
-	}
-	return w.ResponseWriter.Write(p)
-}
-
-func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // errorMarshaler gives errors the fields of etcd 3.5 beside those of later releases.
 type errorMarshaler struct{ *runtime.JSONPb }

@@ -29,6 +29,8 @@ type queue struct {
 type place struct {
 	key            []byte
 	lease, created int64
+	// claimed is the revision at which this call wrote the key, if it has.
+	claimed int64
 }
 
 // read asks for the oldest or the newest key.
@@ -82,7 +84,7 @@ func (q queue) enter(lease int64, value []byte) (p place, present []byte, err er
 	case err != nil:
 		return p, nil, err
 	case answer.Succeeded:
-		p.created = answer.Header.Revision
+		p.created, p.claimed = answer.Header.Revision, answer.Header.Revision
 		return p, value, nil
 	}
 	held := answer.Responses[0].GetResponseRange().Kvs[0]
@@ -92,8 +94,8 @@ func (q queue) enter(lease int64, value []byte) (p place, present []byte, err er
 
 var errPlaceLost = errors.New("the place in the queue has ended with its lease")
 
-// await returns once no key is older than a place's. A client that gives up loses its place. One
-// that only loses this node keeps it, and can ask another.
+// await returns once no key is older than a place's. A client that gives up while it waits loses its
+// place. One that only loses this node keeps it, and can ask another.
 func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
 	for {
 		// The place itself is the newest of these, while it lasts.
@@ -105,12 +107,15 @@ func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
 		if err == nil {
 			ahead, _, err = q.read(pb.RangeRequest_DESCEND, &pb.RangeRequest{MaxCreateRevision: p.created - 1, KeysOnly: true, Revision: header.Revision, Serializable: true})
 		}
+		if err == nil && ahead != nil && p.claimed == 0 {
+			p.claimed, err = q.claim(p)
+		}
 		if err == nil && ahead != nil {
 			_, err = q.nextChange(ctx, spanOf(ahead.Key, nil), header.Revision)
 		}
 		switch {
 		case ctx.Err() != nil && !q.service.Closing():
-			_, _ = q.ifCreated(p, p.delete()) // Failing that, it ends with its lease.
+			_ = q.leave(p) // Failing that, it ends with its lease.
 			return nil, status.FromContextError(ctx.Err()).Err()
 		case errors.Is(err, problemErrors[service.HistoryGone]):
 		case errors.Is(err, problemErrors[service.Unauthorized]): // The key has been written.
@@ -119,6 +124,33 @@ func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
 			return header, err
 		}
 	}
+}
+
+// claim takes a waiting place over from an earlier call, and returns the revision at which it did.
+func (q queue) claim(p place) (int64, error) {
+	put := p.put(nil)
+	put.GetRequestPut().IgnoreValue = true
+	answer, err := q.ifCreated(p, put)
+	if err == nil && !answer.Succeeded {
+		err = errPlaceLost
+	}
+	return answer.GetHeader().GetRevision(), err
+}
+
+// leave gives up a place. A node that was frozen does so long after its client has asked another.
+// So it leaves alone a place that a later call has claimed, and the oldest, whose client may have
+// been told that it has won.
+func (q queue) leave(p place) error {
+	from, to := q.bounds()
+	unlessOldest := &pb.TxnRequest{
+		Compare: []*pb.Compare{{Key: from, RangeEnd: to, Target: pb.Compare_CREATE, Result: pb.Compare_GREATER, TargetUnion: &pb.Compare_CreateRevision{CreateRevision: p.created - 1}}},
+		Failure: []*pb.RequestOp{p.delete()},
+	}
+	_, err := q.txn(&pb.TxnRequest{
+		Compare: []*pb.Compare{{Key: p.key, Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: p.claimed}}},
+		Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestTxn{RequestTxn: unlessOldest}}},
+	})
+	return err
 }
 
 // nextChange waits for an update of a span after a revision, and returns its revision.

@@ -49,6 +49,8 @@ type Config struct {
 	Tokens  *auth.Keyring
 	Trail   *audit.Trail
 	Metrics prometheus.Registerer
+	// Count notes a refusal where those of the other API are counted.
+	Count func(*service.Problem)
 
 	ID         cluster.NodeID
 	NeverVotes bool

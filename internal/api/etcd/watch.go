@@ -88,7 +88,7 @@ func (watchService) Watch(stream pb.Watch_WatchServer) (err error) {
 		due: dueWatchers{ids: make(map[watchID]struct{}), wake: make(chan struct{}, 1)},
 	}
 	defer s.close()
-	ctx, end := s.service.Lasting(stream.Context(), s.caller, s.needsLeader)
+	ctx, end := s.service.Lasting(stream.Context(), s.caller, true)
 	defer end()
 	for requests, ticks := receive(ctx, stream.Recv, 0), time.Tick(progressInterval); err == nil; {
 		select {

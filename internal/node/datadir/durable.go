@@ -33,6 +33,9 @@ func MakeDir(path string) error {
 	return SyncDir(parent)
 }
 
+// Replace gives a file in the directory new contents, all at once and durably.
+func (d *Dir) Replace(name string, data []byte) error { return replaceFile(d.Path(name), data) }
+
 // replaceFile leaves path with either its old contents or data, whenever the
 // power fails.
 func replaceFile(path string, data []byte) error {
