@@ -23,7 +23,16 @@ type Update struct {
 }
 
 // Before makes a history begin with the last update before revision r.
-func Before(r Revision) ReadOption { return ReadOption{"before=" + r.text()} }
+func Before(r Revision) ReadOption { return ReadOption{query: "before=" + r.text()} }
+
+// A Cut is where a history ends, if older updates are gone.
+type Cut struct {
+	// Oldest is the revision after which the history was whole, or zero if nothing is gone.
+	Oldest Revision
+}
+
+// NoteCut has a history fill in c once it has yielded its last update.
+func NoteCut(c *Cut) ReadOption { return ReadOption{cut: c} }
 
 // History yields the updates that changed a key, newest first, as far back as the node's
 // history goes. It ends after the first error. Before and WithConsistency suit it.
@@ -40,8 +49,9 @@ func (c *Client) history(ctx context.Context, keys string, options []ReadOption)
 	return func(yield func(Update, error) bool) {
 		for options := options; ; {
 			page, err := doJSON[struct {
-				Items []updateJSON `json:"items"`
-				More  bool         `json:"more"`
+				Items  []updateJSON `json:"items"`
+				More   bool         `json:"more"`
+				Oldest Revision     `json:"oldest_revision"`
 			}](ctx, c, read(withOptions("/v1/history?"+keys, options), alone))
 			if err != nil {
 				yield(Update{}, err)
@@ -53,6 +63,11 @@ func (c *Client) history(ctx context.Context, keys string, options []ReadOption)
 				}
 			}
 			if !page.More || len(page.Items) == 0 {
+				for _, o := range options {
+					if o.cut != nil {
+						o.cut.Oldest = page.Oldest
+					}
+				}
 				return
 			}
 			options = replacing(options, Before(page.Items[len(page.Items)-1].Revision))

@@ -23,25 +23,29 @@ const (
 )
 
 // An option is one or more query parameters, escaped.
-type option struct{ query string }
+type option struct {
+	query string
+	// cut is set by NoteCut, which has no parameter.
+	cut *Cut
+}
 
 // A ReadOption changes a Get, a List or a History.
 type ReadOption option
 
 // WithConsistency sets a read's consistency.
 func WithConsistency(c Consistency) ReadOption {
-	return ReadOption{"consistency=" + url.QueryEscape(string(c))}
+	return ReadOption{query: "consistency=" + url.QueryEscape(string(c))}
 }
 
 // KeysOnly makes a List leave the values out. Item.Size is still set.
-func KeysOnly() ReadOption { return ReadOption{"values=false"} }
+func KeysOnly() ReadOption { return ReadOption{query: "values=false"} }
 
 // AtRevision makes a Get or a List read the keys as they were at revision r. The error
 // is ErrHistoryGone if that is too old, or not yet reached.
-func AtRevision(r Revision) ReadOption { return ReadOption{"revision=" + r.text()} }
+func AtRevision(r Revision) ReadOption { return ReadOption{query: "revision=" + r.text()} }
 
 // Separator makes a List fold the keys that have s after the prefix into folders.
-func Separator(s string) ReadOption { return ReadOption{"separator=" + url.QueryEscape(s)} }
+func Separator(s string) ReadOption { return ReadOption{query: "separator=" + url.QueryEscape(s)} }
 
 // replacing returns a copy of options in which o takes the place of any of its kind.
 func replacing(options []ReadOption, o ReadOption) []ReadOption {
@@ -55,27 +59,27 @@ type WriteOption option
 
 // IfRevision lets a Put, Delete or Add happen only if the key is at revision r.
 // Otherwise it fails with ErrConditionFailed.
-func IfRevision(r Revision) WriteOption { return WriteOption{"if_revision=" + r.text()} }
+func IfRevision(r Revision) WriteOption { return WriteOption{query: "if_revision=" + r.text()} }
 
 // IfAbsent is IfRevision(0).
 func IfAbsent() WriteOption { return IfRevision(0) }
 
 // TTL has the key of a Put deleted after d, from 100 ms to 30 days.
-func TTL(d time.Duration) WriteOption { return WriteOption{"ttl=" + durationText(d)} }
+func TTL(d time.Duration) WriteOption { return WriteOption{query: "ttl=" + durationText(d)} }
 
 // KeepTTL has a Put leave the key's TTL running, or the key tied to its lock or its
 // lease. If the key is absent, the error is ErrNotFound.
-func KeepTTL() WriteOption { return WriteOption{"ttl=keep"} }
+func KeepTTL() WriteOption { return WriteOption{query: "ttl=keep"} }
 
 // Fence lets a write happen only while token holds the named lock. Otherwise it
 // fails with ErrLockLost. The write methods of a Lock add it by themselves.
 func Fence(lock string, token Revision) WriteOption {
-	return WriteOption{"lock=" + url.QueryEscape(lock) + "&token=" + token.text()}
+	return WriteOption{query: "lock=" + url.QueryEscape(lock) + "&token=" + token.text()}
 }
 
 // UntilUnlocked has the key of a fenced Put deleted in the update that ends the
 // token's hold on its lock.
-func UntilUnlocked() WriteOption { return WriteOption{"ttl=lock"} }
+func UntilUnlocked() WriteOption { return WriteOption{query: "ttl=lock"} }
 
 func (o WriteOption) isTTL() bool { return strings.HasPrefix(o.query, "ttl=") }
 

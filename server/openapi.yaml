@@ -203,6 +203,7 @@ paths:
                 properties:
                   items: {type: array, items: {$ref: "#/components/schemas/Update"}}
                   more: *flag
+                  cut: {type: boolean, description: "Set on the last page if the updates up to oldest_revision are gone."}
                   oldest_revision: *revision
     head: {<<: *historyRoute, operationId: historyHead}
 

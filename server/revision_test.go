@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -51,4 +52,22 @@ func TestAJumpThroughAFollowerOutlastsAFailover(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAHistorySaysWhenItHasBeenCut(t *testing.T) {
+	a := oneNode(t, func(c *server.Config) { c.Storage.History = 1 << 20 })
+	a.do("PUT /v1/kv/k", "v")
+	equal(t, "a whole history's flag", a.do("GET /v1/history?key=k").field("cut"), "")
+	eventually(t, "it is cut", func() bool {
+		a.do("PUT /v1/kv/filler", strings.Repeat("v", 256<<10))
+		return a.do("GET /v1/history?key=k").field("cut") == "true"
+	})
+	c, err := client.New(client.Config{Endpoints: []string{a.url}})
+	must(t, err)
+	defer c.Close()
+	var cut client.Cut
+	for _, err := range c.History(t.Context(), "k", client.NoteCut(&cut)) {
+		must(t, err)
+	}
+	equal(t, "the client has heard of the cut", cut.Oldest > 0, true)
 }

@@ -28,11 +28,16 @@ func newHistoryCommand() *cobra.Command {
 		} else if args[0] == "" {
 			return errors.New("the key is empty; name one, or add --prefix for every key")
 		}
-		var options []client.ReadOption
+		var cut client.Cut
+		options := []client.ReadOption{client.NoteCut(&cut)}
 		if r.Flags().Changed("before") {
 			options = append(options, client.Before(before))
 		}
-		return printEach(r, history(r.Context(), args[0], options...), limit, func(u client.Update) error { return printUpdate(r, u) })
+		err := printEach(r, history(r.Context(), args[0], options...), limit, func(u client.Update) error { return printUpdate(r, u) })
+		if cut.Oldest != 0 {
+			r.warn(fmt.Sprintf("the history has been cut: any changes up to revision %d are gone; storage.history sets how much is kept", cut.Oldest))
+		}
+		return err
 	})
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "all keys that begin with KEY")
 	numberVar(cmd, &before, "before", 0, "begin with the last update before this revision")

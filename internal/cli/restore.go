@@ -92,7 +92,9 @@ func restore(cmd *cobra.Command, path string, config server.Config, skip clock.T
 	bar := newProgress(cmd, "restoring", size, progressbar.OptionShowBytes(true))
 	defer bar.Close()
 	source := store.Source{Name: inputName(path), Reader: progressReader{cmd.Context(), in, bar}}
-	moveOn := func(backup kv.Revision) (kv.Revision, error) { return restoredRevision(backup, time.Now(), skip) }
+	moveOn := func(backup kv.Revision, rules kv.Rules) (kv.Revision, error) {
+		return restoredRevision(backup, rules, time.Now(), skip)
+	}
 	revision, err := node.Restore(config.Node.DataDir, source, moveOn, config.Storage.Quota)
 	if err != nil && cmd.Context().Err() != nil {
 		return 0, errors.New("interrupted; nothing was restored, and no node starts on the directory until a restore finishes")

@@ -16,7 +16,8 @@ func (*Advance) tag() tag           { return tagAdvance }
 func (a *Advance) describe(c *codec.Coder) { codec.Uint(c, &a.AtLeast) }
 
 func (a *Advance) decide(d *draft) Answer {
-	if d.Rules == kv.OldRules { // An older node would drop its whole past at the floor.
+	// An older node would drop its whole past at the floor. A write that began before the switch has made no jump.
+	if d.Rules == kv.OldRules || d.Revision < a.AtLeast {
 		return Answer{Refusal: NeedsUpgrade}
 	}
 	d.update.Floor, d.writes = a.AtLeast, true

@@ -42,6 +42,7 @@ const (
 	tagRevokeLease
 	tagCompact
 	tagShare
+	tagAdvance
 )
 
 func (*Single) tag() tag       { return tagSingle }
@@ -75,6 +76,7 @@ var blankRequests = map[tag]func() request{
 	tagRenewLease:   func() request { return new(RenewLease) },
 	tagRevokeLease:  func() request { return new(RevokeLease) },
 	tagCompact:      func() request { return new(Compact) },
+	tagAdvance:      func() request { return new(Advance) },
 }
 
 func (f *Fence) code(c *codec.Coder) {

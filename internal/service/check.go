@@ -283,7 +283,7 @@ func (k *check) command(op *Operation) {
 		k.lease(c.ID)
 	case *command.RevokeLease:
 		k.lease(c.ID)
-	case *command.Compact:
+	case *command.Compact, *command.Advance:
 		k.unlimited("compacting", auth.Write)
 	default: // So a new kind of command is refused until its names are checked here.
 		k.refuse(BadRequest.Because("a client cannot send a %T", c))

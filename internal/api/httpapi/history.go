@@ -52,5 +52,9 @@ func (c *chronicle) AddEvent(e kv.Event, truncated bool) int {
 }
 
 func (c *chronicle) end(o *service.Outcome) buffer {
-	return c.flag(`],"more":`, o.More).revision(`,"oldest_revision":`, o.Oldest).raw("}\n")
+	b := c.flag(`],"more":`, o.More)
+	if !o.More && o.Oldest > 0 {
+		b = b.flag(`,"cut":`, true)
+	}
+	return b.revision(`,"oldest_revision":`, o.Oldest).raw("}\n")
 }
