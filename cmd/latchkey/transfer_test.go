@@ -227,3 +227,17 @@ func TestARollbackIsFinishedAfterItsRevisionHasLeftTheHistory(t *testing.T) {
 	sh.says(rollback, 1, "not in the history")
 	sh.prints(`latchkey import dump; ls tmp`, "0 created, 0 updated, 0 deleted, 1500 unchanged.\n")
 }
+
+func TestAnImportFromEtcdMovesTheRevisionPastTheDumps(t *testing.T) {
+	t.Parallel()
+	const admin, tenant = "0123456789abcdef", "fedcba9876543210"
+	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) {
+		c.Auth.Credentials = []server.Credential{{Token: admin}, {Token: tenant, Grants: []server.Grant{{Prefix: "a"}}}}
+	}).URL(0))
+	sh.write("dump", `{"header":{"revision":7000000},"kvs":[{"key":"YQ==","value":"MQ=="}]}`)
+	const run, next = `latchkey import --format etcd dump --token `, ` && [ $(latchkey put b 1 --token ` + admin + `) `
+	sh.says(run+tenant+next+`-lt 7000000 ]`, 0, "1 created", "was not moved")
+	sh.says(run+admin+` --dry-run`+next+`-lt 7000000 ]`, 0)
+	sh.says(run+admin+next+`-gt 1007000000 ]`, 0, "1 unchanged. The revision is 1007000")
+	sh.says(run+admin, 0, "1 unchanged")
+}

@@ -24,6 +24,8 @@ type change struct {
 
 	// beforeSplit, if set, is called before a change that takes several transactions.
 	beforeSplit func() error
+	// afterwards, if set, is called once all changes are made.
+	afterwards func() error
 
 	report changeReport
 	// total and written count the keys of the plan that is being carried out.
@@ -60,6 +62,11 @@ func (g *change) run(c *client.Client, target *reconcile.Target, list reconcile.
 		return fmt.Errorf("%w\nAt least %d of %d changes were made. Run the command again to make the rest", err, g.written, g.total)
 	case err != nil:
 		return err
+	}
+	if g.afterwards != nil && !g.dryRun {
+		if err := g.afterwards(); err != nil {
+			return err
+		}
 	}
 	done := g.report
 	if done.Skipped > 0 {

@@ -17,6 +17,9 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cli/reconcile"
 )
 
+// etcdHeadroom allows for the writes that etcd took after the dump was made.
+const etcdHeadroom = 1_000_000_000
+
 type importer struct {
 	change
 	file, dir, format, prefix string
@@ -32,7 +35,11 @@ func newImportCommand() *cobra.Command {
 		Long: `Put the keys of a dump, or the files of a directory. Without FILE or --dir it reads standard input.
 
 The whole input is checked first, and only keys that differ are written. Changes that
-fit one transaction are atomic. If they do not, it says so, and can be run again.`,
+fit one transaction are atomic. If they do not, it says so, and can be run again. Keys that
+are or were tied to a lock or a lease are left alone.
+
+With an unlimited token, the import of etcd's dump ends by moving the revision far past
+the dump's and compacting etcd's API there, so that etcd's clients read afresh.`,
 		Example: `  latchkey import --dir config --prefix config/ --prune
   etcdctl get --prefix '' -w json | latchkey import --format etcd
   consul kv export | latchkey import --format consul`,
@@ -101,7 +108,26 @@ func (m *importer) importInto(c *client.Client) error {
 	for _, loss := range target.Losses() {
 		m.warn(fmt.Sprintf("some keys lose %s: %d, starting with %.64q", loss.What, loss.Keys, loss.First))
 	}
+	if m.summary.Revision != 0 {
+		m.afterwards = func() error { return m.passEtcd(c) }
+	}
 	return m.run(c, target, func(prefix string) iter.Seq2[client.Item, error] { return c.List(m.Context(), prefix) }, prune)
+}
+
+// passEtcd moves the revision beyond any that a client can have from etcd. A watch from
+// such a revision is then refused as compacted, where it would miss changes in silence.
+func (m *importer) passEtcd(c *client.Client) error {
+	goal := client.Revision(m.summary.Revision + etcdHeadroom)
+	reached, err := c.AdvanceRevision(m.Context(), goal)
+	switch {
+	case errors.Is(err, client.ErrForbidden):
+		m.warn("the revision was not moved past etcd's, since that needs an unlimited token; run the import again with one, or restart every program that has read from etcd")
+	case err != nil:
+		return fmt.Errorf("%w\nThe keys are imported, but the revision may not have moved past etcd's, to %d. Run the command again", err, goal)
+	default:
+		m.report.Revision = reached
+	}
+	return nil
 }
 
 func (m *importer) read() (*reconcile.Target, error) {
