@@ -199,7 +199,7 @@ func TestDamagedBackupsAreRefused(t *testing.T) {
 	for _, data := range bad {
 		_, err := source(data).Verify()
 		wantError(t, err, datadir.ErrDamaged)
-		_, err = source(data).Load(&testDisk{full: true}, 0)
+		_, err = source(data).Load(&testDisk{full: true}, nil)
 		wantError(t, err, datadir.ErrDamaged)
 	}
 }
@@ -231,7 +231,7 @@ func TestASkipCutsTheHistoryOffForGood(t *testing.T) {
 	_, _, err := f.History(1000, 1)
 	wantError(t, err, ErrHistoryGone)
 
-	if _, err := source(snapshot).Load(&testDisk{full: true}, kv.MaxRevision); err == nil || !strings.Contains(err.Error(), "skip fewer") {
+	if _, err := source(snapshot).Load(&testDisk{full: true}, skipping(kv.MaxRevision)); err == nil || !strings.Contains(err.Error(), "skip fewer") {
 		t.Errorf("an absurd skip gave %v", err)
 	}
 }

@@ -80,7 +80,7 @@ func filled(t testing.TB, fill func(kv.Disk) error) *fixture {
 
 func loaded(t testing.TB, snapshot []byte, skip kv.Revision) *fixture {
 	return filled(t, func(disk kv.Disk) error {
-		_, err := source(snapshot).Load(disk, skip)
+		_, err := source(snapshot).Load(disk, skipping(skip))
 		return err
 	})
 }
@@ -151,4 +151,12 @@ func (f *fixture) valueBytes() (held, dead int) {
 
 func receiptNumber(n int) kv.Receipt {
 	return kv.Receipt{ID: kv.RequestID{byte(n), byte(n >> 8), byte(n >> 16), 1}, Answer: []byte{byte(n)}}
+}
+
+// skipping restores a backup so many revisions on. With none, it loads a snapshot.
+func skipping(by kv.Revision) MoveOn {
+	if by == 0 {
+		return nil
+	}
+	return func(backup kv.Revision, _ kv.Rules) (kv.Revision, error) { return backup + by, nil }
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -31,28 +30,24 @@ type Source struct {
 	io.Reader
 }
 
-// Peek returns the revision that src is at, and a Source that still holds all of src.
-func (src Source) Peek() (kv.Revision, Source, error) {
-	var head bytes.Buffer
-	header, err := src.readHeader(io.TeeReader(src, &head))
-	return header.Revision, Source{src.Name, io.MultiReader(&head, src)}, err
-}
+// MoveOn returns the higher revision at which a restore of a backup is to begin.
+type MoveOn func(backup kv.Revision, rules kv.Rules) (kv.Revision, error)
 
 // Verify reads src to its end, and returns its revision if it is whole.
 func (src Source) Verify() (kv.Revision, error) {
 	return src.read(func(kv.Key, entry, bool) error { return nil })
 }
 
-// Load writes src to a new disk, ready for Open, and returns its revision. A
-// skip above zero moves that revision on by so much and cuts the history off,
-// as a restore must. After a failure the disk is to be thrown away.
-func (src Source) Load(disk kv.Disk, skip kv.Revision) (kv.Revision, error) {
+// Load writes src to a new disk, ready for Open, and returns its revision. A restore gives
+// moveOn, which also cuts the history off. After a failure the disk is to be thrown away.
+func (src Source) Load(disk kv.Disk, moveOn MoveOn) (kv.Revision, error) {
 	b := batch{disk: disk}
 	var values packer
+	var moved kv.Revision
 	revision, err := src.read(func(k kv.Key, e entry, inline bool) (err error) {
 		switch {
-		case k == metaKey && skip > 0:
-			if e, err = src.skip(e, skip); err != nil {
+		case k == metaKey && moveOn != nil:
+			if e, moved, err = src.restored(e, moveOn); err != nil {
 				return err
 			}
 		case inline && k.Space() == kv.Data:
@@ -71,7 +66,7 @@ func (src Source) Load(disk kv.Disk, skip kv.Revision) (kv.Revision, error) {
 		return 0, err
 	}
 	values.endBlock(&b, defaultGrain)
-	return revision + skip, b.commit()
+	return max(revision, moved), b.commit()
 }
 
 // A batch is a sink that gathers entries for one commit.
@@ -93,18 +88,22 @@ func (b *batch) commit() error {
 	})
 }
 
-func (src Source) skip(e entry, by kv.Revision) (entry, error) {
+func (src Source) restored(e entry, moveOn MoveOn) (entry, kv.Revision, error) {
 	m, err := decodeMeta(src.Name, e)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
+	}
+	to, err := moveOn(m.applied, m.rules)
+	if err != nil {
+		return nil, 0, err
 	}
 	// Half of the range is left for the cluster's life after the restore.
-	if by > kv.MaxRevision/2 || m.applied+by > kv.MaxRevision/2 {
-		return nil, fmt.Errorf("skipping %d revisions from %d leaves too few below 2^53; skip fewer", by, m.applied)
+	if to > kv.MaxRevision/2 {
+		return nil, 0, fmt.Errorf("skipping %d revisions from %d leaves too few below 2^53; skip fewer", to-m.applied, m.applied)
 	}
-	m.applied, m.rules = m.applied+by, kv.NewRules // A restored cluster has no older node.
+	m.applied, m.rules = to, kv.NewRules // A restored cluster has no older node.
 	m.settled, m.tour, m.floor, m.restored = m.applied, tour{}, m.applied, m.applied
-	return m.entry(), nil
+	return m.entry(), to, nil
 }
 
 // read shows each entry to visit, and tells it whether src is of a version without refs.

@@ -14,7 +14,7 @@ import (
 //
 // Founders may be restored to different revisions. Their history is cut off there,
 // so all but the highest copy a snapshot of it, as an empty founder does.
-func Restore(dataDir string, backup store.Source, moveOn func(kv.Revision) (kv.Revision, error), quotaBytes int64) (revision kv.Revision, err error) {
+func Restore(dataDir string, backup store.Source, moveOn store.MoveOn, quotaBytes int64) (revision kv.Revision, err error) {
 	dir, err := datadir.Open(dataDir)
 	if err != nil {
 		return 0, err
@@ -24,16 +24,9 @@ func Restore(dataDir string, backup store.Source, moveOn func(kv.Revision) (kv.R
 	if err := dir.BeginRestore(); err != nil {
 		return 0, err
 	}
-	saved, backup, err := backup.Peek()
-	if err != nil {
-		return 0, err
-	}
-	revision, err = moveOn(saved)
-	if err != nil {
-		return 0, err
-	}
-	return revision, d.initialize(func(disk kv.Disk) error {
-		_, err := backup.Load(disk, revision-saved)
+	err = d.initialize(func(disk kv.Disk) (err error) {
+		revision, err = backup.Load(disk, moveOn)
 		return err
 	})
+	return revision, err
 }

@@ -110,7 +110,7 @@ func (n *Node) fetchSnapshot(from cluster.NodeID, above kv.Revision) (*store.Sto
 	defer stream.Close()
 	source := store.Source{Name: fmt.Sprintf("the snapshot from node %d", from), Reader: copying{stream, n}}
 	return n.disk.buildStore(func(disk kv.Disk) error {
-		_, err := source.Load(disk, 0)
+		_, err := source.Load(disk, nil)
 		return err
 	}, func(s *store.Store) error {
 		if s.Revision() <= above {

@@ -101,7 +101,7 @@ func (s *session) broadcast(body wire.Body) {
 }
 
 func (s *session) begin(w *Write) {
-	s.r.lamport.Witness(w.After(s.rules))
+	s.r.lamport.Witness(w.After(s.rules.deciding))
 	cost := w.Cost(s.r)
 	if cost.Payer == command.Renewers {
 		s.stall.addRenewal(w)

@@ -191,7 +191,7 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 			return
 		}
 		p.disk.data = new(memdisk.Disk)
-		_, err = store.Source{Name: "snapshot", Reader: &snapshot}.Load(p.disk.data, 0)
+		_, err = store.Source{Name: "snapshot", Reader: &snapshot}.Load(p.disk.data, nil)
 		w.must(err)
 		loaded, err := store.Open(p.disk.data)
 		w.must(err)
