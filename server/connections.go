@@ -1,10 +1,7 @@
 package server
 
 import (
-	"bytes"
 	"crypto/tls"
-	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
@@ -18,11 +15,6 @@ const (
 	transferTimeout = httpapi.TransferTimeout
 	// idleTimeout is above the 90 s of Go's clients, so that they hang up first.
 	idleTimeout = 2 * time.Minute
-	// discardTimeout and maxDiscardBytes bound the reading of a refused body.
-	discardTimeout  = 500 * time.Millisecond
-	maxDiscardBytes = 16 << 20
-	// discardRate bounds it for all requests together, in bytes a second.
-	discardRate = 16 << 20
 
 	// reservedFiles are kept from clients, for the log, the store, backups and peers.
 	reservedFiles = 96
@@ -68,25 +60,10 @@ func (s *Server) doorConfig(spares int, secure *tls.Config) door.Config {
 	return door.Config{
 		Connections: lender{&s.limits.Connections}, Spares: spares,
 		Memory: lender{&s.memory.connections}, HTTP2: lender{&s.memory.http2},
-		Heads: lender{&s.memory.heads}, Refusal: wholeAnswer(s.memory.heads.Exhausted()),
+		Heads: lender{&s.memory.heads}, Refusal: httpapi.WholeAnswer(s.memory.heads.Exhausted()),
 		HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes, TLS: secure, Log: s.log,
 	}
-}
-
-// noRoom is the answer on a spare connection.
-func (s *Server) noRoom() *service.Problem {
-	return service.Overloaded.Because("this node is at its limit of %d connections, or of the memory for them, and applied nothing; try again shortly, or try another node",
-		s.limits.Connections.Size)
-}
-
-// wholeAnswer renders a refusal that ends an HTTP/1.1 connection.
-func wholeAnswer(p *service.Problem) []byte {
-	result := httpapi.Refusal(p, nil)
-	var answer bytes.Buffer
-	fmt.Fprintf(&answer, "HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Length: %d\r\n", result.Status, http.StatusText(result.Status), len(result.Body))
-	_ = http.Header{"Content-Type": problemType, "Cache-Control": noStore, "Retry-After": retrySoon}.Write(&answer) // A buffer takes everything.
-	return fmt.Appendf(answer.Bytes(), "\r\n%s", result.Body)
 }
 
 // A lender is a budget as the door sees it.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
 	"github.com/latchkey-kv/latchkey/internal/api/etcd"
+	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
@@ -42,29 +43,22 @@ func (s *Server) EtcdAddr() string {
 
 func (s *Server) advertisedEtcdAddr() string { return cmp.Or(s.config.Etcd.Advertise, s.EtcdAddr()) }
 
-func (s *Server) serveEtcd(config door.Config) {
+func (s *Server) serveEtcd(config door.Config, api *httpapi.API) {
 	if s.etcd == nil {
 		return
 	}
 	config.GRPC, config.Messages = true, lender{&s.memory.messages}
-	config.Shed = s.metrics.problems[service.Overloaded].Inc
+	config.Shed = func() { api.Count(&service.Problem{Code: service.Overloaded}) }
 	entrance := door.Open(s.etcd.listener, config)
 	front := etcd.New(etcd.Config{
-		Service: s.service, Limits: s.limits, Tokens: s.guard.tokens, Trail: s.trail, Metrics: s.metrics.registry, Count: s.metrics.count,
+		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Metrics: s.metrics, Count: api.Count,
 		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.IsFollower(), QuotaBytes: s.config.Storage.Quota,
-		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: s.screen,
+		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: api.Screen,
 	})
 	s.etcd.attach(front, entrance.Server(front.Handler()))
 	s.run("etcd.listen", func() error { return s.etcd.http.Serve(entrance) })
 	s.run("etcd.listen", func() error { return front.Serve(entrance.GRPC()) })
 	s.tasks.Go(func() { s.etcd.drainAfter(s.life) })
-}
-
-func (s *Server) screen(r *http.Request) *service.Problem {
-	if door.Spare(r) {
-		return s.noRoom()
-	}
-	return s.guard.screen(r)
 }
 
 func (p *etcdPort) attach(front *etcd.Server, gateway *http.Server) { p.grpc, p.http = front, gateway }

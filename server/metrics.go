@@ -5,46 +5,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
-// metrics are those of the API. Each label is looked up once, here.
-type metrics struct {
-	registry *prometheus.Registry
-	latency  [httpapi.Kinds]prometheus.Observer
-	// batchLatency and waitLatency are kept apart, since they are long by design.
-	batchLatency, waitLatency prometheus.Observer
-	batched                   prometheus.Counter
-	lastBackup                prometheus.Gauge
-	problems                  map[service.Code]prometheus.Counter
-}
-
-func newMetrics(budgets []*service.Budget, c *certificate) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry(), problems: map[service.Code]prometheus.Counter{}}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	auto := promauto.With(m.registry)
-
-	latency := auto.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "latchkey_request_duration_seconds", Help: "Time from a request's arrival in full to its answer.",
-		Buckets: prometheus.ExponentialBuckets(0.0001, 2, 17),
-	}, []string{"operation"})
-	for kind := range httpapi.Kinds {
-		m.latency[kind] = latency.WithLabelValues(kind.String())
-	}
-	m.batchLatency, m.waitLatency = latency.WithLabelValues("batch"), latency.WithLabelValues("acquire_wait")
-	m.batched = auto.NewCounter(prometheus.CounterOpts{Name: "latchkey_batched_operations_total", Help: "Operations that came in batches."})
-
-	problems := auto.NewCounterVec(prometheus.CounterOpts{
-		Name: "latchkey_request_errors_total", Help: "Requests and batched operations that were answered with an error.",
-	}, []string{"code"})
-	for code := range httpapi.Statuses {
-		m.problems[code] = problems.WithLabelValues(string(code))
-	}
-
-	m.lastBackup = auto.NewGauge(prometheus.GaugeOpts{
-		Name: "latchkey_last_backup_timestamp_seconds", Help: "When this node last sent a backup in full, or 0 if it has not since it started.",
-	})
+// newRegistry begins with the metrics that belong to no one part of a node.
+func newRegistry(budgets []*service.Budget, c *certificate) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	auto := promauto.With(registry)
 	auto.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "latchkey_certificate_expiry_timestamp_seconds", Help: "The earliest expiry in the chain for HTTPS and among the client authorities, or 0 without TLS.",
 	}, c.expiry)
@@ -56,11 +24,5 @@ func newMetrics(budgets []*service.Budget, c *certificate) *metrics {
 		auto.NewGauge(prometheus.GaugeOpts{Name: "latchkey_http_limit", Help: "How much of a resource clients may hold.", ConstLabels: resource}).
 			Set(float64(b.Size))
 	}
-	return m
-}
-
-func (m *metrics) count(p *service.Problem) {
-	if p != nil && !p.HungUp {
-		m.problems[p.Code].Inc()
-	}
+	return registry
 }

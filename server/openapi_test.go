@@ -25,7 +25,7 @@ import (
 
 // described is the document, made strict: an answer's every field must be in it.
 var described = sync.OnceValue(func() *openapi3.T {
-	document, err := openapi3.NewLoader().LoadFromFile("openapi.yaml")
+	document, err := openapi3.NewLoader().LoadFromFile("../internal/api/httpapi/openapi.yaml")
 	if err != nil {
 		panic(err)
 	}

@@ -8,12 +8,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
+	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/internal/node"
@@ -36,16 +38,12 @@ type Server struct {
 	node     *node.Node
 	service  *service.Service
 	listener net.Listener
-	door     *door.Door
 	http     *http.Server
 	etcd     *etcdPort
-	guard    *guard
 	trail    *audit.Trail
 	limits   *service.Limits
 	memory   *connectionMemory
-	discards *rate.Limiter
-	metrics  *metrics
-	feeds    feeds
+	metrics  *prometheus.Registry
 
 	// config is as it was at the start. live has what has changed since.
 	config      Config
@@ -83,20 +81,20 @@ func start(c Config, logger *slog.Logger, limits *service.Limits) (_ *Server, er
 	}
 	s := &Server{
 		config: c, live: live, certificate: certificate, began: time.Now(), done: make(chan struct{}), failures: make(chan error, 1),
-		guard: newGuard(&c, live.Tokens), limits: limits, discards: rate.NewLimiter(discardRate, 4*maxDiscardBytes), memory: newConnectionMemory(),
+		limits: limits, memory: newConnectionMemory(),
 	}
 	files := fileLimit()
 	connections, spares := shareFiles(files)
 	limits.Connections.Size = min(limits.Connections.Size, connections)
-	s.metrics = newMetrics(append(limits.Budgets(), s.memory.budgets()...), certificate)
-	s.log, s.flushLog = queueLog(logger, s.metrics.registry)
+	s.metrics = newRegistry(append(limits.Budgets(), s.memory.budgets()...), certificate)
+	s.log, s.flushLog = queueLog(logger, s.metrics)
 	defer func() {
 		if err != nil {
 			s.flushLog()
 		}
 	}()
 	s.warnOfFewFiles(files)
-	s.trail = audit.New(s.log, s.metrics.registry)
+	s.trail = audit.New(s.log, s.metrics)
 	s.trail.SetLevel(c.AuditLevel())
 	s.listener, err = listen("http.listen", c.HTTP.Listen)
 	if err != nil {
@@ -116,7 +114,6 @@ func start(c Config, logger *slog.Logger, limits *service.Limits) (_ *Server, er
 		s.trail.SetLevel(changed.AuditLevel())
 		s.node.SetSettings(changed.Vote())
 	})
-	s.feeds = newFeeds(s.service)
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)
 	go func() {
@@ -147,7 +144,7 @@ func (s *Server) nodeConfig() node.Config {
 		GossipListen: c.Gossip.Listen, GossipAdvertise: c.Gossip.Advertise,
 		Size: c.Cluster.Size, Join: c.Cluster.Join, Secrets: s.live.Secrets, Settings: c.Vote(),
 		QuotaBytes: c.Storage.Quota, HistoryBytes: int(c.Storage.History), HistoryAge: c.Storage.HistoryAge,
-		Logger: s.log, Metrics: s.metrics.registry,
+		Logger: s.log, Metrics: s.metrics,
 	}
 }
 
@@ -161,10 +158,20 @@ func (s *Server) serve(certificate *certificate, spares int) {
 		spares = max(spares/2, 1) // Each door has its own.
 	}
 	config := s.doorConfig(spares, certificate.config())
-	s.door = door.Open(s.listener, config)
-	s.http = s.door.Server(s.routes())
-	s.run("http.listen", func() error { return s.http.Serve(s.door) })
-	s.serveEtcd(config)
+	entrance, c := door.Open(s.listener, config), &s.config
+	api := httpapi.New(httpapi.Config{
+		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Door: entrance, Log: s.log, Metrics: s.metrics,
+		Hosts:      append([]string{c.HTTP.Listen, c.HTTP.Advertise, c.Etcd.Listen, c.Etcd.Advertise}, c.HTTP.Hosts...),
+		QuotaBytes: c.Storage.Quota, Report: s.report,
+	})
+	s.http = entrance.Server(api.Handler())
+	s.run("http.listen", func() error { return s.http.Serve(entrance) })
+	s.serveEtcd(config, api)
+}
+
+func (s *Server) report() (waiting, problems []string) {
+	waiting, unapplied := s.live.Report()
+	return waiting, slices.Concat(unapplied, s.certificate.problems())
 }
 
 // run serves a listener, and closes the server if that fails.

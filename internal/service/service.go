@@ -10,9 +10,27 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
+)
+
+// What front ends need of the node's types.
+type (
+	// Consistency says what a read makes sure of.
+	Consistency = node.Consistency
+	// Status is what a node knows of itself and of its cluster.
+	Status = node.Status
+	// PeerStatus is what it knows of one other node.
+	PeerStatus = election.PeerReport
+)
+
+// The consistencies, which package node describes.
+const (
+	QuorumRead = node.Quorum
+	LeaseRead  = node.Lease
+	StaleRead  = node.Stale
 )
 
 // A Service serves all the front ends of one node. It is safe for concurrent use.

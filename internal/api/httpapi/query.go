@@ -10,7 +10,6 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/base/duration"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
@@ -194,17 +193,17 @@ func (q *query) filter() watch.Filter {
 	return watch.Filter{Key: q.values[pKey] + q.values[pPrefix], Prefix: q.has(pPrefix)}
 }
 
-func (q *query) consistency() node.Consistency {
+func (q *query) consistency() service.Consistency {
 	switch q.values[pConsistency] {
 	case "", "quorum":
 	case "lease":
-		return node.Lease
+		return service.LeaseRead
 	case "stale":
-		return node.Stale
+		return service.StaleRead
 	default:
 		q.malformed(pConsistency, "lease, quorum or stale")
 	}
-	return node.Quorum
+	return service.QuorumRead
 }
 
 // ParseNoParams checks the query of a route that takes no parameters.

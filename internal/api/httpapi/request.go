@@ -1,12 +1,3 @@
-// Package httpapi translates between the HTTP API and package service: routes,
-// parameters, conditions and JSON into operations, and outcomes into statuses and
-// bodies. A request of its own and a line of a batch are translated alike.
-//
-// Everything a client sends is parsed strictly: what is not understood is
-// refused, so that a typo cannot turn a conditional write into a plain one.
-//
-// The path of a key's GET and PUT allocates little and uses no reflection, which
-// is why the query parser and the JSON encoder are this package's own.
 package httpapi
 
 import (

@@ -1,4 +1,4 @@
-package server
+package httpapi
 
 import (
 	"cmp"
@@ -9,21 +9,20 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 // operate returns the handler of one operation that comes as a request of its own.
-func (s *Server) operate(route httpapi.Route) handler {
+func (a *API) operate(route Route) handler {
 	return func(c *gin.Context, caller auth.Caller) *service.Problem {
-		r, buffer, memory := c.Request, newScratch(), s.limits.BodyBytes.Loan()
+		r, buffer, memory := c.Request, newScratch(), a.Limits.BodyBytes.Loan()
 		defer buffer.free()
 		defer memory.Repay()
-		request := httpapi.Request{Kind: route.Kind, Name: r.URL.Path[len(route.Path):], RawQuery: r.URL.RawQuery, Scratch: buffer.bytes}
+		request := Request{Kind: route.Kind, Name: r.URL.Path[len(route.Path):], RawQuery: r.URL.RawQuery, Scratch: buffer.bytes}
 		p := readHeaders(r.Header, &request)
 		if p == nil && route.Kind.Writes() {
-			request.Body, p = httpapi.ReadBody(r, route.Kind.MaxBodyBytes(), &memory)
+			request.Body, p = ReadBody(r, route.Kind.MaxBodyBytes(), &memory)
 		}
 		if p != nil {
 			return p
@@ -32,27 +31,27 @@ func (s *Server) operate(route httpapi.Route) handler {
 		if p := request.Parse(&op); p != nil {
 			return p
 		}
-		latency, began := s.metrics.latency[route.Kind], time.Now()
+		latency, began := a.metrics.latency[route.Kind], time.Now()
 		if wait := op.Wait(); wait > 0 {
-			latency = s.metrics.waitLatency
-			if err := (stream{c.Writer}).allow(wait + transferTimeout); err != nil {
+			latency = a.metrics.waitLatency
+			if err := (stream{c.Writer}).allow(wait + TransferTimeout); err != nil {
 				return service.ProblemOf(err)
 			}
 		}
-		run, p := s.service.Start(caller, &op)
+		run, p := a.Service.Start(caller, &op)
 		if p != nil {
 			return p
 		}
 		defer run.Close()
 		_, outcome := run.Next(r.Context())
-		result := httpapi.Answer(outcome, buffer.bytes)
+		result := Answer(outcome, buffer.bytes)
 		latency.Observe(time.Since(began).Seconds())
-		s.respond(c, &result)
+		a.respond(c, &result)
 		return nil
 	}
 }
 
-func readHeaders(h http.Header, r *httpapi.Request) *service.Problem {
+func readHeaders(h http.Header, r *Request) *service.Problem {
 	var match, noneMatch, key, sent *service.Problem
 	r.IfMatch, match = singleHeader(h, "If-Match")
 	r.IfNoneMatch, noneMatch = singleHeader(h, "If-None-Match")
@@ -67,7 +66,7 @@ func readHeaders(h http.Header, r *httpapi.Request) *service.Problem {
 func readFirstSent(h http.Header) (service.FirstSent, *service.Problem) {
 	since, badSince := singleHeader(h, "Idempotency-Since")
 	age, badAge := singleHeader(h, "Idempotency-Age")
-	sent, p := httpapi.ParseFirstSent(since, age)
+	sent, p := ParseFirstSent(since, age)
 	return sent, cmp.Or(badSince, badAge, p)
 }
 

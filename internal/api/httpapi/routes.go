@@ -1,4 +1,4 @@
-package server
+package httpapi
 
 import (
 	_ "embed"
@@ -12,10 +12,17 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
-	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+)
+
+const (
+	// discardTimeout and maxDiscardBytes bound the reading of a refused body.
+	discardTimeout  = 500 * time.Millisecond
+	maxDiscardBytes = 16 << 20
+	// discardRate bounds it for all requests together, in bytes a second.
+	discardRate = 16 << 20
 )
 
 // A handler answers a request that the guard has admitted, or else returns the
@@ -25,94 +32,101 @@ type handler func(*gin.Context, auth.Caller) *service.Problem
 // quietGin stops gin from printing its routes. The mode is global.
 var quietGin = sync.OnceFunc(func() { gin.SetMode(gin.ReleaseMode) })
 
-func (s *Server) routes() *gin.Engine {
+// Handler returns the handler of all routes.
+func (a *API) Handler() http.Handler {
 	quietGin()
 	e := gin.New()
 	// A key is never cleaned or redirected: a, a/ and a//b are three keys.
 	e.RedirectTrailingSlash, e.HandleMethodNotAllowed, e.ForwardedByClientIP = false, true, false
 
-	e.Use(s.frame)
+	e.Use(a.frame)
 	get := func(pattern string, h gin.HandlerFunc) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, pattern, h)
 	}
 
-	for _, route := range httpapi.Routes {
+	for _, route := range Routes {
 		pattern := route.Path
 		if route.Named() {
 			pattern += "*name"
 		}
 		if route.Method == http.MethodGet {
-			get(pattern, s.guarded(s.operate(route)))
+			get(pattern, a.guarded(a.operate(route)))
 		} else {
-			e.Handle(route.Method, pattern, s.guarded(s.operate(route)))
+			e.Handle(route.Method, pattern, a.guarded(a.operate(route)))
 		}
 	}
-	e.POST("/v1/batch", s.guarded(plain(s.batch)))
-	get("/v1/watch", s.guardedWith(s.watch, s.refuseWatch))
+	e.POST("/v1/batch", a.guarded(plain(a.batch)))
+	get("/v1/watch", a.guardedWith(a.watch, a.refuseWatch))
 
-	get("/v1/status", s.guarded(plain(s.status)))
-	get("/v1/digest", s.asAdmin(s.digest))
-	get("/v1/backup", s.asAdmin(plain(s.backup)))
-	e.POST("/v1/revision", s.asAdmin(s.advanceRevision))
-	e.POST("/v1/trace", s.asAdmin(s.recordTrace))
-	get("/v1/trace/:id", s.asAdmin(s.drawTrace))
-	e.PUT("/v1/members/:id", s.asAdmin(plain(s.changeRoster)))
-	e.DELETE("/v1/members/:id", s.asAdmin(plain(s.changeRoster)))
-	get("/v1/openapi.json", s.guarded(plain(s.describe)))
-	get("/metrics", s.guarded(adapt(promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))))
+	get("/v1/status", a.guarded(plain(a.status)))
+	get("/v1/digest", a.asAdmin(a.digest))
+	get("/v1/backup", a.asAdmin(plain(a.backup)))
+	e.POST("/v1/revision", a.asAdmin(a.advanceRevision))
+	e.POST("/v1/trace", a.asAdmin(a.recordTrace))
+	get("/v1/trace/:id", a.asAdmin(a.drawTrace))
+	e.PUT("/v1/members/:id", a.asAdmin(plain(a.changeRoster)))
+	e.DELETE("/v1/members/:id", a.asAdmin(plain(a.changeRoster)))
+	get("/v1/openapi.json", a.guarded(plain(a.describe)))
+	get("/metrics", a.guarded(adapt(promhttp.HandlerFor(a.Metrics, promhttp.HandlerOpts{}))))
 
 	get("/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
-	get("/readyz", s.ready)
-	get("/", s.console)
-	get("/console/:file", s.console)
+	get("/readyz", a.ready)
+	get("/", a.console)
+	get("/console/:file", a.console)
 
 	e.NoRoute(func(c *gin.Context) {
-		s.refuse(c, service.NotFound.Because("there is no route %.64q; keys lie under /v1/kv/, and /v1/openapi.json lists the rest", c.Request.URL.Path))
+		a.refuse(c, service.NotFound.Because("there is no route %.64q; keys lie under /v1/kv/, and /v1/openapi.json lists the rest", c.Request.URL.Path))
 	})
 	e.NoMethod(func(c *gin.Context) {
-		s.refuse(c, httpapi.MethodNotAllowed.Because("this route does not take %.16q; use %s", c.Request.Method, c.Writer.Header().Get("Allow")))
+		a.refuse(c, MethodNotAllowed.Because("this route does not take %.16q; use %s", c.Request.Method, c.Writer.Header().Get("Allow")))
 	})
 	return e
 }
 
 // frame does what every request needs, whatever its route.
-func (s *Server) frame(c *gin.Context) {
+func (a *API) frame(c *gin.Context) {
 	if isRead(c.Request) {
 		c.Writer.Header()["Cache-Control"] = noStore
 	}
-	s.door.Meter(c.Writer, c.Request, c.Next)
+	a.Door.Meter(c.Writer, c.Request, c.Next)
 }
 
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
-func (s *Server) guarded(h handler) gin.HandlerFunc { return s.guardedWith(h, s.refuse) }
+func (a *API) guarded(h handler) gin.HandlerFunc { return a.guardedWith(h, a.refuse) }
 
-func (s *Server) guardedWith(h handler, refuse func(*gin.Context, *service.Problem)) gin.HandlerFunc {
+func (a *API) guardedWith(h handler, refuse func(*gin.Context, *service.Problem)) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		caller, p := s.admit(c)
+		caller, p := a.admit(c)
 		if door.Spare(c.Request) {
 			c.Header("Connection", "close")
-			p = s.noRoom()
+			p = a.noRoom()
 		}
 		if p == nil {
 			p = h(c, caller)
 		}
 		if p != nil {
-			s.discardBody(c)
+			a.discardBody(c)
 			refuse(c, p)
 		}
 	}
 }
 
+// noRoom is the answer on a spare connection.
+func (a *API) noRoom() *service.Problem {
+	return service.Overloaded.Because("this node is at its limit of %d connections, or of the memory for them, and applied nothing; try again shortly, or try another node",
+		a.Limits.Connections.Size)
+}
+
 // admit finds out who is calling. A refusal is logged by its route, since the URL
 // may have a token in it.
-func (s *Server) admit(c *gin.Context) (auth.Caller, *service.Problem) {
-	caller, p := s.guard.admit(c.Request)
+func (a *API) admit(c *gin.Context) (auth.Caller, *service.Problem) {
+	caller, p := a.guard.admit(c.Request)
 	caller = caller.From(c.Request.RemoteAddr)
 	if p != nil {
-		s.trail.Refused(caller, audit.Call{Action: c.Request.Method, Subject: c.FullPath(), Outcome: string(p.Code)})
+		a.Trail.Refused(caller, audit.Call{Action: c.Request.Method, Subject: c.FullPath(), Outcome: string(p.Code)})
 	} else {
-		s.trail.Count(caller, 1)
+		a.Trail.Count(caller, 1)
 	}
 	return caller, p
 }
@@ -120,22 +134,22 @@ func (s *Server) admit(c *gin.Context) (auth.Caller, *service.Problem) {
 // discardBody briefly reads what is left of a refused request. Many clients look
 // for an answer only once they have sent it all, and would else see a broken pipe.
 // A flood of large ones is left unread, since reading it would starve the node.
-func (s *Server) discardBody(c *gin.Context) {
+func (a *API) discardBody(c *gin.Context) {
 	r := c.Request
 	if r.ContentLength == 0 || r.Header["Expect"] != nil {
 		return
 	}
 	err := http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(discardTimeout))
 	// If much is left after this, the connection is closed.
-	for read := 0; err == nil && read < maxDiscardBytes && (read == 0 || s.discards.AllowN(time.Now(), pieceBytes)); read += pieceBytes {
+	for read := 0; err == nil && read < maxDiscardBytes && (read == 0 || a.discards.AllowN(time.Now(), pieceBytes)); read += pieceBytes {
 		_, err = io.CopyN(io.Discard, r.Body, pieceBytes)
 	}
 }
 
 // asAdmin keeps h for the tokens that the service takes for an administrator's.
-func (s *Server) asAdmin(h func(*gin.Context, service.Admin) *service.Problem) gin.HandlerFunc {
-	return s.guarded(func(c *gin.Context, caller auth.Caller) *service.Problem {
-		admin, p := s.service.Admin(caller, c.Request.Method+" "+c.FullPath())
+func (a *API) asAdmin(h func(*gin.Context, service.Admin) *service.Problem) gin.HandlerFunc {
+	return a.guarded(func(c *gin.Context, caller auth.Caller) *service.Problem {
+		admin, p := a.Service.Admin(caller, c.Request.Method+" "+c.FullPath())
 		if p != nil {
 			return p
 		}
@@ -146,7 +160,7 @@ func (s *Server) asAdmin(h func(*gin.Context, service.Admin) *service.Problem) g
 // plain refuses parameters and conditions, of which h takes none.
 func plain[Caller any](h func(*gin.Context, Caller) *service.Problem) func(*gin.Context, Caller) *service.Problem {
 	return func(c *gin.Context, caller Caller) *service.Problem {
-		if p := httpapi.ParseNoParams(c.Request.URL.RawQuery); p != nil {
+		if p := ParseNoParams(c.Request.URL.RawQuery); p != nil {
 			return p
 		}
 		if !isRead(c.Request) {
@@ -175,10 +189,10 @@ var parseOpenAPI = sync.OnceValues(func() (document map[string]any, err error) {
 	return document, err
 })
 
-func (s *Server) describe(c *gin.Context, _ auth.Caller) *service.Problem {
+func (a *API) describe(c *gin.Context, _ auth.Caller) *service.Problem {
 	document, err := parseOpenAPI()
 	if err != nil {
 		return service.ProblemOf(err)
 	}
-	return s.respondJSON(c, document)
+	return a.respondJSON(c, document)
 }

@@ -1,4 +1,4 @@
-package server
+package httpapi
 
 import (
 	"cmp"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
@@ -20,7 +19,7 @@ func setRevision(c *gin.Context, r kv.Revision) {
 	c.Header(revisionHeader, strconv.FormatUint(uint64(r), 10))
 }
 
-func (s *Server) backup(c *gin.Context, admin service.Admin) *service.Problem {
+func (a *API) backup(c *gin.Context, admin service.Admin) *service.Problem {
 	backup, p := admin.Backup()
 	if p != nil {
 		return p
@@ -38,21 +37,21 @@ func (s *Server) backup(c *gin.Context, admin service.Admin) *service.Problem {
 	}
 	spool, err := backup.Spool()
 	if err != nil {
-		return service.ProblemOf(errors.Join(err, out.allow(transferTimeout)))
+		return service.ProblemOf(errors.Join(err, out.allow(TransferTimeout)))
 	}
 	defer spool.Close()
 	setType(c.Writer.Header(), rawType)
 	setRevision(c, spool.Revision)
 	c.Header("Content-Length", strconv.FormatInt(spool.Size, 10))
 	if _, err := io.Copy(out, spool); err != nil {
-		s.log.Warn("a backup was not sent in full", "revision", spool.Revision, "error", err)
+		a.Log.Warn("a backup was not sent in full", "revision", spool.Revision, "error", err)
 		return nil
 	}
-	s.metrics.lastBackup.SetToCurrentTime()
+	a.metrics.lastBackup.SetToCurrentTime()
 	return nil
 }
 
-func (s *Server) changeRoster(c *gin.Context, admin service.Admin) *service.Problem {
+func (a *API) changeRoster(c *gin.Context, admin service.Admin) *service.Problem {
 	id, err := strconv.ParseUint(c.Param("id"), 10, 16)
 	if err != nil || id == 0 {
 		return service.BadRequest.Because("%.64q is not a node's id; give a number from 1 to 65535", c.Param("id"))
@@ -61,13 +60,13 @@ func (s *Server) changeRoster(c *gin.Context, admin service.Admin) *service.Prob
 	if p != nil {
 		return p
 	}
-	return s.respondJSON(c, struct {
+	return a.respondJSON(c, struct {
 		Roster []cluster.NodeID `json:"roster"`
 	}{roster})
 }
 
-func (s *Server) advanceRevision(c *gin.Context, admin service.Admin) *service.Problem {
-	atLeast, p := httpapi.ParseAtLeast(c.Request.URL.RawQuery)
+func (a *API) advanceRevision(c *gin.Context, admin service.Admin) *service.Problem {
+	atLeast, p := ParseAtLeast(c.Request.URL.RawQuery)
 	if p := cmp.Or(p, checkConditions(c.Request.Header)); p != nil {
 		return p
 	}
@@ -76,13 +75,13 @@ func (s *Server) advanceRevision(c *gin.Context, admin service.Admin) *service.P
 		return p
 	}
 	setRevision(c, revision)
-	return s.respondJSON(c, struct {
+	return a.respondJSON(c, struct {
 		Revision kv.Revision `json:"revision"`
 	}{revision})
 }
 
-func (s *Server) digest(c *gin.Context, admin service.Admin) *service.Problem {
-	revision, given, p := httpapi.ParseRevisionParam(c.Request.URL.RawQuery)
+func (a *API) digest(c *gin.Context, admin service.Admin) *service.Problem {
+	revision, given, p := ParseRevisionParam(c.Request.URL.RawQuery)
 	if p != nil {
 		return p
 	}
@@ -96,7 +95,7 @@ func (s *Server) digest(c *gin.Context, admin service.Admin) *service.Problem {
 		return p
 	}
 	setRevision(c, digest.Present)
-	return s.respondJSON(c, struct {
+	return a.respondJSON(c, struct {
 		Revision kv.Revision `json:"revision"`
 		Digest   string      `json:"digest"`
 	}{digest.Of, digest.Sum.String()})

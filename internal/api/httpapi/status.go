@@ -1,4 +1,4 @@
-package server
+package httpapi
 
 import (
 	"fmt"
@@ -9,11 +9,9 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/base/version"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
@@ -95,9 +93,9 @@ type electionRow struct {
 	Messages    map[string]int   `json:"messages"`
 }
 
-func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
-	now, hasDigest := s.service.Status(caller)
-	view, quota := now.View, s.config.Storage.Quota
+func (a *API) status(c *gin.Context, caller auth.Caller) *service.Problem {
+	now, hasDigest := a.Service.Status(caller)
+	view, quota := now.View, a.QuotaBytes
 	page := statusPage{
 		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason, Source: now.Source,
 		Epoch: view.Epoch, Coordinator: view.Coordinator, Members: listOf(view.IDs()), Roster: listOf(view.Roster.IDs()),
@@ -106,10 +104,10 @@ func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),
 	}
-	waiting, unapplied := s.live.Report()
-	page.Waiting, page.Problems = listOf(waiting), listOf(slices.Concat(page.Problems, unapplied, s.certificate.problems()))
+	waiting, problems := a.Report()
+	page.Waiting, page.Problems = listOf(waiting), listOf(slices.Concat(page.Problems, problems))
 	if hasDigest {
-		page.Digest, page.Tokens = now.Usage.Digest.String(), s.guard.tokens.Fingerprint()
+		page.Digest, page.Tokens = now.Usage.Digest.String(), a.Tokens.Fingerprint()
 	}
 	if now.Cluster != 0 {
 		page.ClusterID = now.Cluster.String()
@@ -124,14 +122,14 @@ func (s *Server) status(c *gin.Context, caller auth.Caller) *service.Problem {
 			At: e.At.UTC(), Took: e.Took.Seconds(), Messages: e.Sent,
 		})
 	}
-	return s.respondJSON(c, page)
+	return a.respondJSON(c, page)
 }
 
 // listOf keeps an empty list from being JSON's null.
 func listOf[T any](list []T) []T { return append([]T{}, list...) }
 
 // nodesOf merges what the roster, gossip and the links know of each node.
-func nodesOf(s *node.Status) []nodeRow {
+func nodesOf(s *service.Status) []nodeRow {
 	rows := map[cluster.NodeID]*nodeRow{}
 	row := func(id cluster.NodeID) *nodeRow {
 		if rows[id] == nil {
@@ -145,7 +143,7 @@ func nodesOf(s *node.Status) []nodeRow {
 	}
 	for _, a := range s.Addresses {
 		// Of two live runs with one id, the linked one is the node.
-		linked := slices.ContainsFunc(s.Peers, func(p election.PeerReport) bool { return p.Linked && p.Member == a.Member })
+		linked := slices.ContainsFunc(s.Peers, func(p service.PeerStatus) bool { return p.Linked && p.Member == a.Member })
 		if r := row(a.ID); r.HTTP == "" || linked || a.Member == s.Self {
 			r.HTTP, r.Follower = a.HTTPAddr, a.NeverVotes
 		}
@@ -170,7 +168,7 @@ func nodesOf(s *node.Status) []nodeRow {
 	return list
 }
 
-func problemsOf(s *node.Status, quotaBytes int64) []string {
+func problemsOf(s *service.Status, quotaBytes int64) []string {
 	problems := s.Problems
 	if s.DiskErr != nil {
 		problems = append(problems, fmt.Sprintf("this node's disk is failing (%v); free space on it, or replace it", s.DiskErr))
@@ -188,10 +186,10 @@ func problemsOf(s *node.Status, quotaBytes int64) []string {
 }
 
 // ready needs no token, so it keeps the reason to /v1/status.
-func (s *Server) ready(c *gin.Context) {
-	if s.service.Ready() {
+func (a *API) ready(c *gin.Context) {
+	if a.Service.Ready() {
 		c.String(http.StatusOK, "ok\n")
 		return
 	}
-	s.refuse(c, service.NotApplied.Because("this node does not serve now; GET /v1/status gives the reason"))
+	a.refuse(c, service.NotApplied.Because("this node does not serve now; GET /v1/status gives the reason"))
 }

@@ -1,8 +1,10 @@
-package server
+package httpapi
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,15 +13,10 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
-const (
-	revisionHeader = "Latchkey-Revision"
-	// pieceBytes is how much of a stream is gathered for one write.
-	pieceBytes = 64 << 10
-)
+const revisionHeader = "Latchkey-Revision"
 
 // Header values that all answers share. net/http only reads them.
 var (
@@ -40,7 +37,7 @@ func setType(h http.Header, contentType []string) {
 	h["Content-Type"], h["X-Content-Type-Options"] = contentType, noSniff
 }
 
-func (s *Server) respond(c *gin.Context, r *httpapi.Result) {
+func (a *API) respond(c *gin.Context, r *Result) {
 	h := c.Writer.Header()
 	switch {
 	case r.Raw:
@@ -50,7 +47,7 @@ func (s *Server) respond(c *gin.Context, r *httpapi.Result) {
 	default:
 		setType(h, problemType)
 		h["Cache-Control"] = noStore
-		s.metrics.count(r.Problem)
+		a.metrics.count(r.Problem)
 	}
 	switch r.Status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
@@ -67,34 +64,43 @@ func (s *Server) respond(c *gin.Context, r *httpapi.Result) {
 		values[1], h[revisionHeader] = strconv.FormatUint(uint64(r.Revision), 10), values[1:2:2]
 	}
 	if r.ETag != 0 {
-		values[2], h["Etag"] = httpapi.ETag(r.ETag), values[2:3:3]
+		values[2], h["Etag"] = ETag(r.ETag), values[2:3:3]
 	}
 	c.Writer.WriteHeader(r.Status)
 	_ = r.Send(c.Writer) // It fails if the client has gone, and then nobody is left to tell.
 }
 
-func (s *Server) refuse(c *gin.Context, p *service.Problem) {
-	result := httpapi.Refusal(p, nil)
-	s.respond(c, &result)
+func (a *API) refuse(c *gin.Context, p *service.Problem) {
+	result := Refusal(p, nil)
+	a.respond(c, &result)
+}
+
+// WholeAnswer renders a refusal that ends an HTTP/1.1 connection.
+func WholeAnswer(p *service.Problem) []byte {
+	result := Refusal(p, nil)
+	var answer bytes.Buffer
+	fmt.Fprintf(&answer, "HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Length: %d\r\n", result.Status, http.StatusText(result.Status), len(result.Body))
+	_ = http.Header{"Content-Type": problemType, "Cache-Control": noStore, "Retry-After": retrySoon}.Write(&answer) // A buffer takes everything.
+	return fmt.Appendf(answer.Bytes(), "\r\n%s", result.Body)
 }
 
 // respondJSON is for the routes whose speed does not matter.
-func (s *Server) respondJSON(c *gin.Context, answer any) *service.Problem {
+func (a *API) respondJSON(c *gin.Context, answer any) *service.Problem {
 	body, err := json.Marshal(answer)
 	if err != nil {
 		return service.ProblemOf(err)
 	}
-	s.respond(c, &httpapi.Result{Status: http.StatusOK, Body: append(body, '\n')})
+	a.respond(c, &Result{Status: http.StatusOK, Body: append(body, '\n')})
 	return nil
 }
 
 // A stream writes an answer of any length, and gives up on a client that has not
-// taken one piece of it in transferTimeout.
+// taken one piece of it in TransferTimeout.
 type stream struct{ w gin.ResponseWriter }
 
 func (s stream) Write(p []byte) (written int, err error) {
 	for piece := range slices.Chunk(p, pieceBytes) {
-		if err := s.allow(transferTimeout); err != nil {
+		if err := s.allow(TransferTimeout); err != nil {
 			return written, err
 		}
 		n, err := s.w.Write(piece)

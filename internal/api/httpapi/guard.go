@@ -1,4 +1,4 @@
-package server
+package httpapi
 
 import (
 	"net"
@@ -25,10 +25,10 @@ type guard struct {
 	hosts   []string
 }
 
-func newGuard(c *Config, tokens *auth.Keyring) *guard {
+func newGuard(tokens *auth.Keyring, names []string) *guard {
 	g := &guard{tokens: tokens}
 	machine, _ := os.Hostname() // Without it, one name fewer is known.
-	for _, name := range append([]string{"localhost", machine, c.HTTP.Listen, c.HTTP.Advertise, c.Etcd.Listen, c.Etcd.Advertise}, c.HTTP.Hosts...) {
+	for _, name := range append([]string{"localhost", machine}, names...) {
 		g.hosts = append(g.hosts, hostOf(name))
 	}
 	return g

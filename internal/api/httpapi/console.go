@@ -1,4 +1,4 @@
-package server
+package httpapi
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 )
 
 // console needs no token: its files hold no data, and it is the page that asks for one.
-func (s *Server) console(c *gin.Context) {
+func (a *API) console(c *gin.Context) {
 	if name := cmp.Or(c.Param("file"), console.Page); !console.Serve(c.Writer, name) {
-		s.refuse(c, service.NotFound.Because("the console has no file %.64q; open / in a browser", name))
+		a.refuse(c, service.NotFound.Because("the console has no file %.64q; open / in a browser", name))
 	}
 }
