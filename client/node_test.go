@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // The examples run the server as a program. To import it here would put its
@@ -21,7 +22,7 @@ import (
 var scratch string
 
 func TestMain(m *testing.M) {
-	scratch = must(os.MkdirTemp("", "latchkey-examples"))
+	scratch = testkit.Value(os.MkdirTemp("", "latchkey-examples"))
 	defer os.RemoveAll(scratch)
 	m.Run()
 }
@@ -37,16 +38,16 @@ var buildServer = sync.OnceValue(func() string {
 // startNode runs a one-node cluster for an example, and returns a client of it. A
 // program would just call client.New with its nodes' addresses.
 func startNode() (c *client.Client, stop func()) {
-	node := exec.Command(buildServer(), "serve", "--node.data_dir", must(os.MkdirTemp(scratch, "data")),
+	node := exec.Command(buildServer(), "serve", "--node.data_dir", testkit.Value(os.MkdirTemp(scratch, "data")),
 		"--peer.listen", "127.0.0.1:0", "--gossip.listen", "127.0.0.1:0")
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	free := testkit.Value(net.Listen("tcp", "127.0.0.1:0"))
 	address := free.Addr().String()
 	free.Close()
 	node.Args = append(node.Args, "--http.listen", address)
 	if err := node.Start(); err != nil {
 		log.Panic(err)
 	}
-	c = must(client.New(client.Config{Endpoints: []string{address}}))
+	c = testkit.Value(client.New(client.Config{Endpoints: []string{address}}))
 	stop = func() {
 		c.Close()
 		_ = node.Process.Kill() // It fails only if the node is gone.
@@ -59,12 +60,4 @@ func startNode() (c *client.Client, stop func()) {
 		log.Panic(err)
 	}
 	return c, stop
-}
-
-// must turns an error into a panic, whose trace names the line.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

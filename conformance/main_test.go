@@ -17,6 +17,7 @@ import (
 	// The test cache must know that these tests depend on all of the binary.
 	_ "github.com/latchkey-kv/latchkey/internal/cli"
 	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 const patience = time.Minute
@@ -37,12 +38,7 @@ var build = sync.OnceValues(func() ([]byte, error) {
 	return exec.Command("go", "-C", "..", "build", "-o", buildDir, "./cmd/latchkey").CombinedOutput()
 })
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func bounded(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)

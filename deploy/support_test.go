@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/latchkey-kv/latchkey/internal/config"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -22,12 +23,7 @@ const (
 	dataDir = "/var/lib/latchkey"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

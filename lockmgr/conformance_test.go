@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 const (
@@ -20,12 +22,7 @@ func eachStrategy(t *testing.T, test func(t *testing.T, name string)) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // TestConformance checks exclusion, progress, the order of grants, the number
 // of messages, and silence once the callers stop.

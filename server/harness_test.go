@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -199,14 +200,7 @@ func (a api) inUse(resource string) float64 {
 	return a.metric(fmt.Sprintf("latchkey_http_in_use{resource=%q}", resource))
 }
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain until %s", what)
-		}
-	}
-}
+var eventually = testkit.Eventually
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()

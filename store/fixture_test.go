@@ -11,16 +11,12 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 var keepAll, keepNothing = Retention{Bytes: 1 << 30}, Retention{Needed: kv.MaxRevision}
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func wantError(t testing.TB, err, want error) {
 	t.Helper()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/latchkeytest"
 	"github.com/latchkey-kv/latchkey/server"
 )
@@ -30,7 +31,7 @@ func TestAddAndTxn(t *testing.T) {
 func TestLocksAndUnlock(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, latchkeytest.Endpoint(t))
-	stuck := must(sh.client.Lock(t.Context(), "jobs/a", client.Owner("stuck\n")))
+	stuck := testkit.Value(sh.client.Lock(t.Context(), "jobs/a", client.Owner("stuck\n")))
 	next := sh.start(`latchkey lock jobs/a --wait 1m -- echo mine`)
 	sh.awaitWaiters("jobs/a", 1)
 	sh.prints(`latchkey locks jobs/ | cut -f1,2,5; latchkey locks web/`, "jobs/a\t\"stuck\\n\"\t1 waiting\n")
@@ -87,7 +88,7 @@ func TestARegistrationOutlivesAnOutage(t *testing.T) {
 	cluster.Restart(0)
 	eventually(t, "the keys are back after the outage", present)
 	sh.prints(`latchkey list`, "web/a\t1\nweb/b\t2\n")
-	must(io.WriteString(service.stdin, "\n"))
+	testkit.Value(io.WriteString(service.stdin, "\n"))
 	service.exits(7)
 	sh.prints(`latchkey list; latchkey locks`, "")
 }
@@ -113,7 +114,7 @@ func TestASurvivorIsBackedUpWithItsLog(t *testing.T) {
 	sh.says(`latchkey backup --data-dir old saved`, 1, "stop the node first")
 	sh.says(`latchkey backup --data-dir odl saved || ls odl saved`, 2, "name a node's data directory")
 	// The log shows a write as applied only with the next, so this one is in its tail.
-	must(sh.client.Put(t.Context(), "a", []byte("last")))
+	testkit.Value(sh.client.Put(t.Context(), "a", []byte("last")))
 	node.signal(syscall.SIGKILL)
 	node.exits(-1)
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -27,7 +28,7 @@ func TestKeyCommands(t *testing.T) {
 
 	sh.prints(`printf '\377\000\r\n' | latchkey put --ttl 0d1h --timeout 1d b >/dev/null && latchkey get b`, "\xff\x00\r\n")
 	sh.says(`latchkey list --json b`, 0, `"value_base64":"/wANCg=="`, `"ttl":3600`)
-	must(sh.client.Put(t.Context(), "c\x1b[2J", []byte("x\nforged\u009b")))
+	testkit.Value(sh.client.Put(t.Context(), "c\x1b[2J", []byte("x\nforged\u009b")))
 	sh.prints(`latchkey list`, "a\t2\n"+`b	"\xff\x00\r\n"`+"\n"+`"c\x1b[2J"	"x\nforged\u009b"`+"\n")
 	sh.says(`latchkey list --json c`, 0, `"c\u001b[2J"`, `forged\u009b`)
 	sh.prints(`latchkey list --keys-only a`, "a\n")
@@ -98,7 +99,7 @@ func TestTLSMistakesNameTheirFlag(t *testing.T) {
 
 func TestCommandsBehindAPath(t *testing.T) {
 	t.Parallel()
-	front := httptest.NewServer(http.StripPrefix("/store", httputil.NewSingleHostReverseProxy(must(url.Parse(testcluster.Start(t, 3).URL(0))))))
+	front := httptest.NewServer(http.StripPrefix("/store", httputil.NewSingleHostReverseProxy(testkit.Value(url.Parse(testcluster.Start(t, 3).URL(0))))))
 	t.Cleanup(func() { front.CloseClientConnections(); front.Close() })
 	sh := newShell(t, front.URL+"/store")
 	sh.prints(`latchkey lock l -- latchkey put --fenced a 1 >/dev/null && latchkey list && latchkey get a`, "a\t1\n1")
@@ -111,10 +112,10 @@ func TestCommandsBehindAPath(t *testing.T) {
 func TestWatch(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, testcluster.Start(t, 1).URL(0))
-	first := must(sh.client.Put(t.Context(), "w/a", []byte("1")))
+	first := testkit.Value(sh.client.Put(t.Context(), "w/a", []byte("1")))
 	watch := sh.start(`latchkey watch --prefix --initial w/`)
 	watch.awaitOutput("\tput\tw/a\t1\n")
-	deletion := must(sh.client.Delete(t.Context(), "w/a"))
+	deletion := testkit.Value(sh.client.Delete(t.Context(), "w/a"))
 	watch.awaitOutput(fmt.Sprintf("%d\tdelete\tw/a\n", deletion.Revision))
 	watch.signal(syscall.SIGINT)
 	watch.exits(0)
@@ -131,7 +132,7 @@ func TestBenchCleansUp(t *testing.T) {
 
 	bench := sh.start(`latchkey bench --duration 20s --callers 4 --keys 10`)
 	eventually(t, "it has begun", func() bool {
-		return strings.Count(string(must(sh.command(`latchkey list --keys-only`).Output())), "\n") > 1
+		return strings.Count(string(testkit.Value(sh.command(`latchkey list --keys-only`).Output())), "\n") > 1
 	})
 	bench.signal(syscall.SIGINT)
 	bench.exits(1, "interrupt")

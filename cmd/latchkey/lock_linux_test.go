@@ -12,15 +12,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // onTerminal starts a line in a session of its own, on a new pseudo-terminal.
 func (s *shell) onTerminal(line string) *process {
-	master := must(os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0))
+	master := testkit.Value(os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0))
 	s.Cleanup(func() { master.Close() })
 	check(s.T, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
-	name := fmt.Sprint("/dev/pts/", must(unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)))
-	terminal := must(os.OpenFile(name, os.O_RDWR|syscall.O_NOCTTY, 0))
+	name := fmt.Sprint("/dev/pts/", testkit.Value(unix.IoctlGetInt(int(master.Fd()), unix.TIOCGPTN)))
+	terminal := testkit.Value(os.OpenFile(name, os.O_RDWR|syscall.O_NOCTTY, 0))
 	defer terminal.Close()
 
 	p := &process{T: s.T, cmd: s.command(line), stdin: master}
@@ -38,7 +39,7 @@ func (p *process) converse(phrases ...string) {
 		if i%2 == 0 {
 			p.awaitOutput(phrase)
 		} else {
-			must(io.WriteString(p.stdin, phrase))
+			testkit.Value(io.WriteString(p.stdin, phrase))
 		}
 	}
 }
@@ -81,7 +82,7 @@ func TestCtrlCEndsWhatFollowsTheLock(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sh := newShell(t, testcluster.Start(t, 1).URL(0))
-			must(sh.client.Lock(t.Context(), "busy"))
+			testkit.Value(sh.client.Lock(t.Context(), "busy"))
 			sh.write("job", `echo ready; exec sleep 20`)
 			sh.write("catcher", awaitSentinel+`trap 'exit 130' INT; echo ready; read line`)
 			p := sh.onTerminal(bash)
@@ -128,7 +129,7 @@ func TestAJobOfAnotherUserKeepsTheLock(t *testing.T) {
 		holder.signal(syscall.SIGTERM)
 		eventually(t, "it warns", func() bool { return strings.Contains(holder.errors.String(), "cannot be stopped") })
 		sh.says(`latchkey lock l -- true`, 75)
-		must(io.WriteString(holder.stdin, "\n"))
+		testkit.Value(io.WriteString(holder.stdin, "\n"))
 		sh.says(`latchkey lock l --wait 20s -- true`, 0)
 	}
 }
@@ -146,7 +147,7 @@ func TestAPagerCannotStopTheWrapper(t *testing.T) {
 func TestTerminalOutput(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, testcluster.Start(t, 1).URL(0))
-	must(sh.client.Put(t.Context(), "a", []byte("x\x1b[2J\ny")))
+	testkit.Value(sh.client.Put(t.Context(), "a", []byte("x\x1b[2J\ny")))
 	p := sh.onTerminal(`latchkey get a && latchkey bench --workloads add --callers 1 --duration 300ms`)
 	p.awaitOutput(`x\x1b[2J` + "\r\ny\r\n")
 	p.awaitOutput("% |")

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 func TestLockPassesEverythingThrough(t *testing.T) {
@@ -35,7 +36,7 @@ func TestLockPassesEverythingThrough(t *testing.T) {
 func TestInterruptedLockNeverStarts(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t, testcluster.Start(t, 1).URL(0))
-	holder := must(sh.client.Lock(t.Context(), "l"))
+	holder := testkit.Value(sh.client.Lock(t.Context(), "l"))
 	for _, s := range []syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1} {
 		waiter := sh.start(`latchkey lock l --wait 1m -- touch started`)
 		sh.awaitWaiters("l", 1)
@@ -116,7 +117,7 @@ func TestTheWholeGroupIsGoneBeforeTheRelease(t *testing.T) {
 		holder.awaitOutput("ready")
 		next := sh.start(`latchkey lock ` + name + ` --wait 20s -- sh -c 'echo new >>` + name + `; sleep 0.2'`)
 		if name == "leader" {
-			check(t, syscall.Kill(must(strconv.Atoi(strings.Fields(holder.out.String())[0])), s))
+			check(t, syscall.Kill(testkit.Value(strconv.Atoi(strings.Fields(holder.out.String())[0])), s))
 		} else {
 			holder.signal(s)
 		}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // patience bounds every wait of these tests.
@@ -26,23 +27,15 @@ func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "latchkey" {
 		main()
 	}
-	bin := must(os.MkdirTemp("", "latchkey-bin"))
+	bin := testkit.Value(os.MkdirTemp("", "latchkey-bin"))
 	defer os.RemoveAll(bin)
-	if err := os.Symlink(must(os.Executable()), filepath.Join(bin, "latchkey")); err != nil {
+	if err := os.Symlink(testkit.Value(os.Executable()), filepath.Join(bin, "latchkey")); err != nil {
 		log.Panic(err)
 	}
 	if err := os.Setenv("PATH", bin+":"+os.Getenv("PATH")); err != nil {
 		log.Panic(err)
 	}
 	m.Run()
-}
-
-// must turns an error into a panic, whose trace names the line.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func check(t *testing.T, err error) {
@@ -52,14 +45,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var eventually = testkit.Eventually
 
 // A shell runs command lines as a user would, in a directory of its own.
 type shell struct {
@@ -70,7 +56,7 @@ type shell struct {
 }
 
 func newShell(t *testing.T, endpoints ...string) *shell {
-	c := must(client.New(client.Config{Endpoints: endpoints}))
+	c := testkit.Value(client.New(client.Config{Endpoints: endpoints}))
 	t.Cleanup(func() { c.Close() })
 	return &shell{t, t.TempDir(), endpoints, c}
 }
@@ -116,7 +102,7 @@ func (s *shell) start(command string) *process { return s.launch("exec " + comma
 
 func (s *shell) launch(line string) *process {
 	p := &process{T: s.T, cmd: s.command(line)}
-	p.stdin, p.cmd.Stdout, p.cmd.Stderr = must(p.cmd.StdinPipe()), &p.out, &p.errors
+	p.stdin, p.cmd.Stdout, p.cmd.Stderr = testkit.Value(p.cmd.StdinPipe()), &p.out, &p.errors
 	check(s.T, p.cmd.Start())
 	p.wait = sync.OnceValue(p.cmd.Wait)
 	s.Cleanup(func() { _ = p.wait() }) // The end of the test has killed it.

@@ -16,13 +16,14 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
 // proxyTo returns an endpoint that passes requests to a node, unless intercept
 // reports that it has dealt with them.
 func proxyTo(t *testing.T, node string, intercept func(http.ResponseWriter, *http.Request) bool) string {
-	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(node)))
+	proxy := httputil.NewSingleHostReverseProxy(testkit.Value(url.Parse(node)))
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !intercept(w, r) {
 			proxy.ServeHTTP(w, r)
@@ -70,14 +71,14 @@ func TestBackupAndRestore(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, 1).URL(0)
 	sh := newShell(t, node)
-	before := must(sh.client.Put(t.Context(), "a", []byte("kept")))
+	before := testkit.Value(sh.client.Put(t.Context(), "a", []byte("kept")))
 	sh.says(`latchkey backup good`, 0, "Saved revision")
-	good := must(os.ReadFile(filepath.Join(sh.dir, "good")))
+	good := testkit.Value(os.ReadFile(filepath.Join(sh.dir, "good")))
 	damaged := bytes.Replace(good, []byte("kept"), []byte("lost"), 1)
 
 	for _, download := range [][]byte{damaged, good[:len(good)/2]} {
 		faulty := proxyTo(t, node, func(w http.ResponseWriter, _ *http.Request) bool {
-			must(io.Copy(w, bytes.NewReader(download)))
+			testkit.Value(io.Copy(w, bytes.NewReader(download)))
 			return true
 		})
 		sh.says(`cp good old; latchkey backup old --endpoints `+faulty, 1, "No backup was saved")
@@ -100,7 +101,7 @@ func TestBackupAndRestore(t *testing.T) {
 		}
 	}).URL(2))
 	restored.prints(`latchkey get a`, "kept")
-	if after := must(restored.client.Put(t.Context(), "a", nil, client.IfRevision(before))); after < before+1<<45 {
+	if after := testkit.Value(restored.client.Put(t.Context(), "a", nil, client.IfRevision(before))); after < before+1<<45 {
 		t.Errorf("revisions went from %d to only %d", before, after)
 	}
 	restored.says(fmt.Sprintf(`latchkey watch --after %d a`, before), 1, "history")
@@ -128,9 +129,9 @@ func TestAFollowersNewerBackupOutranksAStaleVoters(t *testing.T) {
 	})
 	follower := cluster.Add()
 	sh := newShell(t, cluster.URL(follower))
-	must(sh.client.Put(t.Context(), "a", nil))
+	testkit.Value(sh.client.Put(t.Context(), "a", nil))
 	cluster.Stop(0)
-	must(sh.client.Put(t.Context(), "b", nil))
+	testkit.Value(sh.client.Put(t.Context(), "b", nil))
 	cluster.Stop(follower)
 	epoch := `$(latchkey backup --json --data-dir ` + dirs + `/%d saved | sed 's/.*"epoch":\([0-9]*\).*/\1/')`
 	sh.says(fmt.Sprintf(`set -x; [ `+epoch+` -gt `+epoch+` ]`, 4, 1), 0)

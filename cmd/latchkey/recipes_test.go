@@ -14,11 +14,12 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // recipe returns the code block of that name.
 func (s *shell) recipe(name string) string {
-	page := must(os.ReadFile("../../docs/recipes.md"))
+	page := testkit.Value(os.ReadFile("../../docs/recipes.md"))
 	block := regexp.MustCompile("(?s)```\\w+ " + regexp.QuoteMeta(name) + "\n(.*?)```").FindSubmatch(page)
 	if block == nil {
 		s.Fatalf("docs/recipes.md has no %s", name)
@@ -54,7 +55,7 @@ func TestRecipeCronJob(t *testing.T) {
 	first := sh.start(`./once-a-day.sh job sh -c 'echo running; read line'`)
 	first.awaitOutput("running")
 	sh.prints(`./once-a-day.sh job echo overlapping`, "")
-	must(io.WriteString(first.stdin, "\n"))
+	testkit.Value(io.WriteString(first.stdin, "\n"))
 	first.exits(0)
 	sh.prints(`./once-a-day.sh job echo late`, "")
 	sh.prints(`latchkey put cron/job 2001-01-01 >/dev/null; ./once-a-day.sh job echo next day`, "next day\n")
@@ -78,7 +79,7 @@ func TestRecipeCrontab(t *testing.T) {
 		" /bin/sh -c '" + strings.SplitN(entry, " ", 6)[5] + "' </dev/null"
 	sh.prints(cron, "backed up\n")
 	sh.prints(cron, "")
-	must(sh.client.Get(t.Context(), "cron/backup"))
+	testkit.Value(sh.client.Get(t.Context(), "cron/backup"))
 }
 
 func TestRecipeLeaderElection(t *testing.T) {
@@ -111,7 +112,7 @@ func TestRecipeDeployLock(t *testing.T) {
 		sh.awaitWaiters("deploy/production", i)
 	}
 	for _, deploy := range deploys {
-		must(io.WriteString(deploy.stdin, "\n"))
+		testkit.Value(io.WriteString(deploy.stdin, "\n"))
 		deploy.exits(0)
 	}
 	sh.prints(`cat log; latchkey get deploy/production/version`, "begin v1\nend v1\nbegin v2\nend v2\nbegin v3\nend v3\nv3")
@@ -126,7 +127,7 @@ func TestRecipeReloadingConfig(t *testing.T) {
 	program := sh.start("./reload")
 	program.awaitOutput("map[level:info]\n")
 	cluster.Stop(0)
-	must(sh.client.Txn(t.Context(), client.Txn{Then: []client.Op{client.OpDelete("config/level"), client.OpPut("config/port", []byte("80"))}}))
+	testkit.Value(sh.client.Txn(t.Context(), client.Txn{Then: []client.Op{client.OpDelete("config/level"), client.OpPut("config/port", []byte("80"))}}))
 	program.awaitOutput("map[level:info]\nmap[port:80]\n")
 }
 
@@ -163,7 +164,7 @@ func TestRecipeWorkQueue(t *testing.T) {
 	doomed := sh.start(`./worker.sh mail sh -c 'echo "took $0"; read line'`)
 	doomed.awaitOutput("took first")
 	doomed.signal(syscall.SIGKILL)
-	_, wrapper, _ := strings.Cut(must(sh.client.InspectLock(t.Context(), "queues/mail/jobs/000000000001")).Holder.Owner, ":")
+	_, wrapper, _ := strings.Cut(testkit.Value(sh.client.InspectLock(t.Context(), "queues/mail/jobs/000000000001")).Holder.Owner, ":")
 	sh.says("kill -KILL "+wrapper, 0)
 
 	workers := []*process{sh.start(`./worker.sh mail ./work`), sh.start(`./worker.sh mail ./work`)}
@@ -202,11 +203,11 @@ with latchkey.lock("report", ttl=3): print("held", flush=True); input()'`)
 	sh.awaitWaiters("report", 1)
 	least := time.Hour
 	eventually(t, "the lock is renewed", func() bool {
-		left := must(sh.client.InspectLock(t.Context(), "report")).Holder.TTLLeft
+		left := testkit.Value(sh.client.InspectLock(t.Context(), "report")).Holder.TTLLeft
 		least = min(least, left)
 		return left > least
 	})
-	must(io.WriteString(holder.stdin, "\n"))
+	testkit.Value(io.WriteString(holder.stdin, "\n"))
 	holder.exits(0)
 	counter.exits(0)
 	follower.awaitOutput("put report/runs 1\n")
@@ -251,7 +252,7 @@ func TestRecipeAtMostThreeWorkers(t *testing.T) {
 	sh.awaitTurns("workers", 3, 1)
 	sh.prints(`latchkey locks | grep -c '^workers.*1 waiting$'`, "3\n")
 	sh.says(`latchkey lock --limit 4 workers -- true`, 1, "another limit")
-	must(io.WriteString(first.stdin, "\n"))
+	testkit.Value(io.WriteString(first.stdin, "\n"))
 	fourth.awaitOutput("fourth")
 	fourth.exits(0)
 	sh.says(`latchkey unlock workers --holder 1`, 4, "nothing was changed")
@@ -270,9 +271,9 @@ func TestRecipeReadersAndAWriter(t *testing.T) {
 	sh.awaitTurns("schema", 1, 1)
 	late := sh.start("./report.sh echo late")
 	sh.awaitTurns("schema", 1, 2)
-	must(io.WriteString(reader.stdin, "\n"))
+	testkit.Value(io.WriteString(reader.stdin, "\n"))
 	writer.awaitOutput("running")
 	sh.awaitTurns("schema", 1, 1)
-	must(io.WriteString(writer.stdin, "\n"))
+	testkit.Value(io.WriteString(writer.stdin, "\n"))
 	late.awaitOutput("late")
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -31,7 +32,7 @@ func (s *shell) found(name string, size int) *shell {
 func (s *shell) nextFencingToken() uint64 {
 	p := s.launch(`latchkey lock job -- sh -c 'echo $LATCHKEY_LOCK_TOKEN'`)
 	p.exits(0)
-	return must(strconv.ParseUint(strings.TrimSpace(p.out.String()), 10, 53))
+	return testkit.Value(strconv.ParseUint(strings.TrimSpace(p.out.String()), 10, 53))
 }
 
 func TestRestoringABackupAgainRepeatsNoToken(t *testing.T) {
@@ -57,11 +58,11 @@ func TestARestoredLockFencesNothing(t *testing.T) {
 	p := sh.launch(`latchkey lock job --ttl 1h -- sh -c 'latchkey backup backup >&2 && echo $LATCHKEY_LOCK_TOKEN >token'`)
 	p.exits(0)
 	sh.says(`latchkey restore backup --data-dir node1`, 0)
-	token := strings.TrimSpace(string(must(os.ReadFile(filepath.Join(sh.dir, "token")))))
+	token := strings.TrimSpace(string(testkit.Value(os.ReadFile(filepath.Join(sh.dir, "token")))))
 	// The other founders learn of the restore from a snapshot.
 	cluster := testcluster.Start(t, 3, func(c *server.Config) { c.Node.DataDir = filepath.Join(sh.dir, "node"+strconv.Itoa(c.Node.ID)) })
 	send := func(node int, method, target string, want int) {
-		res := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), method, cluster.URL(node)+target, nil))))
+		res := testkit.Value(http.DefaultClient.Do(testkit.Value(http.NewRequestWithContext(t.Context(), method, cluster.URL(node)+target, nil))))
 		defer res.Body.Close()
 		if res.StatusCode != want {
 			t.Errorf("%s %s on node %d gets %d, want %d", method, target, node+1, res.StatusCode, want)
@@ -88,10 +89,10 @@ func TestFoundersRestoredAtDifferentMomentsEndAlike(t *testing.T) {
 func TestAHalfRestoredDirectoryIsRefusedUntilRestoredAgain(t *testing.T) {
 	t.Parallel()
 	sh := withBackup(t)
-	backup := must(os.ReadFile(filepath.Join(sh.dir, "backup")))
+	backup := testkit.Value(os.ReadFile(filepath.Join(sh.dir, "backup")))
 	restore := sh.start(`latchkey restore /dev/stdin --data-dir node1`)
-	must(restore.stdin.Write(backup[:len(backup)/2]))
-	eventually(t, "the restore is under way", func() bool { return must(filepath.Glob(sh.dir+"/node1/tmp/*")) != nil })
+	testkit.Value(restore.stdin.Write(backup[:len(backup)/2]))
+	eventually(t, "the restore is under way", func() bool { return testkit.Value(filepath.Glob(sh.dir+"/node1/tmp/*")) != nil })
 	restore.signal(syscall.SIGKILL)
 	restore.exits(-1)
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/latchkeytest"
 	"github.com/latchkey-kv/latchkey/server"
 )
@@ -22,18 +23,18 @@ func TestAnExportIsImportedWhole(t *testing.T) {
 	// The zeros are UTF-8, and too large for a transaction if they are sent as text.
 	keys := map[string]string{"a/\xff": "\xfe", "a/empty": "", "a/zeros": strings.Repeat("\x00", 1<<20), "b\n": "\uFFFD\u2028<", "a": "1"}
 	for key, value := range keys {
-		must(from.client.Put(t.Context(), key, []byte(value)))
+		testkit.Value(from.client.Put(t.Context(), key, []byte(value)))
 	}
-	must(from.client.Put(t.Context(), "a/timed", nil, client.TTL(time.Hour)))
-	must(from.client.Campaign(t.Context(), "a/leader", nil))
-	must(to.client.Campaign(t.Context(), "a/own", nil))
+	testkit.Value(from.client.Put(t.Context(), "a/timed", nil, client.TTL(time.Hour)))
+	testkit.Value(from.client.Campaign(t.Context(), "a/leader", nil))
+	testkit.Value(to.client.Campaign(t.Context(), "a/own", nil))
 
 	dump := filepath.Join(from.dir, "dump")
 	from.says(`latchkey export >dump`, 0)
 	to.says(`latchkey import `+dump, 0, "6 created, 0 updated", "tied to a lock or a lease are left alone: 1")
 	to.says(`latchkey import <`+dump, 0, "0 created, 0 updated, 0 deleted, 6 unchanged.\n")
 	for key, value := range keys {
-		if got := must(to.client.Get(t.Context(), key)); string(got.Value) != value {
+		if got := testkit.Value(to.client.Get(t.Context(), key)); string(got.Value) != value {
 			t.Errorf("%q is %.20q", key, got.Value)
 		}
 	}
@@ -69,7 +70,7 @@ func TestABadImportWritesNothing(t *testing.T) {
 
 func TestDumpsOfEtcdAndConsulAreImported(t *testing.T) {
 	t.Parallel()
-	dumps := must(filepath.Abs("../../internal/cli/dump/testdata"))
+	dumps := testkit.Value(filepath.Abs("../../internal/cli/dump/testdata"))
 	for format, loss := range map[string]string{"etcd": "a lease are left alone: 1", "consul": `flags: 1, starting with "app/flagged"`} {
 		sh, file := newShell(t, latchkeytest.Endpoint(t)), filepath.Join(dumps, format+".json")
 		sh.says(`latchkey import `+file, 1, "give --format "+format)
@@ -119,7 +120,7 @@ func TestATreeOfFilesHoldsOnlyWhatCanBeAFile(t *testing.T) {
 	sh := newShell(t, latchkeytest.Endpoint(t))
 	odd := []string{"c/../up", "c//root", "c/.git/config", "c/a/b", "c/dir/", "c/link/x", "c/" + strings.Repeat("n", 300), "c/\xff"}
 	for _, key := range append(odd, "c/a", "c/db/port") {
-		must(sh.client.Put(t.Context(), key, []byte("v")))
+		testkit.Value(sh.client.Put(t.Context(), key, []byte("v")))
 	}
 	phrases := []string{"keys left out: 8"}
 	for _, key := range odd {
@@ -158,7 +159,7 @@ func TestLeasedKeysAreLeftAlone(t *testing.T) {
 	etcd := testcluster.FreeAddr(t)
 	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) { c.Etcd.Listen = etcd }).URL(0))
 	call := func(path, body string) {
-		answer := must(http.Post("http://"+etcd+"/v3/"+path, "application/json", strings.NewReader(body)))
+		answer := testkit.Value(http.Post("http://"+etcd+"/v3/"+path, "application/json", strings.NewReader(body)))
 		defer answer.Body.Close()
 		if answer.StatusCode != http.StatusOK {
 			t.Fatalf("%s: %s", path, answer.Status)

@@ -26,6 +26,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -33,12 +34,7 @@ const valuePrefix = "test!"
 
 var pods = schema.GroupResource{Resource: "pods"}
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // A rig is a store of pods, with the handles on it that the tests ask for.
 type rig struct {

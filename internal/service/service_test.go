@@ -24,6 +24,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -77,11 +78,7 @@ func (f fixture) as(caller auth.Caller) fixture {
 
 func (f fixture) eventually(what string, holds func() bool) {
 	f.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.t.Fatalf("waited in vain until %s", what)
-		}
-	}
+	testkit.Eventually(f.t, what, holds)
 }
 
 func (f fixture) start(op Operation) *Run {

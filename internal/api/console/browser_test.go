@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 const patience = 60 * time.Second
@@ -50,12 +52,7 @@ func needs(t testing.TB, program string) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func (b *tab) eval(format string, args ...any) string {
 	b.t.Helper()

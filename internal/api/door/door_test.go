@@ -20,6 +20,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 const patience = 20 * time.Second
@@ -125,11 +126,7 @@ func (h *house) must(err error) {
 
 func (h *house) await(what string, holds func() bool) {
 	h.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			h.t.Fatalf("waited in vain until %s", what)
-		}
-	}
+	testkit.Eventually(h.t, what, holds)
 }
 
 func (h *house) dialTCP() net.Conn {

@@ -8,14 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func open(t *testing.T, path string) *Dir {
 	t.Helper()

@@ -13,14 +13,10 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/node/link/names"
 	"github.com/latchkey-kv/latchkey/internal/tests/fakedns"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // A node is a pool, with the latest that it has heard of each run.
 type node struct {
@@ -58,11 +54,7 @@ func start(t *testing.T, c Config) *node {
 
 func (n *node) await(what string, holds func() bool) {
 	n.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			n.t.Fatalf("node %d gave up waiting for %s; it sees %v and %q", n.config.Self.ID, what, n.Peers(), n.Problems())
-		}
-	}
+	testkit.Eventually(n.t, what, holds)
 }
 
 func (n *node) awaitNews(of *node, kinds ...Kind) {

@@ -18,17 +18,13 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec/allocs"
 	"github.com/latchkey-kv/latchkey/internal/node/datadir"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // testSegmentBytes makes segments of 4 to 64 sectors.
 const testSegmentBytes = 4 * sectorBytes
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // A fixture is a log with small segments, whose syncs can be made to fail.
 type fixture struct {

@@ -13,15 +13,11 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/base/codec/allocs"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/tests/naive"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 type fixture struct {
 	*Hub

@@ -14,6 +14,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 func TestOnlyConcurrentSmallCallsShareRequests(t *testing.T) {
@@ -31,8 +32,8 @@ func TestOnlyConcurrentSmallCallsShareRequests(t *testing.T) {
 	addConcurrently(t, c, "alone", 1, func(calls int64) bool { return calls < 20 })
 	var callers sync.WaitGroup
 	for i := range 10 {
-		callers.Go(func() { must(c.Put(ctx, "large", make([]byte, 64<<10))) })
-		callers.Go(func() { must(c.Lock(ctx, strconv.Itoa(i))) })
+		callers.Go(func() { testkit.Value(c.Put(ctx, "large", make([]byte, 64<<10))) })
+		callers.Go(func() { testkit.Value(c.Lock(ctx, strconv.Itoa(i))) })
 	}
 	callers.Wait()
 	equal(t, batches.Load(), 0)
@@ -69,7 +70,7 @@ func stallingNode(stuck *atomic.Int64) http.HandlerFunc {
 				fmt.Fprint(w, body)
 			}
 		}
-		lines := bufio.NewScanner(strings.NewReader(string(must(io.ReadAll(r.Body)))))
+		lines := bufio.NewScanner(strings.NewReader(string(testkit.Value(io.ReadAll(r.Body)))))
 		for i := 0; lines.Scan(); i++ {
 			status, body := answer(strings.Fields(lines.Text())[1])
 			lines.Scan()
@@ -98,7 +99,7 @@ func TestNeighboursDoNotShareAFate(t *testing.T) {
 			others.Go(func() { wantError(t, errorOf(c.Get(ctx, "bad")), client.ErrForbidden) })
 			others.Go(func() {
 				key := fmt.Sprintf("key%d-%d", round, i)
-				equal(t, string(must(c.Get(ctx, key)).Value), key)
+				equal(t, string(testkit.Value(c.Get(ctx, key)).Value), key)
 			})
 		}
 		others.Wait()
@@ -109,7 +110,7 @@ func TestNeighboursDoNotShareAFate(t *testing.T) {
 	equal(t, stuck.Load(), 50)
 	cancel()
 	stalled.Wait()
-	equal(t, string(must(c.Get(ctx, "after")).Value), "after")
+	equal(t, string(testkit.Value(c.Get(ctx, "after")).Value), "after")
 }
 
 func TestBrokenBatchesAreMadeGood(t *testing.T) {

@@ -7,28 +7,29 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // BenchmarkCalls is for profiling the client. Its figures include a node in the
 // same process.
 func BenchmarkCalls(b *testing.B) {
-	c := must(client.New(client.Config{Endpoints: testcluster.Start(b, 1).Endpoints()}))
+	c := testkit.Value(client.New(client.Config{Endpoints: testcluster.Start(b, 1).Endpoints()}))
 	defer c.Close()
 	ctx, value := context.Background(), make([]byte, 256)
-	must(c.Put(ctx, "key", value))
-	measure(b, "get", func() { must(c.Get(ctx, "key")) })
-	measure(b, "put", func() { must(c.Put(ctx, "key", value)) })
+	testkit.Value(c.Put(ctx, "key", value))
+	measure(b, "get", func() { testkit.Value(c.Get(ctx, "key")) })
+	measure(b, "put", func() { testkit.Value(c.Put(ctx, "key", value)) })
 }
 
 // BenchmarkReads shows what a majority's answer costs a read, beside a lease. Its
 // figures include three nodes in the same process.
 func BenchmarkReads(b *testing.B) {
-	c := must(client.New(client.Config{Endpoints: testcluster.Start(b, 3).Endpoints()}))
+	c := testkit.Value(client.New(client.Config{Endpoints: testcluster.Start(b, 3).Endpoints()}))
 	defer c.Close()
-	must(c.Put(b.Context(), "key", make([]byte, 256)))
+	testkit.Value(c.Put(b.Context(), "key", make([]byte, 256)))
 	for _, consistency := range []client.Consistency{client.Quorum, client.Lease} {
 		option := client.WithConsistency(consistency)
-		measure(b, string(consistency), func() { must(c.Get(context.Background(), "key", option)) })
+		measure(b, string(consistency), func() { testkit.Value(c.Get(context.Background(), "key", option)) })
 	}
 }
 

@@ -20,11 +20,12 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 func TestEndpointWithAPath(t *testing.T) {
 	t.Parallel()
-	proxy := http.StripPrefix("/my store", httputil.NewSingleHostReverseProxy(must(url.Parse(testcluster.Start(t, 1).URL(0)))))
+	proxy := http.StripPrefix("/my store", httputil.NewSingleHostReverseProxy(testkit.Value(url.Parse(testcluster.Start(t, 1).URL(0)))))
 	var batches atomic.Int32
 	front := mock(t, func(w http.ResponseWriter, r *http.Request) {
 		r.URL.RawPath = strings.Replace(r.URL.RawPath, "%20", " ", 1)
@@ -35,18 +36,18 @@ func TestEndpointWithAPath(t *testing.T) {
 	})
 	ctx, c := bounded(t), connect(t, front+"/my%20store/")
 	next := pull(t, c.WatchPrefix(ctx, "a", client.Initial()))
-	must(next())
-	lock := must(c.Lock(ctx, "l"))
-	must(lock.Put(ctx, "a b/c", []byte("1")))
+	testkit.Value(next())
+	lock := testkit.Value(c.Lock(ctx, "l"))
+	testkit.Value(lock.Put(ctx, "a b/c", []byte("1")))
 	check(t, lock.Unlock(ctx))
-	equal(t, must(next()).Changes[0].Key, "a b/c")
-	equal(t, string(must(c.Get(ctx, "a b/c")).Value), "1")
+	equal(t, testkit.Value(next()).Changes[0].Key, "a b/c")
+	equal(t, string(testkit.Value(c.Get(ctx, "a b/c")).Value), "1")
 	wantError(t, errorOf(c.Get(ctx, "absent")), client.ErrNotFound)
 	addConcurrently(t, c, "count", 16, func(int64) bool { return batches.Load() < 3 && ctx.Err() == nil })
 	equal(t, batches.Load() >= 3, true)
-	backup := must(c.Backup(ctx))
+	backup := testkit.Value(c.Backup(ctx))
 	defer backup.Close()
-	equal(t, must(io.Copy(io.Discard, backup)), backup.Size)
+	equal(t, testkit.Value(io.Copy(io.Discard, backup)), backup.Size)
 }
 
 func TestAWrongPathIsNoAbsentKey(t *testing.T) {

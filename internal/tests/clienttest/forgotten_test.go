@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // The node loses the answer to each write's first attempt, and has forgotten it by the next.
@@ -30,7 +31,7 @@ func TestRepeatsSayWhenTheyFirstLeftAndEndOnceThatIsTooLongAgo(t *testing.T) {
 			keys, inBatch := []string{r.Header.Get("Idempotency-Key")}, r.URL.Path == "/v1/batch"
 			if inBatch {
 				keys = nil
-				for frame := range strings.SplitSeq(strings.TrimSpace(string(must(io.ReadAll(r.Body)))), "\n\n") {
+				for frame := range strings.SplitSeq(strings.TrimSpace(string(testkit.Value(io.ReadAll(r.Body)))), "\n\n") {
 					keys = append(keys, strings.Fields(frame)[3])
 				}
 			}
@@ -62,7 +63,7 @@ func TestRepeatsSayWhenTheyFirstLeftAndEndOnceThatIsTooLongAgo(t *testing.T) {
 		ctx := bounded(t)
 		for batched.Load() == 0 || alone.Load() == 0 {
 			if warm {
-				must(c.Put(ctx, "warm", nil))
+				testkit.Value(c.Put(ctx, "warm", nil))
 			}
 			failures := make(chan error, callers)
 			for range callers {

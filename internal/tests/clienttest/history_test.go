@@ -9,6 +9,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // fill puts so many keys under a prefix.
@@ -18,7 +19,7 @@ func fill(t *testing.T, c *client.Client, prefix string, keys int) (last client.
 		ops = append(ops, client.OpPut(fmt.Sprintf("%s%05d", prefix, i), []byte("v")))
 	}
 	for part := range slices.Chunk(ops, 1000) {
-		last = must(c.Txn(bounded(t), client.Txn{Then: part})).Revision
+		last = testkit.Value(c.Txn(bounded(t), client.Txn{Then: part})).Revision
 	}
 	return last
 }
@@ -33,15 +34,15 @@ func TestAListStaysAtOneRevisionWhileItsKeysAreDeleted(t *testing.T) {
 		equal(t, item.AsOf, filled)
 		seen++
 		if seen == 1 {
-			result := must(c.Txn(ctx, client.Txn{Then: []client.Op{client.OpDeletePrefix("p/"), client.OpPut("p/\xff", nil)}}))
+			result := testkit.Value(c.Txn(ctx, client.Txn{Then: []client.Op{client.OpDeletePrefix("p/"), client.OpPut("p/\xff", nil)}}))
 			equal(t, result.Results[0].Count, keys)
 		}
 	}
 	equal(t, seen, keys)
-	equal(t, must(pull(t, c.List(ctx, "p/"))()).Key, "p/\xff")
-	equal(t, string(must(c.Get(ctx, "p/04999", client.AtRevision(filled))).Value), "v")
+	equal(t, testkit.Value(pull(t, c.List(ctx, "p/"))()).Key, "p/\xff")
+	equal(t, string(testkit.Value(c.Get(ctx, "p/04999", client.AtRevision(filled))).Value), "v")
 
-	event := must(pull(t, c.WatchPrefix(ctx, "p/", client.After(filled), client.Previous()))())
+	event := testkit.Value(pull(t, c.WatchPrefix(ctx, "p/", client.After(filled), client.Previous()))())
 	equal(t, len(event.Changes), keys+1)
 	equal(t, event.Changes[keys].Previous.Version, 1)
 }
@@ -71,10 +72,10 @@ func TestHistoryAndFolders(t *testing.T) {
 	c, ctx := connect(t, testcluster.Start(t, 1).URL(0)), bounded(t)
 	const adds = 150 // More than a page.
 	for range adds {
-		must(c.Add(ctx, "d/n", 1))
+		testkit.Value(c.Add(ctx, "d/n", 1))
 	}
 	want := adds - 1
-	for u, err := range c.History(ctx, "d/n", client.Before(must(c.Get(ctx, "d/n")).Revision)) {
+	for u, err := range c.History(ctx, "d/n", client.Before(testkit.Value(c.Get(ctx, "d/n")).Revision)) {
 		check(t, err)
 		equal(t, string(u.Changes[0].Value), fmt.Sprint(want))
 		equal(t, u.Changes[0].Previous == nil, want == 1)
@@ -83,8 +84,8 @@ func TestHistoryAndFolders(t *testing.T) {
 	}
 	equal(t, want, 0)
 
-	must(c.Put(ctx, "e", nil))
-	must(c.Put(ctx, "\xff/a", nil))
+	testkit.Value(c.Put(ctx, "e", nil))
+	testkit.Value(c.Put(ctx, "\xff/a", nil))
 	var names []string
 	for item, err := range c.List(ctx, "", client.Separator("/")) {
 		check(t, err)

@@ -21,11 +21,12 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
 func TestImportsOnlyTheStandardLibrary(t *testing.T) {
-	for _, path := range must(build.ImportDir("../../../client", 0)).Imports {
+	for _, path := range testkit.Value(build.ImportDir("../../../client", 0)).Imports {
 		if strings.Contains(path, ".") {
 			t.Errorf("the client imports %s", path)
 		}
@@ -36,8 +37,8 @@ func TestKeys(t *testing.T) {
 	t.Parallel()
 	ctx, c := bounded(t), connect(t, testcluster.Start(t, 1).URL(0))
 
-	first := must(c.Put(ctx, "a", []byte("1"), client.IfAbsent()))
-	item := must(c.Get(ctx, "a", client.WithConsistency(client.Quorum)))
+	first := testkit.Value(c.Put(ctx, "a", []byte("1"), client.IfAbsent()))
+	item := testkit.Value(c.Get(ctx, "a", client.WithConsistency(client.Quorum)))
 	if string(item.Value) != "1" || item.Revision != first || item.AsOf < first {
 		t.Fatalf("got %+v after a put at %d", item, first)
 	}
@@ -46,14 +47,14 @@ func TestKeys(t *testing.T) {
 	refusal, _ := errors.AsType[*client.Error](err)
 	equal(t, refusal.Revision, first)
 
-	equal(t, must(c.Add(ctx, "a", -3, client.IfRevision(first))), -2)
+	equal(t, testkit.Value(c.Add(ctx, "a", -3, client.IfRevision(first))), -2)
 	wantError(t, errorOf(c.Add(ctx, "a", math.MinInt64)), client.ErrOverflow)
-	must(c.Put(ctx, "a", []byte("text")))
+	testkit.Value(c.Put(ctx, "a", []byte("text")))
 	wantError(t, errorOf(c.Add(ctx, "a", 1)), client.ErrNotANumber)
 
-	deletion := must(c.Delete(ctx, "a"))
+	deletion := testkit.Value(c.Delete(ctx, "a"))
 	equal(t, deletion.Count, 1)
-	equal(t, must(c.Delete(ctx, "a")).Count, 0)
+	equal(t, testkit.Value(c.Delete(ctx, "a")).Count, 0)
 	item, err = c.Get(ctx, "a")
 	wantError(t, err, client.ErrNotFound)
 	if item.AsOf < deletion.Revision {
@@ -61,15 +62,15 @@ func TestKeys(t *testing.T) {
 	}
 
 	large := bytes.Repeat([]byte{0xff}, 3<<19)
-	must(c.Put(ctx, "large", large))
-	equal(t, bytes.Equal(must(c.Get(ctx, "large")).Value, large), true)
+	testkit.Value(c.Put(ctx, "large", large))
+	equal(t, bytes.Equal(testkit.Value(c.Get(ctx, "large")).Value, large), true)
 	wantError(t, errorOf(c.Put(ctx, "large", append(large, 0))), client.ErrTooLarge)
 	wantError(t, errorOf(c.Put(ctx, "", nil)), client.ErrBadRequest)
 	wantError(t, errorOf(c.Delete(ctx, "")), client.ErrBadRequest)
 	wantError(t, errorOf(c.DeletePrefix(ctx, "")), client.ErrBadRequest)
 	wantError(t, errorOf(c.Put(ctx, "a", nil, client.TTL(0))), client.ErrBadRequest)
 
-	must(c.Put(ctx, "brief", nil, client.TTL(100*time.Millisecond)))
+	testkit.Value(c.Put(ctx, "brief", nil, client.TTL(100*time.Millisecond)))
 	eventually(t, "the key expires", func() bool { return errors.Is(errorOf(c.Get(ctx, "brief")), client.ErrNotFound) })
 
 	c.Close()
@@ -106,32 +107,32 @@ func TestAwkwardKeysAndPaging(t *testing.T) {
 		listed = append(listed, item.Key)
 	}
 	equal(t, slices.Equal(listed, slices.Sorted(slices.Values(keys))), true)
-	item := must(pull(t, c.List(ctx, "a+", client.KeysOnly()))())
+	item := testkit.Value(pull(t, c.List(ctx, "a+", client.KeysOnly()))())
 	equal(t, fmt.Sprint(item.Key, len(item.Value), item.Size), "a+b0 5")
-	equal(t, must(c.DeletePrefix(ctx, "many & ")).Count, 1100)
+	equal(t, testkit.Value(c.DeletePrefix(ctx, "many & ")).Count, 1100)
 }
 
 func TestTxn(t *testing.T) {
 	t.Parallel()
 	ctx, c := bounded(t), connect(t, testcluster.Start(t, 1).URL(0))
-	revision := must(c.Put(ctx, "a", []byte{0xff}))
+	revision := testkit.Value(c.Put(ctx, "a", []byte{0xff}))
 	txn := client.Txn{
 		If:   []client.Condition{client.RevisionIs("a", revision), client.ValueIs("a", []byte{0xff}), client.Absent("b")},
 		Then: []client.Op{client.OpDelete("a"), client.OpPutTTL("b", nil, time.Hour), client.OpAdd("n", 0)},
 		Else: []client.Op{client.OpGet("a"), client.OpGet("n")},
 	}
-	got := must(c.Txn(ctx, txn))
+	got := testkit.Value(c.Txn(ctx, txn))
 	at := got.Revision
 	want := []client.OpResult{{Key: "a", Deleted: true}, {Key: "b", Revision: at}, {Key: "n", Value: []byte("0"), Revision: at}}
 	if !got.Succeeded || !reflect.DeepEqual(got.Results, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
-	got = must(c.Txn(ctx, txn))
+	got = testkit.Value(c.Txn(ctx, txn))
 	want = []client.OpResult{{Key: "a"}, want[2]}
 	if got.Succeeded || !reflect.DeepEqual(got.Results, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
-	equal(t, must(pull(t, c.List(ctx, "b"))()).TTL, time.Hour)
+	equal(t, testkit.Value(pull(t, c.List(ctx, "b"))()).TTL, time.Hour)
 	wantError(t, errorOf(c.Txn(ctx, client.Txn{Then: []client.Op{client.OpDeletePrefix("")}})), client.ErrBadRequest)
 }
 
@@ -139,21 +140,21 @@ func TestClusterCalls(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, 3)
 	ctx, c := bounded(t), connect(t, cluster.Endpoints()...)
-	revision := must(c.Put(ctx, "a", []byte("1")))
+	revision := testkit.Value(c.Put(ctx, "a", []byte("1")))
 
-	status := must(c.Status(ctx))
+	status := testkit.Value(c.Status(ctx))
 	equal(t, fmt.Sprint(status.Node, status.Ready, status.Members, len(status.Nodes)), "1 true [1 2 3] 3")
-	equal(t, must(c.Digest(ctx, revision)), must(connect(t, cluster.URL(2)).Digest(ctx, revision)))
+	equal(t, testkit.Value(c.Digest(ctx, revision)), testkit.Value(connect(t, cluster.URL(2)).Digest(ctx, revision)))
 
-	backup := must(c.Backup(ctx))
+	backup := testkit.Value(c.Backup(ctx))
 	defer backup.Close()
-	content := must(io.ReadAll(backup))
+	content := testkit.Value(io.ReadAll(backup))
 	equal(t, int64(len(content)), backup.Size)
-	equal(t, client.Revision(must(store.Source{Name: "backup", Reader: bytes.NewReader(content)}.Verify())), backup.Revision)
+	equal(t, client.Revision(testkit.Value(store.Source{Name: "backup", Reader: bytes.NewReader(content)}.Verify())), backup.Revision)
 
 	wantError(t, errorOf(c.AddMember(ctx, 9)), client.ErrMembershipRefused)
 	wantError(t, errorOf(c.RemoveMember(ctx, 9)), client.ErrNotFound)
-	equal(t, fmt.Sprint(must(c.RemoveMember(ctx, 3))), "[1 2]")
+	equal(t, fmt.Sprint(testkit.Value(c.RemoveMember(ctx, 3))), "[1 2]")
 }
 
 func TestTokenAndCAFile(t *testing.T) {

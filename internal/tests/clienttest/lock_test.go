@@ -13,11 +13,12 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 func awaitWaiters(t *testing.T, c *client.Client, name string, count int) {
 	t.Helper()
-	eventually(t, "the queue has its length", func() bool { return len(must(c.InspectLock(t.Context(), name)).Waiters) == count })
+	eventually(t, "the queue has its length", func() bool { return len(testkit.Value(c.InspectLock(t.Context(), name)).Waiters) == count })
 }
 
 // breakable returns an endpoint that relays to a node until it is frozen.
@@ -40,17 +41,17 @@ func TestGoroutinesExcludeEachOther(t *testing.T) {
 	for range 8 {
 		callers.Go(func() {
 			for range 10 {
-				lock := must(c.Lock(ctx, "l"))
+				lock := testkit.Value(c.Lock(ctx, "l"))
 				equal(t, lastToken.Swap(uint64(lock.Token())) < uint64(lock.Token()), true)
 				item, _ := c.Get(ctx, "n")
 				n, _ := strconv.Atoi(string(item.Value))
-				must(lock.Put(ctx, "n", []byte(strconv.Itoa(n+1))))
+				testkit.Value(lock.Put(ctx, "n", []byte(strconv.Itoa(n+1))))
 				check(t, lock.Unlock(ctx))
 			}
 		})
 	}
 	callers.Wait()
-	equal(t, string(must(c.Get(ctx, "n")).Value), "80")
+	equal(t, string(testkit.Value(c.Get(ctx, "n")).Value), "80")
 }
 
 func TestLockAndUnlockAreTwoRequests(t *testing.T) {
@@ -63,16 +64,16 @@ func TestLockAndUnlockAreTwoRequests(t *testing.T) {
 		}
 		relay(node)(w, r)
 	}))
-	first := must(c.Lock(ctx, "l", client.Owner("first & best"), client.LockTTL(time.Hour)))
+	first := testkit.Value(c.Lock(ctx, "l", client.Owner("first & best"), client.LockTTL(time.Hour)))
 	var waiter sync.WaitGroup
-	waiter.Go(func() { check(t, must(c.Lock(ctx, "l", client.LockTTL(time.Hour))).Unlock(ctx)) })
+	waiter.Go(func() { check(t, testkit.Value(c.Lock(ctx, "l", client.LockTTL(time.Hour))).Unlock(ctx)) })
 	awaitWaiters(t, c, "l", 1)
 
 	_, err := connect(t, node).TryLock(ctx, "l")
 	wantError(t, err, client.ErrLockHeld)
 	refusal, _ := errors.AsType[*client.Error](err)
 	equal(t, refusal.Holder.Owner, "first & best")
-	equal(t, must(pull(t, c.ListLocks(ctx, ""))()).Holder.Token, first.Token())
+	equal(t, testkit.Value(pull(t, c.ListLocks(ctx, ""))()).Holder.Token, first.Token())
 	wantError(t, errorOf(connect(t, node).Lock(ctx, "l", client.MaxWait(20*time.Millisecond))), client.ErrLockHeld)
 
 	check(t, first.Unlock(ctx))
@@ -87,11 +88,11 @@ func TestLockOutlivesItsTTLAndAFrozenNode(t *testing.T) {
 	node := testcluster.Start(t, 1).URL(0)
 	endpoint, freeze := breakable(t, node)
 	ctx, c := bounded(t), connect(t, endpoint, node)
-	lock := must(c.Lock(ctx, "l", client.LockTTL(1500*time.Millisecond)))
+	lock := testkit.Value(c.Lock(ctx, "l", client.LockTTL(1500*time.Millisecond)))
 	freeze()
 	// This waiter's own TTL is over before its turn comes, so it has to renew first.
 	granted := make(chan *client.Lock)
-	go func() { granted <- must(connect(t, node).Lock(ctx, "l", client.LockTTL(time.Second))) }()
+	go func() { granted <- testkit.Value(connect(t, node).Lock(ctx, "l", client.LockTTL(time.Second))) }()
 	goal := lock.Expiry().Add(2 * time.Second)
 	eventually(t, "it has been renewed often", func() bool { check(t, context.Cause(lock.Context())); return lock.Expiry().After(goal) })
 	// A context that has ended does not keep the release from being sent.
@@ -107,22 +108,22 @@ func TestContextEndsBeforeTheLockPassesOn(t *testing.T) {
 	node := testcluster.Start(t, 1).URL(0)
 	endpoint, freeze := breakable(t, node)
 	ctx, direct := bounded(t), connect(t, node)
-	lock := must(connect(t, endpoint).Lock(ctx, "l", client.LockTTL(time.Second)))
+	lock := testkit.Value(connect(t, endpoint).Lock(ctx, "l", client.LockTTL(time.Second)))
 	freeze()
-	successor := must(direct.Lock(ctx, "l"))
+	successor := testkit.Value(direct.Lock(ctx, "l"))
 	wantError(t, context.Cause(lock.Context()), client.ErrLockLost)
 	equal(t, time.Now().After(lock.Expiry()), true)
 	wantError(t, errorOf(direct.Put(ctx, "a", nil, client.Fence("l", lock.Token()))), client.ErrLockLost)
-	must(successor.Put(ctx, "a", nil))
+	testkit.Value(successor.Put(ctx, "a", nil))
 }
 
 func TestEveryWriteOfALostLockIsRefused(t *testing.T) {
 	t.Parallel()
 	node := testcluster.Start(t, 1).URL(0)
 	ctx, c := bounded(t), connect(t, node)
-	lock := must(c.Lock(ctx, "l", client.LockTTL(time.Hour)))
-	release := must(http.NewRequest(http.MethodDelete, node+"/v1/locks/l?token="+strconv.FormatUint(uint64(lock.Token()), 10), nil))
-	must(http.DefaultClient.Do(release)).Body.Close() //nolint:bodyclose // It is.
+	lock := testkit.Value(c.Lock(ctx, "l", client.LockTTL(time.Hour)))
+	release := testkit.Value(http.NewRequest(http.MethodDelete, node+"/v1/locks/l?token="+strconv.FormatUint(uint64(lock.Token()), 10), nil))
+	testkit.Value(http.DefaultClient.Do(release)).Body.Close() //nolint:bodyclose // It is.
 
 	for _, err := range []error{
 		errorOf(lock.Put(ctx, "a", nil)),
@@ -150,14 +151,14 @@ func TestCancelledAcquireLeavesNothing(t *testing.T) {
 	}
 
 	t.Run("in the queue", func(t *testing.T) {
-		must(direct.Lock(ctx, "queue"))
+		testkit.Value(direct.Lock(ctx, "queue"))
 		waiting, cancel := context.WithCancel(ctx)
 		var waiter sync.WaitGroup
 		waiter.Go(func() { acquire(waiting, connect(t, node), "queue") })
 		awaitWaiters(t, direct, "queue", 1)
 		cancel()
 		waiter.Wait()
-		equal(t, len(must(direct.InspectLock(ctx, "queue")).Waiters), 0)
+		equal(t, len(testkit.Value(direct.InspectLock(ctx, "queue")).Waiters), 0)
 	})
 
 	t.Run("crossed by the grant", func(t *testing.T) {
@@ -169,7 +170,7 @@ func TestCancelledAcquireLeavesNothing(t *testing.T) {
 				return
 			}
 			swallow(node, func(w http.ResponseWriter, r *http.Request) {
-				must(direct.InspectLock(ctx, "crossed"))
+				testkit.Value(direct.InspectLock(ctx, "crossed"))
 				cancel()
 				hang(w, r)
 			})(w, r)
@@ -188,7 +189,7 @@ func TestCancelledAcquireLeavesNothing(t *testing.T) {
 				hang(w, r)
 			case r.URL.Path == "/v1/batch" && waiting.Err() == nil:
 				swallow(node, func(w http.ResponseWriter, r *http.Request) {
-					must(direct.InspectLock(ctx, "batched"))
+					testkit.Value(direct.InspectLock(ctx, "batched"))
 					cancel()
 					hang(w, r)
 				})(w, r)
@@ -218,7 +219,7 @@ func TestCancelledAcquireLeavesNothing(t *testing.T) {
 			cancel()
 			hang(w, r)
 		})), "delayed")
-		must(forward(node, <-delayed)).Body.Close() //nolint:bodyclose // It is.
+		testkit.Value(forward(node, <-delayed)).Body.Close() //nolint:bodyclose // It is.
 		wantError(t, errorOf(direct.InspectLock(ctx, "delayed")), client.ErrNotFound)
 	})
 }
@@ -282,19 +283,19 @@ func TestWaiterKeepsItsPlaceWhenItsNodeFreezes(t *testing.T) {
 	var moved atomic.Bool
 	second := mock(t, func(w http.ResponseWriter, r *http.Request) { moved.Store(true); relay(node)(w, r) })
 
-	holder := must(direct.Lock(ctx, "l"))
+	holder := testkit.Value(direct.Lock(ctx, "l"))
 	var waiters sync.WaitGroup
 	defer waiters.Wait()
 	for i, c := range []*client.Client{connect(t, endpoint, second), direct} {
-		waiters.Go(func() { check(t, must(c.Lock(ctx, "l", client.Owner(strconv.Itoa(i)))).Unlock(ctx)) })
+		waiters.Go(func() { check(t, testkit.Value(c.Lock(ctx, "l", client.Owner(strconv.Itoa(i)))).Unlock(ctx)) })
 		awaitWaiters(t, direct, "l", i+1)
 	}
-	before := must(direct.Status(ctx)).Revision
+	before := testkit.Value(direct.Status(ctx)).Revision
 	freeze()
 	eventually(t, "the waiter has asked again", func() bool {
-		return moved.Load() && must(direct.Status(ctx)).Revision > before && len(must(direct.InspectLock(ctx, "l")).Waiters) == 2
+		return moved.Load() && testkit.Value(direct.Status(ctx)).Revision > before && len(testkit.Value(direct.InspectLock(ctx, "l")).Waiters) == 2
 	})
-	equal(t, must(direct.InspectLock(ctx, "l")).Waiters[0].Owner, "0")
+	equal(t, testkit.Value(direct.InspectLock(ctx, "l")).Waiters[0].Owner, "0")
 	check(t, holder.Unlock(ctx))
 }
 
@@ -304,15 +305,15 @@ func TestElection(t *testing.T) {
 	next := pull(t, c.Observe(ctx, "leader"))
 	wantLeader := func(want string) {
 		t.Helper()
-		if leader := must(next()); string(leader.Value) != want || leader.Elected != (want != "") {
+		if leader := testkit.Value(next()); string(leader.Value) != want || leader.Elected != (want != "") {
 			t.Fatalf("got %+v, want %q", leader, want)
 		}
 	}
 	wantLeader("")
-	first := must(c.Campaign(ctx, "leader", []byte("a")))
+	first := testkit.Value(c.Campaign(ctx, "leader", []byte("a")))
 	wantLeader("a")
 	elected := make(chan *client.Term)
-	go func() { elected <- must(c.Campaign(ctx, "leader", []byte("b"))) }()
+	go func() { elected <- testkit.Value(c.Campaign(ctx, "leader", []byte("b"))) }()
 	awaitWaiters(t, c, "leader", 1)
 	check(t, first.Resign(ctx))
 	wantLeader("")
@@ -337,16 +338,16 @@ func TestTheElectionsKeyEndsWithTheTerm(t *testing.T) {
 			return errorOf(term.Txn(ctx, client.Txn{If: []client.Condition{client.Absent("e")}, Else: puts}))
 		},
 	} {
-		term := must(c.Campaign(ctx, "e", []byte("1")))
+		term := testkit.Value(c.Campaign(ctx, "e", []byte("1")))
 		check(t, write(term))
-		equal(t, string(must(c.Get(ctx, "e")).Value), "2")
+		equal(t, string(testkit.Value(c.Get(ctx, "e")).Value), "2")
 		wantError(t, errorOf(term.Put(ctx, "e", two, client.TTL(time.Hour))), client.ErrBadRequest)
 		wantError(t, errorOf(term.Txn(ctx, client.Txn{Then: []client.Op{client.OpPutTTL("e", two, time.Hour)}})), client.ErrBadRequest)
 		check(t, term.Resign(ctx))
-		if leader := must(pull(t, c.Observe(ctx, "e"))()); leader.Elected {
+		if leader := testkit.Value(pull(t, c.Observe(ctx, "e"))()); leader.Elected {
 			t.Errorf("after %s, %q still leads", name, leader.Value)
 		}
 		wantError(t, term.Proclaim(ctx, two), client.ErrLockLost)
 	}
-	must(c.Get(ctx, "other"))
+	testkit.Value(c.Get(ctx, "other"))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // addConcurrently has callers add one to a counter until more returns false, and
@@ -136,7 +137,7 @@ func TestPatienceGrowsOnASlowLink(t *testing.T) {
 		case <-r.Context().Done():
 		}
 	}
-	equal(t, must(connect(t, mock(t, slow), mock(t, slow)).Put(bounded(t), "a", nil)), 7)
+	equal(t, testkit.Value(connect(t, mock(t, slow), mock(t, slow)).Put(bounded(t), "a", nil)), 7)
 }
 
 func TestAnotherWebServerIsNoSuccess(t *testing.T) {

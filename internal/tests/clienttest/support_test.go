@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // patience bounds every wait of these tests.
@@ -42,14 +43,6 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// must turns an error into a panic, whose trace names the line.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func errorOf[T any](_ T, err error) error { return err }
 
 func wantError(t *testing.T, got, want error) {
@@ -66,14 +59,7 @@ func equal[T comparable](t *testing.T, got, want T) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var eventually = testkit.Eventually
 
 // pull returns a function that gets a sequence's next value.
 func pull[T any](t *testing.T, seq iter.Seq2[T, error]) func() (T, error) {
@@ -110,7 +96,7 @@ func refuse(status int, code string) http.HandlerFunc {
 
 // forward has a real node serve r, and returns its answer without passing it on.
 func forward(to string, r *http.Request) (*http.Response, error) {
-	req := must(http.NewRequestWithContext(r.Context(), r.Method, to+r.RequestURI, r.Body))
+	req := testkit.Value(http.NewRequestWithContext(r.Context(), r.Method, to+r.RequestURI, r.Body))
 	req.Header, req.ContentLength = r.Header, r.ContentLength
 	return http.DefaultTransport.RoundTrip(req)
 }

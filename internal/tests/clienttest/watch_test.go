@@ -14,6 +14,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 func describe(e client.Event) string {
@@ -35,26 +36,26 @@ func TestWatchRidesThroughFailovers(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, 3)
 	ctx, writer, watcher := bounded(t), connect(t, cluster.URL(2)), connect(t, cluster.Endpoints()...)
-	start := must(writer.Put(ctx, "w/a", []byte("\xff")))
+	start := testkit.Value(writer.Put(ctx, "w/a", []byte("\xff")))
 	next := pull(t, watcher.WatchPrefix(ctx, "w/", client.Initial()))
-	equal(t, describe(must(next())), "initial w/a=\xff")
+	equal(t, describe(testkit.Value(next())), "initial w/a=\xff")
 
 	sum := 0
 	for i := range 2 {
-		must(writer.Add(ctx, "w/n", 1))
+		testkit.Value(writer.Add(ctx, "w/n", 1))
 		cluster.Stop(i)
-		must(writer.Put(ctx, "elsewhere", nil))
-		must(writer.Add(ctx, "w/n", 1))
+		testkit.Value(writer.Put(ctx, "elsewhere", nil))
+		testkit.Value(writer.Add(ctx, "w/n", 1))
 		for range 2 {
 			sum++
-			equal(t, describe(must(next())), "w/n="+strconv.Itoa(sum))
+			equal(t, describe(testkit.Value(next())), "w/n="+strconv.Itoa(sum))
 		}
 		cluster.Restart(i)
 		cluster.WaitReady()
 	}
-	must(writer.DeletePrefix(ctx, "w/"))
-	equal(t, describe(must(next())), "-w/a -w/n")
-	equal(t, describe(must(pull(t, watcher.Watch(ctx, "w/n", client.After(start)))())), "w/n=1")
+	testkit.Value(writer.DeletePrefix(ctx, "w/"))
+	equal(t, describe(testkit.Value(next())), "-w/a -w/n")
+	equal(t, describe(testkit.Value(pull(t, watcher.Watch(ctx, "w/n", client.After(start)))())), "w/n=1")
 	wantError(t, errorOf(pull(t, watcher.Watch(ctx, "w/n", client.After(1<<50)))()), client.ErrHistoryGone)
 
 	watcher.Close()
@@ -97,7 +98,7 @@ func TestWatchResumesWhereItBroke(t *testing.T) {
 	defer cancel()
 	next := pull(t, connect(t, mock(t, node), mock(t, node)).WatchPrefix(ctx, "", client.Initial()))
 	for _, want := range []string{"initial a=v b=v", "c=v", "d=v", "e=v"} {
-		equal(t, describe(must(next())), want)
+		equal(t, describe(testkit.Value(next())), want)
 	}
 	cancel()
 	wantError(t, errorOf(next()), context.Canceled)

@@ -11,14 +11,10 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 func expect[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()

@@ -18,6 +18,7 @@ import (
 
 	// The test cache must know that these tests depend on all of the binary.
 	_ "github.com/latchkey-kv/latchkey/internal/cli"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 // sandboxVariable marks the copy of this process that has its own namespaces.
@@ -143,9 +144,4 @@ func mustExecute(t testing.TB, stdin string, args ...string) string {
 	return out
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
