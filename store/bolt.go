@@ -143,7 +143,10 @@ func (d *boltDisk) Verify(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), found.err(), err)
 }
 
-func (d *boltDisk) FreeBytes() int64 { return int64(d.db.Stats().FreeAlloc) }
+func (d *boltDisk) FreeBytes() int64 {
+	stats := d.db.Stats()
+	return int64(stats.FreePageN+stats.PendingPageN) * int64(os.Getpagesize())
+}
 
 // call runs code that takes bbolt's locks.
 func (d *boltDisk) call(f func() error) (err error) {
