@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,23 +12,20 @@ import (
 	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/etcdserverpb/gw"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/api/v3/version"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
-	electiongw "go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb/gw"
-	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
-	lockgw "go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb/gw"
-	spb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/genproto/googleapis/api/annotations"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
-	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
@@ -43,21 +41,8 @@ const (
 
 // Handler serves what comes to the same port as plain HTTP: etcd's JSON gateway, and its probes.
 func (s *Server) Handler() http.Handler {
-	g := &gateway{Server: s, mux: runtime.NewServeMux(runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler))}
-	ctx, conn := context.Background(), newLoopback(s)
-	err := errors.Join(
-		gw.RegisterKVHandlerClient(ctx, g.mux, pb.NewKVClient(conn)),
-		gw.RegisterWatchHandlerClient(ctx, g.mux, pb.NewWatchClient(conn)),
-		gw.RegisterLeaseHandlerClient(ctx, g.mux, pb.NewLeaseClient(conn)),
-		gw.RegisterClusterHandlerClient(ctx, g.mux, pb.NewClusterClient(conn)),
-		gw.RegisterMaintenanceHandlerClient(ctx, g.mux, pb.NewMaintenanceClient(conn)),
-		gw.RegisterAuthHandlerClient(ctx, g.mux, pb.NewAuthClient(conn)),
-		lockgw.RegisterLockHandlerClient(ctx, g.mux, v3lockpb.NewLockClient(conn)),
-		electiongw.RegisterElectionHandlerClient(ctx, g.mux, v3electionpb.NewElectionClient(conn)),
-	)
-	if err != nil {
-		invariant.Broken("the gateway's routes cannot be registered: %v", err)
-	}
+	g := &gateway{Server: s, routes: make(map[string]route)}
+	register(g)
 	routes := http.NewServeMux()
 	routes.Handle("/v3/", g)
 	routes.Handle("/v3beta/", g)
@@ -77,8 +62,45 @@ func respond(w http.ResponseWriter, code int, body any) {
 // A gateway turns JSON into calls of the gRPC services, under the HTTP client's own identity.
 type gateway struct {
 	*Server
-	mux *runtime.ServeMux
+	routes map[string]route
 }
+
+// A route is a method, which serves even a single call as a stream.
+type route struct {
+	method protoreflect.MethodDescriptor
+	serve  func(grpc.ServerStream) error
+}
+
+// RegisterService serves each method at the paths that etcd's API declares for it.
+func (g *gateway) RegisterService(desc *grpc.ServiceDesc, impl any) {
+	declared, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(desc.ServiceName)) // Its package has registered it.
+	add := func(name string, serve func(grpc.ServerStream) error) {
+		method := declared.(protoreflect.ServiceDescriptor).Methods().ByName(protoreflect.Name(name))
+		first := proto.GetExtension(method.Options(), annotations.E_Http).(*annotations.HttpRule)
+		for _, rule := range append([]*annotations.HttpRule{first}, first.GetAdditionalBindings()...) {
+			g.routes[rule.GetPost()] = route{method, serve}
+		}
+	}
+	for _, m := range desc.Methods {
+		add(m.MethodName, func(stream grpc.ServerStream) error {
+			answer, err := m.Handler(impl, stream.Context(), stream.RecvMsg, g.serveCall)
+			if err != nil {
+				return err
+			}
+			return stream.SendMsg(answer)
+		})
+	}
+	for _, m := range desc.Streams {
+		info := &grpc.StreamServerInfo{FullMethod: "/" + desc.ServiceName + "/" + m.StreamName}
+		add(m.StreamName, func(stream grpc.ServerStream) error { return g.serveStream(impl, stream, info, m.Handler) })
+	}
+}
+
+var (
+	requestJSON = &runtime.JSONPb{UnmarshalOptions: protojson.UnmarshalOptions{DiscardUnknown: true}}
+	// headerRules say which headers are a call's metadata.
+	headerRules = runtime.NewServeMux()
+)
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	memory := g.config.Limits.BodyBytes.Loan()
@@ -88,46 +110,42 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if p == nil { // A stream's requests come all at once too, which no deadline then cuts short.
 		body, p = httpapi.ReadBody(r, maxJSONBytes, &memory)
 	}
-	if p != nil {
-		g.refuse(w, g.explainRefusal(r, p))
-		return
-	}
-	if rest, old := strings.CutPrefix(r.URL.Path, "/v3beta/"); old {
-		r.URL.Path = "/v3/" + rest
-	}
-	if err := checkBody(r.URL.Path, body); err != nil {
-		g.refuse(w, err)
-		return
-	}
 	life, hangUp := context.WithCancel(r.Context())
 	defer hangUp()
-	r = r.WithContext(peer.NewContext(life, &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp}}))
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	r.Header.Del("Content-Type") // curl calls JSON a form, which the library would parse.
-	g.mux.ServeHTTP(w, r)
+	from := &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp}}
+	ctx, err := runtime.AnnotateIncomingContext(peer.NewContext(life, from), headerRules, r, "")
+	route := g.routes[strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)]
+	x := &exchange{ctx: ctx, w: w, method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
+	if p != nil {
+		err = g.explainRefusal(r, p)
+		w.Header().Set("Connection", "close")
+	}
+	if err := cmp.Or(err, route.check(r, body)); err != nil {
+		g.count(err)
+		x.fail(err, false)
+	} else if err := route.serve(x); err != nil {
+		x.fail(err, route.method.IsStreamingServer())
+	}
 }
 
-// checkBody finds what the library would decode at too great a cost, or would not answer.
-func checkBody(path string, body []byte) error {
+// check finds what would be decoded at too great a cost, or too late to be refused.
+func (rt route) check(r *http.Request, body []byte) error {
 	switch {
-	case path == "/v3/watch":
-		return checkStream(body, new(pb.WatchRequest))
-	case path == "/v3/lease/keepalive":
-		return checkStream(body, new(pb.LeaseKeepAliveRequest))
-	case strings.HasPrefix(path, "/v3/kv/") && bytes.Count(body, []byte("{")) > maxJSONObjects:
+	case rt.method == nil:
+		return status.Error(codes.NotFound, "Not Found")
+	case r.Method != http.MethodPost:
+		return status.Error(codes.Unimplemented, "Method Not Allowed")
+	case rt.method.Name() == "Txn" && bytes.Count(body, []byte("{")) > maxJSONObjects:
 		return rpctypes.ErrGRPCTooManyOps
 	}
-	return nil
-}
-
-func checkStream(body []byte, request proto.Message) error {
-	for decoder := marshaler.NewDecoder(bytes.NewReader(body)); ; {
-		if err := decoder.Decode(request); errors.Is(err, io.EOF) {
-			return nil
+	for requests := requestJSON.NewDecoder(bytes.NewReader(body)); rt.method.IsStreamingClient(); {
+		if err := requests.Decode(dynamicpb.NewMessage(rt.method.Input())); errors.Is(err, io.EOF) {
+			break
 		} else if err != nil {
 			return detailed(codes.InvalidArgument, fmt.Sprintf("a request in the body is not valid (%.200v); send JSON objects, with keys in base64", err))
 		}
 	}
+	return nil
 }
 
 func (g *gateway) explainRefusal(r *http.Request, p *service.Problem) error {
@@ -139,44 +157,59 @@ func (g *gateway) explainRefusal(r *http.Request, p *service.Problem) error {
 	return (&call{Server: g.Server, service: g.config.Service, client: r.Context()}).explain(p)
 }
 
-func (g *gateway) refuse(w http.ResponseWriter, err error) {
-	g.count(err)
-	w.Header().Set("Connection", "close")
-	respond(w, runtime.HTTPStatusFromCode(status.Code(err)), callError(status.Convert(err).Proto()))
+// An exchange is an HTTP request as the stream that a handler sees. No handler sends metadata.
+type exchange struct {
+	grpc.ServerStream
+	ctx      context.Context
+	w        http.ResponseWriter
+	method   protoreflect.MethodDescriptor
+	requests runtime.Decoder
+	answered bool
 }
 
-// errorMarshaler gives errors the fields of etcd 3.5 beside those of later releases.
-type errorMarshaler struct{ *runtime.JSONPb }
+func (x *exchange) Context() context.Context { return x.ctx }
 
-var marshaler = errorMarshaler{&runtime.JSONPb{
-	MarshalOptions: protojson.MarshalOptions{UseProtoNames: true}, UnmarshalOptions: protojson.UnmarshalOptions{DiscardUnknown: true},
-}}
-
-type errorFields struct {
-	Code    int32  `json:"code"`
-	Message string `json:"message"`
-	// Error is set for a call, and the others for a stream.
-	Error      string `json:"error,omitempty"`
-	GRPCCode   int32  `json:"grpc_code,omitempty"`
-	HTTPCode   int    `json:"http_code,omitempty"`
-	HTTPStatus string `json:"http_status,omitempty"`
-}
-
-func callError(s *spb.Status) errorFields {
-	return errorFields{Code: s.Code, Message: s.Message, Error: s.Message}
-}
-
-func (m errorMarshaler) Marshal(v any) ([]byte, error) {
-	switch v := v.(type) {
-	case *spb.Status:
-		return json.Marshal(callError(v))
-	case map[string]proto.Message:
-		if s, failed := v["error"].(*spb.Status); failed {
-			code := runtime.HTTPStatusFromCode(codes.Code(s.Code))
-			return json.Marshal(map[string]errorFields{
-				"error": {Code: s.Code, Message: s.Message, GRPCCode: s.Code, HTTPCode: code, HTTPStatus: http.StatusText(code)},
-			})
-		}
+// RecvMsg takes an empty body for a single request without fields.
+func (x *exchange) RecvMsg(into any) error {
+	switch err := x.requests.Decode(into); {
+	case err == nil, x.method.IsStreamingClient():
+		return err
+	case errors.Is(err, io.EOF):
+		return nil
+	default:
+		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	return m.JSONPb.Marshal(v)
+}
+
+func (x *exchange) SendMsg(answer any) error {
+	data, err := codec{}.Marshal(answer)
+	if err != nil {
+		return err
+	}
+	defer data.Free()
+	x.answered = true
+	x.w.Header().Set("Content-Type", "application/json")
+	if !x.method.IsStreamingServer() {
+		return writeJSON(x.w, "", x.method.Output(), data, "")
+	}
+	return cmp.Or(writeJSON(x.w, `{"result":`, x.method.Output(), data, "}\n"), http.NewResponseController(x.w).Flush())
+}
+
+// fail gives an error the fields of etcd 3.5 beside those of later releases.
+func (x *exchange) fail(err error, streaming bool) {
+	s := status.Convert(err)
+	code := runtime.HTTPStatusFromCode(s.Code())
+	body := map[string]any{"code": s.Code(), "message": s.Message(), "error": s.Message()}
+	if streaming {
+		body = map[string]any{"error": map[string]any{
+			"code": s.Code(), "message": s.Message(), "grpc_code": s.Code(), "http_code": code, "http_status": http.StatusText(code),
+		}}
+	} else if s.Code() == codes.Unauthenticated {
+		x.w.Header().Set("WWW-Authenticate", s.Message())
+	}
+	if x.answered {
+		_ = json.NewEncoder(x.w).Encode(body) // It fails if the client has gone.
+	} else {
+		respond(x.w, code, body)
+	}
 }
