@@ -7,6 +7,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/api/door"
 	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const (
@@ -25,22 +26,6 @@ const (
 	ampleConnections = 10000
 )
 
-// connectionMemory is what clients can make a node hold before any handler runs.
-type connectionMemory struct{ connections, http2, heads, messages service.Budget }
-
-func newConnectionMemory() *connectionMemory {
-	return &connectionMemory{
-		connections: service.Budget{Label: "connection_bytes", Unit: "bytes for connections", Size: 640 << 20},
-		http2:       service.Budget{Label: "http2_bytes", Unit: "bytes for HTTP/2 connections", Size: 128 << 20},
-		heads:       service.Budget{Label: "header_bytes", Unit: "bytes of large headers in flight", Size: 32 << 20},
-		messages:    service.Budget{Label: "grpc_bytes", Unit: "bytes of large gRPC requests in flight", Size: 256 << 20},
-	}
-}
-
-func (m *connectionMemory) budgets() []*service.Budget {
-	return []*service.Budget{&m.connections, &m.http2, &m.heads, &m.messages}
-}
-
 // shareFiles returns how many connections fit in a limit of open files.
 func shareFiles(files int64) (connections int64, spares int) {
 	forClients := max(files-reservedFiles, 8)
@@ -58,16 +43,10 @@ func (s *Server) warnOfFewFiles(files int64) {
 // doorConfig has every listener draw on the same budgets. secure is nil for plain HTTP.
 func (s *Server) doorConfig(spares int, secure *tls.Config) door.Config {
 	return door.Config{
-		Connections: lender{&s.limits.Connections}, Spares: spares,
-		Memory: lender{&s.memory.connections}, HTTP2: lender{&s.memory.http2},
-		Heads: lender{&s.memory.heads}, Refusal: httpapi.WholeAnswer(s.memory.heads.Exhausted()),
+		Connections: service.NewLender(s.limits.Connections), Spares: spares,
+		Memory: service.NewLender(s.limits.ConnectionBytes), HTTP2: service.NewLender(&budget.Pool{Size: 128 << 20}),
+		Heads: service.NewLender(s.limits.ArrivingBytes), Refusal: httpapi.WholeAnswer(service.NoRoom(new(s.limits.ArrivingBytes.Loan("")))),
 		HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes, TLS: secure, Log: s.log,
 	}
 }
-
-// A lender is a budget as the door sees it.
-type lender struct{ from *service.Budget }
-
-func (l lender) Take(n int) bool { return l.from.Take(n) == nil }
-func (l lender) Give(n int)      { l.from.Give(n) }

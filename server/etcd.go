@@ -47,7 +47,7 @@ func (s *Server) serveEtcd(config door.Config, api *httpapi.API) {
 	if s.etcd == nil {
 		return
 	}
-	config.GRPC, config.Messages = true, lender{&s.memory.messages}
+	config.GRPC, config.Messages = true, config.Heads
 	config.Shed = func() { api.Count(&service.Problem{Code: service.Overloaded}) }
 	entrance := door.Open(s.etcd.listener, config)
 	front := etcd.New(etcd.Config{

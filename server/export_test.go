@@ -3,15 +3,15 @@ package server
 import (
 	"github.com/gin-gonic/gin"
 
-	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // StartLimited is Start with some budgets resized. They are named as in the metrics.
 func StartLimited(config Config, sizes map[string]int64) (*Server, error) {
-	l := service.NewLimits()
-	for _, b := range l.Budgets() {
+	l := budget.New(budget.Memory())
+	for _, b := range l.Pools {
 		if size, ok := sizes[b.Label]; ok {
-			b.Size = size
+			b.Size = int(size)
 		}
 	}
 	return start(config, nil, l)

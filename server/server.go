@@ -21,6 +21,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const (
@@ -41,8 +42,7 @@ type Server struct {
 	http     *http.Server
 	etcd     *etcdPort
 	trail    *audit.Trail
-	limits   *service.Limits
-	memory   *connectionMemory
+	limits   *budget.Budget
 	metrics  *prometheus.Registry
 
 	// config is as it was at the start. live has what has changed since.
@@ -67,10 +67,10 @@ type Server struct {
 // joined them. The node never waits for the logger: lines that it does not take in
 // time are dropped and counted. A nil logger discards.
 func Start(c Config, logger *slog.Logger) (*Server, error) {
-	return start(c, logger, service.NewLimits())
+	return start(c, logger, budget.New(budget.Memory()))
 }
 
-func start(c Config, logger *slog.Logger, limits *service.Limits) (_ *Server, err error) {
+func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err error) {
 	live, err := config.Open(&c)
 	if err != nil {
 		return nil, err
@@ -81,12 +81,12 @@ func start(c Config, logger *slog.Logger, limits *service.Limits) (_ *Server, er
 	}
 	s := &Server{
 		config: c, live: live, certificate: certificate, began: time.Now(), done: make(chan struct{}), failures: make(chan error, 1),
-		limits: limits, memory: newConnectionMemory(),
+		limits: limits,
 	}
 	files := fileLimit()
 	connections, spares := shareFiles(files)
-	limits.Connections.Size = min(limits.Connections.Size, connections)
-	s.metrics = newRegistry(append(limits.Budgets(), s.memory.budgets()...), certificate)
+	limits.Connections.Size = min(limits.Connections.Size, int(connections))
+	s.metrics = newRegistry(limits.Pools, certificate)
 	s.log, s.flushLog = queueLog(logger, s.metrics)
 	defer func() {
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/internal/base/logqueue"
@@ -17,6 +18,9 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/server"
 )
+
+// cgroupShare of a cgroup's memory stands in for GOMEMLIMIT, which is a soft limit.
+const cgroupShare = 0.75
 
 func newServeCommand() *cobra.Command {
 	var path string
@@ -76,6 +80,9 @@ func serve(cmd *cobra.Command, path string, onlyCheck bool) error {
 	}
 	if err := timerslack.Widen(); err != nil {
 		log.Debug("writes cost more processor time than in a Linux build with CGO_ENABLED=0", "cause", err)
+	}
+	if _, err := memlimit.Set(memlimit.WithRatio(cgroupShare)); err != nil {
+		log.Debug("no memory limit is taken from a cgroup", "cause", err)
 	}
 	node, err := server.Start(config, log)
 	if err != nil {

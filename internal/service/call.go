@@ -7,6 +7,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // A call is one operation on its way through a Run.
@@ -18,7 +19,7 @@ type call struct {
 	// flight is set once it has been handed to the node as a write.
 	flight *flight
 	// memory is what its answer has borrowed.
-	memory Loan
+	memory budget.Loan
 }
 
 // A flight is a write and the place for its end. It is apart from its call, since
@@ -30,10 +31,10 @@ type flight struct {
 }
 
 // admit validates and authorizes c.
-func (c *call) admit(caller auth.Caller, limits *Limits) *Problem {
+func (c *call) admit(caller auth.Caller, limits *budget.Budget) *Problem {
 	k := check{caller: caller}
 	p := k.operation(&c.Operation)
-	c.findings, c.memory = k.findings, limits.AnswerBytes.Loan()
+	c.findings, c.memory = k.findings, limits.AnswerBytes.Loan(caller.Name)
 	return p
 }
 
@@ -85,9 +86,9 @@ func (c *call) withKey(w command.Write, caller auth.Caller) command.Write {
 }
 
 // withReceipt charges a large answer twice, since its receipt is a copy of it.
-type withReceipt struct{ *Loan }
+type withReceipt struct{ *budget.Loan }
 
-func (m withReceipt) Hold(bytes int) bool { return bytes <= SmallBytes || m.Loan.Hold(2*bytes) }
+func (m withReceipt) Hold(bytes int) bool { return bytes <= budget.SmallBytes || m.Loan.Hold(2*bytes) }
 
 // conclude fills in the outcome of a write that has ended.
 func (c *call) conclude(o *Outcome) {

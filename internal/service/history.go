@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -34,7 +35,7 @@ type EventSink interface {
 	AddEvent(e kv.Event, truncated bool) (answerBytes int)
 }
 
-func (s *Service) history(o *Outcome, memory *Loan) error {
+func (s *Service) history(o *Outcome, memory *budget.Loan) error {
 	cut, err := s.scan()
 	if err != nil {
 		return err
@@ -69,7 +70,7 @@ func (s *Service) history(o *Outcome, memory *Loan) error {
 			}
 			events, answerBytes = events+1, h.Into.AddEvent(e, truncated)
 			if !memory.Hold(answerBytes) {
-				o.Problem = memory.Refusal()
+				o.Problem = NoRoom(memory)
 				return nil
 			}
 		}

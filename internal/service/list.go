@@ -5,9 +5,10 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
-func (s *Service) list(caller auth.Caller, o *Outcome, memory *Loan) error {
+func (s *Service) list(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
 	cut, err := s.scan()
 	if err != nil {
 		return err
@@ -23,7 +24,7 @@ type lister struct {
 	*Outcome
 	scan               *scan
 	caller             auth.Caller
-	memory             *Loan
+	memory             *budget.Loan
 	now                kv.ServiceTime
 	items, answerBytes int
 }
@@ -84,7 +85,7 @@ func (l *lister) add(item Item) bool {
 	}
 	l.items, l.answerBytes = l.items+1, l.Read.Into.Add(item)
 	if !l.memory.Hold(l.answerBytes) {
-		l.Problem = l.memory.Refusal()
+		l.Problem = NoRoom(l.memory)
 	}
 	return l.Problem == nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -29,9 +30,10 @@ type Encoder func(dst []byte, key string, r kv.Record) []byte
 // then begins. A cut must not wait for a client, so they are first copied: to memory
 // if they are few, and else to a file.
 func (st *Stream) Present(encode Encoder, send func(io.Reader)) *Problem {
-	limits, few := st.s.limits, piece{room: SmallBytes}
-	if limits.EventBytes.Take(pieceBytes) == nil {
-		defer limits.EventBytes.Give(pieceBytes)
+	limits, few := st.s.limits, piece{room: budget.SmallBytes}
+	memory, file := limits.EventBytes.Loan(st.caller.Name), limits.Connections.Loan(st.caller.Name)
+	defer memory.Repay()
+	if memory.Hold(pieceBytes) {
 		few.room = pieceBytes
 	}
 	switch err := st.copyPresent(encode, &few); {
@@ -42,15 +44,15 @@ func (st *Stream) Present(encode Encoder, send func(io.Reader)) *Problem {
 		return ProblemOf(err)
 	}
 	// The file takes the place of a connection among those that may be open.
-	if p := limits.Connections.Take(1); p != nil {
-		return p
+	if !file.Hold(1) {
+		return NoRoom(&file)
 	}
-	defer limits.Connections.Give(1)
-	meter := &spoolMeter{from: &limits.SpoolBytes}
-	defer func() { meter.from.Give(meter.bytes) }()
+	defer file.Repay()
+	meter := &spoolMeter{Loan: limits.SpoolBytes.Loan(st.caller.Name)}
+	defer meter.Repay()
 	spool, err := st.spoolPresent(encode, meter)
 	if errors.Is(err, errNoRoom) {
-		return meter.from.Exhausted()
+		return NoRoom(&meter.Loan)
 	} else if err != nil {
 		return ProblemOf(err)
 	}
@@ -111,13 +113,13 @@ func (p *piece) Write(b []byte) (int, error) {
 // A spoolMeter borrows each byte that is written to it. The only borrower may exceed
 // the budget, or else a large enough prefix could never be watched.
 type spoolMeter struct {
-	from  *Budget
+	budget.Loan
 	bytes int
 }
 
 func (m *spoolMeter) Write(b []byte) (int, error) {
 	m.bytes += len(b)
-	if m.from.used.Add(int64(len(b))) > max(m.from.Size, int64(m.bytes)) {
+	if !m.Hold(m.bytes) {
 		return 0, errNoRoom
 	}
 	return len(b), nil

@@ -10,6 +10,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -52,7 +53,7 @@ func (r *Read) span() kv.Span {
 }
 
 // read fills in the outcome of a read that has waited for its scope.
-func (s *Service) read(caller auth.Caller, o *Outcome, memory *Loan) {
+func (s *Service) read(caller auth.Caller, o *Outcome, memory *budget.Loan) {
 	var err error
 	switch {
 	case o.Read.Page != nil:
@@ -77,7 +78,7 @@ func (s *Service) read(caller auth.Caller, o *Outcome, memory *Loan) {
 	}
 }
 
-func (s *Service) get(o *Outcome, memory *Loan) (err error) {
+func (s *Service) get(o *Outcome, memory *budget.Loan) (err error) {
 	r := &o.Read
 	o.Revision, err = s.node.Store().ReadAt(r.revision(), func(records kv.Content) {
 		record, borrowed := records.Borrow(kv.Data.Key(r.Name))
@@ -89,7 +90,7 @@ func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 		case r.NoneMatch != nil && r.NoneMatch.Has(record.Revision):
 			o.Unchanged, o.Record.Revision = true, record.Revision
 		case !memory.Hold(len(record.Value)):
-			o.Problem = memory.Refusal()
+			o.Problem = NoRoom(memory)
 		case borrowed:
 			record.Value = bytes.Clone(record.Value)
 			fallthrough
@@ -100,14 +101,14 @@ func (s *Service) get(o *Outcome, memory *Loan) (err error) {
 	return err
 }
 
-func (s *Service) getLock(o *Outcome, memory *Loan) (err error) {
+func (s *Service) getLock(o *Outcome, memory *budget.Loan) (err error) {
 	defer s.newScans.enter().leave()
 	item, now := Item{Name: o.Read.Name}, s.node.Store().Clock()
 	o.Revision, err = s.node.Store().Read(func(records kv.Content) { item.inspect(records, now) })
 	if len(item.Lock.Holders) == 0 {
 		o.Problem = NotFound.Because("nobody holds the lock %.64q", item.Name)
 	} else if !memory.Hold(o.Read.Into.Add(item)) {
-		o.Problem = memory.Refusal()
+		o.Problem = NoRoom(memory)
 	}
 	return err
 }
@@ -121,7 +122,7 @@ func (item *Item) inspect(records kv.Content, now kv.ServiceTime) {
 }
 
 // getLease reads a lease's record, and gives its keys to the sink if there is one.
-func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *Loan) error {
+func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
 	cut, err := s.scan()
 	if err != nil {
 		return err
@@ -144,7 +145,7 @@ func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *Loan) error {
 		}
 		for k, r := range records.Covered(kv.Owner{Lease: id}.Sweep()) {
 			if !memory.Hold(o.Read.Into.Add(Item{Name: k.Name(), Record: r})) {
-				o.Problem = memory.Refusal()
+				o.Problem = NoRoom(memory)
 				return
 			}
 		}

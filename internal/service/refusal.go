@@ -43,7 +43,7 @@ func (c *call) refusal(a *command.Answer) *Problem {
 	case command.ReceiptsFull:
 		return Overloaded.Because("the answers kept for idempotency keys take %d MiB, and this one is large; try again in a few minutes, or get the values outside the transaction", command.MaxReceiptBytes>>20)
 	case command.NoMemory:
-		return c.memory.Refusal()
+		return NoRoom(&c.memory)
 	case command.NoLease:
 		return noLease()
 	case command.LeaseBeyond:

@@ -11,6 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const (
@@ -54,11 +55,8 @@ type Run struct {
 
 	// single is set unless the run is a batch.
 	single bool
-	// place is the budget from which the run has taken so many places, until it gives them back.
-	place  *Budget
-	places int
-	// overhead is the memory of the calls themselves.
-	overhead Loan
+	// place is the run's among those in flight, and overhead is the memory of the calls themselves.
+	place, overhead budget.Loan
 }
 
 // singles spares a single operation the allocation of its run.
@@ -66,21 +64,22 @@ var singles = sync.Pool{New: func() any { return &Run{calls: make([]call, 1), re
 
 // Start begins a single operation, or returns why it is refused.
 func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
-	c, place := call{Operation: *op}, &s.limits.Requests
+	c, places := call{Operation: *op}, s.limits.Requests
 	if op.Wait() > 0 {
-		place = &s.limits.Waiters
+		places = s.limits.Waiters
 	} else if _, renews := op.Command.(*command.Renew); renews {
-		place = &s.limits.Renewals
+		places = s.limits.Renewals
 	}
 	if p := c.admit(caller, s.limits); p != nil {
 		s.recordCall(caller, &c, p)
 		return nil, p
 	}
-	if p := place.Take(1); p != nil {
-		return nil, p
+	place := places.Loan(caller.Name)
+	if !place.Hold(1) {
+		return nil, NoRoom(&place)
 	}
 	r := singles.Get().(*Run)
-	r.service, r.caller, r.place, r.places, r.single, r.calls[0] = s, caller, place, 1, true, c
+	r.service, r.caller, r.place, r.single, r.calls[0] = s, caller, place, true, c
 	r.start()
 	return r, nil
 }
@@ -89,26 +88,27 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
 // to fill in each, which it would be too early to do before their memory is charged.
 // An operation that parse or the service refuses has that problem as its outcome.
 func (s *Service) StartBatch(caller auth.Caller, size int, parse func(index int, op *Operation) *Problem) (*Run, *Problem) {
-	overhead := s.limits.BodyBytes.Loan()
+	place, overhead := s.limits.Batches.Loan(caller.Name), s.limits.BodyBytes.Loan(caller.Name)
 	if !overhead.Hold(size * callBytes) {
-		return nil, overhead.Refusal()
+		return nil, NoRoom(&overhead)
 	}
 	// A batch keeps its place while its client reads, so it takes none from Requests.
-	if p := s.limits.Batches.Take(1); p != nil {
+	if !place.Hold(1) {
 		overhead.Repay()
-		return nil, p
+		return nil, NoRoom(&place)
 	}
-	r := &Run{service: s, caller: caller, place: &s.limits.Batches, places: 1, overhead: overhead}
+	r := &Run{service: s, caller: caller, place: place, overhead: overhead}
 	r.startBatch(size, parse)
 	return r, nil
 }
 
 // StartRenewals is StartBatch for renewals of leases alone.
 func (s *Service) StartRenewals(caller auth.Caller, size int, lease func(index int) kv.LeaseID) (*Run, *Problem) {
-	if p := s.limits.Renewals.Take(size); p != nil {
-		return nil, p
+	place := s.limits.Renewals.Loan(caller.Name)
+	if !place.Hold(size) {
+		return nil, NoRoom(&place)
 	}
-	r := &Run{service: s, caller: caller, place: &s.limits.Renewals, places: size, overhead: s.limits.BodyBytes.Loan()}
+	r := &Run{service: s, caller: caller, place: place}
 	r.startBatch(size, func(i int, op *Operation) *Problem {
 		op.Command = &command.RenewLease{ID: lease(i)}
 		return nil
@@ -191,7 +191,7 @@ func (r *Run) Next(ctx context.Context) (int, *Outcome) {
 	}
 	r.service.recordCall(r.caller, c, o.Problem)
 	if r.single {
-		r.leave() // Before the answer is sent, which takes as long as the client likes.
+		r.place.Repay() // Before the answer is sent, which takes as long as the client likes.
 	}
 	return i, o
 }
@@ -261,13 +261,6 @@ func (r *Run) release(gone bool) {
 	r.service.node.Submit(r.write(i))
 }
 
-func (r *Run) leave() {
-	if r.place != nil {
-		r.place.Give(r.places)
-		r.place = nil
-	}
-}
-
 // Close gives back all that the run holds. It first waits for the operations that
 // Next has not returned, and treats their client as gone.
 func (r *Run) Close() {
@@ -276,7 +269,7 @@ func (r *Run) Close() {
 		r.service.recordCall(r.caller, r.take(<-r.ready, errHungUp), abandoned)
 		r.release(true)
 	}
-	r.leave()
+	r.place.Repay()
 	r.overhead.Repay()
 	if r.single && r.ready != nil {
 		r.calls[0] = call{}

@@ -50,7 +50,7 @@ func (sc *scan) step() {
 // giveWay goes to the back of the queue if the slice is over. While memory is short, long
 // scans run to their end instead: many half-made answers could use it up, and all fail.
 func (sc *scan) giveWay() {
-	memory := &sc.s.limits.AnswerBytes
+	memory := sc.s.limits.AnswerBytes
 	if time.Since(sc.began) < scanSlice || sc.place == sc.s.longScans && memory.Used() > memory.Size/4 {
 		return
 	}

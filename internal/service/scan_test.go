@@ -11,6 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 func TestListsPassReadsThatNeverEnd(t *testing.T) {
@@ -58,9 +59,10 @@ func TestRenewalsGetThroughWhenOtherRequestsHaveUsedUpTheBudgets(t *testing.T) {
 	f := newFixture(t)
 	token := f.want(success, acquire("l", 0)).Answer.Holder.Token
 	f.want(success, Operation{Command: &command.GrantLease{ID: 7, TTL: time.Hour}})
-	for _, b := range []*Budget{&f.limits.Requests, &f.limits.Batches, &f.limits.BodyBytes, &f.limits.AnswerBytes} {
-		f.check(b.Take(int(b.Size)), success)
-		defer b.Give(int(b.Size))
+	for _, b := range []*budget.Pool{f.limits.Requests, f.limits.Batches, f.limits.BodyBytes, f.limits.AnswerBytes} {
+		all := b.Loan(f.caller.Name)
+		all.Hold(b.Size)
+		defer all.Repay()
 	}
 	f.want(Overloaded, put("k", ""))
 	f.want(success, Operation{Command: &command.Renew{Name: "l", Token: token}})

@@ -14,6 +14,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // What front ends need of the node's types.
@@ -36,7 +37,7 @@ const (
 // A Service serves all the front ends of one node. It is safe for concurrent use.
 type Service struct {
 	node   *node.Node
-	limits *Limits
+	limits *budget.Budget
 	trail  *audit.Trail
 	// life ends when the node begins to close. Its cause is told to those who wait.
 	life context.Context
@@ -49,7 +50,7 @@ type Service struct {
 
 // New returns the service of a node. Whatever waits without a short bound, as for
 // a lock, ends with life.
-func New(life context.Context, n *node.Node, limits *Limits, trail *audit.Trail) *Service {
+func New(life context.Context, n *node.Node, limits *budget.Budget, trail *audit.Trail) *Service {
 	s := &Service{
 		node: n, limits: limits, trail: trail, life: life,
 		newScans: make(turnstile, maxScans), longScans: make(turnstile, maxScans), gathering: make(turnstile, maxGathering),
@@ -63,16 +64,21 @@ func (s *Service) sync(c node.Consistency) *Problem {
 	return ProblemOf(s.node.Sync(replica.Everything, c))
 }
 
-// enter takes one from a budget, and syncs. It keeps nothing if either fails.
-func (s *Service) enter(places *Budget, c node.Consistency) *Problem {
-	if p := places.Take(1); p != nil {
-		return p
+// enter takes one place, and syncs. It keeps nothing if either fails.
+func (s *Service) enter(place *budget.Loan, c node.Consistency) *Problem {
+	if !place.Hold(1) {
+		return NoRoom(place)
 	}
 	p := s.sync(c)
 	if p != nil {
-		places.Give(1)
+		place.Repay()
 	}
 	return p
+}
+
+// NoRoom returns the problem of a request whose loan could not be raised.
+func NoRoom(l *budget.Loan) *Problem {
+	return Overloaded.Because("this node is at its limit of %d %s, and applied nothing; try again shortly, or try another node", l.Pool().Size, l.Pool().Unit)
 }
 
 // until returns a child of ctx that also ends with any of the others, and then has its cause.

@@ -23,6 +23,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/store"
@@ -55,10 +56,10 @@ func newFixture(t *testing.T) fixture {
 		t.Fatal(err)
 	}
 	life, endLife := context.WithCancelCause(context.Background())
-	f := fixture{Service: New(life, n, NewLimits(), audit.New(slog.New(slog.DiscardHandler), nil)), t: t, endLife: endLife}
+	f := fixture{Service: New(life, n, budget.New(budget.Memory()), audit.New(slog.New(slog.DiscardHandler), nil)), t: t, endLife: endLife}
 	t.Cleanup(func() {
 		endLife(nil)
-		for _, b := range f.limits.Budgets() {
+		for _, b := range f.limits.Pools {
 			if b.Used() != 0 {
 				t.Errorf("%d of %s are still borrowed", b.Used(), b.Label)
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -20,6 +21,7 @@ import (
 type Snapshot struct {
 	s     *Service
 	spans []kv.Span
+	place budget.Loan
 	// cut is taken by the first Read, unless only one key is read.
 	cut      *scan
 	revision kv.Revision
@@ -32,15 +34,15 @@ func (s *Service) Snapshot(caller auth.Caller, spans []kv.Span, c node.Consisten
 	for _, span := range spans {
 		k.span(span, auth.Read)
 	}
-	p := k.problem()
+	p, place := k.problem(), s.limits.Requests.Loan(caller.Name)
 	if p == nil {
-		p = s.enter(&s.limits.Requests, c)
+		p = s.enter(&place, c)
 	}
 	s.record(audit.All, caller, "range", k.subject, p)
 	if p != nil {
 		return Snapshot{}, p
 	}
-	return Snapshot{s: s, spans: spans, revision: s.Revision()}, nil
+	return Snapshot{s: s, spans: spans, place: place, revision: s.Revision()}, nil
 }
 
 // Revision returns that of the state which has been read.
@@ -92,7 +94,7 @@ func (v *Snapshot) Close() {
 	if v.cut != nil {
 		v.cut.Close()
 	}
-	v.s.limits.Requests.Give(1)
+	v.place.Repay()
 }
 
 func recordsOf(content kv.Content, span kv.Span) iter.Seq2[kv.Key, kv.Record] {

@@ -3,12 +3,14 @@ package service
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -41,6 +43,7 @@ type Stream struct {
 	filter watch.Filter
 	after  kv.Revision
 	etcd   bool
+	place  budget.Loan
 	// watcher is set by Attach.
 	watcher *watch.Watcher
 }
@@ -53,15 +56,16 @@ func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
 	if p != nil {
 		return nil, p
 	}
-	if p := s.enter(&s.limits.Watchers, w.Consistency); p != nil {
+	place := s.limits.Watchers.Loan(caller.Name)
+	if p := s.enter(&place, w.Consistency); p != nil {
 		return nil, p
 	}
 	after, p := s.startOf(w)
 	if p != nil {
-		s.limits.Watchers.Give(1)
+		place.Repay()
 		return nil, p
 	}
-	return &Stream{s: s, caller: caller, filter: w.Filter, after: after, etcd: w.Etcd}, nil
+	return &Stream{s: s, caller: caller, filter: w.Filter, after: after, etcd: w.Etcd, place: place}, nil
 }
 
 // startOf returns the revision after which a watch begins.
@@ -106,7 +110,7 @@ func (st *Stream) Close() {
 	if st.watcher != nil {
 		st.watcher.Close()
 	}
-	st.s.limits.Watchers.Give(1)
+	st.place.Repay()
 }
 
 // Attach takes the place of Follow for a front end that serves many streams on one
@@ -187,12 +191,34 @@ func (s *Service) NewFeed(render func(kv.Event) []byte, previous Previous) *watc
 			return nil, err
 		}
 		return render(e), nil
-	}, eventMemory{&s.limits.EventBytes})
+	}, NewLender(s.limits.EventBytes))
 }
 
-// eventMemory lends to frames. One that is larger than the budget takes all of it,
-// since the event of a prefix delete has no bound.
-type eventMemory struct{ from *Budget }
+// A Lender is one loan that many share.
+type Lender struct {
+	mu   sync.Mutex
+	loan budget.Loan
+	n    int
+}
 
-func (m eventMemory) Take(bytes int) bool { return m.from.Take(min(bytes, int(m.from.Size))) == nil }
-func (m eventMemory) Give(bytes int)      { m.from.Give(min(bytes, int(m.from.Size))) }
+// NewLender returns an empty one.
+func NewLender(from *budget.Pool) *Lender { return &Lender{loan: from.Loan("")} }
+
+// Take reports whether it could borrow n more.
+func (l *Lender) Take(n int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.n > 0 && l.n+n > l.loan.Pool().Size || !l.loan.Hold(l.n+n) {
+		return false
+	}
+	l.n += n
+	return true
+}
+
+// Give returns n.
+func (l *Lender) Give(n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.n -= n
+	l.loan.Lower(l.n)
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // A call is one request or one stream, from a caller that has been admitted.
@@ -27,7 +28,7 @@ type call struct {
 	// needsLeader is set if the client would rather fail than wait on a node that is cut off.
 	needsLeader bool
 	// memory is what the answer under way has borrowed, and answerBytes its size.
-	memory      service.Loan
+	memory      budget.Loan
 	answerBytes int
 }
 
@@ -39,12 +40,13 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 func (s *Server) begin(ctx context.Context, method string) (context.Context, *call, error) {
 	from, _ := peer.FromContext(ctx)
 	c := &call{
-		Server: s, service: s.config.Service, origin: from.AuthInfo.(*origin), client: ctx, memory: s.config.Limits.AnswerBytes.Loan(),
+		Server: s, service: s.config.Service, origin: from.AuthInfo.(*origin), client: ctx,
 		needsLeader: metadatum(ctx, rpctypes.MetadataRequireLeaderKey) == rpctypes.MetadataHasLeader,
 	}
 	if err := c.admit(ctx, method); err != nil {
 		return nil, nil, err
 	}
+	c.memory = s.config.Limits.AnswerBytes.Loan(c.caller.Name)
 	if err := unimplemented(method); err != nil {
 		return nil, nil, err
 	}
@@ -68,9 +70,9 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 	if err != nil {
 		return nil, err
 	}
-	body := s.config.Limits.BodyBytes.Loan()
+	body := s.config.Limits.BodyBytes.Loan(c.caller.Name)
 	if !body.Hold(proto.Size(request.(proto.Message))) {
-		return nil, c.explain(body.Refusal())
+		return nil, c.explain(service.NoRoom(&body))
 	}
 	defer body.Repay()
 	answer, err = handler(ctx, request)
@@ -79,7 +81,7 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 		c.memory.Repay()
 		return nil, err
 	}
-	if c.answerBytes <= service.SmallBytes {
+	if c.answerBytes <= budget.SmallBytes {
 		c.memory.Repay()
 		return answer, nil
 	}
@@ -106,7 +108,7 @@ func (s *Server) count(err error) {
 func (c *call) grow(bytes int) *service.Problem {
 	c.answerBytes += bytes
 	if !c.memory.Hold(c.answerBytes) {
-		return c.memory.Refusal()
+		return service.NoRoom(&c.memory)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // codec is gRPC's codec for protocol buffers, extended to parcels.
@@ -31,7 +31,7 @@ func (codec) Marshal(message any) (mem.BufferSlice, error) {
 // An error from here would reach the client as Internal, so too many are left to checkTxn to refuse.
 func (codec) Unmarshal(data mem.BufferSlice, message any) error {
 	txn, ok := message.(*pb.TxnRequest)
-	if !ok || data.Len() <= service.SmallBytes {
+	if !ok || data.Len() <= budget.SmallBytes {
 		return protobuf.Unmarshal(data, message)
 	}
 	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())

@@ -103,7 +103,7 @@ var (
 )
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	memory := g.config.Limits.BodyBytes.Loan()
+	memory := g.config.Limits.BodyBytes.Loan("")
 	defer memory.Repay()
 	var body []byte
 	p := g.config.Screen(r)

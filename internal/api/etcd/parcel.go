@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // queuedBytes is what gRPC takes for a message in its queue, beside the content.
@@ -100,7 +100,7 @@ type admittedStream struct {
 
 func (s *admittedStream) Context() context.Context { return s.ctx }
 
-// SendMsg takes a message or a parcel. It leaves service.SmallBytes in gRPC's queue at most, and
+// SendMsg takes a message or a parcel. It leaves budget.SmallBytes in gRPC's queue at most, and
 // otherwise returns only once all has left.
 func (s *admittedStream) SendMsg(message any) error {
 	p, packed := message.(*parcel)
@@ -109,11 +109,11 @@ func (s *admittedStream) SendMsg(message any) error {
 	}
 	size := p.size()
 	s.queued += queuedBytes + size
-	if s.queued <= service.SmallBytes && !p.charged {
+	if s.queued <= budget.SmallBytes && !p.charged {
 		return s.ServerStream.SendMsg(p)
 	}
 	gone := make(chan struct{})
-	s.queued, p.seal = 0, callOf(s.ctx).newSeal(p.charged || size > service.SmallBytes, func() { close(gone) })
+	s.queued, p.seal = 0, callOf(s.ctx).newSeal(p.charged || size > budget.SmallBytes, func() { close(gone) })
 	err := s.ServerStream.SendMsg(p)
 	if err == nil {
 		<-gone

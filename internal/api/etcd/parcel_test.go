@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
 
-	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // A stalledStream queues messages as gRPC does, and sends none.
@@ -42,7 +42,7 @@ func TestAnAnswerThatCrossesItsCancellationIsGone(t *testing.T) {
 		client, cancel := context.WithCancel(t.Context())
 		stream, s := stall(t, client)
 		cancel()
-		err := stream.SendMsg(&pb.AuthenticateResponse{Token: string(make([]byte, service.SmallBytes))})
+		err := stream.SendMsg(&pb.AuthenticateResponse{Token: string(make([]byte, budget.SmallBytes))})
 		time.Sleep(time.Minute)
 		if err != nil || len(s.hangUps) > 0 {
 			t.Errorf("got the error %v, and %d hang-ups", err, len(s.hangUps))
@@ -68,7 +68,7 @@ func TestSmallMessagesDoNotPileUpForAStalledStream(t *testing.T) {
 			}
 		}()
 		time.Sleep(time.Minute)
-		if len(s.queue) > service.SmallBytes/queuedBytes+1 || len(s.hangUps) > 0 {
+		if len(s.queue) > budget.SmallBytes/queuedBytes+1 || len(s.hangUps) > 0 {
 			t.Errorf("%d messages are queued, with %d hang-ups", len(s.queue), len(s.hangUps))
 		}
 		for range cap(s.queue) {

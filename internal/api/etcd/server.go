@@ -25,6 +25,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
@@ -45,7 +46,7 @@ const (
 // Config is what a Server needs of its node.
 type Config struct {
 	Service *service.Service
-	Limits  *service.Limits
+	Limits  *budget.Budget
 	Tokens  *auth.Keyring
 	Trail   *audit.Trail
 	Metrics prometheus.Registerer
@@ -90,7 +91,7 @@ func New(config Config) *Server {
 	s.grpc = grpc.NewServer(
 		grpc.Creds(doorCredentials{}), grpc.ForceServerCodecV2(codec{}),
 		grpc.UnaryInterceptor(s.serveCall), grpc.StreamInterceptor(s.serveStream),
-		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(service.SmallBytes),
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(budget.SmallBytes),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(door.GRPCBufferBytes), grpc.NumStreamWorkers(workers), grpc.WaitForHandlers(true),
 		grpc.ConnectionTimeout(config.HeaderTimeout),

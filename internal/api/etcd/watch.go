@@ -12,6 +12,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
@@ -250,7 +251,7 @@ func (s *watchStream) step(w *watcher) (err error) {
 // sendFrames packs whole updates into messages. Only a watch that allows fragments has one split.
 func (s *watchStream) sendFrames(w *watcher, frames [][]byte) error {
 	var fields [][]byte
-	size, charged := 0, slices.ContainsFunc(frames, func(f []byte) bool { return len(f) > service.SmallBytes })
+	size, charged := 0, slices.ContainsFunc(frames, func(f []byte) bool { return len(f) > budget.SmallBytes })
 	for i := range frames {
 		f := frame(frames[i])
 		send := func(fragment bool, fields ...[]byte) error {

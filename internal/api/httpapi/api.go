@@ -44,12 +44,13 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // Config is what the API needs of its node.
 type Config struct {
 	Service *service.Service
-	Limits  *service.Limits
+	Limits  *budget.Budget
 	Tokens  *auth.Keyring
 	Trail   *audit.Trail
 	Door    *door.Door

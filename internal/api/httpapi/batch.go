@@ -84,7 +84,7 @@ func (a *API) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	if p != nil {
 		return p
 	}
-	memory := a.Limits.BodyBytes.Loan()
+	memory := a.Limits.BodyBytes.Loan(caller.Name)
 	defer memory.Repay()
 	body, p := ReadBody(c.Request, MaxBatchBytes, &memory)
 	if p != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // TransferTimeout bounds the reading of a request, and the writing of an answer or of
@@ -15,7 +16,7 @@ const TransferTimeout = 30 * time.Second
 
 // ReadBody reads a whole body. Its memory is borrowed as the bytes arrive, so that
 // a client cannot hold much by only announcing it.
-func ReadBody(r *http.Request, maxBytes int, memory *service.Loan) ([]byte, *service.Problem) {
+func ReadBody(r *http.Request, maxBytes int, memory *budget.Loan) ([]byte, *service.Problem) {
 	if r.ContentLength > int64(maxBytes) {
 		return nil, BodyTooLarge(maxBytes)
 	}
@@ -23,12 +24,12 @@ func ReadBody(r *http.Request, maxBytes int, memory *service.Loan) ([]byte, *ser
 	if end < 0 {
 		end = maxBytes + 1
 	}
-	body := make([]byte, 0, min(end, service.SmallBytes))
+	body := make([]byte, 0, min(end, budget.SmallBytes))
 	for len(body) < end {
 		if len(body) == cap(body) {
 			room := min(4*len(body), end)
 			if !memory.Hold(room) {
-				return nil, memory.Refusal()
+				return nil, service.NoRoom(memory)
 			}
 			body = append(make([]byte, 0, room), body...)
 		}

@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // The routes themselves are tested over HTTP, in package server.
@@ -41,7 +42,7 @@ func TestValuesThatAreEscapedWhileSentComeOutTheSame(t *testing.T) {
 			whole.Write(buffer(nil).value(value).raw("}"))
 		}
 		err := result.Send(&got)
-		if err != nil || got.String() != whole.String() || result.Len() != whole.Len() || len(result.Body) > 2*service.SmallBytes {
+		if err != nil || got.String() != whole.String() || result.Len() != whole.Len() || len(result.Body) > 2*budget.SmallBytes {
 			t.Fatalf("announced %d bytes, held %d and sent %d (%v); want these %d: %.200q", result.Len(), len(result.Body), got.Len(), err, whole.Len(), whole.String())
 		}
 	})

@@ -16,7 +16,7 @@ import (
 // operate returns the handler of one operation that comes as a request of its own.
 func (a *API) operate(route Route) handler {
 	return func(c *gin.Context, caller auth.Caller) *service.Problem {
-		r, buffer, memory := c.Request, newScratch(), a.Limits.BodyBytes.Loan()
+		r, buffer, memory := c.Request, newScratch(), a.Limits.BodyBytes.Loan(caller.Name)
 		defer buffer.free()
 		defer memory.Repay()
 		request := Request{Kind: route.Kind, Name: r.URL.Path[len(route.Path):], RawQuery: r.URL.RawQuery, Scratch: buffer.bytes}

@@ -14,6 +14,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const revisionHeader = "Latchkey-Revision"
@@ -126,7 +127,7 @@ func (s stream) send(frames ...[]byte) error {
 	return err
 }
 
-var joiners = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, service.SmallBytes) }}
+var joiners = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, budget.SmallBytes) }}
 
 func (s stream) allow(d time.Duration) error {
 	return http.NewResponseController(s.w).SetWriteDeadline(time.Now().Add(d))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // pieceBytes is the most that is escaped for one write.
@@ -40,7 +41,7 @@ type gap struct {
 
 // value is buffer.value for the body of r, which it keeps small.
 func (r *Result) value(b buffer, v []byte) buffer {
-	if len(b)+maxEscapeBytes*len(v) <= service.SmallBytes {
+	if len(b)+maxEscapeBytes*len(v) <= budget.SmallBytes {
 		return b.value(v)
 	}
 	g := gap{value: v, text: utf8.Valid(v)}
@@ -78,7 +79,7 @@ func (r *Result) Send(w io.Writer) error {
 			} else {
 				piece = base64.StdEncoding.AppendEncode(piece, part)
 			}
-			if len(piece) >= max(room, service.SmallBytes) {
+			if len(piece) >= max(room, budget.SmallBytes) {
 				if _, err := w.Write(piece); err != nil {
 					return err
 				}
