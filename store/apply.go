@@ -29,6 +29,7 @@ func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
 	s.applied, s.rules = u.Revision, max(s.rules, u.Rules)
 	s.remember(u, outcome, s.refs, now)
 	clear(s.found)
+	s.show(u)
 	return outcome, s.err()
 }
 
@@ -102,6 +103,7 @@ func (s *state) write(k kv.Key, old, written *stored, at kv.Revision, now kv.Ser
 	}
 	s.count(k, replaced, -1)
 	s.count(k, written, 1)
+	s.meter(k, &replaced.Record, &written.Record, at)
 	s.place(k, &old.Record, written, now)
 	if k.Space() == kv.Data && (replaced.Exists() || written.Exists()) {
 		s.noteVersion(k, at, replaced)

@@ -19,6 +19,7 @@ const (
 	historySpace kv.Space = 'h'
 	metaSpace    kv.Space = 'm'
 	pastSpace    kv.Space = 'p'
+	usedSpace    kv.Space = 'q'
 	receiptSpace kv.Space = 'r'
 	ledgerSpace  kv.Space = 's'
 	timerSpace   kv.Space = 't'
@@ -28,8 +29,8 @@ const (
 
 // spaces lists every space, in key order.
 var spaces = []kv.Space{
-	ownerSpace, kv.Leases, historySpace, kv.Data, kv.Locks, metaSpace, pastSpace, receiptSpace,
-	ledgerSpace, timerSpace, recentSpace, valueSpace, kv.Waiters,
+	kv.Tenants, ownerSpace, kv.Leases, historySpace, kv.Data, kv.Locks, metaSpace, pastSpace,
+	usedSpace, receiptSpace, ledgerSpace, timerSpace, recentSpace, valueSpace, kv.Waiters,
 }
 
 // An entry is what lies under a key: a checksum of the key and the payload,

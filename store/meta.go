@@ -142,6 +142,7 @@ func (s *Store) checkpoint() {
 	s.packer.endBlock(s, s.grain)
 	s.history.save(&s.state)
 	s.receipts.save(&s.state)
+	s.tenants.save(s)
 	s.recent.journal.save(&s.state)
 	s.savedClock = s.Clock()
 	s.receiptChunks, s.recentChunks = len(s.receipts.chunks), len(s.recent.journal.chunks)

@@ -56,6 +56,7 @@ func (s *state) load() (err error) {
 	}
 	s.receipts.load(s, s.receiptChunks, s.indexReceipt)
 	s.loadRecent()
+	s.loadTenants()
 	if s.outdated {
 		s.survey()
 	}

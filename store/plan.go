@@ -39,6 +39,7 @@ type plan struct {
 	// removed sums up what the sweeps remove, and fruitful lists those that remove anything.
 	removed  tally
 	fruitful []kv.Sweep
+	census   census
 }
 
 // SetSlice sets about how many records one call of Prepare or Purge looks at.
@@ -56,7 +57,7 @@ func (s *Store) Prepare(u *kv.Update) (ready bool) {
 		s.replacedBytes = 0
 		return false
 	}
-	if len(u.Sweeps) == 0 && u.Deferred == nil && s.plan == nil {
+	if len(u.Sweeps) == 0 && u.Deferred == nil && s.plan == nil && addedQuota(u) == "" {
 		return true
 	}
 	s.mu.RLock()
@@ -91,13 +92,14 @@ func (p *plan) run(pause func(struct{}) bool) {
 	records.plan = p
 	if u.Deferred != nil {
 		var err error
-		p.outcome.Settled, p.outcome.Answer, err = command.Settle(u, records)
+		p.outcome.Settled, p.outcome.Answer, err = command.Settle(u, records, s.tenants)
 		if err != nil {
 			s.damage.report("%v", err)
 			return
 		}
 	}
 	p.survey(u.Effective(p.outcome), records)
+	p.census.take(u, records)
 }
 
 // survey finds what u's sweeps remove. It lists the keys for as long as one slice of
@@ -116,6 +118,7 @@ func (p *plan) survey(u *kv.Update, records *reader) {
 				continue
 			}
 			p.removed.count(k, &r, 1)
+			p.census.sweep(p.state.tenants, k, &r.Record)
 			work += workOf(r.entry)
 			if work <= p.state.slice {
 				p.outcome.Swept = append(p.outcome.Swept, k)

@@ -50,7 +50,7 @@ func (c *Cut) WriteBackup(w io.Writer) error {
 func (c *Cut) writeInline(w io.Writer, add func(*snapshotWriter, *meta)) error {
 	to, m := newSnapshotWriter(w, inlineFormat, c.Revision()), *c.meta
 	m.outdated, m.floor, m.recentChunks, m.runs = true, m.applied, 0, nil
-	for _, space := range [...]kv.Space{ownerSpace, kv.Leases, kv.Data, kv.Locks, receiptSpace, timerSpace, kv.Waiters} {
+	for _, space := range [...]kv.Space{kv.Tenants, ownerSpace, kv.Leases, kv.Data, kv.Locks, usedSpace, receiptSpace, timerSpace, kv.Waiters} {
 		to.copy(c.reader(), space, space == kv.Data)
 	}
 	add(to, &m)

@@ -19,7 +19,8 @@ type Store struct {
 	state
 	// clock is a kv.ServiceTime. It moves far more often than anything else, so
 	// it is outside the lock.
-	clock atomic.Int64
+	clock    atomic.Int64
+	observer Observer
 }
 
 // state is all that Replace exchanges.
@@ -43,6 +44,7 @@ type state struct {
 	gaps     *gaps
 	receipts receipts
 	timers   timers
+	tenants  *tenants
 	// plan is that of the next update, if it needs one. worked is the work since the last
 	// pause, which comes when that reaches slice.
 	plan          *plan
@@ -90,6 +92,7 @@ func (s *Store) Replace(other *Store) {
 	other.slice, other.grain = s.slice, s.grain
 	s.state, other.state = other.state, s.state
 	s.clock.Store(other.clock.Load())
+	s.showAll()
 }
 
 // Err reports why the store serves no more, if it does not: it is closed, it has
@@ -127,6 +130,8 @@ type Usage struct {
 	Rules kv.Rules
 	// Restored is the revision at which the cluster began from a backup, if it did.
 	Restored kv.Revision
+	// Amended is the revision of the last change to the records of tenants.
+	Amended kv.Revision
 	// Digest is equal on stores whose records are equal.
 	Digest kv.Digest
 	Keys   int64
@@ -160,7 +165,7 @@ func (s *Store) Usage() Usage {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return Usage{
-		Oldest: s.oldest(), Compacted: s.compacted, Purging: len(s.tombstones) > 0,
+		Oldest: s.oldest(), Compacted: s.compacted, Amended: s.tenants.amended, Purging: len(s.tombstones) > 0,
 		Revision: s.applied, Rules: s.rules, Restored: s.restored, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.eras.bytes, HistoryHeld: s.eras.held, OldestTime: s.eras.timeAfter(s.oldest()), HistoryFloor: s.floor,
 		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Forgotten: s.forgotten, Timers: s.timers.count(),

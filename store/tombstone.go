@@ -68,6 +68,7 @@ func (s *state) entomb(p *plan) {
 		}
 	}
 	s.subtract(p.removed)
+	s.tenants.entomb(&p.census)
 	s.displacedBytes += int(p.removed.bytes)
 }
 

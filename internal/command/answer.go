@@ -1,6 +1,7 @@
 package command
 
 import (
+	"slices"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
@@ -58,11 +59,34 @@ const (
 	LeaseBeyond
 	// ForeignLease refuses a write with Grants that puts a key on a lease which another made.
 	ForeignLease
+	// Revoked refuses a write whose Pass names a user that is gone, or an open API that has been
+	// closed. Narrowed refuses one whose user has lost a right, or has changed its password.
+	Revoked
+	Narrowed
+	// OverQuota refuses growth beyond the quota of a prefix, which is the value of its one result.
+	OverQuota
+	// Hoarding refuses a lease or a lock beyond MaxHoldings.
+	Hoarding
+	// These refuse an Amend whose record is there already, or is not.
+	UserExists
+	RoleExists
+	NoUser
+	NoRole
+	NoQuota
+	RoleNotGranted
+	PermissionNotGranted
+	// NoRootUser and NoRootRole refuse to close the cluster, and RootNeeded keeps both while it is closed.
+	NoRootUser
+	NoRootRole
+	RootNeeded
+	// TooManyRecords refuses an Amend beyond MaxOfKind, and TooManyRights one beyond the limits of a record.
+	TooManyRecords
+	TooManyRights
 )
 
 // Passing reports whether the refusal leaves no receipt, so that a repeat may succeed.
 func (r Refusal) Passing() bool {
-	return r == NoSpace || r == QueueFull || r == ReceiptsFull || r == NoMemory || r == NeedsUpgrade
+	return slices.Contains([]Refusal{NoSpace, QueueFull, ReceiptsFull, NoMemory, NeedsUpgrade, Revoked, Narrowed, OverQuota, Hoarding}, r)
 }
 
 // An Answer is what a write tells its client.

@@ -53,8 +53,10 @@ type Write struct {
 	Fence   Fence
 	// Author is the name of the caller's token, for the update's label.
 	Author string
-	// Grants limit what the write may do to leases. Its names have been checked before.
+	// Grants limit what the write may do to leases, and how many of those or of locks its
+	// caller may have. Its names have been checked before, under Pass.
 	Grants Grants
+	Pass   Pass
 	// ID, OldID and Fingerprint are set by WithKey. The old rules know the write by OldID.
 	// A follower that has only those sends no ID.
 	ID, OldID   kv.RequestID
@@ -155,6 +157,8 @@ type Env struct {
 	Present  Presence
 	// RoomBytes is how much the quota lets the data grow.
 	RoomBytes int64
+	// Meters, if set, bound what tenants use.
+	Meters Meters
 	// ReceiptBytes is what the receipts of earlier writes take.
 	ReceiptBytes int
 	// Compacted is the highest Floor of the updates so far.
@@ -187,8 +191,11 @@ func (w *Write) Decide(env Env) Decision {
 	} else {
 		answer = w.Command.decide(d)
 	}
-	d.dropFound()
 	answer.Revision = env.Revision
+	if refused, over := d.overQuota(); over {
+		answer = refused
+	}
+	d.dropFound()
 	if d.metered && d.growthBytes > max(env.RoomBytes, 0) {
 		answer = Answer{Refusal: NoSpace}
 	}

@@ -114,25 +114,29 @@ type Settling interface {
 
 // Settle decides the deferred part of u. It returns a sealed update with all of u's
 // effects, and the encoded answer.
-func Settle(u *kv.Update, records Settling) (settled *kv.Update, answer []byte, err error) {
+func Settle(u *kv.Update, records Settling, meters Meters) (settled *kv.Update, answer []byte, err error) {
 	var w Write
 	c := codec.TrustingDecoder(u.Deferred.Txn)
 	w.codeDeferred(&c, u.Rules)
 	if err := c.End(); err != nil {
 		return nil, nil, fmt.Errorf("the deferred part of update %d: %w", u.Revision, err)
 	}
-	d, a := w.settle(u, records, true)
+	d, a := w.settle(u, records, meters, true)
 	if len(d.update.Sweeps) > 0 {
-		d, a = w.settle(u, records, false)
+		d, a = w.settle(u, records, meters, false)
 	}
 	d.update.Seal()
 	return &d.update, a.encode(), nil
 }
 
-func (w *Write) settle(u *kv.Update, records Settling, rehearsal bool) (*draft, Answer) {
-	d := newSettlement(u, records, w, rehearsal)
+func (w *Write) settle(u *kv.Update, records Settling, meters Meters, rehearsal bool) (*draft, Answer) {
+	d := newSettlement(u, records, meters, w, rehearsal)
 	d.adopt(u.Accesses)
 	a := w.Command.(deferrable).answer(d)
+	if refused, over := d.overQuota(); over {
+		d.rollBack()
+		a = refused
+	}
 	d.adopt(u.Accesses) // A refusal has rolled them back, but the origin counts on them.
 	d.dropFound()
 	return d, a

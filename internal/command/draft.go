@@ -48,8 +48,8 @@ func newDraft(env Env, w *Write) *draft {
 }
 
 // newSettlement returns the draft in which every node decides the deferred part of u.
-func newSettlement(u *kv.Update, records Settling, w *Write, rehearsal bool) *draft {
-	d := newDraft(Env{Records: records, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, w)
+func newSettlement(u *kv.Update, records Settling, meters Meters, w *Write, rehearsal bool) *draft {
+	d := newDraft(Env{Records: records, Meters: meters, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, w)
 	d.ranges, d.rehearsal, d.effort = records, rehearsal, effort{old: u.Rules == kv.OldRules}
 	return d
 }

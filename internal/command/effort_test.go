@@ -41,7 +41,7 @@ func (c *crowd) decide(t *testing.T, rules kv.Rules, txn *Txn) (Answer, *kv.Upda
 	if d.Update.Deferred == nil {
 		return d.Answer, d.Update
 	}
-	settled, answer, err := Settle(d.Update, c)
+	settled, answer, err := Settle(d.Update, c, nil)
 	if err == nil {
 		err = d.Answer.Conclude(kv.Outcome{Settled: settled, Answer: answer})
 	}

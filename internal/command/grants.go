@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bytes"
 	"crypto/sha256"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
@@ -51,20 +50,20 @@ type caller struct {
 // limited reports whether the draft is to be held to grants. The old rules know of none.
 func (d *draft) limited() bool { return d.caller.grants != nil && d.Rules >= kv.NewRules }
 
-// mark returns what the record of a lease keeps of its maker: a digest of its name or, if it
+// mark returns what the record of a lease or a lock keeps of its maker: a digest of its name or, if it
 // has none, of its grants. Neither changes when its token is replaced.
-func (c caller) mark() []byte {
+func (c caller) mark() Maker {
 	coder := codec.Encoder(nil)
 	codec.String(&coder, &c.name)
 	if c.name == "" {
 		c.grants.code(&coder)
 	}
 	sum := sha256.Sum256(coder.Buffer())
-	return sum[:16]
+	return Maker(sum[:])
 }
 
 func (c caller) mayHaveMade(lease kv.Record) bool {
-	return !KnowsMaker(lease) || bytes.Equal(lease.Value, c.mark())
+	return !KnowsMaker(lease) || Maker(lease.Value) == c.mark()
 }
 
 // KnowsMaker reports whether the record of a lease says who made it, as those of the old

@@ -33,7 +33,7 @@ func TestADeferredPutKeepsTheTTLOnlyUnderTheNewRules(t *testing.T) {
 			{Kind: Put, Key: "k", Leasing: Leasing{SameOwner: true}},
 		}}}
 		decided := write.Decide(Env{Records: w, Revision: 2, Rules: rules, RoomBytes: w.room})
-		settled, _, err := Settle(decided.Update, emptySpans{w})
+		settled, _, err := Settle(decided.Update, emptySpans{w}, nil)
 		w.equal(err, nil)
 		w.apply(settled)
 		w.equal(w.records[kv.Data.Key("k")].Version, kv.Version(2))

@@ -19,10 +19,13 @@ func (g *GrantLease) decide(d *draft) Answer {
 	if r := d.get(g.ID.Key()); r.Exists() {
 		return Answer{Refusal: LeaseExists}
 	}
+	if d.hoards(true) {
+		return Answer{Refusal: Hoarding}
+	}
 	d.metered = true
 	lease := kv.Record{TTL: g.TTL}
 	if d.Rules >= kv.NewRules {
-		lease.Value = d.caller.mark()
+		lease.Value = new(d.caller.mark())[:]
 	}
 	return d.timeLease(g.ID, lease)
 }

@@ -133,6 +133,8 @@ func (a *Acquire) decide(d *draft) Answer {
 		return Answer{Holder: e.Holder}
 	case a.known && !found:
 		return Answer{Refusal: LockLost}
+	case !found && d.hoards(false):
+		return Answer{Refusal: Hoarding}
 	// A free lock has only parked waiters, which meet this test when they come back.
 	case !l.free() && l.limit != a.Limit:
 		return Answer{Refusal: LimitMismatch}
@@ -141,7 +143,7 @@ func (a *Acquire) decide(d *draft) Answer {
 			l.leave(e)
 		}
 		l.limit = a.Limit
-		holder := l.grant(a.entry(ticket))
+		holder := l.grant(a.entry(ticket, cmp.Or(e.maker, d.maker())))
 		l.save()
 		return Answer{Holder: holder}
 	case a.Wait > 0:
@@ -161,8 +163,8 @@ func (a *Acquire) ticketUnder(rules kv.Rules) Ticket {
 	return a.ticket
 }
 
-func (a *Acquire) entry(t Ticket) entry {
-	return entry{grant: grant{Holder: Holder{Owner: a.Owner, TTL: a.TTL}, ticket: t, attempt: a.attempt}, keyed: a.keyed, shares: a.shares()}
+func (a *Acquire) entry(t Ticket, maker Maker) entry {
+	return entry{grant: grant{Holder: Holder{Owner: a.Owner, TTL: a.TTL}, ticket: t, attempt: a.attempt, maker: maker}, keyed: a.keyed, shares: a.shares()}
 }
 
 func (a *Acquire) queue(l *lock, e entry, queued bool) Answer {
@@ -173,7 +175,7 @@ func (a *Acquire) queue(l *lock, e entry, queued bool) Answer {
 	case l.queue.length >= MaxWaiters && !l.evictParked():
 		return Answer{Refusal: QueueFull}
 	default:
-		l.link(&l.queue, a.entry(a.ticketUnder(l.d.Rules)))
+		l.link(&l.queue, a.entry(a.ticketUnder(l.d.Rules), l.d.maker()))
 	}
 	l.save()
 	return Answer{Queued: true}

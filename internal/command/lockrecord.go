@@ -38,6 +38,7 @@ type grant struct {
 	// ticket and attempt say whom it was made for.
 	ticket  Ticket
 	attempt Attempt
+	maker   Maker
 	// retold is set once a second attempt has been told of the grant. The first
 	// may then no longer give it back on its client's behalf.
 	retold bool
@@ -77,10 +78,14 @@ func (h *head) code(c *codec.Coder) {
 	codec.Bool(c, &h.sole.retold)
 	codec.Bool(c, &h.sole.bound)
 	h.queue.code(c)
-	if c.More(h.sharers.length > 0) {
+	marked := h.sole.maker != Maker{}
+	if c.More(h.sharers.length > 0 || marked) {
 		h.sharers.code(c)
 		codec.Int(c, &h.limit)
 		codec.Uint(c, &h.highest)
+	}
+	if c.More(marked) {
+		h.sole.maker.code(c)
 	}
 }
 
@@ -114,11 +119,15 @@ func (e *entry) code(c *codec.Coder) {
 	codec.Int(c, &e.TTL)
 	e.attempt.code(c)
 	codec.Bool(c, &e.keyed)
-	if c.More(e.shares) {
+	marked := e.maker != Maker{}
+	if c.More(e.shares || marked) {
 		codec.Bool(c, &e.shares)
 		codec.Uint(c, &e.Token)
 		codec.Bool(c, &e.retold)
 		codec.Bool(c, &e.bound)
+	}
+	if c.More(marked) {
+		e.maker.code(c)
 	}
 }
 

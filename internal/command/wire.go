@@ -43,6 +43,7 @@ const (
 	tagCompact
 	tagShare
 	tagAdvance
+	tagAmend
 )
 
 func (*Single) tag() tag       { return tagSingle }
@@ -77,6 +78,7 @@ var blankRequests = map[tag]func() request{
 	tagRevokeLease:  func() request { return new(RevokeLease) },
 	tagCompact:      func() request { return new(Compact) },
 	tagAdvance:      func() request { return new(Advance) },
+	tagAmend:        func() request { return new(Amend) },
 }
 
 func (f *Fence) code(c *codec.Coder) {
@@ -125,6 +127,7 @@ func (w *Write) code(c *codec.Coder) {
 		if isWordy {
 			rest.codeExtra(c)
 		}
+		w.Pass.code(c)
 	})
 }
 

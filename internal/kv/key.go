@@ -23,10 +23,12 @@ const (
 	Locks Space = 'l'
 	// Waiters holds the queues of named locks, and the holders that share one.
 	Waiters Space = 'w'
+	// Tenants holds users, roles and quotas. Only the new rules know it.
+	Tenants Space = 'a'
 )
 
 // RecordSpaces lists the spaces that updates write.
-var RecordSpaces = [...]Space{Leases, Data, Locks, Waiters}
+var RecordSpaces = [...]Space{Tenants, Leases, Data, Locks, Waiters}
 
 // Separator joins a lock's name and a suffix in one key. Such a name is UTF-8, and so
 // does not contain it. The name of any other key may.
@@ -44,13 +46,17 @@ func (k Key) Space() Space { return Space(k[0]) }
 // Name returns k without its space.
 func (k Key) Name() string { return string(k[1:]) }
 
-// Stem returns k's name or, for a waiter, the name of its lock.
+// Stem returns k's name or, for a waiter, the name of its lock. All the records of tenants have one.
 func (k Key) Stem() string {
-	if k.Space() != Waiters {
+	switch k.Space() {
+	case Waiters:
+		stem, _, _ := strings.Cut(k.Name(), Separator)
+		return stem
+	case Tenants:
+		return "(tenants)"
+	default:
 		return k.Name()
 	}
-	stem, _, _ := strings.Cut(k.Name(), Separator)
-	return stem
 }
 
 // HasPrefix reports whether k begins with prefix.

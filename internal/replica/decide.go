@@ -109,11 +109,15 @@ func (d *decider) knowsID(w *Write) bool {
 }
 
 func (d *decider) decide(w *Write) {
-	r := d.r
+	r, usage := d.r, d.r.store.Usage()
+	if refusal := w.Pass.Check(r, usage.Amended); refusal != command.Accepted { // First, since a receipt may hold values.
+		d.s.release(w)
+		r.writes.reply(w, command.Answer{Refusal: refusal}, nil)
+		return
+	}
 	if w.Keyed() && d.replay(w) {
 		return
 	}
-	usage := r.store.Usage()
 	if w.Outdated(usage.Forgotten) || w.Lacks(d.s.rules.deciding) {
 		d.s.release(w)
 		r.writes.reply(w, command.Answer{}, ErrOutdated)
@@ -122,7 +126,7 @@ func (d *decider) decide(w *Write) {
 	d.foresaw = false
 	decision := w.Decide(command.Env{
 		Records: d, Epoch: d.s.view.Epoch, Revision: d.s.nextRevision(), Rules: d.s.rules.deciding, Present: d.s,
-		RoomBytes: r.config.QuotaBytes - usage.Bytes, ReceiptBytes: usage.ReceiptBytes,
+		RoomBytes: r.config.QuotaBytes - usage.Bytes, Meters: r.store.Meters(), ReceiptBytes: usage.ReceiptBytes,
 		Compacted: usage.Compacted, Restored: usage.Restored, UnixMilli: r.config.Wall().UnixMilli(),
 	})
 	switch {

@@ -34,8 +34,11 @@ type Gate struct {
 	// and of those that write each stripe.
 	received atomic.Uint64
 	touched  [lockmgr.Stripes]atomic.Uint64
-	sweeps   pendingSweeps
-	store    *store.Store
+	// amended is the same for those that change the records of tenants. Every request
+	// waits for it, so that none that follows a revocation is served as before.
+	amended atomic.Uint64
+	sweeps  pendingSweeps
+	store   *store.Store
 }
 
 func newGate(s *store.Store) *Gate {
@@ -76,8 +79,13 @@ func (g *Gate) awaited(scope Scope) kv.Revision {
 	if scope.name == "" {
 		return kv.Revision(g.received.Load())
 	}
-	return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name))
+	return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name), g.lastAmendment())
 }
+
+func (g *Gate) lastAmendment() kv.Revision { return kv.Revision(g.amended.Load()) }
+
+// Amending reports whether a change to the records of tenants may have been answered, and is not yet applied here.
+func (g *Gate) Amending() bool { return g.amended.Load() > g.applied.Load() }
 
 func (g *Gate) lastTouch(s lockmgr.Stripe) kv.Revision { return kv.Revision(g.touched[s].Load()) }
 
@@ -120,6 +128,9 @@ func (g *Gate) touch(u *kv.Update) {
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
 			raise(&g.touched[a.Key.Stripe()])
+			if a.Key == kv.TenancyKey {
+				raise(&g.amended)
+			}
 		}
 	}
 }
@@ -131,6 +142,7 @@ func (g *Gate) reset() {
 		return
 	}
 	g.received.Store(0)
+	g.amended.Store(0)
 	g.sweeps.clear()
 	for i := range g.touched {
 		if g.touched[i].Load() > applied {

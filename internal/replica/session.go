@@ -136,7 +136,7 @@ func (s *session) locked(w *Write, after kv.Revision) {
 	if s.r.gate.sweeping() {
 		after = max(after, s.lastSweep(w))
 	}
-	s.decider.add(w, after)
+	s.decider.add(w, max(after, s.r.gate.lastAmendment()))
 }
 
 func (s *session) lastSweep(w *Write) (last kv.Revision) {
