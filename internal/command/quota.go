@@ -33,15 +33,18 @@ type Holdings struct {
 
 // HoldingOf returns the holdings among which a record counts, if it does.
 func HoldingOf(k kv.Key, r *kv.Record) (h Holdings, counts bool) {
-	switch k.Space() {
+	switch c := codec.Decoder(r.Value); k.Space() {
 	case kv.Leases:
 		h.Leases = true
 		copy(h.Maker[:], r.Value)
 	case kv.Locks:
-		h.Maker = decodeHead(*r).sole.maker
+		var lock head
+		lock.code(&c)
+		h.Maker = lock.sole.maker
 	case kv.Waiters:
-		if t, ok := ticketOf(k); ok {
-			e, _ := decodeEntry(t, *r)
+		if _, ok := ticketOf(k); ok {
+			var e entry
+			e.code(&c)
 			h.Maker = e.maker
 		}
 	default:
