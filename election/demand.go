@@ -17,6 +17,8 @@ const (
 	readLinger = 100 * time.Millisecond
 	// renewals is how often a lease is renewed within its length.
 	renewals = 4
+	// promptLinger is how long after its probe a follower's requests are taken to wait.
+	promptLinger = 2 * health.HeartbeatInterval
 )
 
 // demand is what a node's clients want of it just now. It decides on the heartbeats
@@ -30,9 +32,13 @@ type demand struct {
 	lookAt cluster.Instant
 	// A lease is wanted until readingUntil, and is next asked for at renewAt.
 	readingUntil, renewAt cluster.Instant
+	// A follower's requests stand still until promptedUntil.
+	promptedUntil cluster.Instant
 }
 
-var noDemand = demand{stuckSince: cluster.Never, lookAt: cluster.Never, readingUntil: cluster.LongAgo, renewAt: cluster.Never}
+var noDemand = demand{
+	stuckSince: cluster.Never, lookAt: cluster.Never, readingUntil: cluster.LongAgo, renewAt: cluster.Never, promptedUntil: cluster.LongAgo,
+}
 
 func (d *demand) waiting() bool { return d.stuckSince != cluster.Never }
 
@@ -58,6 +64,10 @@ func (d *demand) look(now, lastPing, nextOverdue cluster.Instant, need time.Dura
 	d.lookAt = min(now.Add(gap), nextOverdue)
 	return now.Since(lastPing) >= max(gap, need)
 }
+
+// prompt notes a follower's probe. Its requests may wait at a member that has frozen,
+// where no other would know of them.
+func (d *demand) prompt(now cluster.Instant) { d.promptedUntil = now.Add(promptLinger) }
 
 func (d *demand) read(now cluster.Instant) { d.readingUntil = now.Add(readLinger) }
 
@@ -94,7 +104,9 @@ type Load struct {
 	// Waiting is set while a request or an update waits for other members. It is
 	// taken to move whenever Applied does.
 	Waiting bool
-	Applied kv.Revision
+	// Following is set while requests go through a member, from outside the view.
+	Following bool
+	Applied   kv.Revision
 	// Backlog is how much the disk has yet to do.
 	Backlog wire.Backlog
 	// SyncTime is how long an append to the log takes.
@@ -105,11 +117,16 @@ type Load struct {
 	Stalled bool
 }
 
+func (l Load) waitsForSource() bool { return l.Waiting && l.Following }
+
 // SetLoad is called before each Settle. Without it no member of an active view is overdue,
 // and no disk is a laggard.
 func (e *Elector) SetLoad(l Load) {
-	if e.seat.phase == active {
-		e.demand.wait(l.Waiting, l.Applied, e.now)
+	switch {
+	case e.seat.phase == active:
+		e.demand.wait(l.Waiting || e.now < e.demand.promptedUntil, l.Applied, e.now)
+	case l.waitsForSource():
+		e.demand.wait(true, l.Applied, e.now)
 	}
 	if e.load.Backlog != l.Backlog || e.load.Stalled != l.Stalled {
 		e.announce()
@@ -134,7 +151,7 @@ func (e *Elector) askLease() time.Duration {
 func (e *Elector) meetDemand() {
 	d := &e.demand
 	if e.seat.phase != active { // An election is a request of its own.
-		d.wait(e.Forming() || len(e.bully.waitsFor()) > 0, d.applied, e.now)
+		d.wait(e.Forming() || len(e.bully.waitsFor()) > 0 || e.load.waitsForSource(), d.applied, e.now)
 	}
 	switch {
 	case d.waiting() && d.look(e.now, e.lastPing, e.health.NextOverdue(), e.health.Need()):

@@ -88,10 +88,12 @@ func expectedTrip(p *health.Peer) time.Duration {
 }
 
 // probe may ask the voters outside the view too, since they can make the majority
-// that shows a member to be overdue. A slow one gets one probe at a time.
+// that shows a member to be overdue. A slow one gets one probe at a time. A follower
+// has no roster to go by, and asks all that may vote.
 func (e *Elector) probe(outsiders bool) {
 	e.ping(nil, func(p *health.Peer) bool {
-		return p.Connected && e.seat.with(p.ID) || outsiders && e.health.Votes(p) && !p.Owes()
+		votes := e.health.Votes(p) || e.load.Following && p.Connected && p.MayVote()
+		return p.Connected && e.seat.with(p.ID) || outsiders && votes && !p.Owes()
 	})
 }
 
@@ -134,6 +136,8 @@ func (e *Elector) onPing(from cluster.Member, epoch cluster.Epoch, ping *wire.Pi
 		e.noteSurrender(from.Voter, ping.Status)
 		// A healthy view can wait for its next heartbeat to look at the news.
 		e.changed = e.changed || !ping.Status.NeverVotes && (e.seat.phase != active || ping.Status.Backlog == wire.BacklogFull)
+	} else if status := e.health.Peer(from.ID).Status; status != nil && status.Source != 0 && !e.seat.with(from.ID) {
+		e.demand.prompt(e.now)
 	}
 	pong := &wire.Pong{SentAt: ping.SentAt, Clock: e.Clock.Read(time.Duration(e.now))}
 	if v := e.seat.view; e.seat.phase == active && epoch == v.Epoch && v.Has(from) {

@@ -23,7 +23,7 @@ func (r inside) Condition() election.Condition {
 // the members and whether to hold a lease.
 func (r *Replica) reportLoad() {
 	r.elector.SetLoad(election.Load{
-		Waiting: r.InFlight() > 0 || r.now >= r.reads.stuckAt(),
+		Waiting: r.InFlight() > 0 || r.now >= r.reads.stuckAt(), Following: r.relay != nil,
 		Applied: r.disk.Applied(), Backlog: r.disk.Backlog(), SyncTime: r.syncTime(), SlowLog: r.disk.SlowLog(r.now),
 		Stalled: r.session != nil && r.now >= r.session.stall.from(),
 	})

@@ -335,6 +335,9 @@ func (r *Replica) Deadline() cluster.Instant {
 	if r.session != nil {
 		deadline = min(deadline, r.session.deadline())
 	}
+	if at := r.reads.stuckAt(); at > r.now && r.route != nil {
+		deadline = min(deadline, at)
+	}
 	if at := r.escort.FreeAt(); at > r.now {
 		deadline = min(deadline, at)
 	}

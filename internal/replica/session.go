@@ -202,9 +202,6 @@ func (s *session) keepHouse() {
 
 func (s *session) deadline() cluster.Instant {
 	deadline := min(s.order.Deadline(s.r.disk.SyncingSince()), s.strategyDeadline())
-	if at := s.r.reads.stuckAt(); at > s.r.now {
-		deadline = min(deadline, at)
-	}
 	if left, ok := s.r.keeper.NextExpiry(s.duty); ok && s.serves && s.r.now < s.r.servingUntil() {
 		deadline = min(deadline, s.r.now.Add(left))
 	}

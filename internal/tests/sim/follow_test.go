@@ -173,6 +173,36 @@ func TestAFollowerOutlivesItsSource(t *testing.T) {
 	}
 }
 
+// The follower's requests are the only ones, so no member has a reason of its own to look.
+func TestAFrozenSourceHoldsAFollowerUpOnlyBriefly(t *testing.T) {
+	for name, request := range map[string]func(script, cluster.NodeID){
+		"a write": func(s script, id cluster.NodeID) { s.do(id, increment("n")) },
+		"a read":  func(s script, id cluster.NodeID) { s.get(id, "n", true) },
+	} {
+		for id := cluster.NodeID(4); id <= 6; id++ { // Each has another source.
+			t.Run(fmt.Sprint(name, " on n", id), func(t *testing.T) {
+				playWithFollowers(t, 3, 3, "central", func(s script) {
+					source := s.expectFollowing(id, time.Second)
+					s.do(id, increment("n"))
+					source.process.paused = true
+					began := s.now
+					request(s, id)
+					if s.now-began > 70*time.Millisecond {
+						s.failf("it takes %v", s.now-began)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestAFollowersProbesEndNoSoundView(t *testing.T) {
+	playWithFollowers(t, 3, 1, "central", func(s script) {
+		s.cut(s.n(4), s.expectFollowing(4, time.Second))
+		s.expectViewChanges(0, func() { s.do(4, increment("n")) })
+	})
+}
+
 func TestAFollowerMakesNoMajority(t *testing.T) {
 	playWithFollowers(t, 3, 2, "central", func(s script) {
 		s.n(1).process.exit(reset)
