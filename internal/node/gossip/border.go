@@ -157,5 +157,5 @@ func (t guardedTransport) DialAddressTimeout(to memberlist.Address, timeout time
 	if t.border.isStranger(to.Name) {
 		return nil, errStranger
 	}
-	return t.NetTransport.DialAddressTimeout(to, timeout)
+	return dialAfar(t.NetTransport, to, timeout)
 }
