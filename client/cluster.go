@@ -56,6 +56,16 @@ type Status struct {
 	Nodes []NodeStatus `json:"nodes"`
 	// Access is what this client's token allows.
 	Access Access `json:"access"`
+	// Archive is set if the node has backup.to.
+	Archive *ArchiveStatus `json:"archive,omitempty"`
+}
+
+// ArchiveStatus is what a node knows of the archive. Only the one that is Shipping knows the rest.
+type ArchiveStatus struct {
+	Shipping bool `json:"shipping"`
+	// Revision is the latest that can be restored, and Lag is for how many seconds a later one has been lacking.
+	Revision Revision `json:"revision"`
+	Lag      float64  `json:"lag"`
 }
 
 // Access is a token's name, if it has one, and its grants.

@@ -47,6 +47,12 @@ storage:
   history_age: 1h           # How far back past reads, watchers and stopped nodes reach.
   history: 128MiB           # This much history is kept, however old it is.
 
+backup:
+  to: ""                    # s3://bucket/path or a directory, for a continuous archive.
+  recipients: []            # The public keys, from age-keygen, that can read it.
+  plaintext: false          # Allows an archive without them.
+  keep: 7d                  # How far back a restore can reach.
+
 auth:                       # A saved change here needs no restart.
   tokens: []                # None means that the API is open. Or, for example:
   # tokens:

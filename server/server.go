@@ -16,6 +16,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
 	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
+	"github.com/latchkey-kv/latchkey/internal/archive"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/internal/node"
@@ -38,6 +39,7 @@ type Server struct {
 	log      *slog.Logger
 	node     *node.Node
 	service  *service.Service
+	shipper  *archive.Shipper
 	listener net.Listener
 	http     *http.Server
 	etcd     *etcdPort
@@ -96,6 +98,9 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 	s.warnOfFewFiles(files)
 	s.trail = audit.New(s.log, s.metrics)
 	s.trail.SetLevel(c.AuditLevel())
+	if s.shipper, err = s.newShipper(); err != nil {
+		return nil, err
+	}
 	s.listener, err = listen("http.listen", c.HTTP.Listen)
 	if err != nil {
 		return nil, err
@@ -114,6 +119,9 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 		s.trail.SetLevel(changed.AuditLevel())
 		s.node.SetSettings(changed.Vote())
 	})
+	if s.shipper != nil {
+		s.shipper.Start(s.node)
+	}
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)
 	go func() {
@@ -162,7 +170,7 @@ func (s *Server) serve(certificate *certificate, spares int) {
 	api := httpapi.New(httpapi.Config{
 		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Door: entrance, Log: s.log, Metrics: s.metrics,
 		Hosts:      append([]string{c.HTTP.Listen, c.HTTP.Advertise, c.Etcd.Listen, c.Etcd.Advertise}, c.HTTP.Hosts...),
-		QuotaBytes: c.Storage.Quota, Report: s.report,
+		QuotaBytes: c.Storage.Quota, Report: s.report, Shipper: s.shipper,
 	})
 	s.http = entrance.Server(api.Handler())
 	s.run("http.listen", func() error { return s.http.Serve(entrance) })
@@ -225,6 +233,9 @@ func (s *Server) shutDown() error {
 	defer s.flushLog()
 	s.endLife(errClosing)
 	drained := s.drain(drainTime)
+	if s.shipper != nil {
+		s.shipper.Close()
+	}
 	err := s.node.Close()
 	if !drained && !s.drain(partingTime) {
 		s.http.Close()

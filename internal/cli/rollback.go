@@ -15,6 +15,7 @@ import (
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 	"github.com/latchkey-kv/latchkey/internal/cli/reconcile"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 // A rollback's own writes may push its revision out of the history. So one that takes
@@ -22,10 +23,12 @@ import (
 // its last, and a repeat falls back on that.
 type rollback struct {
 	change
-	client *client.Client
-	key    string
-	prefix bool
-	to     client.Revision
+	client  *client.Client
+	key     string
+	prefix  bool
+	to      client.Revision
+	archive archiveSource
+	moment  kv.Moment
 }
 
 func newRollbackCommand() *cobra.Command {
@@ -38,21 +41,32 @@ Keys that are or were tied to a lock or a lease are left alone.
 
 This is a new update, which can be rolled back in turn. Changes that fit one transaction
 are atomic. If they do not, it says so, and can be run again on this machine, even once
-the revision has left the history.`,
+the revision has left the history.
+
+With --from, the keys come from an archive, which is read into a temporary copy in $TMPDIR.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
 		b.remote, b.client, b.key = r, c, args[0]
+		archived, err := b.archive.given()
 		switch {
+		case err != nil:
+			return err
 		case !r.Flags().Changed("to"):
 			return usageError("give the revision to go back to with --to; 'latchkey history' shows them")
 		case b.key == "":
 			return usageError("KEY is empty; name a key or, with --prefix, the text that the keys begin with")
+		case archived:
+			return b.fromArchive()
+		case b.moment.Timed():
+			return usageError("a time needs --from; give a revision")
 		}
+		b.to = client.Revision(b.moment.Revision)
 		return b.rollBack()
 	})
 	cmd.Flags().BoolVar(&b.prefix, "prefix", false, "all keys that begin with KEY")
-	numberVar(cmd, &b.to, "to", 0, "the revision to go back to")
+	cmd.Flags().Var(&b.moment, "to", "how far to go back")
+	b.archive.addFlags(cmd)
 	b.addFlags(cmd)
 	return cmd
 }
@@ -74,20 +88,35 @@ func (b *rollback) rollBack() error {
 		b.warn(fmt.Sprintf("revision %d is kept in %s until the rollback is finished", b.to, path))
 		return nil
 	}
-	err = b.run(b.client, target, func(string) iter.Seq2[client.Item, error] { return b.list() }, &b.key)
-	if err != nil {
+	if err := b.reach(target); err != nil || b.dryRun {
 		return err
-	}
-	if !b.prefix && target.Len()+b.total+b.report.Skipped == 0 {
-		b.warn(fmt.Sprintf("there is no key %.64q, now or at that revision; for the keys that begin with it, add --prefix", b.key))
-	}
-	if b.dryRun {
-		return nil
 	}
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		b.warn(err.Error())
 	}
 	return nil
+}
+
+// fromArchive keeps no copy of its target, since the archive is one.
+func (b *rollback) fromArchive() error {
+	span := kv.Data.Key(b.key).Only()
+	if b.prefix {
+		span = span.From.AsPrefix()
+	}
+	target, err := b.archive.target(span, b.moment)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	return b.reach(target)
+}
+
+func (b *rollback) reach(target *reconcile.Target) error {
+	err := b.run(b.client, target, func(string) iter.Seq2[client.Item, error] { return b.list() }, &b.key)
+	if err == nil && !b.prefix && target.Len()+b.total+b.report.Skipped == 0 {
+		b.warn(fmt.Sprintf("there is no key %.64q, now or at that revision; for the keys that begin with it, add --prefix", b.key))
+	}
+	return err
 }
 
 // copyPath is the same for each run of one rollback, by one user.

@@ -70,6 +70,7 @@ func newRoot() *cobra.Command {
 		newStatusCommand(),
 		newVerifyCommand(),
 		newBackupCommand(),
+		newBackupsCommand(),
 		newRestoreCommand(),
 		newMemberCommand(),
 		newBenchCommand(),

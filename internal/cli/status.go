@@ -80,6 +80,7 @@ func diagnose(nodes []sighting) diagnosis {
 		d.Answers = append(d.Answers, line)
 	}
 	d.compareTokens(nodes)
+	d.findShipper(nodes)
 	d.Healthy = len(d.Problems) == 0
 	return d
 }
@@ -176,6 +177,9 @@ func (d *diagnosis) print(out io.Writer) error {
 	if d.Ready {
 		fmt.Fprintf(table, "Cluster %s is serving with %d of %d nodes, on the %s strategy.\n",
 			printable(d.ClusterID), len(d.Members), len(d.Roster), printable(d.Strategy))
+	}
+	if a := d.Archive; a != nil && a.Shipping {
+		fmt.Fprintf(table, "Its archive reaches revision %d, with a lag of %.1fs.\n", a.Revision, a.Lag)
 	}
 	if d.Healthy {
 		fmt.Fprintln(table, "It is healthy.")

@@ -79,7 +79,8 @@ type Config struct {
 		// HistoryAge is how long updates are kept beyond History, up to the size of Quota.
 		HistoryAge time.Duration
 	}
-	Auth struct {
+	Backup Backup
+	Auth   struct {
 		// Credentials is auth.tokens. Without any, the API is open.
 		Credentials []Credential
 	}
@@ -104,6 +105,7 @@ func Default() Config {
 	c.Cluster.Size, c.Cluster.Lease = 1, 40*time.Millisecond
 	c.Lock.Strategy, c.Lock.MaxDelay = "central", 2*time.Millisecond
 	c.Storage.Quota, c.Storage.History, c.Storage.HistoryAge = 8<<30, 128<<20, time.Hour
+	c.Backup.Keep = 7 * 24 * time.Hour
 	c.Log.Format, c.Log.Level, c.Log.Requests = "text", "info", "notable"
 	return c
 }
@@ -148,6 +150,7 @@ func (c *Config) settle(closed bool) error {
 		oneOf("log.format", c.Log.Format, "text", "json"),
 		oneOf("log.level", c.Log.Level, "debug", "info", "warn", "error"),
 		oneOf("log.requests", c.Log.Requests, audit.Levels...),
+		c.Backup.check(),
 		c.checkCredentials(closed),
 		c.checkAddresses(closed),
 	)

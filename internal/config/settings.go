@@ -61,6 +61,10 @@ func (c *Config) settings() []setting {
 		{"storage.quota", (*byteSize)(&c.Storage.Quota), "the `size` to which the data may grow"},
 		{"storage.history", (*byteSize)(&c.Storage.History), "the `size` of history that is kept in any case"},
 		{"storage.history_age", &c.Storage.HistoryAge, "the `duration` for which history is kept beyond that, up to the size of the quota"},
+		{"backup.to", &c.Backup.To, "the `place` of a continuous archive: s3://bucket/path, or a directory that every node mounts"},
+		{"backup.recipients", &c.Backup.Recipients, "the public `keys`, from age-keygen, to which the archive is encrypted"},
+		{"backup.plaintext", &c.Backup.Plaintext, "allow an archive that is not encrypted"},
+		{"backup.keep", &c.Backup.Keep, "the `duration` for which a restore can reach back"},
 		{"auth.tokens", &c.Auth.Credentials, "the API's `tokens`; other users can see flags, so prefer the file"},
 		{"log.format", (*choice)(&c.Log.Format), "the log's `format`: text or json"},
 		{"log.level", (*choice)(&c.Log.Level), "the lowest `level` logged: debug, info, warn or error"},
@@ -80,7 +84,7 @@ func (s setting) rebase(dir string) {
 	}
 	switch field := s.field.(type) {
 	case *string:
-		if strings.HasSuffix(s.key, "_file") || strings.HasSuffix(s.key, "_dir") {
+		if strings.HasSuffix(s.key, "_file") || strings.HasSuffix(s.key, "_dir") || s.key == "backup.to" && !strings.Contains(*field, ":") {
 			move(field)
 		}
 	case *[]Credential:

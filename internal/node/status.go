@@ -40,6 +40,16 @@ func (n *Node) Status() Status {
 	return s
 }
 
+// Coordinates returns the node's cluster if the node is the coordinator of an active view, and else zero.
+func (n *Node) Coordinates() (id cluster.ID) {
+	n.call(func() {
+		if r := n.replica.Report(); r.Active && r.View.Coordinator == n.self.ID {
+			id = r.Cluster
+		}
+	})
+	return id
+}
+
 // Addrs returns the addresses at which the other nodes reach this one.
 func (n *Node) Addrs() (peer, gossip string) {
 	return n.network.mesh.Addr().String(), n.network.pool.Addr()

@@ -41,6 +41,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
+	"github.com/latchkey-kv/latchkey/internal/archive"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
@@ -61,6 +62,8 @@ type Config struct {
 	QuotaBytes int64
 	// Report returns the settings that wait for a restart, and what is wrong with the node's files.
 	Report func() (waiting, problems []string)
+	// Shipper is nil without an archive.
+	Shipper *archive.Shipper
 }
 
 // An API is the HTTP front end of one node.

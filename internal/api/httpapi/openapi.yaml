@@ -601,6 +601,10 @@ components:
             grants: {type: array, items: {type: object, required: [prefix, read_only], properties: {prefix: *text, read_only: *flag}}}
         source: {type: integer, description: The member through which a follower serves.}
         tokens_digest: {type: string, description: Equal on nodes with the same auth.tokens. Only an unlimited token sees it.}
+        archive:
+          type: object
+          description: Present with backup.to. Only the node that is shipping knows the latest revision that can be restored, and how long the archive has been lacking an update.
+          properties: {shipping: *flag, revision: *revision, lag: *seconds}
         restart_needed: {type: array, items: *text, description: The changed settings that wait for a restart.}
         nodes:
           type: array

@@ -44,6 +44,7 @@ type statusPage struct {
 	Access      accessRow        `json:"access"`
 	Tokens      string           `json:"tokens_digest,omitempty"`
 	Waiting     []string         `json:"restart_needed"`
+	Archive     *archiveRow      `json:"archive,omitempty"`
 }
 
 // accessRow tells the caller what its own token allows. Its own fields repeat the first grant.
@@ -106,6 +107,7 @@ func (a *API) status(c *gin.Context, caller auth.Caller) *service.Problem {
 	}
 	waiting, problems := a.Report()
 	page.Waiting, page.Problems = listOf(waiting), listOf(slices.Concat(page.Problems, problems))
+	a.describeArchive(&page)
 	if hasDigest {
 		page.Digest, page.Tokens = now.Usage.Digest.String(), a.Tokens.Fingerprint()
 	}
