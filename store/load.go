@@ -183,10 +183,12 @@ func readField(in *bufio.Reader, sum *xxhash.Digest) ([]byte, error) {
 
 func (src Source) readTrailer(in io.Reader, want []byte) error {
 	rest, err := io.ReadAll(io.LimitReader(in, int64(len(want))+1))
-	if err == nil && !slices.Equal(rest, want) {
+	if err != nil {
+		return src.broken(err)
+	} else if !slices.Equal(rest, want) {
 		return src.damaged("it fails its checksum")
 	}
-	return err
+	return nil
 }
 
 func (src Source) broken(err error) error {
