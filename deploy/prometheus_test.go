@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
+	"github.com/latchkey-kv/latchkey/server"
 )
 
 func TestAlertRules(t *testing.T) {
@@ -21,7 +22,8 @@ func TestAlertRules(t *testing.T) {
 
 // A rule on a misspelt metric or label passes its unit test, and never fires.
 func TestAlertsNameRealMetrics(t *testing.T) {
-	response, err := http.Get(testcluster.Start(t, 1).URL(0) + "/metrics")
+	archived := func(c *server.Config) { c.Backup.To, c.Backup.Plaintext = t.TempDir(), true }
+	response, err := http.Get(testcluster.Start(t, 1, archived).URL(0) + "/metrics")
 	must(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)

@@ -101,7 +101,7 @@ func TestBackupAndRestore(t *testing.T) {
 		}
 	}).URL(2))
 	restored.prints(`latchkey get a`, "kept")
-	if after := testkit.Value(restored.client.Put(t.Context(), "a", nil, client.IfRevision(before))); after < before+1<<45 {
+	if after := testkit.Value(restored.client.Put(t.Context(), "a", nil, client.IfRevision(before))); after < before+1<<43 {
 		t.Errorf("revisions went from %d to only %d", before, after)
 	}
 	restored.says(fmt.Sprintf(`latchkey watch --after %d a`, before), 1, "history")

@@ -74,11 +74,17 @@ groups:
           summary: Two nodes keep holding one stripe, which costs retries but no data. With synchronized-clocks, raise lock.max_delay; otherwise report a bug.
       # A restart sets the metric to 0, so the rule looks back past that.
       - alert: LatchkeyBackupOverdue
-        expr: time() - max by (job) (max_over_time(latchkey_last_backup_timestamp_seconds[26h])) > 26 * 3600
+        expr: time() - max by (job) (max_over_time(latchkey_last_backup_timestamp_seconds[26h])) > 26 * 3600 unless on (job) latchkey_archive_shipping
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: No node has sent a backup for over a day. Run `latchkey backup`, and check what should have.
+      - alert: LatchkeyArchiveBehind
+        expr: max by (job) (latchkey_archive_lag_seconds) > 10 or max by (job) (latchkey_archive_shipping) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Updates are not reaching the archive, so a restore would lose them. `latchkey status` says why.
       - alert: LatchkeyCertificateExpiring
         expr: (latchkey_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
         for: 10m

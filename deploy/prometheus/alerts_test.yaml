@@ -168,6 +168,21 @@ tests:
             exp_annotations:
               summary: No node has sent a backup for over a day. Run `latchkey backup`, and check what should have.
   - interval: 1m
+    input_series: # The archive falls behind in the tenth minute and recovers. From the fortieth, no node ships.
+      - {series: 'latchkey_archive_lag_seconds{job="latchkey",instance="kv1"}', values: 0x9 60+60x9 0x100}
+      - {series: 'latchkey_archive_shipping{job="latchkey",instance="kv1"}', values: 1x39 0x80}
+      - {series: 'latchkey_archive_shipping{job="latchkey",instance="kv2"}', values: 0x120}
+    alert_rule_test:
+      - {alertname: LatchkeyArchiveBehind, eval_time: 14m}
+      - alertname: LatchkeyArchiveBehind
+        eval_time: 16m
+        exp_alerts: &archive
+          - exp_labels: {severity: warning, job: latchkey}
+            exp_annotations:
+              summary: Updates are not reaching the archive, so a restore would lose them. `latchkey status` says why.
+      - {alertname: LatchkeyArchiveBehind, eval_time: 35m}
+      - {alertname: LatchkeyArchiveBehind, eval_time: 46m, exp_alerts: *archive}
+  - interval: 1m
     input_series: # kv1's has two weeks and 20 minutes left, and kv2 has none.
       - {series: 'latchkey_certificate_expiry_timestamp_seconds{job="latchkey",instance="kv1"}', values: 1210800x40}
       - {series: 'latchkey_certificate_expiry_timestamp_seconds{job="latchkey",instance="kv2"}', values: 0x40}
