@@ -107,7 +107,7 @@ func (r *response) refusal() *Error {
 		return &Error{Status: r.status, Detail: detail}
 	}
 	if route, unknown := strings.CutPrefix(problem.Detail, "there is no route "); unknown {
-		// Its code is not_found, which callers would take for an absent key.
+		// Its code is not_found, which callers would take for an absent key. A node gives no other sign of it.
 		route, _, _ = strings.Cut(route, "; ")
 		return &Error{Status: r.status, Detail: "the node has no route " + route + "; check the endpoint's path, which a proxy must remove"}
 	}

@@ -32,18 +32,18 @@ type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
 
-// isTLSMismatch reports whether either side's certificate was refused, or the node does
+// isTLSMismatch reports whether either side has refused the other's handshake, or the node does
 // not speak TLS. Only a change of settings mends either.
 func isTLSMismatch(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, plain := errors.AsType[tls.RecordHeaderError](err)
 	alert, ofSocket := errors.AsType[*net.OpError](err)
-	return untrusted || plain || ofSocket && alert.Op == "remote error" && strings.Contains(alert.Error(), "certificate")
+	return untrusted || plain || ofSocket && alert.Op == "remote error"
 }
 
 // A transport keeps a client's connections. It stands in for http.Transport,
-// which passes each request through two more goroutines, and may repeat one
-// without saying so.
+// which may repeat a request without saying so, and passes each through two more
+// goroutines. That makes a lone read on loopback take half as long again.
 type transport struct {
 	tls   *tls.Config
 	token string

@@ -66,8 +66,12 @@ func (a *API) changeRoster(c *gin.Context, admin service.Admin) *service.Problem
 }
 
 func (a *API) advanceRevision(c *gin.Context, admin service.Admin) *service.Problem {
-	atLeast, p := ParseAtLeast(c.Request.URL.RawQuery)
-	if p := cmp.Or(p, checkConditions(c.Request.Header)); p != nil {
+	q := queryOf(c.Request.URL.RawQuery, pAtLeast)
+	atLeast := q.revision(pAtLeast)
+	if atLeast == 0 {
+		q.malformed(pAtLeast, "the revision to move up to, such as at_least=1000000000")
+	}
+	if p := cmp.Or(q.problem, checkConditions(c.Request.Header)); p != nil {
 		return p
 	}
 	revision, p := admin.AdvanceRevision(atLeast)
@@ -80,13 +84,14 @@ func (a *API) advanceRevision(c *gin.Context, admin service.Admin) *service.Prob
 	}{revision})
 }
 
-func (a *API) digest(c *gin.Context, admin service.Admin) *service.Problem {
-	revision, given, p := ParseRevisionParam(c.Request.URL.RawQuery)
-	if p != nil {
-		return p
+func (a *API) digest(c *gin.Context, admin service.Admin) (p *service.Problem) {
+	q := queryOf(c.Request.URL.RawQuery, pRevision)
+	revision := q.revision(pRevision)
+	if q.problem != nil {
+		return q.problem
 	}
 	var digest service.Digest
-	if given {
+	if q.has(pRevision) {
 		digest, p = admin.DigestAt(c.Request.Context(), revision)
 	} else {
 		digest, p = admin.Digest()

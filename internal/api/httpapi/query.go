@@ -89,6 +89,13 @@ type query struct {
 	problem *service.Problem
 }
 
+// queryOf reads the parameters of a route whose speed does not matter.
+func queryOf(raw string, allowed ...param) *query {
+	q := new(query)
+	q.parse(raw, setOf(allowed...))
+	return q
+}
+
 func (q *query) fail(p *service.Problem) {
 	if q.problem == nil {
 		q.problem = p
@@ -204,30 +211,4 @@ func (q *query) consistency() service.Consistency {
 		q.malformed(pConsistency, "lease, quorum or stale")
 	}
 	return service.QuorumRead
-}
-
-// ParseNoParams checks the query of a route that takes no parameters.
-func ParseNoParams(rawQuery string) *service.Problem {
-	var q query
-	q.parse(rawQuery, 0)
-	return q.problem
-}
-
-// ParseAtLeast reads the parameter of a request to move the revision.
-func ParseAtLeast(rawQuery string) (kv.Revision, *service.Problem) {
-	var q query
-	q.parse(rawQuery, setOf(pAtLeast))
-	r := q.revision(pAtLeast)
-	if r == 0 {
-		q.malformed(pAtLeast, "the revision to move up to, such as at_least=1000000000")
-	}
-	return r, q.problem
-}
-
-// ParseRevisionParam reads a query whose only parameter is an optional revision.
-func ParseRevisionParam(rawQuery string) (r kv.Revision, given bool, p *service.Problem) {
-	var q query
-	q.parse(rawQuery, setOf(pRevision))
-	r = q.revision(pRevision)
-	return r, q.has(pRevision), q.problem
 }

@@ -160,7 +160,7 @@ func (a *API) asAdmin(h func(*gin.Context, service.Admin) *service.Problem) gin.
 // plain refuses parameters and conditions, of which h takes none.
 func plain[Caller any](h func(*gin.Context, Caller) *service.Problem) func(*gin.Context, Caller) *service.Problem {
 	return func(c *gin.Context, caller Caller) *service.Problem {
-		if p := ParseNoParams(c.Request.URL.RawQuery); p != nil {
+		if p := queryOf(c.Request.URL.RawQuery).problem; p != nil {
 			return p
 		}
 		if !isRead(c.Request) {

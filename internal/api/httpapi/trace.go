@@ -14,16 +14,14 @@ import (
 // ParseRecording reads how long a trace is to be recorded for, and whether the
 // answer is to begin as soon as the recording does.
 func ParseRecording(rawQuery string) (d time.Duration, early bool, p *service.Problem) {
-	var q query
-	q.parse(rawQuery, setOf(pDuration, pEarly))
+	q := queryOf(rawQuery, pDuration, pEarly)
 	d, early = q.duration(pDuration, 2*time.Second, time.Millisecond, trace.MaxDuration), q.flag(pEarly, false)
 	return d, early, q.problem
 }
 
 // ParseDiagram reads what is to be drawn of a trace.
 func ParseDiagram(rawQuery string) (trace.Query, *service.Problem) {
-	var q query
-	q.parse(rawQuery, setOf(pKey, pPrefix, pKinds, pFrom, pLimit))
+	q := queryOf(rawQuery, pKey, pPrefix, pKinds, pFrom, pLimit)
 	drawn := trace.Query{
 		Key: q.values[pKey], Prefix: q.values[pPrefix], Relate: true,
 		From: q.duration(pFrom, 0, 0, time.Hour), Limit: q.limit(trace.DefaultLimit, trace.MaxLimit),

@@ -22,8 +22,7 @@ type Watch struct {
 
 // ParseWatch reads a watch. lastEventID is empty if that header is absent.
 func ParseWatch(rawQuery, lastEventID string) (w Watch, p *service.Problem) {
-	var q query
-	q.parse(rawQuery, setOf(pKey, pPrefix, pAfter, pInitial, pConsistency, pPrevious, pBinaryKeys))
+	q := queryOf(rawQuery, pKey, pPrefix, pAfter, pInitial, pConsistency, pPrevious, pBinaryKeys)
 	w.Filter, w.Previous = q.filter(), q.flag(pPrevious, false)
 	w.Resumes, w.After = q.has(pAfter), q.revision(pAfter)
 	w.Initial, w.Consistency = q.flag(pInitial, false), q.consistency()

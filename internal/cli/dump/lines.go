@@ -3,6 +3,7 @@ package dump
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -108,13 +109,11 @@ func decodeStrictly(text []byte, into *line) error {
 
 // plainly rewords an error of a JSON decoder, which speaks of Go's types.
 func plainly(err error) error {
-	what, rest, mistyped := strings.Cut(strings.TrimPrefix(err.Error(), "json: cannot unmarshal "), " into Go ")
-	field, _, _ := strings.Cut(rest, " of type")
-	switch _, name, inObject := strings.Cut(field, "."); {
-	case mistyped && inObject:
-		return fmt.Errorf("the field %s cannot be a JSON %s", name, what)
+	switch wrong, mistyped := errors.AsType[*json.UnmarshalTypeError](err); {
+	case mistyped && wrong.Field != "":
+		return fmt.Errorf("the field %s cannot be a JSON %s", wrong.Field, wrong.Value)
 	case mistyped:
-		return fmt.Errorf("it is a JSON %s, and not an object", what)
+		return fmt.Errorf("it is a JSON %s, and not an object", wrong.Value)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("it is cut off")
 	}

@@ -5,12 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
-
-	"github.com/latchkey-kv/latchkey/internal/node/datadir"
 )
-
-// ErrDamaged reports a log that has lost a batch or a file.
-var ErrDamaged = datadir.ErrDamaged
 
 var errClosed = fmt.Errorf("write-ahead log: %w", os.ErrClosed)
 

@@ -19,7 +19,7 @@ import (
 // Open has succeeded. An error from replay ends Open and is returned wrapped.
 //
 // If there is no log, Open makes one if create is set, and otherwise reports
-// damage. It drops a torn last batch. For any other loss it returns ErrDamaged
+// damage. It drops a torn last batch. For any other loss it returns datadir.ErrDamaged
 // and changes nothing. The caller keeps other processes out of dir.
 func Open(dir string, create bool, replay func(seq Seq, batch []byte) error) (*Log, error) {
 	d := directory{path: dir, datasync: datasync}

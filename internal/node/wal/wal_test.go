@@ -272,7 +272,7 @@ func TestDamageIsNamedOrHarmless(t *testing.T) {
 				if err == nil {
 					f.crash()
 				}
-				named := errors.Is(err, ErrDamaged) && strings.Contains(err.Error(), f.dir.path)
+				named := errors.Is(err, datadir.ErrDamaged) && strings.Contains(err.Error(), f.dir.path)
 				if !named && (!mayBeHarmless || err != nil || int(last) != len(f.acked)) {
 					t.Fatalf("with %s damaged, replayed %d batches, %v", path, last, err)
 				}
@@ -304,7 +304,7 @@ func TestEveryFlippedByteOfTheLastBatchIsDamage(t *testing.T) {
 	for at := end - recordBytes(1100); at < end; at++ {
 		_, err := file.WriteAt([]byte{intact[at] ^ []byte{1, 0x80, 0xff}[at%3]}, at)
 		must(t, err)
-		if _, last, err := f.open(); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), path) {
+		if _, last, err := f.open(); !errors.Is(err, datadir.ErrDamaged) || !strings.Contains(err.Error(), path) {
 			t.Fatalf("with byte %d flipped, replayed to %d of %d, %v", at, last, len(f.acked), err)
 		}
 		_, err = file.WriteAt(intact[at:at+1], at)
@@ -395,7 +395,7 @@ func TestACrashInTheMiddleOfEraseLosesNothing(t *testing.T) {
 
 func TestOpenAndClose(t *testing.T) {
 	dir, ignore := filepath.Join(t.TempDir(), "log"), func(Seq, []byte) error { return nil }
-	if _, err := Open(dir, false, ignore); !errors.Is(err, ErrDamaged) {
+	if _, err := Open(dir, false, ignore); !errors.Is(err, datadir.ErrDamaged) {
 		t.Errorf("a missing log gave %v", err)
 	}
 	log, err := Open(dir, true, ignore)
