@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -309,12 +310,18 @@ func TestAnUnreadAnswerOfEtcdStaysCharged(t *testing.T) {
 	must(t, stream.SendMsg(between("large", "")))
 	must(t, errorOf(stream.Header()))
 
-	equal(t, "a second large answer", status.Code(errorOf(c.Range(c.ctx, between("large", "")))), codes.ResourceExhausted)
-	failsAs(t, "a write that is applied, and has no room for its answer", errorOf(c.txn(opPut("a", ""), opGet("a", "z"))), rpctypes.ErrGRPCTimeout)
-	must(t, errorOf(c.Range(c.ctx, between("a", ""))))
+	brief, stop := context.WithTimeout(c.ctx, time.Second)
+	defer stop()
+	equal(t, "a write that has no room for its answer", status.Code(errorOf(c.Txn(brief, &pb.TxnRequest{Success: []*pb.RequestOp{opPut("a", ""), opGet("a", "z")}}))), codes.ResourceExhausted)
+	absent, err := c.Range(c.ctx, between("a", ""))
+	must(t, err)
+	equal(t, "the keys that it has written", absent.Count, 0)
+	waiting := make(chan error)
+	go func() { waiting <- errorOf(c.Range(c.ctx, between("large", ""))) }()
+	eventually(t, "a second large answer waits", func() bool { return a.inUse("requests") == 1 })
 	must(t, stalled.conn.Close())
+	must(t, <-waiting)
 	eventually(t, "the memory is given back", func() bool { return a.inUse("answer_bytes") == 0 })
-	must(t, errorOf(c.Range(c.ctx, between("large", ""))))
 	must(t, c.conn.Close())
 	eventually(t, "the connections' memory is given back", func() bool { return a.inUse("connection_bytes") < 64<<10 })
 }

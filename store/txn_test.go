@@ -54,6 +54,10 @@ func TestTransactionsAgreeWithANaiveModel(t *testing.T) {
 					must(t, err)
 					must(t, past.CheckTxn(txn, replayed.Revision, replayed))
 				}
+				cut, err := f.Cut()
+				must(t, err)
+				must(t, past.CheckReading(dice, cut, max(cut.Oldest(), u.Revision-min(u.Revision, kv.Revision(dice.IntN(3))))))
+				cut.Close()
 				if dice.OneIn(50) {
 					f.flush(Retention{Bytes: 1 << 30, Above: 1})
 					f.reopen()

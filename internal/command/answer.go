@@ -121,8 +121,9 @@ type Result struct {
 	Value []byte
 	// Count is how many keys the operation's span had.
 	Count int
-	// Items are the records that its Report asked for.
-	Items []kv.Item
+	// Items has the record that its Report asked for, and Selection answers its Range.
+	Items     []kv.Item
+	Selection Selection
 	// Succeeded and Results are those of a nested transaction.
 	Succeeded bool
 	Results   []Result

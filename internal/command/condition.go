@@ -3,7 +3,6 @@ package command
 import (
 	"bytes"
 	"cmp"
-	"iter"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -76,19 +75,14 @@ func (c *Condition) holds(d *draft) bool {
 		k := kv.Data.Key(c.Key)
 		return c.fits(compared(k, d.before(k)))
 	}
-	return c.HoldsFor(func(yield func(kv.Key, kv.Record) bool) {
-		d.ranges.Heads(c.Span)(func(k kv.Key, r kv.Record) bool { return d.effort.visit(&r) && yield(k, compared(k, r)) })
-	})
-}
-
-// HoldsFor tests c against the records that its key or its span has.
-func (c *Condition) HoldsFor(records iter.Seq2[kv.Key, kv.Record]) bool {
 	empty := true
-	for _, r := range records {
-		if !c.fits(r) {
+	for k, r := range d.ranges.Heads(c.Span) {
+		if !d.effort.visit(&r) { // The transaction is refused.
+			break
+		}
+		if empty = false; !c.fits(compared(k, r)) {
 			return false
 		}
-		empty = false
 	}
 	return !empty || c.fits(kv.Record{})
 }

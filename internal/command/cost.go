@@ -19,7 +19,7 @@ const (
 	Clients Payer = iota
 	LockTimers
 	KeyTimers
-	// Scanners are the clients whose transactions test or count ranges.
+	// Scanners are the clients whose transactions test ranges.
 	Scanners
 	// Renewers are the holders of locks and leases, whom no other write may crowd out.
 	Renewers
@@ -33,7 +33,7 @@ func (w *Write) Cost(records kv.Reader) Cost {
 		cost.Bytes += c.keptBytes(records)
 	case *Txn:
 		cost.Bytes += c.keptBytes(records)
-		if c.scans() {
+		if c.Scans() {
 			cost.Payer, cost.Records = Scanners, cost.Records+scanRecords
 		}
 	}
@@ -61,7 +61,12 @@ func (op *Op) keptBytes(records kv.Reader) int {
 	if !op.SameValue {
 		return 0
 	}
-	return len(records.Record(kv.Data.Key(op.Key)).Value)
+	return op.storedBytes(records)
+}
+
+func (op *Op) storedBytes(records kv.Reader) int {
+	head := records.Head(kv.Data.Key(op.Key))
+	return head.ValueBytes()
 }
 
 // HoldEstimate asks w's Memory for room for the answer that these records would
@@ -97,10 +102,8 @@ func (op *Op) fetchedBytes(records kv.Reader) int {
 		return op.Txn.fetchedBytes(records)
 	case !op.Fetches():
 		return 0
-	case op.Ranged():
-		return MaxTxnBytes
 	}
-	return len(records.Record(kv.Data.Key(op.Key)).Value)
+	return op.storedBytes(records)
 }
 
 func (c *Cost) add(op *Op) {

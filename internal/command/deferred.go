@@ -24,22 +24,12 @@ func (t *Txn) wide() bool {
 }
 
 // deferred reports whether t is decided only as it is applied.
-func (t *Txn) deferred() bool { return t.hasRange((*Op).Ranged) || t.wide() }
+func (t *Txn) deferred() bool { return t.Scans() || t.Has((*Op).Ranged) || t.wide() }
 
-// scans reports whether t may look through a range, other than to delete it.
-func (t *Txn) scans() bool {
-	return t.hasRange(func(op *Op) bool { return op.Ranged() && op.Kind == Get })
-}
-
-// hasRange reports whether t tests a range, or has an operation that counts as one.
-func (t *Txn) hasRange(counts func(*Op) bool) bool {
+// Scans reports whether t tests a span.
+func (t *Txn) Scans() bool {
 	for c := range t.Conditions() {
 		if c.Ranged() {
-			return true
-		}
-	}
-	for op := range t.Ops() {
-		if counts(op) {
 			return true
 		}
 	}

@@ -12,6 +12,9 @@ type draft struct {
 	Env
 	// ranges is Records again, in a draft that is settled as its update is applied.
 	ranges Settling
+	// cut is Records once more, in a draft that is only evaluated for a reading.
+	cut     Source
+	reading Reading
 	// rehearsal is set while it is unknown whether the draft will be refused, and so
 	// whether the keys that it deletes are worth counting.
 	rehearsal bool

@@ -12,7 +12,7 @@ const (
 	// MaxWrittenBytes bounds the values that it stores, with those that it keeps. Its
 	// update then fits a frame, beside its keys and its receipt.
 	MaxWrittenBytes = MaxTxnBytes + MaxValueBytes
-	// MaxSteps bounds what its ranges test and count. A live record is one step, and one
+	// MaxSteps bounds the work on its spans. A record that it tests is one step, and one
 	// more for each stepBytes of its value.
 	MaxSteps  = 160_000
 	stepBytes = 4 << 10
@@ -26,6 +26,8 @@ type effort struct {
 	namedBytes, writtenBytes, steps int
 	// old is set where nodes of an older release are making the same decision.
 	old bool
+	// reading is set on a cut, where work holds up no update.
+	reading Reading
 }
 
 func (e *effort) name(r *kv.Record)  { e.namedBytes += r.ValueBytes() }
@@ -42,7 +44,9 @@ func (e *effort) visit(r *kv.Record) bool { return e.step(1 + r.ValueBytes()/ste
 // excess returns the refusal for a draft that has passed a bound.
 func (e *effort) excess() Refusal {
 	switch {
-	case e.old && e.namedBytes <= oldNamedBytes:
+	case e.reading != nil && e.reading.Over():
+		return Aborted
+	case e.reading != nil && e.writtenBytes <= MaxWrittenBytes, e.old && e.namedBytes <= oldNamedBytes:
 		return Accepted
 	case e.namedBytes > MaxNamedBytes, e.writtenBytes > MaxWrittenBytes:
 		return NamesTooMuch

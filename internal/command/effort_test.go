@@ -69,7 +69,6 @@ func TestWhatAnUpdateCostsIsBounded(t *testing.T) {
 	}{
 		"one comparison":            {small, Txn{If: exist(1)}, Accepted, Accepted},
 		"many comparisons":          {small, Txn{If: exist(3), Else: []Op{del("k")}}, Accepted, TooMuchWork},
-		"many counts":               {small, Txn{Then: slices.Repeat([]Op{{Kind: Get, Span: all}}, 3)}, Accepted, TooMuchWork},
 		"large values in a range":   {large, Txn{If: exist(1)}, Accepted, TooMuchWork},
 		"a delete of any size":      {crowd{size: 3 * MaxSteps}, Txn{Then: []Op{{Kind: Delete, Span: all}}}, Accepted, Accepted},
 		"a few kept values":         {large, Txn{Then: keepValues(3)}, Accepted, Accepted},

@@ -23,14 +23,18 @@ const (
 	Nest
 	// Abort refuses the transaction, if its branch runs.
 	Abort
+	// Select only reads its Range. It is never stored or sent.
+	Select
 )
 
 // An Op is one operation on one key, or on a span of them.
 type Op struct {
 	Kind OpKind
 	Key  string
-	// Span, if set, takes the place of Key in a transaction's Get or Delete.
+	// Span, if set, takes the place of Key in a transaction's Delete.
 	Span kv.Span
+	// Range, if set, is read before the operation has any effect. Only Txn.Evaluate takes one.
+	Range *Range
 	// Value, TTL and Bind belong to a Put. Bind ties the key to the holder of
 	// the write's fence, which must be set.
 	Value []byte
@@ -52,19 +56,15 @@ type Leasing struct {
 	SameValue, SameOwner bool
 }
 
-// Report asks for the records that an operation found, before it changed any.
-type Report struct {
-	Items bool
-	// Limit, if not zero, bounds their number. KeysOnly leaves their values out.
-	Limit    int
-	KeysOnly bool
-}
+// Report asks for the record that an operation on one key found. It is what the second
+// release sends in place of a Range.
+type Report struct{ Items, KeysOnly bool }
 
 // Ranged reports whether op is about a span.
 func (op *Op) Ranged() bool { return op.Span != kv.Span{} }
 
 // Fetches reports whether op's result may hold stored values.
-func (op *Op) Fetches() bool { return op.Items || op.Kind == Get && !op.Ranged() }
+func (op *Op) Fetches() bool { return op.Items || op.Kind == Get }
 
 func (op *Op) names(visit func(string)) {
 	if op.Kind < Nest && !op.Ranged() {
@@ -76,13 +76,29 @@ func (op *Op) names(visit func(string)) {
 }
 
 func (op *Op) run(d *draft) (Result, Refusal) {
+	if op.Range == nil || d.reading == nil {
+		return op.act(d)
+	}
+	d.reading.Begin(op.Kind)
+	selection, ok := d.read(op.Range)
+	if !ok {
+		return Result{}, Aborted
+	}
+	result, refusal := op.act(d)
+	result.Selection = selection
+	return result, refusal
+}
+
+func (op *Op) act(d *draft) (Result, Refusal) {
 	switch {
+	case op.Kind == Select:
+		return Result{}, Accepted
 	case op.Kind == Nest:
 		return op.Txn.run(d)
 	case op.Kind == Abort:
 		return Result{}, Aborted
 	case op.Ranged():
-		return op.runRanged(d)
+		return d.deleteAll(op.Span), Accepted
 	}
 	key := kv.Data.Key(op.Key)
 	old := d.get(key)
@@ -127,7 +143,7 @@ func (op *Op) run(d *draft) (Result, Refusal) {
 // report adds a record to the result if that is asked for, and reports whether the
 // answer has room for it.
 func (op *Op) report(d *draft, result *Result, k kv.Key, r kv.Record) bool {
-	if !op.Items || op.Limit > 0 && len(result.Items) == op.Limit {
+	if !op.Items {
 		return true
 	}
 	if op.KeysOnly {
@@ -143,7 +159,7 @@ func (op *Op) record(d *draft, old kv.Record) (kv.Record, Refusal) {
 	if op.TTL > 0 {
 		r.TimedAt = d.Revision
 	}
-	if op.Lease != 0 {
+	if op.Lease != 0 && d.cut == nil {
 		switch lease := d.get(op.Lease.Key()); {
 		case !lease.Exists():
 			return r, NoLease
@@ -198,7 +214,7 @@ func (op *Op) describe(c *codec.Coder) {
 		codec.Bool(c, &op.SameValue)
 		codec.Bool(c, &op.SameOwner)
 		codec.Bool(c, &op.Items)
-		codec.Int(c, &op.Limit)
+		codec.Int(c, new(int)) // The second release has a limit here, and never sets it.
 		codec.Bool(c, &op.KeysOnly)
 		if codec.Optional(c, &op.Txn) {
 			op.Txn.describe(c)

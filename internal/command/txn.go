@@ -39,6 +39,11 @@ func (t *Txn) Ops() iter.Seq[*Op] {
 	return func(yield func(*Op) bool) { t.walk(yield) }
 }
 
+// Has reports whether any of those is of a sort.
+func (t *Txn) Has(sort func(*Op) bool) bool {
+	return !t.walk(func(op *Op) bool { return !sort(op) })
+}
+
 func (t *Txn) walk(yield func(*Op) bool) bool {
 	for _, branch := range [...][]Op{t.Then, t.Else} {
 		for i := range branch {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -20,7 +21,7 @@ func fill(v reflect.Value, depth int) {
 		}
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if field.IsExported() && field.Name != "Omitted" { // No answer has the head of a record.
+			if field.IsExported() && !slices.Contains([]string{"Omitted", "Range", "Selection"}, field.Name) { // Those belong to readings, which stay on their node.
 				fill(value, depth)
 			}
 		}

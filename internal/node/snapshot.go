@@ -30,14 +30,11 @@ func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err err
 	}
 	defer cut.Close()
 	s := &Spool{Revision: cut.Revision()}
-	s.File, err = n.disk.dir.TempFile("spool-*")
+	s.File, err = n.NamelessFile()
 	if err != nil {
 		return nil, err
 	}
-	err = os.Remove(s.Name())
-	if err == nil {
-		err = write(cut, s.File)
-	}
+	err = write(cut, s.File)
 	if err == nil {
 		s.Size, err = s.Seek(0, io.SeekCurrent)
 	}
@@ -48,6 +45,18 @@ func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err err
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// NamelessFile returns a new file in the data directory, which is gone once it is closed.
+func (n *Node) NamelessFile() (*os.File, error) {
+	file, err := n.disk.dir.TempFile("spool-*")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 func (n *Node) serveSnapshot(peer cluster.Member, w io.Writer) error {

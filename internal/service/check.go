@@ -216,11 +216,7 @@ func (k *check) read(r *Read) {
 }
 
 func (k *check) page(r *Read) {
-	switch {
-	case r.Page.Leases: // The list leaves out those with keys beyond the grant.
-	case r.Page.Span != kv.Span{}:
-		k.span(r.Page.Span, auth.Read)
-	default:
+	if !r.Page.Leases { // A list of those leaves out the ones with keys beyond the grant.
 		k.prefix(r.Name)
 	}
 	if r.Page.After != "" {

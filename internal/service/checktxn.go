@@ -32,8 +32,12 @@ func (k *check) branches(txn *command.Txn, fence command.Fence, depthLeft int) {
 	}
 	for _, branch := range [...][]command.Op{txn.Then, txn.Else} {
 		for i := range branch {
-			switch op := &branch[i]; {
-			case op.Kind == command.Abort:
+			op := &branch[i]
+			if op.Range != nil {
+				k.span(op.Range.Span, auth.Read)
+			}
+			switch {
+			case op.Kind == command.Abort, op.Kind == command.Select:
 			case op.Kind != command.Nest:
 				k.op(op, fence)
 			case op.Txn == nil || depthLeft == 0:
@@ -53,12 +57,10 @@ func (k *check) op(op *command.Op, fence command.Fence) {
 		if op.Kind != command.Get {
 			k.changes(op.Key)
 		}
-	case op.Kind == command.Get:
-		k.span(op.Span, auth.Read)
 	case op.Kind == command.Delete:
 		k.span(op.Span, auth.Write)
 	default:
-		k.refuse(BadRequest.Because("only a get or a delete can be of a range of keys"))
+		k.refuse(BadRequest.Because("only a delete can be of a range of keys"))
 	}
 	k.refuse(CheckValue(op.Value))
 	if op.TTL != 0 {

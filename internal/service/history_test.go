@@ -6,7 +6,6 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
@@ -51,11 +50,9 @@ func TestCompactingBoundsOnlyEtcdsAPI(t *testing.T) {
 	f.want(HistoryGone, Operation{Command: &command.Compact{Floor: second}})
 	f.want(success, Operation{Read: Read{Name: "a", At: &second}})
 	f.want(success, Operation{Read: Read{Name: "a", At: &first}})
-	snapshot, p := f.Snapshot(f.caller, nil, node.Stale)
-	f.check(p, success)
-	defer snapshot.Close()
-	f.check(snapshot.Readable(first), HistoryGone)
-	f.check(snapshot.Readable(second), success)
+	for at, want := range map[kv.Revision]Code{first: HistoryGone, second: success} {
+		f.transact(want, command.Txn{Then: []command.Op{selection(command.Range{Span: kv.Data.All(), At: at})}})
+	}
 	for w, want := range map[Watch]Code{{After: second - 2, Etcd: true}: HistoryGone, {After: second - 1, Etcd: true}: success, {After: first - 1, Previous: true}: success} {
 		w.Filter, w.Resumes = watch.Filter{Key: "a"}, true
 		stream, p := f.Watch(f.caller, w)
@@ -63,17 +60,5 @@ func TestCompactingBoundsOnlyEtcdsAPI(t *testing.T) {
 		if p == nil {
 			stream.Close()
 		}
-	}
-}
-
-func TestAPageOfASpanCountsAllOfIt(t *testing.T) {
-	f := newFixture(t)
-	for _, key := range []string{"a", "b", "c", "d", "e"} {
-		f.want(success, put(key, ""))
-	}
-	op := list("", Page{Span: kv.Span{From: "kb", To: "ke"}, Limit: 1, MaxBytes: mebibyte, Count: true})
-	o := f.want(success, op)
-	if got := op.Read.Into.(*items).all; len(got) != 1 || got[0].Name != "b" || !o.More || o.Count != 3 {
-		t.Errorf("got %v of %d", got, o.Count)
 	}
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"strings"
 
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
@@ -39,14 +40,15 @@ func (l *lister) read(records kv.Content) {
 	for rest := span; !rest.Empty(); {
 		rest = l.readRun(records, rest)
 	}
-	if r.Page.Count && l.Problem == nil {
-		l.Count += records.Count(span)
-	}
 }
 
 // readRun reads up to the end of the page, or past one folder. It returns what is left to read.
 func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
-	for k, record := range records.Range(span) {
+	r := command.Range{Span: span}
+	if l.Read.Page.Heads {
+		r.Detail = command.Heads
+	}
+	for k, record := range r.Records(records, l.memory) {
 		item := Item{Name: k.Name(), Record: record}
 		if folder, ok := l.folderOf(item.Name); ok {
 			if !l.add(Item{Name: folder, Folder: true}) {

@@ -102,7 +102,7 @@ func TestALimitedCallerPutsKeysOnlyOnItsOwnLeases(t *testing.T) {
 		attach := leased("k", id).Command.(*command.Single).Op
 		for j, user := range makers {
 			want := map[bool]Code{true: success, false: Forbidden}[j == i || j == 0]
-			for _, op := range []Operation{leased("k", id), txn(attach, command.Op{Kind: command.Get, Span: kv.Data.Key("k").AsPrefix()})} {
+			for _, op := range []Operation{leased("k", id), txn(attach, command.Op{Kind: command.Delete, Span: kv.Data.Key("k/").AsPrefix()})} {
 				f.want(success, put("k", "on no lease"))
 				user.want(want, op)
 			}

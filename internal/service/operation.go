@@ -77,13 +77,10 @@ type Read struct {
 type Page struct {
 	After           string
 	Limit, MaxBytes int
-	// Span, if set, takes the place of the prefix. Leases lists those instead of keys.
-	Span   kv.Span
-	Leases bool
+	// Leases lists those instead of keys. Heads leaves the values untouched.
+	Leases, Heads bool
 	// Separator, if set, folds the keys that have it after the prefix into folders.
 	Separator string
-	// Count asks how many keys there are from the page's beginning to the list's end.
-	Count bool
 }
 
 // A Sink encodes items as they are read, so that they are not held twice. It must
@@ -128,8 +125,6 @@ type Outcome struct {
 	Left      time.Duration
 	// More reports whether items follow those of a page or a history.
 	More bool
-	// Count answers a page's Count.
-	Count int
 	// Oldest is the revision after which a history is whole.
 	Oldest kv.Revision
 }

@@ -53,6 +53,8 @@ type Problem struct {
 	Holder   command.Holder
 	// Oldest, with HistoryGone, is the lowest revision that would have done, if one is known.
 	Oldest *kv.Revision
+	// Ahead, with HistoryGone, is set if a range names a revision that is still to come.
+	Ahead bool
 	// Final, with OutcomeUnknown, is set if no repeat can learn the outcome.
 	Final bool
 	// HungUp is set if the client caused the problem by leaving. Nothing has failed then.

@@ -42,14 +42,11 @@ func (r *Read) space() kv.Space {
 
 // span returns the keys of a list or a history.
 func (r *Read) span() kv.Span {
-	switch k := r.space().Key(r.Name); {
-	case r.History != nil && !r.History.Prefix:
+	k := r.space().Key(r.Name)
+	if r.History != nil && !r.History.Prefix {
 		return k.Only()
-	case r.Page != nil && r.Page.Span != kv.Span{}:
-		return r.Page.Span
-	default:
-		return k.AsPrefix()
 	}
+	return k.AsPrefix()
 }
 
 // read fills in the outcome of a read that has waited for its scope.

@@ -34,7 +34,7 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return TooLarge.Because("the keys that the transaction names hold more than %d MiB, or it stores more than %.1f MiB with the values that it keeps, and it changed nothing; "+
 			"split it up, or delete keys by their prefix", command.MaxNamedBytes>>20, float64(command.MaxWrittenBytes)/(1<<20))
 	case command.TooMuchWork:
-		return TooLarge.Because("the ranges that the transaction tests or counts hold more than %d keys in all, or fewer large ones, and it changed nothing; "+
+		return TooLarge.Because("the ranges that the transaction tests hold more than %d keys in all, or fewer large ones, and it changed nothing; "+
 			"narrow them, or read them outside it", command.MaxSteps)
 	case command.Mismatch:
 		return IdempotencyMismatch.Because("this Idempotency-Key was used for a different request; give each request a new one")

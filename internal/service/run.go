@@ -84,6 +84,17 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
 	return r, nil
 }
 
+// Perform runs a single operation to its end. Its outcome is not charged for, and so should be small.
+func (s *Service) Perform(caller auth.Caller, op *Operation) Outcome {
+	run, p := s.Start(caller, op)
+	if p != nil {
+		return Outcome{Problem: p}
+	}
+	defer run.Close()
+	_, outcome := run.Next(context.Background())
+	return *outcome
+}
+
 // StartBatch begins size operations, or returns why all are refused. It calls parse
 // to fill in each, which it would be too early to do before their memory is charged.
 // An operation that parse or the service refuses has that problem as its outcome.

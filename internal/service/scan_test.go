@@ -2,7 +2,6 @@ package service
 
 import (
 	"fmt"
-	"iter"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
@@ -29,24 +27,24 @@ func TestListsPassReadsThatNeverEnd(t *testing.T) {
 	defer over.Store(true)
 	span := kv.Data.Key("many/").AsPrefix()
 	for range 2 * maxScans {
-		view, p := f.Snapshot(f.caller, []kv.Span{span}, node.Quorum)
-		f.check(p, success)
 		counters.Go(func() {
-			defer view.Close()
-			view.Read(span, kv.Present, func(all iter.Seq2[kv.Key, kv.Record]) {
-				for begun.Add(1); !over.Load(); {
-					for range all {
-					}
-				}
-			})
+			cut, err := f.scan()
+			if begun.Add(1); err != nil {
+				t.Error(err)
+				return
+			}
+			defer cut.Close()
+			for !over.Load() {
+				_ = cut.Read(func(records kv.Content) { records.Count(span) })
+			}
 		})
 	}
 	f.eventually("all have begun", func() bool { return begun.Load() == 2*maxScans })
 	f.want(success, list("many/", Page{Limit: 1, MaxBytes: mebibyte}))
-	slow := list("many/", Page{Limit: 100, MaxBytes: mebibyte, Count: true})
+	slow := list("many/", Page{Limit: 100, MaxBytes: mebibyte})
 	slow.Read.Into = new(slowItems)
-	if o := f.want(success, slow); o.Count != len(puts) {
-		t.Errorf("a list of several slices counts %d keys", o.Count)
+	if o := f.want(success, slow); !o.More {
+		t.Error("a list of several slices has no more")
 	}
 }
 

@@ -45,6 +45,7 @@ type Service struct {
 	majority atomic.Pointer[context.Context]
 
 	newScans, longScans, gathering turnstile
+	counts                         counts
 	traces                         traces
 }
 

@@ -27,9 +27,11 @@ type call struct {
 	client context.Context
 	// needsLeader is set if the client would rather fail than wait on a node that is cut off.
 	needsLeader bool
-	// memory is what the answer under way has borrowed, and answerBytes its size.
-	memory      budget.Loan
-	answerBytes int
+	// body is what the request has borrowed. The answer under way has its keys in spool, or else
+	// has borrowed answerBytes of memory.
+	body, memory budget.Loan
+	answerBytes  int
+	spool        *service.Spool
 }
 
 type callKey struct{}
@@ -46,7 +48,7 @@ func (s *Server) begin(ctx context.Context, method string) (context.Context, *ca
 	if err := c.admit(ctx, method); err != nil {
 		return nil, nil, err
 	}
-	c.memory = s.config.Limits.AnswerBytes.Loan(c.caller.Name)
+	c.body, c.memory = s.config.Limits.BodyBytes.Loan(c.caller.Name), s.config.Limits.AnswerBytes.Loan(c.caller.Name)
 	if err := unimplemented(method); err != nil {
 		return nil, nil, err
 	}
@@ -70,22 +72,24 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 	if err != nil {
 		return nil, err
 	}
-	body := s.config.Limits.BodyBytes.Loan(c.caller.Name)
-	if !body.Hold(proto.Size(request.(proto.Message))) {
-		return nil, c.explain(service.NoRoom(&body))
+	if !c.body.Hold(proto.Size(request.(proto.Message))) {
+		return nil, c.explain(service.NoRoom(&c.body))
 	}
-	defer body.Repay()
+	defer c.body.Repay()
 	answer, err = handler(ctx, request)
 	s.latency.WithLabelValues(path.Base(info.FullMethod)).Observe(time.Since(began).Seconds())
 	if err != nil {
-		c.memory.Repay()
+		c.forget()
 		return nil, err
 	}
-	if c.answerBytes <= budget.SmallBytes {
-		c.memory.Repay()
-		return answer, nil
+	p := parcelOf(answer)
+	if p.spool = c.takeSpool(); c.answerBytes+p.fieldBytes() <= budget.SmallBytes && !p.spool.Mapped() {
+		p.spool.Close()
+		c.forget()
+		return p, nil
 	}
-	return &parcel{message: answer.(proto.Message), seal: c.newSeal(true, c.memory.Repay)}, nil
+	p.seal = c.newSeal(p, true, c.forget)
+	return p, nil
 }
 
 func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
@@ -94,7 +98,7 @@ func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.Stre
 	if err != nil {
 		return err
 	}
-	defer c.memory.Repay()
+	defer c.forget()
 	return handler(impl, &admittedStream{ServerStream: stream, ctx: ctx})
 }
 
@@ -113,12 +117,17 @@ func (c *call) grow(bytes int) *service.Problem {
 	return nil
 }
 
-func (c *call) shrink(bytes int) { c.answerBytes -= bytes }
+// takeSpool passes the duty to close it on.
+func (c *call) takeSpool() (spool *service.Spool) {
+	spool, c.spool = c.spool, nil
+	return spool
+}
 
 // forget gives back the memory of an answer that has been sent, or that will not be.
 func (c *call) forget() {
 	c.answerBytes = 0
 	c.memory.Repay()
+	c.takeSpool().Close()
 }
 
 // receive passes a stream's requests on, with room for so many, and closes the channel after the

@@ -1,16 +1,22 @@
 package etcd
 
 import (
+	"context"
 	"iter"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
-	"github.com/latchkey-kv/latchkey/internal/service/budget"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // codec is gRPC's codec for protocol buffers, extended to parcels.
@@ -27,20 +33,54 @@ func (codec) Marshal(message any) (mem.BufferSlice, error) {
 	return protobuf.Marshal(message)
 }
 
-// Unmarshal counts a transaction's entries first, since an empty one takes a hundred times its bytes.
-// An error from here would reach the client as Internal, so too many are left to checkTxn to refuse.
 func (codec) Unmarshal(data mem.BufferSlice, message any) error {
-	txn, ok := message.(*pb.TxnRequest)
-	if !ok || data.Len() <= budget.SmallBytes {
-		return protobuf.Unmarshal(data, message)
-	}
-	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
-	defer whole.Free()
-	if roomAfter(whole.ReadOnlyData(), command.MaxTxnTotal) < 0 {
-		txn.Compare = make([]*pb.Compare, command.MaxTxnItems+1)
+	if txn, ok := message.(*txnRequest); ok {
+		txn.encoded = data.MaterializeToBuffer(mem.DefaultBufferPool())
 		return nil
 	}
-	return protobuf.Unmarshal(mem.BufferSlice{whole}, txn)
+	return protobuf.Unmarshal(data, message)
+}
+
+// A txnRequest comes from gRPC still encoded, since an empty entry takes hundreds of times its bytes.
+type txnRequest struct {
+	pb.TxnRequest
+	encoded mem.Buffer
+}
+
+const (
+	// entryBytes is about what an entry takes as a message, an operation, a result and an answer.
+	entryBytes = 1 << 10
+	// decodePatience bounds the wait for that memory.
+	decodePatience = time.Second
+)
+
+// decodeTxn counts the entries and charges for them, before it decodes and runs a transaction.
+func (c *call) decodeTxn(r *txnRequest) (*parcel, error) {
+	if r.encoded != nil {
+		if err := c.decode(r.encoded, &r.TxnRequest); err != nil {
+			return nil, err
+		}
+	}
+	return c.txn(&r.TxnRequest)
+}
+
+func (c *call) decode(encoded mem.Buffer, into *pb.TxnRequest) error {
+	defer encoded.Free()
+	room := roomAfter(encoded.ReadOnlyData(), command.MaxTxnTotal)
+	if room < 0 {
+		return rpctypes.ErrGRPCTooManyOps
+	}
+	if size := encoded.Len() + (command.MaxTxnTotal-room)*entryBytes; !c.body.Hold(size) {
+		patience, stop := context.WithTimeout(c.client, decodePatience)
+		defer stop()
+		if !c.body.Await(patience, size) {
+			return c.explain(service.NoRoom(&c.body))
+		}
+	}
+	if err := proto.Unmarshal(encoded.ReadOnlyData(), into); err != nil {
+		return status.Errorf(codes.Internal, "grpc: error unmarshalling request: %v", err)
+	}
+	return nil
 }
 
 // The numbers of TxnRequest.compare and of RequestOp.request_txn.

@@ -39,7 +39,8 @@ func (lockService) Lock(ctx context.Context, r *v3lockpb.LockRequest) (*v3lockpb
 }
 
 func (lockService) Unlock(ctx context.Context, r *v3lockpb.UnlockRequest) (*v3lockpb.UnlockResponse, error) {
-	answer, err := callOf(ctx).deleteRange(&pb.DeleteRangeRequest{Key: r.Key})
+	c, answer := callOf(ctx), new(pb.DeleteRangeResponse)
+	err := c.unpack(answer)(c.delete(&pb.DeleteRangeRequest{Key: r.Key}))
 	return &v3lockpb.UnlockResponse{Header: answer.GetHeader()}, err
 }
 

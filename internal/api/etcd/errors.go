@@ -6,7 +6,9 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -39,7 +41,12 @@ func (c *call) explain(p *service.Problem) error {
 	switch {
 	case p == nil:
 		return nil
+	case p.Ahead:
+		return rpctypes.ErrGRPCFutureRev
 	case problemErrors[p.Code] != nil:
+		if p.Code == service.TooLarge { // Several limits share that error.
+			_ = grpc.SetTrailer(c.client, metadata.Pairs(causeKey, p.Detail)) // It fails if the client has gone.
+		}
 		return problemErrors[p.Code]
 	case p.Code == service.BadRequest:
 		return detailed(codes.InvalidArgument, p.Detail)
@@ -52,6 +59,17 @@ func (c *call) explain(p *service.Problem) error {
 	default: // "no leader" would end a watch for good, where this has its client try another node.
 		return detailed(codes.Unavailable, p.Detail)
 	}
+}
+
+// causeKey names the metadata that has a problem's own detail.
+const causeKey = "latchkey-cause"
+
+// explainAnswer is explain for the problem of a write.
+func (c *call) explainAnswer(a *command.Answer, p *service.Problem) error {
+	if err := refusalErrors[a.Refusal]; err != nil && p != nil {
+		return err
+	}
+	return c.explain(p)
 }
 
 func detailed(code codes.Code, detail string) error { return status.Error(code, "latchkey: "+detail) }

@@ -115,7 +115,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	from := &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp}}
 	ctx, err := runtime.AnnotateIncomingContext(peer.NewContext(life, from), headerRules, r, "")
 	route := g.routes[strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)]
-	x := &exchange{ctx: ctx, w: w, method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
+	x := &exchange{w: w, method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
 	if p != nil {
 		err = g.explainRefusal(r, p)
 		w.Header().Set("Connection", "close")
@@ -123,7 +123,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := cmp.Or(err, route.check(r, body)); err != nil {
 		g.count(err)
 		x.fail(err, false)
-	} else if err := route.serve(x); err != nil {
+		return
+	}
+	x.ctx = grpc.NewContextWithServerTransportStream(ctx, &x.metadata)
+	if err := route.serve(x); err != nil {
 		x.fail(err, route.method.IsStreamingServer())
 	}
 }
@@ -157,7 +160,7 @@ func (g *gateway) explainRefusal(r *http.Request, p *service.Problem) error {
 	return (&call{Server: g.Server, service: g.config.Service, client: r.Context()}).explain(p)
 }
 
-// An exchange is an HTTP request as the stream that a handler sees. No handler sends metadata.
+// An exchange is an HTTP request as the stream that a handler sees.
 type exchange struct {
 	grpc.ServerStream
 	ctx      context.Context
@@ -165,6 +168,7 @@ type exchange struct {
 	method   protoreflect.MethodDescriptor
 	requests runtime.Decoder
 	answered bool
+	metadata runtime.ServerTransportStream
 }
 
 func (x *exchange) Context() context.Context { return x.ctx }
@@ -206,6 +210,9 @@ func (x *exchange) fail(err error, streaming bool) {
 		}}
 	} else if s.Code() == codes.Unauthenticated {
 		x.w.Header().Set("WWW-Authenticate", s.Message())
+	}
+	if cause := x.metadata.Trailer()[causeKey]; cause != nil {
+		body["cause"] = cause[0]
 	}
 	if x.answered {
 		_ = json.NewEncoder(x.w).Encode(body) // It fails if the client has gone.

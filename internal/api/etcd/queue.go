@@ -1,13 +1,17 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
@@ -37,8 +41,8 @@ type place struct {
 func (q queue) read(order pb.RangeRequest_SortOrder, r *pb.RangeRequest) (*mvccpb.KeyValue, *pb.ResponseHeader, error) {
 	r.Key, r.RangeEnd = q.bounds()
 	r.SortTarget, r.SortOrder, r.Limit = pb.RangeRequest_CREATE, order, 1
-	q.forget()
-	answer, err := q.readRange(r, unaltered)
+	answer := new(pb.RangeResponse)
+	err := q.unpack(answer)(q.get(r))
 	if len(answer.GetKvs()) == 0 {
 		return nil, answer.GetHeader(), err
 	}
@@ -51,10 +55,23 @@ func (q queue) bounds() (key, end []byte) {
 
 // ifCreated runs one of two operations, by whether a place's key has its creating revision.
 func (c *call) ifCreated(p place, then *pb.RequestOp, otherwise ...*pb.RequestOp) (*pb.TxnResponse, error) {
-	return c.txn(&pb.TxnRequest{
+	answer := new(pb.TxnResponse)
+	return answer, c.unpack(answer)(c.txn(&pb.TxnRequest{
 		Compare: []*pb.Compare{{Key: p.key, Target: pb.Compare_CREATE, TargetUnion: &pb.Compare_CreateRevision{CreateRevision: p.created}}},
 		Success: []*pb.RequestOp{then}, Failure: otherwise,
-	})
+	}))
+}
+
+// unpack returns a function that decodes an answer of the KV service, and charges for that alone.
+func (c *call) unpack(into proto.Message) func(*parcel, error) error {
+	return func(p *parcel, err error) error {
+		if err != nil {
+			return err
+		}
+		encoded := slices.Concat(p.fields...)
+		c.forget()
+		return cmp.Or(c.explain(c.grow(len(encoded))), proto.Unmarshal(encoded, into))
+	}
 }
 
 func (p place) put(value []byte) *pb.RequestOp {
@@ -119,7 +136,7 @@ func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
 			return nil, status.FromContextError(ctx.Err()).Err()
 		case errors.Is(err, problemErrors[service.HistoryGone]):
 		case errors.Is(err, problemErrors[service.Unauthorized]): // The key has been written.
-			return nil, errUnanswered
+			return nil, rpctypes.ErrGRPCTimeout
 		case err != nil, ahead == nil:
 			return header, err
 		}

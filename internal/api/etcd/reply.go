@@ -1,182 +1,119 @@
 package etcd
 
 import (
-	"slices"
-
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service"
 )
+
+// The service encodes each key as it reads it, as a field of the answer that will hold it. So the
+// answers about keys are put together as bytes.
+
+// The numbers of TxnResponse.responses and of RangeStreamResponse.range_response.
+const responsesField, chunkField protowire.Number = 3, 1
+
+// responseFields has the number in a ResponseOp of the answer to each kind of operation.
+var responseFields = [...]protowire.Number{command.Select: 1, command.Put: 2, command.Delete: 3, command.Nest: 4}
+
+// encoderOf returns the encoder of DeleteRangeResponse.prev_kvs, or that of RangeResponse.kvs and PutResponse.prev_kv.
+func encoderOf(kind command.OpKind) service.Encoder {
+	if kind == command.Delete {
+		return func(dst []byte, key string, r kv.Record) []byte { return appendItem(dst, 3, key, &r) }
+	}
+	return func(dst []byte, key string, r kv.Record) []byte { return appendItem(dst, 2, key, &r) }
+}
+
+// appendItem appends a KeyValue, as a field of another message.
+func appendItem(dst []byte, field protowire.Number, key string, r *kv.Record) []byte {
+	number := func(b []byte, field protowire.Number, kind protowire.Type, n uint64) []byte {
+		if n == 0 {
+			return b
+		}
+		return protowire.AppendVarint(protowire.AppendTag(b, field, kind), n)
+	}
+	middle := number(make([]byte, 0, 48), 2, protowire.VarintType, uint64(r.Created))
+	middle = number(middle, 3, protowire.VarintType, uint64(r.Revision))
+	middle = number(middle, 4, protowire.VarintType, uint64(r.Version))
+	middle = number(middle, 5, protowire.BytesType, uint64(len(r.Value)))
+	lease := number(make([]byte, 0, 16), 6, protowire.VarintType, uint64(r.Lease))
+	dst = number(dst, field, protowire.BytesType, uint64(1+protowire.SizeBytes(len(key))+len(middle)+len(r.Value)+len(lease)))
+	dst = protowire.AppendString(protowire.AppendTag(dst, 1, protowire.BytesType), key)
+	return append(append(append(dst, middle...), r.Value...), lease...)
+}
+
+// A rope is an encoded message in parts, of which the long ones are shared.
+type rope struct {
+	parts [][]byte
+	size  int
+	// open is set if the last part is the rope's own.
+	open bool
+}
+
+const longPartBytes = 256
+
+func (r *rope) add(part []byte) *rope {
+	switch r.size += len(part); {
+	case len(part) >= longPartBytes:
+		r.parts, r.open = append(r.parts, part), false
+	case r.open:
+		r.parts[len(r.parts)-1] = append(r.parts[len(r.parts)-1], part...)
+	default:
+		r.parts, r.open = append(r.parts, append(make([]byte, 0, 64), part...)), true
+	}
+	return r
+}
+
+// fields adds those that are set in a message.
+func (r *rope) fields(m proto.Message) *rope {
+	encoded, _ := proto.Marshal(m) // Only a string that is not UTF-8 would fail.
+	return r.add(encoded)
+}
+
+func (r *rope) embed(field protowire.Number, message *rope) *rope {
+	r.add(protowire.AppendVarint(protowire.AppendTag(make([]byte, 0, 16), field, protowire.BytesType), uint64(message.size)))
+	for _, part := range message.parts {
+		r.add(part)
+	}
+	return r
+}
 
 // A reply goes through the operations that a transaction ran, and answers each.
 type reply struct {
-	*transaction
-	// before is the revision that the transaction found, and after the one that it left.
-	before, after kv.Revision
-	// done has its changes so far.
-	done []change
+	items []byte
+	// now is the revision of what the transaction has made of the store so far, and after is the last such.
+	now, after kv.Revision
 }
 
-// A change is a put of the span's one key, or else the deletion of the span.
-type change struct {
-	span kv.Span
-	put  *pb.PutRequest
+func (r *reply) txn(header *pb.ResponseHeader, txn *command.Txn, result *command.Result) *rope {
+	answer := new(rope).fields(&pb.TxnResponse{Header: header, Succeeded: result.Succeeded})
+	for i, op := range txn.Branch(result.Succeeded) {
+		result, header := &result.Results[i], new(pb.ResponseHeader)
+		if op.Kind == command.Put || op.Kind == command.Delete && result.Existed {
+			r.now = r.after
+		}
+		if op.Kind != command.Nest {
+			header.Revision = shown(r.now)
+		}
+		answer.embed(responsesField, new(rope).embed(responseFields[op.Kind], r.op(header, &op, result)))
+	}
+	return answer
 }
 
-// txn takes the node's result, which has one entry for each operation that was sent.
-func (r *reply) txn(request *pb.TxnRequest, result *command.Result) (*pb.TxnResponse, error) {
-	response, results := &pb.TxnResponse{Header: new(pb.ResponseHeader), Succeeded: result.Succeeded}, result.Results
-	for _, op := range branchOf(request, result.Succeeded) {
-		var own *command.Result
-		if read := op.GetRequestRange(); read == nil || r.sends(read) {
-			own, results = &results[0], results[1:]
-		}
-		answer, err := r.op(op, own)
-		if err != nil {
-			return nil, err
-		}
-		response.Responses = append(response.Responses, answer)
+func (r *reply) op(header *pb.ResponseHeader, op *command.Op, result *command.Result) *rope {
+	s := &result.Selection
+	switch items := r.items[s.Begin:s.End]; {
+	case op.Kind == command.Nest:
+		return r.txn(header, op.Txn, result)
+	case op.Kind == command.Select:
+		return new(rope).fields(&pb.RangeResponse{Header: header}).add(items).fields(&pb.RangeResponse{More: s.More, Count: int64(s.Count)})
+	case op.Kind == command.Put:
+		return new(rope).fields(&pb.PutResponse{Header: header}).add(items)
+	case result.Existed:
+		return new(rope).fields(&pb.DeleteRangeResponse{Header: header, Deleted: int64(max(result.Count, 1))}).add(items)
 	}
-	return response, nil
-}
-
-func (r *reply) op(op *pb.RequestOp, result *command.Result) (*pb.ResponseOp, error) {
-	switch request := op.Request.(type) {
-	case *pb.RequestOp_RequestRange:
-		answer, err := r.get(request.RequestRange, result)
-		return &pb.ResponseOp{Response: &pb.ResponseOp_ResponseRange{ResponseRange: answer}}, err
-	case *pb.RequestOp_RequestPut:
-		answer, err := r.put(request.RequestPut, result)
-		return &pb.ResponseOp{Response: &pb.ResponseOp_ResponsePut{ResponsePut: answer}}, err
-	case *pb.RequestOp_RequestDeleteRange:
-		answer, err := r.delete(request.RequestDeleteRange, result)
-		return &pb.ResponseOp{Response: &pb.ResponseOp_ResponseDeleteRange{ResponseDeleteRange: answer}}, err
-	default:
-		answer, err := r.txn(op.GetRequestTxn(), result)
-		return &pb.ResponseOp{Response: &pb.ResponseOp_ResponseTxn{ResponseTxn: answer}}, err
-	}
-}
-
-// opHeader has the revision of what the transaction has made of the store so far.
-func (r *reply) opHeader() *pb.ResponseHeader {
-	switch {
-	case len(r.done) > 0:
-		return &pb.ResponseHeader{Revision: shown(r.after)}
-	case r.writes:
-		return &pb.ResponseHeader{Revision: shown(r.before)}
-	default:
-		return &pb.ResponseHeader{Revision: shown(r.view.Revision())}
-	}
-}
-
-// get takes its records from the result, if there is one.
-func (r *reply) get(request *pb.RangeRequest, result *command.Result) (answer *pb.RangeResponse, err error) {
-	switch span := spanOf(request.Key, request.RangeEnd); {
-	case result != nil:
-		found, p := r.selectFrom(reported(result), request)
-		answer, err = found, r.explain(p)
-	case request.Revision <= 0:
-		answer, err = r.view.answer(request, span, r.before, func(all records) records { return r.changed(all, span) })
-	default:
-		var at kv.Revision
-		at, err = r.view.revisionOf(request)
-		if err == nil {
-			answer, err = r.view.answer(request, span, at, unaltered)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	answer.Header = r.opHeader()
-	return answer, nil
-}
-
-func reported(result *command.Result) records {
-	return func(yield func(kv.Key, kv.Record) bool) {
-		for i := 0; i < len(result.Items) && yield(result.Items[i].Key, result.Items[i].Record); i++ {
-		}
-	}
-}
-
-func (r *reply) put(request *pb.PutRequest, result *command.Result) (*pb.PutResponse, error) {
-	r.done = append(r.done, change{spanOf(request.Key, nil), request})
-	answer, err := r.answerPut(result)
-	answer.Header = r.opHeader()
-	return answer, err
-}
-
-func (r *reply) delete(request *pb.DeleteRangeRequest, result *command.Result) (*pb.DeleteRangeResponse, error) {
-	answer := new(pb.DeleteRangeResponse)
-	if result.Existed && request.PrevKv {
-		source := result
-		if len(request.RangeEnd) > 0 {
-			source = nil
-		}
-		previous, err := r.get(&pb.RangeRequest{Key: request.Key, RangeEnd: request.RangeEnd}, source)
-		if err != nil {
-			return nil, err
-		}
-		answer.PrevKvs = previous.Kvs
-	}
-	if result.Existed {
-		answer.Deleted, r.done = int64(max(result.Count, 1)), append(r.done, change{span: spanOf(request.Key, request.RangeEnd)})
-	}
-	answer.Header = r.opHeader()
-	return answer, nil
-}
-
-// changed returns the records of a span from before the transaction, as its changes so far have left them.
-func (r *reply) changed(before records, span kv.Span) records {
-	var put []kv.Key
-	for _, c := range r.done {
-		if c.put != nil && span.Has(c.span.From) {
-			put = append(put, c.span.From)
-		}
-	}
-	slices.Sort(put)
-	put = slices.Compact(put)
-	return func(yield func(kv.Key, kv.Record) bool) {
-		offer := func(k kv.Key, record kv.Record) bool {
-			record = r.redo(k, record)
-			return !record.Exists() || yield(k, record)
-		}
-		offerPutsUpTo := func(end kv.Key) bool {
-			for ; len(put) > 0 && put[0] <= end; put = put[1:] {
-				if put[0] != end && !offer(put[0], kv.Record{}) {
-					return false
-				}
-			}
-			return true
-		}
-		for k, record := range before {
-			if !offerPutsUpTo(k) || !offer(k, record) {
-				return
-			}
-		}
-		offerPutsUpTo(span.To)
-	}
-}
-
-// redo makes the changes so far to one record.
-func (r *reply) redo(k kv.Key, record kv.Record) kv.Record {
-	for _, c := range r.done {
-		switch {
-		case !c.span.Has(k):
-		case c.put == nil:
-			record = kv.Record{}
-		default:
-			if !record.Exists() {
-				record.Created = r.after
-			}
-			if !c.put.IgnoreValue {
-				record.Value = c.put.Value
-			}
-			if !c.put.IgnoreLease {
-				record.Lease = kv.LeaseID(c.put.Lease)
-			}
-			record.Revision, record.Version = r.after, record.Version+1
-		}
-	}
-	return record
+	return new(rope).fields(&pb.DeleteRangeResponse{Header: header})
 }

@@ -104,7 +104,7 @@ func New(config Config) *Server {
 
 // register needs no Server, since each handler finds its call in its context.
 func register(r grpc.ServiceRegistrar) {
-	pb.RegisterKVServer(r, kvService{})
+	r.RegisterService(&kvMethods, kvService{})
 	pb.RegisterWatchServer(r, watchService{})
 	pb.RegisterLeaseServer(r, leaseService{})
 	pb.RegisterClusterServer(r, clusterService{})

@@ -31,7 +31,7 @@ func (r *Request) parseRead(read *service.Read, q *query, c conditions) {
 		read.Name = q.values[pPrefix]
 		read.Page = &service.Page{
 			After: q.values[pAfter], Limit: q.limit(defaultLimit, math.MaxInt), MaxBytes: pageBytes,
-			Separator: q.values[pSeparator],
+			Separator: q.values[pSeparator], Heads: r.Kind == List && !q.flag(pValues, true),
 		}
 	}
 }
@@ -88,7 +88,7 @@ func (b buffer) item(key string, r *kv.Record, withValue bool) buffer {
 	if withValue {
 		b = b.value(r.Value)
 	} else {
-		b = b.count(`,"size":`, len(r.Value))
+		b = b.count(`,"size":`, r.ValueBytes())
 	}
 	b = b.revision(`,"revision":`, r.Revision).revision(`,"created":`, r.Created).count(`,"version":`, int(r.Version))
 	if r.Lock != "" {

@@ -70,7 +70,7 @@ func (d Dice) value() []byte {
 }
 
 func (d Dice) op(now kv.Revision, ranged bool, depth int) command.Op {
-	op := command.Op{Key: d.Name(), Report: command.Report{Items: d.OneIn(2), Limit: d.IntN(4), KeysOnly: d.OneIn(4)}}
+	op := command.Op{Key: d.Name(), Report: command.Report{Items: d.OneIn(2), KeysOnly: d.OneIn(4)}}
 	switch roll := d.IntN(12); {
 	case roll == 0 && depth > 0:
 		return command.Op{Kind: command.Nest, Txn: d.txn(now, ranged, depth-1)}
@@ -78,8 +78,8 @@ func (d Dice) op(now kv.Revision, ranged bool, depth int) command.Op {
 		op.Kind, op.By = command.Add, 1
 	case roll <= 4:
 		op.Kind = []command.OpKind{command.Get, command.Get, command.Delete}[roll-2]
-		if ranged && !d.OneIn(3) {
-			op.Key, op.Span = "", d.Span()
+		if ranged && op.Kind == command.Delete && !d.OneIn(3) {
+			op.Key, op.Span, op.Report = "", d.Span(), command.Report{}
 		}
 	default:
 		op.Kind, op.Value, op.SameValue, op.SameOwner = command.Put, d.value(), d.OneIn(30), d.OneIn(30)

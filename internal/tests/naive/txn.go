@@ -37,6 +37,9 @@ type txnRun struct {
 	before, now Records
 	at          kv.Revision
 	foreign     []kv.LeaseID
+	// past and selected are for ranges.
+	past     Past
+	selected []kv.Item
 }
 
 func spanOf(key string, span kv.Span) kv.Span {
@@ -84,13 +87,19 @@ func (run *txnRun) op(op command.Op) (result command.Result, _ command.Refusal) 
 	if op.Kind == command.Nest {
 		return run.txn(op.Txn)
 	}
+	if op.Range != nil {
+		result.Selection = run.read(op.Range)
+	}
+	if op.Kind == command.Select {
+		return result, command.Accepted
+	}
 	found := run.now.In(spanOf(op.Key, op.Span))
 	result.Existed = found != nil
-	for i, item := range found {
+	for _, item := range found {
 		if op.KeysOnly {
 			item.Record.Value = nil
 		}
-		if op.Items && (op.Limit == 0 || i < op.Limit) {
+		if op.Items {
 			result.Items = append(result.Items, item)
 		}
 		if op.Kind == command.Delete {

@@ -78,6 +78,9 @@ func (w *world) readPast(done func()) {
 	if differs != nil {
 		w.failf("past reads: on n%d at revision %d, %v", p.id, at, differs)
 	}
+	if err := w.oracle.past.CheckReading(dice, cut, at); err != nil {
+		w.failf("past reads: on n%d, %v", p.id, err)
+	}
 	const limit = 3
 	got, err := cut.Revisions(span, at+1, limit)
 	w.must(err)

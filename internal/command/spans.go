@@ -11,31 +11,21 @@ import (
 // accessesInStep is how many of its own accesses a draft looks through in the time of one step.
 const accessesInStep = 32
 
-// runRanged gets or deletes the keys of a span.
-func (op *Op) runRanged(d *draft) (result Result, refusal Refusal) {
-	for k, r := range d.scan(op.Span) {
-		result.Count++
-		if !op.report(d, &result, k, r) {
-			return result, AnswerTooLarge
-		}
-		if op.Kind == Get && !d.effort.visit(&r) || op.Kind == Delete && d.rehearsal && op.reported(&result) {
+// deleteAll deletes the keys of a span.
+func (d *draft) deleteAll(span kv.Span) (result Result) {
+	for range d.scan(span, d.ranges.Heads) {
+		if result.Count++; d.rehearsal {
 			break
 		}
 	}
-	result.Existed = result.Count > 0
-	if op.Kind == Delete && result.Existed {
-		d.deleteSpan(op.Span)
+	if result.Existed = result.Count > 0; result.Existed {
+		d.deleteSpan(span)
 	}
-	return result, Accepted
+	return result
 }
 
-// reported says whether further records would add nothing to a result's items.
-func (op *Op) reported(result *Result) bool {
-	return !op.Items || op.Limit > 0 && len(result.Items) == op.Limit
-}
-
-// scan yields the heads of a span as the draft's effects so far have left them.
-func (d *draft) scan(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
+// scan yields the records of a span as the draft's effects so far have left the stored ones.
+func (d *draft) scan(span kv.Span, stored func(kv.Span) iter.Seq2[kv.Key, kv.Record]) iter.Seq2[kv.Key, kv.Record] {
 	var written []*kv.Access
 	for i := range d.update.Accesses {
 		if a := &d.update.Accesses[i]; a.Effect != kv.Keep && span.Has(a.Key) {
@@ -54,7 +44,7 @@ func (d *draft) scan(span kv.Span) iter.Seq2[kv.Key, kv.Record] {
 			return true
 		}
 		for _, part := range d.unswept(span) {
-			for k, r := range d.ranges.Heads(part) {
+			for k, r := range stored(part) {
 				if !writtenBelow(k) {
 					return
 				}
