@@ -100,7 +100,7 @@ func TestALongTransactionEndsWithItsClientOrItsNode(t *testing.T) {
 		must(t, errorOf(c.txn(puts...)))
 	}
 	count := opGet("k", "l")
-	count.GetRequestRange().CountOnly = true
+	count.GetRequestRange().MaxModRevision = 1
 	nested := &pb.RequestOp{Request: &pb.RequestOp_RequestTxn{RequestTxn: &pb.TxnRequest{Success: slices.Repeat([]*pb.RequestOp{count}, 1000)}}}
 	long, ended := &pb.TxnRequest{Success: slices.Repeat([]*pb.RequestOp{nested}, 4)}, make(chan error, 2)
 	begin := func(ctx context.Context) {
