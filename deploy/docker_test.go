@@ -15,7 +15,7 @@ func loadImage(t *testing.T, env map[string]string) server.Config {
 	t.Helper()
 	dockerfile := read(t, "docker/Dockerfile")
 	from, to, _ := strings.Cut(after(t, dockerfile, "COPY deploy/"), " ")
-	return load(t, decode[[]string](t, after(t, dockerfile, "CMD ")), map[string]string{to: read(t, from)}, env)
+	return load(t, decode[[]string](t, after(t, dockerfile, "CMD ")), map[string]string{strings.TrimPrefix(to, configDir): read(t, from)}, env)
 }
 
 func TestImageRunsOneNode(t *testing.T) {

@@ -1,13 +1,20 @@
 package deploy_test
 
 import (
+	"encoding/base64"
 	"fmt"
-	"net"
-	"path"
-	"slices"
+	"os/exec"
 	"strings"
 	"testing"
+
+	"filippo.io/age"
+
+	"github.com/latchkey-kv/latchkey/internal/base/pki"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
+	"github.com/latchkey-kv/latchkey/server"
 )
+
+// These tests read what the chart renders. conformance/rehearsal runs it.
 
 // An object has the fields that the tests read, of every kind.
 type object struct {
@@ -15,23 +22,13 @@ type object struct {
 	Metadata struct{ Name string }
 	Data     map[string]string
 	Spec     struct {
-		ClusterIP       string `yaml:"clusterIP"`
-		PublishNotReady bool   `yaml:"publishNotReadyAddresses"`
-		MaxUnavailable  int    `yaml:"maxUnavailable"`
-		ServiceName     string `yaml:"serviceName"`
-		PodManagement   string `yaml:"podManagementPolicy"`
-		Replicas        int
-		Ports           []port
-		Template        struct {
-			Spec struct {
-				GraceSeconds int `yaml:"terminationGracePeriodSeconds"`
-				Containers   []container
-			}
+		Ordinals struct{ Start int }
+		DNSNames []string `yaml:"dnsNames"`
+		Template struct {
+			Spec struct{ Containers []container }
 		}
 	}
 }
-
-type port struct{ Port int }
 
 type container struct {
 	Args []string
@@ -41,87 +38,99 @@ type container struct {
 			Field struct {
 				Path string `yaml:"fieldPath"`
 			} `yaml:"fieldRef"`
-			Secret struct{ Key string } `yaml:"secretKeyRef"`
 		} `yaml:"valueFrom"`
-	}
-	Mounts []struct {
-		Name string
-		Path string `yaml:"mountPath"`
-	} `yaml:"volumeMounts"`
-	Lifecycle struct {
-		PreStop struct{ Sleep struct{ Seconds int } } `yaml:"preStop"`
 	}
 }
 
 // environment works as the kubelet does: $(NAME) stands for an earlier variable.
 func (c container) environment(pod, ip string) map[string]string {
-	sources := map[string]string{"metadata.name": pod, "status.podIP": ip, "secrets": secret, "tokens": token}
+	fields := map[string]string{"metadata.name": pod, "metadata.namespace": "team", "status.podIP": ip}
 	env := map[string]string{}
 	var earlier []string
 	for _, e := range c.Env {
-		env[e.Name] = strings.NewReplacer(earlier...).Replace(e.Value) + sources[e.From.Field.Path] + sources[e.From.Secret.Key]
+		env[e.Name] = strings.NewReplacer(earlier...).Replace(e.Value) + fields[e.From.Field.Path]
 		earlier = append(earlier, "$("+e.Name+")", env[e.Name])
 	}
 	return env
 }
 
-func readObjects(t *testing.T, manifest string) map[string]object {
+func template(values string) []string {
+	return []string{"template", "shop", "helm/latchkey", "--namespace", "team", "--set", values}
+}
+
+func render(t *testing.T, values string) map[string]object {
 	t.Helper()
 	objects := map[string]object{}
-	for document := range strings.SplitSeq(manifest, "\n---\n") {
+	for document := range strings.SplitSeq(run(t, "helm", template(values)...), "\n---\n") {
 		o := decode[object](t, document)
 		objects[o.Kind+"/"+o.Metadata.Name] = o
 	}
 	return objects
 }
 
-// The image has no shell and no sleep, so only the kubelet's own action can delay a stop.
-func TestAPodOutlastsItsPlaceInTheService(t *testing.T) {
-	pod := readObjects(t, read(t, "kubernetes/latchkey.yaml"))["StatefulSet/latchkey"].Spec.Template.Spec
-	delay := pod.Containers[0].Lifecycle.PreStop.Sleep.Seconds
-	expect(t, "having a preStop sleep", delay > 0, true)
-	expect(t, "the time left for stopping", fmt.Sprint(pod.GraceSeconds-delay), after(t, read(t, "systemd/latchkey.service"), "TimeoutStopSec="))
-}
-
-func TestStatefulSetFoundsACluster(t *testing.T) {
-	withAndWithoutEtcd(t, "kubernetes/latchkey.yaml", testStatefulSet)
-}
-
-func testStatefulSet(t *testing.T, manifest string, etcd bool) {
-	objects := readObjects(t, manifest)
-	set := objects["StatefulSet/latchkey"].Spec
-	peers := objects["Service/"+set.ServiceName].Spec
-	expect(t, "podManagementPolicy", set.PodManagement, "Parallel")
-	expect(t, "the peers' clusterIP", peers.ClusterIP, "None")
-	expect(t, "publishNotReadyAddresses", peers.PublishNotReady, true)
-	expect(t, "maxUnavailable", objects["PodDisruptionBudget/latchkey"].Spec.MaxUnavailable, (set.Replicas-1)/2)
-	expect(t, "offering etcd's port", slices.Contains(objects["Service/latchkey"].Spec.Ports, port{2379}), etcd)
-
+// loadPod returns the settings of a StatefulSet's first pod, once a node would accept them.
+func loadPod(t *testing.T, objects map[string]object, name, ip string) server.Config {
+	t.Helper()
+	files := map[string]string{"latchkey.yaml": objects["ConfigMap/shop-latchkey"].Data["latchkey.yaml"]}
+	for _, secret := range []string{"Secret/shop-latchkey", "Secret/shop-latchkey-tls"} {
+		for key, value := range objects[secret].Data {
+			files[key] = string(testkit.Value(base64.StdEncoding.DecodeString(value)))
+		}
+	}
+	files["client-ca.crt"] = files["ca.crt"]
+	set := objects["StatefulSet/"+name].Spec
 	node := set.Template.Spec.Containers[0]
-	mounts, files := map[string]string{}, map[string]string{}
-	for _, m := range node.Mounts {
-		mounts[m.Name] = m.Path
-	}
-	for name, content := range objects["ConfigMap/latchkey"].Data {
-		files[path.Join(mounts["config"], name)] = content
-	}
-	expect(t, "the volume", mounts["data"], dataDir)
+	config := load(t, node.Args, files, node.environment(fmt.Sprint(name, "-", set.Ordinals.Start), ip))
+	must(t, server.CheckConfig(config, nil))
+	return config
+}
 
-	for ordinal, ip := range []string{"192.0.2.1", "192.0.2.2", "2001:db8::3"} {
-		pod := fmt.Sprint("latchkey-", ordinal)
-		t.Run(pod, func(t *testing.T) {
-			config := load(t, node.Args, files, node.environment(pod, ip))
-			expect(t, "node.id", config.Node.ID, ordinal+1)
-			expect(t, "cluster.size", config.Cluster.Size, set.Replicas)
-			name := pod + "." + set.ServiceName
-			expect(t, "its entry in cluster.join", config.Cluster.Join[ordinal], name+config.Gossip.Listen)
-			expect(t, "http.advertise", config.HTTP.Advertise, name+config.HTTP.Listen)
-			expectEtcd(t, config, etcd, name)
-			for listen, advertise := range map[string]string{config.Peer.Listen: config.Peer.Advertise, config.Gossip.Listen: config.Gossip.Advertise} {
-				host, port, err := net.SplitHostPort(advertise)
-				must(t, err)
-				expect(t, "the address announced", host+":"+port, ip+listen)
+func TestTheManifestIsWhatTheChartGenerates(t *testing.T) {
+	need(t, "helm")
+	if run(t, "kubernetes/generate") != read(t, "kubernetes/latchkey.yaml") {
+		t.Error("they differ; in deploy/kubernetes, run ./generate >latchkey.yaml")
+	}
+}
+
+func TestNodesAcceptAllThatTheChartOffers(t *testing.T) {
+	objects := render(t, "etcd.enabled=true,followers.replicas=2,serviceMonitor.enabled=true,tokens[0].name=apiserver,tls.clientCASecret=clients,"+
+		"config.storage.quota=16GiB,backup.claim=archive,backup.recipients[0]="+testkit.Value(age.GenerateX25519Identity()).Recipient().String())
+	expect(t, "having a ServiceMonitor", objects["ServiceMonitor/shop-latchkey"].Kind != "", true)
+	for name, id := range map[string]int{"shop-latchkey": 1, "shop-latchkey-follower": 101} {
+		t.Run(name, func(t *testing.T) {
+			config := loadPod(t, objects, name, "2001:db8::3")
+			expect(t, "node.id", config.Node.ID, id)
+			expect(t, "being a follower", config.IsFollower(), id > 100)
+			expect(t, "gossip.advertise", config.Gossip.Advertise, "[2001:db8::3]:7201")
+			expect(t, "the last to join", config.Cluster.Join[2], "shop-latchkey-2.shop-latchkey-peers.team.svc.cluster.local:7201")
+			expect(t, "the number of tokens", len(config.Auth.Credentials), 3)
+			expect(t, "storage.quota", config.Storage.Quota, 16<<30)
+			expect(t, "backup.to", config.Backup.To, "/var/lib/archive")
+
+			host := fmt.Sprintf("%s-%d.%[1]s-peers.team.svc.cluster.local", name, id-1)
+			expect(t, "etcd.advertise", config.Etcd.Advertise, host+":2379")
+			certificate := pki.Certificates([]byte(read(t, config.HTTP.TLS.CertFile)))[0]
+			for _, host := range []string{host, name + ".team.svc", "127.0.0.1"} {
+				must(t, certificate.VerifyHostname(host))
 			}
 		})
+	}
+}
+
+func TestTheChartLeavesTLSToOthersIfTold(t *testing.T) {
+	objects := render(t, "tls.source=cert-manager,tls.issuerRef.name=ours,tls.names[0]=kv.example.com")
+	expect(t, "the last name", strings.HasSuffix(strings.Join(objects["Certificate/shop-latchkey"].Spec.DNSNames, " "), " kv.example.com"), true)
+	expect(t, "the chart's own authority", objects["Secret/shop-latchkey-ca"].Kind, "")
+	expect(t, "http.plaintext", loadPod(t, render(t, "tls.source=none"), "shop-latchkey", "192.0.2.1").HTTP.Plaintext, true)
+}
+
+func TestTheChartNamesBadValues(t *testing.T) {
+	need(t, "helm")
+	for values, want := range map[string]string{
+		"replicas=5": "replicas", "voters.replicas=10": "maximum", "tls.source=cert-manager": "issuerRef", "backup.to=s3://bucket": "backup.recipients",
+	} {
+		if out, err := exec.CommandContext(t.Context(), "helm", template(values)...).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s gives %v, and does not name %s: %.200s", values, err, want, out)
+		}
 	}
 }

@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	secret  = "a-secret-of-this-test"
-	token   = "a-token-of-this-test"
-	dataDir = "/var/lib/latchkey"
+	secret    = "a-secret-of-this-test"
+	token     = "a-token-of-this-test"
+	configDir = "/etc/latchkey"
+	dataDir   = "/var/lib/latchkey"
 )
 
 var must = testkit.Must
@@ -45,24 +46,6 @@ func decode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-// withAndWithoutEtcd tests a file as it is shipped, and with its etcd marks deleted.
-func withAndWithoutEtcd(t *testing.T, path string, test func(t *testing.T, content string, etcd bool)) {
-	shipped := read(t, path)
-	t.Run("as shipped", func(t *testing.T) { test(t, shipped, false) })
-	t.Run("with etcd's API", func(t *testing.T) { test(t, strings.ReplaceAll(shipped, "#etcd ", ""), true) })
-}
-
-// expectEtcd checks that etcd's API is off, or else open to all and announced under host.
-func expectEtcd(t *testing.T, config server.Config, etcd bool, host string) {
-	t.Helper()
-	var listen, advertise string
-	if etcd {
-		listen, advertise = ":2379", host+":2379"
-	}
-	expect(t, "etcd.listen", strings.TrimPrefix(config.Etcd.Listen, "0.0.0.0"), listen)
-	expect(t, "etcd.advertise", config.Etcd.Advertise, advertise)
-}
-
 // after returns the rest of the last line that begins with prefix.
 func after(t *testing.T, text, prefix string) string {
 	t.Helper()
@@ -74,8 +57,8 @@ func after(t *testing.T, text, prefix string) string {
 	return rest
 }
 
-// load returns the settings that `latchkey ARGS` would run with, among these files
-// and variables. It fails unless they are protected, and keep data on the volume.
+// load returns the settings that `latchkey ARGS` would run with, with these files in
+// configDir and these variables. It fails unless they are protected, and keep data on the volume.
 func load(t *testing.T, args []string, files, env map[string]string) server.Config {
 	t.Helper()
 	flags := pflag.NewFlagSet("latchkey", pflag.ContinueOnError)
@@ -94,27 +77,29 @@ func load(t *testing.T, args []string, files, env map[string]string) server.Conf
 		t.Setenv(name, value)
 	}
 
-	content, ok := files[*path]
-	if !ok {
-		t.Fatalf("nothing puts a file at %s", *path)
+	dir := t.TempDir()
+	for name, content := range files {
+		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
-	local := filepath.Join(t.TempDir(), filepath.Base(*path))
-	must(t, os.WriteFile(local, []byte(content), 0o600))
-	config, err := server.LoadConfig(local, flags)
+	expect(t, "the config's directory", filepath.Dir(*path), configDir)
+	config, err := server.LoadConfig(filepath.Join(dir, filepath.Base(*path)), flags)
 	must(t, err)
 	expect(t, "insecure", config.Insecure, false)
-	expect(t, "cluster.secrets", strings.Join(config.Cluster.Secrets, ","), secret)
-	expect(t, "the number of tokens", len(config.Auth.Credentials), 1)
 	expect(t, "node.data_dir", config.Node.DataDir, dataDir)
 	return config
+}
+
+func need(t *testing.T, program string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") != "true" {
+		t.Skipf("%s is not installed", program)
+	}
 }
 
 // run returns what a program prints, if it succeeds.
 func run(t *testing.T, program string, args ...string) string {
 	t.Helper()
-	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") != "true" {
-		t.Skipf("%s is not installed", program)
-	}
+	need(t, program)
 	out, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s", program, err, out)

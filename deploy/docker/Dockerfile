@@ -6,7 +6,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION
-RUN CGO_ENABLED=0 go build -trimpath \
+RUN CGO_ENABLED=0 go build -trimpath -tags grpcnotrace \
       -ldflags "-s -w -X $(go list -m)/internal/base/version.release=$VERSION" \
       -o /latchkey ./cmd/latchkey \
  && mkdir -p /empty /skeleton/tmp && chmod 1777 /skeleton/tmp
