@@ -18,7 +18,7 @@ var (
 	// ErrOverloaded comes with one of those two if the last node tried was at a limit.
 	ErrOverloaded = errors.New("latchkey: overloaded")
 
-	// ErrNotFound means that the key is absent, the lock free, or the member unknown.
+	// ErrNotFound means that the key is absent, the lock free, or the member, token or quota unknown.
 	ErrNotFound = errors.New("latchkey: not found")
 	// ErrConditionFailed means that the key was not at the revision named.
 	ErrConditionFailed = errors.New("latchkey: condition failed")
@@ -36,11 +36,13 @@ var (
 	ErrHistoryGone = errors.New("latchkey: history gone")
 	// ErrMembershipRefused means that a change of the roster would be unsafe.
 	ErrMembershipRefused = errors.New("latchkey: membership change refused")
+	// ErrAlreadyExists means that a token has the name already.
+	ErrAlreadyExists = errors.New("latchkey: already exists")
 	// ErrBadRequest means that an argument is invalid.
 	ErrBadRequest = errors.New("latchkey: bad request")
 	// ErrTooLarge means that a value or a transaction is over its limit.
 	ErrTooLarge = errors.New("latchkey: too large")
-	// ErrNoSpace means that the write would take the cluster over its quota.
+	// ErrNoSpace means that the write would take the cluster or a prefix over its quota.
 	ErrNoSpace = errors.New("latchkey: no space")
 	// ErrUnauthorized means that the token is missing or wrong.
 	ErrUnauthorized = errors.New("latchkey: unauthorized")
@@ -63,6 +65,7 @@ var errorOfCode = map[string]error{
 	"lock_lost":          ErrLockLost,
 	"history_gone":       ErrHistoryGone,
 	"membership_refused": ErrMembershipRefused,
+	"already_exists":     ErrAlreadyExists,
 	"bad_request":        ErrBadRequest,
 	"too_large":          ErrTooLarge,
 	"no_space":           ErrNoSpace,

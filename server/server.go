@@ -114,7 +114,7 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 		return nil, errors.Join(err, s.listener.Close())
 	}
 	s.life, s.endLife = context.WithCancelCause(context.Background())
-	s.service = service.New(s.life, s.node, limits, s.trail)
+	s.service = service.New(s.life, s.node, limits, s.trail, live.Tokens)
 	live.Attach(s.log, func(changed *Config) {
 		s.trail.SetLevel(changed.AuditLevel())
 		s.node.SetSettings(changed.Vote())

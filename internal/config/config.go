@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/base/bytesize"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/lockmgr"
@@ -144,8 +145,8 @@ func (c *Config) settle(closed bool) error {
 		checkSecrets("cluster.secrets", c.Cluster.Secrets),
 		oneOf("lock.strategy", c.Lock.Strategy, lockmgr.Names()...),
 		within("lock.max_delay", c.Lock.MaxDelay, time.Microsecond, maxMaxDelay),
-		within("storage.quota", byteSize(c.Storage.Quota), minStorage, maxStorage),
-		within("storage.history", byteSize(c.Storage.History), minStorage, maxStorage),
+		within("storage.quota", bytesize.Size(c.Storage.Quota), minStorage, maxStorage),
+		within("storage.history", bytesize.Size(c.Storage.History), minStorage, maxStorage),
 		within("storage.history_age", c.Storage.HistoryAge, 0, 10*365*24*time.Hour),
 		oneOf("log.format", c.Log.Format, "text", "json"),
 		oneOf("log.level", c.Log.Level, "debug", "info", "warn", "error"),

@@ -17,11 +17,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/latchkey-kv/latchkey/internal/base/bytesize"
 )
 
 const maxFileBytes = 1 << 20
 
-var errTooLong = fmt.Errorf("it is over %v, so it is hardly a config; check the path", byteSize(maxFileBytes))
+var errTooLong = fmt.Errorf("it is over %v, so it is hardly a config; check the path", bytesize.Size(maxFileBytes))
 
 // A file is some text, or why it could not be read. The reason leaves out the path,
 // which may be a secret in the wrong place.

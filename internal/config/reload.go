@@ -73,7 +73,7 @@ func Open(c *Config) (*Live, error) {
 		}
 	}
 	secrets, err := c.secrets(l.atStart)
-	l.Tokens, l.Secrets = auth.NewKeyring(entries), secrets
+	l.Tokens, l.Secrets = auth.NewKeyring(entries, secrets...), secrets
 	return l, errors.Join(append(errs, err)...)
 }
 

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/base/bytesize"
 	"github.com/latchkey-kv/latchkey/internal/base/duration"
 	"github.com/latchkey-kv/latchkey/lockmgr"
 )
@@ -58,8 +58,8 @@ func (c *Config) settings() []setting {
 		{"cluster.lease", &c.Cluster.Lease, "the `duration` of a read lease; 0 turns leases off"},
 		{"lock.strategy", (*choice)(&c.Lock.Strategy), "the lock `algorithm`: " + strings.Join(lockmgr.Names(), ", ")},
 		{"lock.max_delay", &c.Lock.MaxDelay, "the `duration` that bounds delay and skew, for synchronized-clocks"},
-		{"storage.quota", (*byteSize)(&c.Storage.Quota), "the `size` to which the data may grow"},
-		{"storage.history", (*byteSize)(&c.Storage.History), "the `size` of history that is kept in any case"},
+		{"storage.quota", (*bytesize.Size)(&c.Storage.Quota), "the `size` to which the data may grow"},
+		{"storage.history", (*bytesize.Size)(&c.Storage.History), "the `size` of history that is kept in any case"},
 		{"storage.history_age", &c.Storage.HistoryAge, "the `duration` for which history is kept beyond that, up to the size of the quota"},
 		{"backup.to", &c.Backup.To, "the `place` of a continuous archive: s3://bucket/path, or a directory that every node mounts"},
 		{"backup.recipients", &c.Backup.Recipients, "the public `keys`, from age-keygen, to which the archive is encrypted"},
@@ -124,9 +124,9 @@ func (s setting) set(value any) (err error) {
 	case *time.Duration:
 		want = "a duration with its unit, such as 250ms"
 		*field, err = duration.Parse(text)
-	case *byteSize:
+	case *bytesize.Size:
 		want = "a size such as 512MiB or 8GiB"
-		*field, err = parseSize(text)
+		*field, err = bytesize.Parse(text)
 	}
 	switch {
 	case err == nil:
@@ -210,37 +210,4 @@ func split(text, separator string) (parts []string) {
 		}
 	}
 	return parts
-}
-
-// A byteSize is a number of bytes.
-type byteSize int64
-
-var (
-	sizeSyntax = regexp.MustCompile(`^([0-9]{1,15}(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?$`)
-	sizeUnits  = []string{"B", "KiB", "MiB", "GiB", "TiB"}
-)
-
-// parseSize reads 8GiB and Kubernetes's 8Gi as powers of 1,024, and 8GB as of 1,000.
-func parseSize(text string) (byteSize, error) {
-	parts := sizeSyntax.FindStringSubmatch(strings.ToLower(text))
-	if parts == nil {
-		return 0, strconv.ErrSyntax
-	}
-	size, err := strconv.ParseFloat(parts[1], 64)
-	step := 1000.0
-	if parts[3] == "i" {
-		step = 1024
-	}
-	for range strings.Index(" kmgt", parts[2]) {
-		size *= step
-	}
-	return byteSize(min(size, 1<<62)), err
-}
-
-func (b byteSize) String() string {
-	unit := 0
-	for ; b != 0 && b%1024 == 0 && unit < len(sizeUnits)-1; unit++ {
-		b /= 1024
-	}
-	return strconv.FormatInt(int64(b), 10) + sizeUnits[unit]
 }

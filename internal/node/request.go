@@ -80,6 +80,9 @@ func (n *Node) Sync(scope replica.Scope, c Consistency) error {
 	return <-done
 }
 
+// Amending reports whether a change to tokens, roles or quotas is on its way to this node's store.
+func (n *Node) Amending() bool { return n.gate.Serving() && n.gate.Amending() }
+
 // Ready reports whether the node takes requests, as a member or as a follower.
 func (n *Node) Ready() bool { return n.gate.Serving() }
 

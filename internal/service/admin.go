@@ -55,6 +55,11 @@ func (s *Service) Admin(caller auth.Caller, request string) (Admin, *Problem) {
 		s.record(audit.Notable, caller, request, "", p)
 		return Admin{}, p
 	}
+	if caller.Replicated() {
+		if p := s.SyncFor(caller); p != nil {
+			return Admin{}, p
+		}
+	}
 	return Admin{s, caller}, nil
 }
 
@@ -68,7 +73,7 @@ type Backup struct {
 // Backup waits until the store is up to date. The caller closes the result.
 func (a Admin) Backup() (Backup, *Problem) {
 	place := a.s.limits.Backups.Loan(a.caller.Name)
-	p := a.s.enter(&place, node.Quorum)
+	p := a.s.enter(a.caller, &place, node.Quorum)
 	a.s.record(audit.Notable, a.caller, "backup", "", p)
 	if p != nil {
 		return Backup{}, p

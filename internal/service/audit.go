@@ -10,10 +10,7 @@ import (
 
 // record puts a call on the audit trail. p is nil if it succeeded.
 func (s *Service) record(l audit.Level, caller auth.Caller, action, subject string, p *Problem) {
-	c := audit.Call{Action: action, Subject: subject, Outcome: "ok"}
-	if p != nil {
-		c.Outcome = string(p.Code)
-	}
+	c := audit.Call{Action: action, Subject: subject, Outcome: outcomeOf(p)}
 	if p != nil && (p.Code == Forbidden || p.Code == Unauthorized) {
 		s.trail.Refused(caller, c)
 	} else {
@@ -21,7 +18,18 @@ func (s *Service) record(l audit.Level, caller auth.Caller, action, subject stri
 	}
 }
 
+func outcomeOf(p *Problem) string {
+	if p == nil {
+		return "ok"
+	}
+	return string(p.Code)
+}
+
 func (s *Service) recordCall(caller auth.Caller, c *call, p *Problem) {
+	if a, amends := c.Command.(*command.Amend); amends && (p == nil || p.Code == OutcomeUnknown) {
+		s.trail.Changed(caller, audit.Call{Action: amendActions[a.Does], Subject: a.Name, Outcome: outcomeOf(p)}, amendDetail(a)...)
+		return
+	}
 	l, action := c.describe()
 	s.record(l, caller, action, cmp.Or(c.swept, c.written, c.subject), p)
 }
@@ -55,6 +63,8 @@ func (c *call) describe() (audit.Level, string) {
 		return audit.All, "renew_lease"
 	case *command.RevokeLease:
 		return audit.Writes, "revoke_lease"
+	case *command.Amend:
+		return audit.Notable, amendActions[cmd.Does]
 	case *command.Advance:
 		return audit.Notable, "advance_revision"
 	case *command.Compact:

@@ -46,8 +46,8 @@ func (c *call) acquires() bool {
 // write returns a call as the node takes it. Its end sends index to r.ready.
 func (r *Run) write(index int) *replica.Write {
 	c, ready := &r.calls[index], r.ready
-	w := command.Write{Command: c.Command, Fence: c.Fence, Author: r.caller.Name}
-	if c.leases != nil {
+	w := command.Write{Command: c.Command, Fence: c.Fence, Author: r.caller.Name, Pass: r.caller.Pass()}
+	if c.leases != nil || c.acquires() {
 		w.Grants = r.caller.Spans(auth.Write)
 	}
 	if c.IdempotencyKey != "" {
@@ -77,12 +77,11 @@ func (r *Run) write(index int) *replica.Write {
 // only the very same request, all of whose names its caller has just been allowed.
 func (c *call) withKey(w command.Write, caller auth.Caller) command.Write {
 	name := cmp.Or(c.written, c.subject)
-	prefix, writable := caller.Widest(auth.Write, name)
-	if !writable { // A caller that only reads must leave nothing behind, not even a receipt.
+	if !caller.May(auth.Write, name) { // A caller that only reads must leave nothing behind, not even a receipt.
 		return w
 	}
 	within := func(scope string) string { return strconv.Itoa(len(scope)) + ":" + scope + c.IdempotencyKey }
-	return w.WithKey("name " + within(name)).WithOldKey(within(prefix))
+	return w.WithKey("name " + within(name)).WithOldKey(within(caller.Widest(name)))
 }
 
 // withReceipt charges a large answer twice, since its receipt is a copy of it.

@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +15,11 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
-const maxIdempotencyKeyBytes = 256
+const (
+	maxIdempotencyKeyBytes = 256
+	// maxNamedGrants is how many of a token's prefixes a refusal names.
+	maxNamedGrants = 8
+)
 
 // CheckName holds a key, a lock's name or a prefix to their length. The
 // service checks every name itself. A front end asks earlier only if it wants to
@@ -70,8 +73,8 @@ type findings struct {
 
 // problem returns why the request is refused, if it is.
 func (k *check) problem() *Problem {
-	if life := k.caller.Life(); life.Err() != nil { // It has ended while the request's body arrived.
-		return ProblemOf(context.Cause(life))
+	if p := ended(k.caller); p != nil { // It has ended while the request's body arrived.
+		return p
 	}
 	if k.invalid == nil && k.written != "" && k.caller.ReadOnly() {
 		return Forbidden.Because("this token is read-only; use one that may write")
@@ -83,7 +86,7 @@ func (k *check) refuse(p *Problem) { k.invalid = cmp.Or(k.invalid, p) }
 
 func (k *check) name(what, name string) {
 	k.refuse(CheckName(what, name))
-	k.reach(name)
+	k.reach(name, k.caller.May(auth.Read, name))
 }
 
 // prefix is name for the beginning of names, which may be empty.
@@ -91,18 +94,17 @@ func (k *check) prefix(prefix string) {
 	if prefix != "" {
 		k.refuse(CheckName("prefix", prefix))
 	}
-	k.reach(prefix)
+	k.reach(prefix, k.caller.MaySpan(auth.Read, kv.Data.Key(prefix).AsPrefix()))
 }
 
-func (k *check) reach(name string) {
+func (k *check) reach(name string, may bool) {
 	k.subject = cmp.Or(k.subject, name)
-	if k.beyond == nil && !k.caller.May(auth.Read, name) {
+	if k.beyond == nil && !may {
 		k.beyond = Forbidden.Because("%.64q reaches beyond this token's prefix %s; stay within it, or use another token", name, prefixes(k.caller))
 	}
 }
 
-// changes notes that the request may change a name that has been checked, or the
-// names that begin with it.
+// changes notes that the request may change a name that has been checked.
 func (k *check) changes(name string) {
 	k.written = cmp.Or(k.written, name)
 	if k.beyond == nil && !k.caller.May(auth.Write, name) {
@@ -131,17 +133,14 @@ func (k *check) span(span kv.Span, access auth.Access) {
 		k.refuse(BadRequest.Because("a range must lie between two keys of %d bytes at most", command.MaxKeyBytes))
 		return
 	}
-	start, end := span.From.Name(), ""
-	if span.To < kv.Data.All().To {
-		end = max(span.To, span.From.Next()).Name()
-	}
+	start := span.From.Name()
 	k.subject = cmp.Or(k.subject, start)
 	if access == auth.Write {
 		k.written, k.swept = cmp.Or(k.written, start, "\x00"), cmp.Or(k.swept, start, "\x00")
 	}
 	switch {
-	case k.beyond != nil, k.caller.MayRange(access, start, end):
-	case k.caller.MayRange(auth.Read, start, end):
+	case k.beyond != nil, k.caller.MaySpan(access, span):
+	case k.caller.MaySpan(auth.Read, span):
 		k.beyond = Forbidden.Because("this token may only read the keys from %.64q on; use one that may write there", start)
 	default:
 		k.beyond = Forbidden.Because("the keys from %.64q on reach beyond this token's prefix %s; stay within it, or use another token", start, prefixes(k.caller))
@@ -149,8 +148,8 @@ func (k *check) span(span kv.Span, access auth.Access) {
 }
 
 // unlimited checks a request that concerns keys which it does not name.
-func (k *check) unlimited(what string, access auth.Access) {
-	if k.beyond == nil && !k.caller.May(access, "") {
+func (k *check) unlimited(what string) {
+	if k.beyond == nil && !k.caller.Unlimited() {
 		k.beyond = Forbidden.Because("%s may concern any key; use a token that has no prefix", what)
 	}
 }
@@ -171,10 +170,10 @@ func (k *check) lease(id kv.LeaseID) {
 
 func prefixes(caller auth.Caller) string {
 	var quoted []string
-	for _, g := range caller.Grants() {
+	for _, g := range caller.Grants()[:min(len(caller.Grants()), maxNamedGrants)] {
 		quoted = append(quoted, strconv.Quote(g.Prefix))
 	}
-	return strings.Join(quoted, " or ")
+	return cmp.Or(strings.Join(quoted, " or "), "or range")
 }
 
 func (k *check) duration(what string, d, least, most time.Duration) {
@@ -258,6 +257,7 @@ func (k *check) command(op *Operation) {
 		}
 		k.prefix(c.Prefix)
 		k.changes(c.Prefix)
+		k.span(kv.Data.Key(c.Prefix).AsPrefix(), auth.Write)
 	case *command.Acquire:
 		k.lock(c.Name)
 		if len(c.Owner) > command.MaxOwnerBytes || !utf8.ValidString(c.Owner) {
@@ -280,7 +280,9 @@ func (k *check) command(op *Operation) {
 	case *command.RevokeLease:
 		k.lease(c.ID)
 	case *command.Compact, *command.Advance:
-		k.unlimited("compacting", auth.Write)
+		k.unlimited("compacting")
+	case *command.Amend:
+		k.amend(c)
 	default: // So a new kind of command is refused until its names are checked here.
 		k.refuse(BadRequest.Because("a client cannot send a %T", c))
 	}

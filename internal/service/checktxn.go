@@ -52,6 +52,10 @@ func (k *check) branches(txn *command.Txn, fence command.Fence, depthLeft int) {
 func (k *check) op(op *command.Op, fence command.Fence) {
 	k.fetches = k.fetches || op.Fetches()
 	switch {
+	case !op.Ranged() && (op.Kind == command.Put || op.Kind == command.Delete) && !op.Items && k.caller.May(auth.Write, op.Key):
+		k.refuse(CheckName("key", op.Key)) // It reads nothing, so a permission only to write will do.
+		k.reach(op.Key, true)
+		k.changes(op.Key)
 	case !op.Ranged():
 		k.name("key", op.Key)
 		if op.Kind != command.Get {
@@ -59,6 +63,9 @@ func (k *check) op(op *command.Op, fence command.Fence) {
 		}
 	case op.Kind == command.Delete:
 		k.span(op.Span, auth.Write)
+		if op.Items {
+			k.span(op.Span, auth.Read)
+		}
 	default:
 		k.refuse(BadRequest.Because("only a delete can be of a range of keys"))
 	}

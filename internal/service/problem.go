@@ -28,6 +28,7 @@ const (
 	LockHeld            Code = "lock_held"
 	LimitMismatch       Code = "limit_mismatch"
 	LockLost            Code = "lock_lost"
+	AlreadyExists       Code = "already_exists"
 	MembershipRefused   Code = "membership_refused"
 	HistoryGone         Code = "history_gone"
 	ConditionFailed     Code = "condition_failed"
@@ -74,6 +75,10 @@ func ProblemOf(err error) *Problem {
 		return OutcomeUnknown.Because("%v; repeat the request, with the same Idempotency-Key if it had one", err)
 	case errors.Is(err, auth.ErrRevoked):
 		return Unauthorized.Because("%v; use a current one", err)
+	case errors.Is(err, ErrNoToken), errors.Is(err, ErrUnknownToken):
+		return Unauthorized.Because("%v; send one of auth.tokens, or one from `latchkey token create`, as Authorization: Bearer TOKEN or as the Basic password", err)
+	case errors.Is(err, ErrUnknownName):
+		return Unauthorized.Because("%v; add an entry of auth.tokens or a user with that name, or send a token", err)
 	case errors.Is(err, auth.ErrNarrowed):
 		return NotApplied.Because("%v; send the request again", err)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):

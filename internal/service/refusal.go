@@ -63,6 +63,9 @@ func (c *call) refusal(a *command.Answer) *Problem {
 	case command.QueueFull:
 		return Overloaded.Because("the lock %.64q has its limit of %d waiters; try again later", c.subject, command.MaxWaiters)
 	}
+	if p := c.tenantRefusal(a); p != nil {
+		return p
+	}
 	panic(fmt.Sprintf("refusal %d of a %T has no problem", a.Refusal, c.Command))
 }
 

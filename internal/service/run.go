@@ -192,6 +192,9 @@ func (r *Run) Next(ctx context.Context) (int, *Outcome) {
 	r.release(false)
 	i, cause := r.await(ctx)
 	c, o := r.take(i, cause), &r.outcome
+	if c.problem == nil && c.Command == nil {
+		c.problem = ended(r.caller)
+	}
 	switch {
 	case c.problem != nil:
 		o.Problem = c.problem

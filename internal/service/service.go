@@ -7,6 +7,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
@@ -39,6 +41,7 @@ type Service struct {
 	node   *node.Node
 	limits *budget.Budget
 	trail  *audit.Trail
+	tokens *auth.Keyring
 	// life ends when the node begins to close. Its cause is told to those who wait.
 	life context.Context
 	// majority ends when the node has been without one for maxCutOff.
@@ -47,15 +50,17 @@ type Service struct {
 	newScans, longScans, gathering turnstile
 	counts                         counts
 	traces                         traces
+	hashers                        *hashers
 }
 
 // New returns the service of a node. Whatever waits without a short bound, as for
 // a lock, ends with life.
-func New(life context.Context, n *node.Node, limits *budget.Budget, trail *audit.Trail) *Service {
+func New(life context.Context, n *node.Node, limits *budget.Budget, trail *audit.Trail, tokens *auth.Keyring) *Service {
 	s := &Service{
-		node: n, limits: limits, trail: trail, life: life,
+		node: n, limits: limits, trail: trail, tokens: tokens, life: life, hashers: newHashers(),
 		newScans: make(turnstile, maxScans), longScans: make(turnstile, maxScans), gathering: make(turnstile, maxGathering),
 	}
+	n.Store().Observe(tokens.Observe)
 	go s.watchMajority(s.renewMajority())
 	return s
 }
@@ -66,11 +71,11 @@ func (s *Service) sync(c node.Consistency) *Problem {
 }
 
 // enter takes one place, and syncs. It keeps nothing if either fails.
-func (s *Service) enter(place *budget.Loan, c node.Consistency) *Problem {
+func (s *Service) enter(caller auth.Caller, place *budget.Loan, c node.Consistency) *Problem {
 	if !place.Hold(1) {
 		return NoRoom(place)
 	}
-	p := s.sync(c)
+	p := cmp.Or(s.sync(c), ended(caller))
 	if p != nil {
 		place.Repay()
 	}

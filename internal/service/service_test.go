@@ -56,7 +56,7 @@ func newFixture(t *testing.T) fixture {
 		t.Fatal(err)
 	}
 	life, endLife := context.WithCancelCause(context.Background())
-	f := fixture{Service: New(life, n, budget.New(budget.Memory()), audit.New(slog.New(slog.DiscardHandler), nil)), t: t, endLife: endLife}
+	f := fixture{Service: New(life, n, budget.New(budget.Memory()), audit.New(slog.New(slog.DiscardHandler), nil), auth.NewKeyring(nil)), t: t, endLife: endLife}
 	t.Cleanup(func() {
 		endLife(nil)
 		for _, b := range f.limits.Pools {

@@ -50,6 +50,7 @@ type Stream struct {
 
 // Watch admits a watch. The caller closes the stream.
 func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
+	caller = caller.Current() // One of etcd's streams opens watches for as long as it lasts.
 	k := check{caller: caller}
 	p := k.watch(w)
 	s.record(audit.All, caller, "watch", w.Key, p)
@@ -57,7 +58,7 @@ func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
 		return nil, p
 	}
 	place := s.limits.Watchers.Loan(caller.Name)
-	if p := s.enter(&place, w.Consistency); p != nil {
+	if p := s.enter(caller, &place, w.Consistency); p != nil {
 		return nil, p
 	}
 	after, p := s.startOf(w)
@@ -132,9 +133,9 @@ func (st *Stream) Step(feed *watch.Feed, limit kv.Revision, send func(frames [][
 
 // Lasting returns the context for a request that has no bound of its own. It ends with
 // the client's, when the node closes, when the caller is revoked and, if the request
-// needs a majority, when the node is cut off. ProblemOf explains its cause.
+// needs a majority or only the cluster knows the caller, when the node is cut off. ProblemOf explains its cause.
 func (s *Service) Lasting(client context.Context, caller auth.Caller, needsMajority bool) (context.Context, context.CancelFunc) {
-	if needsMajority {
+	if needsMajority || caller.Replicated() {
 		return until(client, s.life, caller.Life(), *s.majority.Load())
 	}
 	return until(client, s.life, caller.Life())

@@ -75,46 +75,16 @@ func (c *call) noteStranger(method string) {
 	c.config.Trail.Refused(auth.Nobody().From(c.origin.addr), audit.Call{Action: method, Outcome: string(service.Unauthorized)})
 }
 
-// identify prefers a token to a certificate, which a proxy sends unasked.
 func (c *call) identify(ctx context.Context) (auth.Caller, error) {
-	tokens, secure := c.config.Tokens, c.origin.tls
-	if anybody, open := tokens.Anybody(); open {
-		return anybody, nil
-	}
 	token := cmp.Or(metadatum(ctx, rpctypes.TokenFieldNameGRPC), metadatum(ctx, rpctypes.TokenFieldNameSwagger))
-	switch {
-	case token != "":
-		if caller, ok := tokens.ByToken(strings.TrimPrefix(token, "Bearer ")); ok {
-			return caller, nil
-		}
-		return auth.Caller{}, rpctypes.ErrGRPCInvalidAuthToken
-	case secure != nil && len(secure.VerifiedChains) > 0:
-		if caller, ok := tokens.ByCertificate(secure.VerifiedChains[0][0].Subject.CommonName); ok {
-			return caller, nil
-		}
-		return auth.Caller{}, rpctypes.ErrGRPCPermissionDenied
+	switch caller, err := c.service.Identify(strings.TrimPrefix(token, "Bearer "), c.origin.tls); {
+	case errors.Is(err, service.ErrNoToken):
+		return caller, rpctypes.ErrGRPCUserEmpty
+	case errors.Is(err, service.ErrUnknownName):
+		return caller, rpctypes.ErrGRPCPermissionDenied
+	case errors.Is(err, service.ErrUnknownToken):
+		return caller, rpctypes.ErrGRPCInvalidAuthToken
+	default:
+		return caller, c.explain(service.ProblemOf(err))
 	}
-	return auth.Caller{}, rpctypes.ErrGRPCUserEmpty
-}
-
-type authService struct{ pb.UnimplementedAuthServer }
-
-// Authenticate answers with the token itself, which every node knows, and which ends when it is
-// revoked. A token without a name goes by any.
-func (authService) Authenticate(ctx context.Context, r *pb.AuthenticateRequest) (*pb.AuthenticateResponse, error) {
-	c := callOf(ctx)
-	if _, open := c.config.Tokens.Anybody(); open {
-		return nil, rpctypes.ErrGRPCAuthNotEnabled
-	}
-	if caller, ok := c.config.Tokens.ByToken(r.Password); !ok || cmp.Or(caller.Name, r.Name) != r.Name {
-		c.noteStranger(pb.Auth_Authenticate_FullMethodName)
-		return nil, rpctypes.ErrGRPCAuthFailed
-	}
-	return &pb.AuthenticateResponse{Header: c.presentHeader(), Token: r.Password}, nil
-}
-
-func (authService) AuthStatus(ctx context.Context, _ *pb.AuthStatusRequest) (*pb.AuthStatusResponse, error) {
-	c := callOf(ctx)
-	_, open := c.config.Tokens.Anybody()
-	return &pb.AuthStatusResponse{Header: c.presentHeader(), Enabled: !open, AuthRevision: 1}, nil
 }

@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -30,6 +29,16 @@ var (
 		command.NoKey:       rpctypes.ErrGRPCKeyNotFound,
 		command.NoLease:     rpctypes.ErrGRPCLeaseNotFound,
 		command.LeaseExists: rpctypes.ErrGRPCLeaseExist,
+
+		command.UserExists:           rpctypes.ErrGRPCUserAlreadyExist,
+		command.RoleExists:           rpctypes.ErrGRPCRoleAlreadyExist,
+		command.NoUser:               rpctypes.ErrGRPCUserNotFound,
+		command.NoRole:               rpctypes.ErrGRPCRoleNotFound,
+		command.RoleNotGranted:       rpctypes.ErrGRPCRoleNotGranted,
+		command.PermissionNotGranted: rpctypes.ErrGRPCPermissionNotGranted,
+		command.NoRootUser:           rpctypes.ErrGRPCRootUserNotExist,
+		command.NoRootRole:           rpctypes.ErrGRPCRootRoleNotExist,
+		command.RootNeeded:           rpctypes.ErrGRPCInvalidAuthMgmt,
 	}
 )
 
@@ -97,9 +106,6 @@ var instead = map[string]string{
 
 func unimplemented(method string) error {
 	advice := instead[method]
-	if strings.HasPrefix(method, "/etcdserverpb.Auth/") && !public[method] && method != pb.Auth_AuthStatus_FullMethodName {
-		advice = "users are the entries of auth.tokens; edit the config file, and check the nodes with `latchkey status`"
-	}
 	if advice == "" {
 		return nil
 	}

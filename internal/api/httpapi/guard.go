@@ -53,29 +53,6 @@ func (g *guard) screen(r *http.Request) *service.Problem {
 	return nil
 }
 
-func (g *guard) admit(r *http.Request) (auth.Caller, *service.Problem) {
-	if p := g.screen(r); p != nil {
-		return auth.Caller{}, p
-	}
-	if anybody, open := g.tokens.Anybody(); open {
-		return anybody, nil
-	}
-	// A token comes first, since a browser or a proxy sends its certificate unasked.
-	if r.Header["Authorization"] == nil && r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
-		name := r.TLS.VerifiedChains[0][0].Subject.CommonName
-		caller, ok := g.tokens.ByCertificate(name)
-		if !ok {
-			return caller, service.Unauthorized.Because("no entry of auth.tokens has the certificate's common name, %.64q; add one, or send a token", name)
-		}
-		return caller, nil
-	}
-	caller, ok := g.tokens.ByToken(tokenOf(r))
-	if !ok {
-		return caller, service.Unauthorized.Because("the token is missing or unknown; send one of auth.tokens as Authorization: Bearer TOKEN, or as the Basic password")
-	}
-	return caller, nil
-}
-
 // crossOrigin judges every request as the standard library judges a POST, since
 // even a GET can start a backup, or show by its status whether a key exists.
 func (g *guard) crossOrigin(r *http.Request) bool {

@@ -393,6 +393,104 @@ paths:
       summary: Take a node off the roster for good
       responses: {<<: *rosterAnswers, "404": *problem}
 
+  /v1/tokens:
+    get: &tokensRoute
+      operationId: listTokens
+      summary: List the tokens of this node's config, and the cluster's tokens and users
+      responses:
+        <<: *readErrors
+        "200":
+          description: The tokens, without their secrets.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, source, unlimited, grants]
+                      properties:
+                        name: {type: string}
+                        source: {type: string, enum: [config, cluster]}
+                        unlimited: {type: boolean}
+                        grants:
+                          type: array
+                          description: Permissions on ranges that are no prefix, or only to write, are left out.
+                          items: {type: object, required: [prefix, read_only], properties: {prefix: {type: string}, read_only: {type: boolean}}}
+                        roles: {type: array, items: {type: string}}
+                        expires: &expires {type: string, format: date-time}
+                        shadowed: {type: boolean, description: Set if the config has the same name and puts it out of force.}
+    head: {<<: *tokensRoute, operationId: listTokensHead}
+
+  /v1/tokens/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string, minLength: 1, maxLength: 256}}]
+    post:
+      operationId: createToken
+      summary: Create a token, with prefixes or unlimited
+      description: It needs an unlimited token, and is refused on an open cluster. A repeat gets 409, since no node keeps the secret.
+      parameters:
+        - {name: prefix, in: query, description: To read and write., schema: &prefixes {type: array, items: {type: string}}}
+        - {name: read_prefix, in: query, description: Only to read., schema: *prefixes}
+        - {name: unlimited, in: query, schema: {type: boolean}}
+        - {name: expires, in: query, description: A duration from 1s up., schema: {type: string, example: 90d}}
+      responses:
+        <<: *readErrors
+        "200":
+          description: The secret, this once.
+          content: {application/json: {schema: {type: object, required: [name, token], properties: {name: {type: string}, token: {type: string}, expires: *expires}}}}
+        "409": *problem
+        "504": *problem
+    delete:
+      operationId: revokeToken
+      summary: Revoke a token of the cluster, or delete one of etcd's users
+      responses: &removalAnswers
+        <<: *readErrors
+        "200": {description: It is gone., content: {application/json: {schema: {type: object}}}}
+        "404": *problem
+        "504": *problem
+
+  /v1/quotas:
+    get: &quotasRoute
+      operationId: listQuotas
+      summary: List the quotas of the prefixes that the token may read, with their use
+      responses:
+        <<: *readErrors
+        "200":
+          description: The quotas. A limit of 0 is none.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items]
+                properties:
+                  items:
+                    type: array
+                    items: &quota
+                      type: object
+                      required: [prefix, bytes, keys, max_bytes, max_keys]
+                      properties: {prefix: {type: string}, bytes: *count, keys: *count, max_bytes: *count, max_keys: *count}
+    head: {<<: *quotasRoute, operationId: listQuotasHead}
+
+  /v1/quotas/{prefix}:
+    parameters: [{name: prefix, in: path, required: true, schema: *name}]
+    put:
+      operationId: setQuota
+      summary: Set or replace the quota of a prefix, in bytes, keys or both
+      parameters:
+        - {name: bytes, in: query, schema: {type: string, example: 1GiB}}
+        - {name: keys, in: query, schema: {type: integer, minimum: 1}}
+      responses:
+        <<: *readErrors
+        "200": {description: The quota and its use., content: {application/json: {schema: *quota}}}
+        "504": *problem
+    delete:
+      operationId: deleteQuota
+      summary: Lift the quota of a prefix
+      responses: *removalAnswers
+
   /v1/openapi.json:
     get: &describeRoute
       operationId: describe
@@ -559,7 +657,7 @@ components:
         code:
           type: string
           enum: [bad_request, unauthorized, forbidden, not_found, method_not_allowed, not_a_number, overflow, lock_held, lock_lost, limit_mismatch,
-                 membership_refused, history_gone, condition_failed, too_large, idempotency_mismatch, overloaded, not_applied,
+                 already_exists, membership_refused, history_gone, condition_failed, too_large, idempotency_mismatch, overloaded, not_applied,
                  outcome_unknown, no_space]
         detail: *text
         revision: *revision

@@ -21,6 +21,7 @@ var Statuses = map[service.Code]int{
 	service.LockHeld:            http.StatusConflict,
 	service.LimitMismatch:       http.StatusConflict,
 	service.LockLost:            http.StatusConflict,
+	service.AlreadyExists:       http.StatusConflict,
 	service.MembershipRefused:   http.StatusConflict,
 	service.HistoryGone:         http.StatusGone,
 	service.ConditionFailed:     http.StatusPreconditionFailed,

@@ -43,6 +43,11 @@ const (
 	pMode
 	pEarly
 	pAtLeast
+	pReadPrefix
+	pUnlimited
+	pExpires
+	pBytes
+	pKeys
 	params
 )
 
@@ -53,11 +58,12 @@ var paramNames = [params]string{
 	pDuration: "duration", pKinds: "kinds", pFrom: "from",
 	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys", pMode: "mode",
 	pEarly: "early", pAtLeast: "at_least",
+	pReadPrefix: "read_prefix", pUnlimited: "unlimited", pExpires: "expires", pBytes: "bytes", pKeys: "keys",
 }
 
 func (p param) String() string { return paramNames[p] }
 
-type paramSet uint32
+type paramSet uint64
 
 func setOf(list ...param) (set paramSet) {
 	for _, p := range list {
@@ -87,6 +93,14 @@ type query struct {
 	given   paramSet
 	values  [params]string
 	problem *service.Problem
+	// Those that are repeatable go to repeated alone, in their order.
+	repeatable paramSet
+	repeated   []pair
+}
+
+type pair struct {
+	param
+	value string
 }
 
 // queryOf reads the parameters of a route whose speed does not matter.
@@ -106,12 +120,12 @@ func (q *query) has(p param) bool { return q.given.has(p) }
 
 func (q *query) parse(raw string, allowed paramSet) {
 	for raw != "" && q.problem == nil {
-		var pair string
-		pair, raw, _ = strings.Cut(raw, "&")
-		if pair == "" {
+		var text string
+		text, raw, _ = strings.Cut(raw, "&")
+		if text == "" {
 			continue
 		}
-		name, escaped, _ := strings.Cut(pair, "=")
+		name, escaped, _ := strings.Cut(text, "=")
 		i := slices.Index(paramNames[:], name)
 		value, err := url.QueryUnescape(escaped)
 		switch p := param(i); {
@@ -121,6 +135,8 @@ func (q *query) parse(raw string, allowed paramSet) {
 			q.fail(service.BadRequest.Because("the parameter %s is repeated; give it once", p))
 		case err != nil:
 			q.fail(service.BadRequest.Because("the parameter %s has an %v; write a percent sign as %%25", p, err))
+		case q.repeatable.has(p):
+			q.repeated = append(q.repeated, pair{p, value})
 		case value == "" && p != pPrefix:
 			q.fail(service.BadRequest.Because("the parameter %s is empty; give it a value, or leave it out", p))
 		default:

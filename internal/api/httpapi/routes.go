@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	_ "embed"
 	"io"
 	"net/http"
@@ -8,7 +9,6 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
@@ -66,8 +66,14 @@ func (a *API) Handler() http.Handler {
 	get("/v1/trace/:id", a.asAdmin(a.drawTrace))
 	e.PUT("/v1/members/:id", a.asAdmin(plain(a.changeRoster)))
 	e.DELETE("/v1/members/:id", a.asAdmin(plain(a.changeRoster)))
+	get("/v1/tokens", a.asAdmin(plain(a.listTokens)))
+	e.POST("/v1/tokens/*name", a.asAdmin(a.createToken))
+	e.DELETE("/v1/tokens/*name", a.asAdmin(plain(a.revokeToken)))
+	get("/v1/quotas", a.guarded(plain(a.listQuotas)))
+	e.PUT("/v1/quotas/*name", a.asAdmin(a.setQuota))
+	e.DELETE("/v1/quotas/*name", a.asAdmin(plain(a.deleteQuota)))
 	get("/v1/openapi.json", a.guarded(plain(a.describe)))
-	get("/metrics", a.guarded(adapt(promhttp.HandlerFor(a.Metrics, promhttp.HandlerOpts{}))))
+	get("/metrics", a.guarded(a.serveMetrics))
 
 	get("/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
 	get("/readyz", a.ready)
@@ -121,7 +127,8 @@ func (a *API) noRoom() *service.Problem {
 // admit finds out who is calling. A refusal is logged by its route, since the URL
 // may have a token in it.
 func (a *API) admit(c *gin.Context) (auth.Caller, *service.Problem) {
-	caller, p := a.guard.admit(c.Request)
+	caller, err := a.Service.Identify(tokenOf(c.Request), c.Request.TLS)
+	p := cmp.Or(a.guard.screen(c.Request), service.ProblemOf(err))
 	caller = caller.From(c.Request.RemoteAddr)
 	if p != nil {
 		a.Trail.Refused(caller, audit.Call{Action: c.Request.Method, Subject: c.FullPath(), Outcome: string(p.Code)})
@@ -169,13 +176,6 @@ func plain[Caller any](h func(*gin.Context, Caller) *service.Problem) func(*gin.
 			}
 		}
 		return h(c, caller)
-	}
-}
-
-func adapt(h http.Handler) handler {
-	return func(c *gin.Context, _ auth.Caller) *service.Problem {
-		h.ServeHTTP(c.Writer, c.Request)
-		return nil
 	}
 }
 

@@ -60,9 +60,9 @@ type grantRow struct {
 }
 
 func accessOf(caller auth.Caller) accessRow {
-	access := accessRow{Name: caller.Name, grantRow: grantRow(caller.Grants()[0])}
-	for _, g := range caller.Grants() {
-		access.Grants = append(access.Grants, grantRow(g))
+	access := accessRow{Name: caller.Name, grantRow: grantRow{ReadOnly: caller.ReadOnly()}, Grants: grantsOf(caller)}
+	if len(access.Grants) > 0 {
+		access.grantRow = access.Grants[0]
 	}
 	return access
 }
@@ -106,7 +106,7 @@ func (a *API) status(c *gin.Context, caller auth.Caller) *service.Problem {
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),
 	}
 	waiting, problems := a.Report()
-	page.Waiting, page.Problems = listOf(waiting), listOf(slices.Concat(page.Problems, problems))
+	page.Waiting, page.Problems = listOf(waiting), listOf(slices.Concat(page.Problems, problems, a.shadowed(caller)))
 	a.describeArchive(&page)
 	if hasDigest {
 		page.Digest, page.Tokens = now.Usage.Digest.String(), a.Tokens.Fingerprint()

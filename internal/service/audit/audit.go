@@ -95,12 +95,21 @@ func (t *Trail) Record(l Level, caller auth.Caller, c Call) {
 	}
 }
 
+// Changed logs a change to tokens, roles or quotas, at every level and rate.
+func (t *Trail) Changed(caller auth.Caller, c Call, detail ...any) {
+	t.log.Info("request", append(c.fields(caller), detail...)...)
+}
+
+func (c Call) fields(caller auth.Caller) []any {
+	return []any{"by", caller.Name, "from", caller.Addr, "action", c.Action, "subject", c.Subject, "outcome", c.Outcome}
+}
+
 func (a *allowance) write(log func(string, ...any), message string, caller auth.Caller, c Call) {
 	if !a.limiter.Allow() {
 		a.omitted.Add(1)
 		return
 	}
-	fields := []any{"by", caller.Name, "from", caller.Addr, "action", c.Action, "subject", c.Subject, "outcome", c.Outcome}
+	fields := c.fields(caller)
 	if omitted := a.omitted.Swap(0); omitted > 0 {
 		fields = append(fields, "omitted_before", omitted)
 	}

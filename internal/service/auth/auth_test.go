@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 func TestARangeIsInReachIfAllItsNamesAre(t *testing.T) {
@@ -34,7 +36,11 @@ func TestARangeIsInReachIfAllItsNamesAre(t *testing.T) {
 		for _, name := range names {
 			want = want && (name < start || end != "" && name >= end || c.May(access, name))
 		}
-		if got := c.MayRange(access, start, end); got != want {
+		span := kv.Data.Key(start).Onward()
+		if end != "" {
+			span.To = kv.Data.Key(end)
+		}
+		if got := c.MaySpan(access, span); got != want {
 			t.Fatalf("%#v, from %q to %q: got %v", grants, start, end, got)
 		}
 		if want {

@@ -1,11 +1,11 @@
 package auth
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -18,32 +18,38 @@ type Grant struct {
 // An Access is what a request does to a name.
 type Access bool
 
-// The kinds of access. Whoever may write may also read.
+// The kinds of access. Only one of etcd's permissions gives the second without the first.
 const (
 	Read  Access = false
 	Write Access = true
 )
 
-func (g Grant) allows(a Access) bool { return a == Read || !g.ReadOnly }
-
 // A Caller is the sender of a request. The zero Caller is anybody at an open API,
 // and may do everything.
 type Caller struct {
-	// Name is the token's. It is empty if the token has none.
+	// Name is the token's or the user's. It is empty if the token has none.
 	Name string
 	// Addr is where the request came from.
 	Addr string
 
-	grants []Grant
-	// life ends when the caller's entry is removed or loses a right.
-	life context.Context
+	rights *rights
+	// holder is set if a keyring has admitted the caller, when its records were at revision at.
+	holder *holder
+	at     kv.Revision
 }
 
 // NewCaller returns a caller that is never revoked. Without grants it is unlimited.
-func NewCaller(name string, grants ...Grant) Caller { return Caller{Name: name, grants: grants} }
+func NewCaller(name string, grants ...Grant) Caller {
+	if grants == nil {
+		return Caller{Name: name}
+	}
+	return Caller{Name: name, rights: rightsOf(grants)}
+}
 
 // Nobody returns a caller that has not shown who it is, and may do nothing.
-func Nobody() Caller { return Caller{grants: []Grant{}} }
+func Nobody() Caller { return nobody }
+
+var nobody = Caller{rights: newRights(false, nil)}
 
 // From returns c as it calls from an address.
 func (c Caller) From(addr string) Caller {
@@ -51,94 +57,80 @@ func (c Caller) From(addr string) Caller {
 	return c
 }
 
-var everything = []Grant{{}}
-
-// Grants returns what c may use. The result must not be changed.
-func (c Caller) Grants() []Grant {
-	if c.grants == nil {
-		return everything
+// Current returns c with what it has been granted since it was admitted.
+func (c Caller) Current() Caller {
+	if c.holder != nil {
+		c.rights = c.holder.rights.Load()
 	}
-	return c.grants
+	return c
 }
+
+func (c Caller) has() *rights {
+	if c.rights == nil {
+		return unlimited
+	}
+	return c.rights
+}
+
+// Grants returns the prefixes that c may use. The result must not be changed.
+func (c Caller) Grants() []Grant { return c.has().grants }
 
 // Life ends when c is revoked. Whatever lasts, as a watch does, must end with it.
 func (c Caller) Life() context.Context {
-	if c.life == nil {
+	if c.holder == nil {
 		return context.Background()
 	}
-	return c.life
+	return c.holder.life
 }
 
-// May reports whether a name, and so every name that begins with it, is in reach.
+// Replicated reports whether c is one of the cluster's records. A node that is cut off cannot tell that it still is.
+func (c Caller) Replicated() bool { return c.has().records != nil }
+
+// Pass returns what c's writes are to be checked against as they are decided.
+func (c Caller) Pass() command.Pass {
+	if r := c.has(); r == anybody || r.records != nil {
+		return command.Pass{At: c.at, Open: r == anybody, Records: r.records}
+	}
+	return command.Pass{}
+}
+
+// May reports whether a name is in reach.
 func (c Caller) May(a Access, name string) bool {
-	_, found := c.Widest(a, name)
-	return found
+	return c.Unlimited() || c.rights.to(a).around(kv.Data.Key(name)) != nil
 }
 
-// Widest returns the shortest prefix under which c has access to a name.
-func (c Caller) Widest(a Access, name string) (prefix string, found bool) {
+// MaySpan reports whether every name of a span is in reach. It may lie across grants that adjoin.
+func (c Caller) MaySpan(a Access, span kv.Span) bool {
+	return c.Unlimited() || c.rights.to(a).cover(span)
+}
+
+// Widest returns the shortest of c's prefixes under which it may write a name.
+func (c Caller) Widest(name string) string {
+	widest := name
 	for _, g := range c.Grants() {
-		if g.allows(a) && strings.HasPrefix(name, g.Prefix) && (!found || len(g.Prefix) < len(prefix)) {
-			prefix, found = g.Prefix, true
+		if !g.ReadOnly && strings.HasPrefix(widest, g.Prefix) {
+			widest = g.Prefix
 		}
 	}
-	return prefix, found
-}
-
-// MayRange reports whether every name from start up to, but not including, end is in
-// reach. An empty end is no bound. The range may span grants that adjoin.
-func (c Caller) MayRange(a Access, start, end string) bool {
-	for {
-		prefix, found := c.Widest(a, start)
-		if !found {
-			return false
-		}
-		start = above(prefix)
-		if start == "" || end != "" && end <= start {
-			return true
-		}
-	}
-}
-
-// above returns the least name that is above all names with a prefix, or "" if
-// there is none.
-func above(prefix string) string {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xff {
-			return prefix[:i] + string([]byte{prefix[i] + 1})
-		}
-	}
-	return ""
+	return widest
 }
 
 // ReadOnly reports whether c may write nothing at all.
-func (c Caller) ReadOnly() bool {
-	return !slices.ContainsFunc(c.Grants(), func(g Grant) bool { return !g.ReadOnly })
+func (c Caller) ReadOnly() bool { return len(c.has().write) == 0 }
+
+// Unlimited reports whether c may do everything, and manage the cluster too.
+func (c Caller) Unlimited() bool { return c.has().unlimited }
+
+// HasRole reports whether c has one of the roles that have been added.
+func (c Caller) HasRole(role string) bool {
+	return slices.Contains(c.has().records, kv.Roles.Key(role))
 }
 
-// Unlimited reports whether c may do everything.
-func (c Caller) Unlimited() bool { return c.May(Write, "") }
-
 // Spans returns the keys to which c has access, in order and with gaps between them. It
-// returns nil only if those are all keys.
+// returns nil only if c is unlimited. The result must not be changed.
 func (c Caller) Spans(a Access) []kv.Span {
-	if c.May(a, "") {
+	if c.Unlimited() {
 		return nil
 	}
-	var granted []kv.Span
-	for _, g := range c.grants {
-		if g.allows(a) {
-			granted = append(granted, kv.Data.Key(g.Prefix).AsPrefix())
-		}
-	}
-	slices.SortFunc(granted, func(a, b kv.Span) int { return cmp.Compare(a.From, b.From) })
-	joined := []kv.Span{}
-	for _, span := range granted {
-		if last := len(joined) - 1; last >= 0 && span.From <= joined[last].To {
-			joined[last].To = max(joined[last].To, span.To)
-		} else {
-			joined = append(joined, span)
-		}
-	}
-	return joined
+	return c.rights.to(a)
 }

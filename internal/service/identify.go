@@ -1,0 +1,72 @@
+package service
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
+)
+
+// The reasons for which a caller is not known.
+var (
+	ErrNoToken      = errors.New("the token is missing")
+	ErrUnknownToken = errors.New("the token is unknown, revoked or expired")
+	ErrUnknownName  = errors.New("no token or user has the certificate's common name")
+)
+
+// Identify finds a caller by its token, if it has sent one, and else by its certificate, which a
+// browser or a proxy sends unasked. ProblemOf explains the error.
+func (s *Service) Identify(token string, secure *tls.ConnectionState) (auth.Caller, error) {
+	if s.node.Amending() { // The caller may have been told of the change. A barrier or a decision checks again.
+		_ = s.sync(node.Lease)
+	}
+	caller, err := s.identify(token, secure)
+	if errors.Is(err, ErrUnknownName) || errors.Is(err, ErrUnknownToken) && auth.Issued(token) {
+		// Only a node that is up to date can say that the cluster does not know it.
+		if err := s.node.Sync(replica.Everything, node.Quorum); err != nil {
+			return caller, err
+		}
+		return s.identify(token, secure)
+	}
+	return caller, err
+}
+
+func (s *Service) identify(token string, secure *tls.ConnectionState) (auth.Caller, error) {
+	caller, known := s.tokens.Anybody()
+	switch {
+	case known:
+	case token != "":
+		if caller, known = s.tokens.ByToken(token); !known {
+			return caller, ErrUnknownToken
+		}
+	case secure != nil && len(secure.VerifiedChains) > 0:
+		name := secure.VerifiedChains[0][0].Subject.CommonName
+		if caller, known = s.tokens.ByCertificate(name); !known {
+			return caller, fmt.Errorf("%w, %.64q", ErrUnknownName, name)
+		}
+	default:
+		return caller, ErrNoToken
+	}
+	return caller, nil
+}
+
+// ended returns why a caller may no longer be served. A read asks after its barrier, by when the
+// node has applied every revocation that was answered before the read began.
+func ended(caller auth.Caller) *Problem {
+	if life := caller.Life(); life.Err() != nil {
+		return ProblemOf(context.Cause(life))
+	}
+	return nil
+}
+
+// SyncFor is Sync for a read of what the service does not guard, by a caller who may have been revoked meanwhile.
+func (s *Service) SyncFor(caller auth.Caller) *Problem {
+	if p := s.Sync(); p != nil {
+		return p
+	}
+	return ended(caller)
+}
