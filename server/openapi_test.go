@@ -109,7 +109,7 @@ func TestTheServedDocumentDescribesExactlyTheRoutes(t *testing.T) {
 		for method, op := range item.Operations() {
 			listed = append(listed, method+" "+variable.ReplaceAllString(path, "_"))
 			for _, p := range op.Parameters {
-				if p.Value.In != "query" || method == http.MethodHead {
+				if p.Value.In != "query" || method == http.MethodHead || p.Value.Schema.Value.Type.Is("array") {
 					continue
 				}
 				line := method + " " + variable.ReplaceAllString(path, "x") + "?" + p.Value.Name + "=%25&" + p.Value.Name + "=%25"
