@@ -52,7 +52,7 @@ func (s *Service) Transact(ctx context.Context, caller auth.Caller, txn Transact
 		place := s.limits.Requests.Loan(caller.Name)
 		defer place.Repay()
 		if p == nil {
-			p = s.enter(&place, consistency)
+			p = s.enter(caller, &place, consistency)
 		}
 		if s.record(audit.All, caller, "range", c.subject, p); p == nil {
 			answer, p = t.evaluate(kv.Present, 0, t.finish)
@@ -113,7 +113,7 @@ func (t *transaction) write() (answer command.Answer, p *Problem) {
 	// One that changed nothing has waited only for its own keys, so its revision may be below that
 	// of a write which was answered before it began. It is a read, then, if it still changes nothing.
 	if p == nil && !changed {
-		if p = t.s.Sync(); p == nil {
+		if p = t.s.SyncFor(t.caller); p == nil {
 			answer, p = t.evaluate(kv.Present, 0, t.finish)
 		}
 		if p != nil || answer.Refusal == command.Accepted && !t.Changes(answer.Succeeded, answer.Results) {
