@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -39,6 +38,8 @@ type Spool struct {
 	file   *os.File
 	filed  int
 	mapped bool
+	// rehearsing is set while it only borrows the disk, and files nothing.
+	rehearsing bool
 	// problem is why it has given up. If that is a loan which could not be raised, it had to come to need.
 	problem *Problem
 	lacking *budget.Loan
@@ -75,7 +76,7 @@ func (s *Spool) Add(k kv.Key, r kv.Record) bool {
 
 func (s *Spool) makeRoom(need int) bool {
 	room := max(len(s.tail)+need, 2*cap(s.tail))
-	if s.file != nil || room > s.window || !s.memory.Hold(room) {
+	if s.filed > 0 || room > s.window || !s.memory.Hold(room) {
 		if len(s.tail) > 0 && !s.flush() {
 			return false
 		}
@@ -102,18 +103,21 @@ func (s *Spool) flush() bool {
 		return false
 	}
 	var err error
-	if s.file == nil {
+	if s.file == nil && !s.rehearsing {
 		s.file, err = s.s.node.NamelessFile()
 	}
-	if err == nil {
+	if s.file != nil {
 		_, err = s.file.Write(s.tail)
 	}
 	s.filed, s.tail, s.problem = s.Len(), s.tail[:0], ProblemOf(err)
 	return err == nil
 }
 
-// finish comes after the last key, and gives back what only the reading has needed.
+// finish comes after the last key, and gives back what only the reading has needed. A rehearsal keeps it all.
 func (s *Spool) finish() *Problem {
+	if s.rehearsing {
+		return s.problem
+	}
 	if s.problem == nil && (s.file != nil || !s.memory.Hold(cap(s.tail))) && s.flush() {
 		mapping, err := unix.Mmap(int(s.file.Fd()), 0, s.filed, unix.PROT_READ, unix.MAP_SHARED)
 		s.problem = ProblemOf(errors.Join(err, s.file.Close()))
@@ -130,15 +134,15 @@ func (s *Spool) finish() *Problem {
 	return s.problem
 }
 
-// empty drops the keys, and keeps the loans for the next attempt.
-func (s *Spool) empty() {
+// begin drops the keys, and keeps the loans for the next attempt.
+func (s *Spool) begin(rehearsing bool) {
 	if s.file != nil {
 		_ = s.file.Close() // Nothing in it is wanted.
 	}
 	if s.mapped {
 		_ = unix.Munmap(s.tail) // It fails only for what is no mapping.
 	}
-	s.tail, s.file, s.filed, s.mapped, s.problem, s.lacking = nil, nil, 0, false, nil, nil
+	s.tail, s.file, s.filed, s.mapped, s.rehearsing, s.problem, s.lacking = nil, nil, 0, false, rehearsing, nil, nil
 }
 
 // await waits for its turn at what the last attempt has lacked, and reports whether another may follow.
@@ -146,13 +150,13 @@ func (s *Spool) empty() {
 func (s *Spool) await(ctx context.Context) bool {
 	loan := s.lacking
 	s.Close()
-	return loan != nil && cmp.Or(ctx.Err(), s.s.life.Err()) == nil && loan.Await(ctx, max(s.need, min(2*s.need, loan.Pool().Size)))
+	return ctx.Err() == nil && loan.Await(ctx, max(s.need, min(2*s.need, loan.Pool().Size)))
 }
 
 // Close gives back all that the spool holds.
 func (s *Spool) Close() {
 	if s != nil {
-		s.empty()
+		s.begin(false)
 		s.memory.Repay()
 		s.order.Repay()
 		s.disk.Repay()

@@ -55,7 +55,7 @@ func (s *Service) Transact(ctx context.Context, caller auth.Caller, txn Transact
 			p = s.enter(caller, &place, consistency)
 		}
 		if s.record(audit.All, caller, "range", c.subject, p); p == nil {
-			answer, p = t.evaluate(kv.Present, 0, t.finish)
+			answer, p = t.evaluate(kv.Present, 0, false)
 		}
 	case p != nil:
 		s.recordCall(caller, &c, p)
@@ -105,7 +105,7 @@ func (t *transaction) write() (answer command.Answer, p *Problem) {
 	then, otherwise := command.Txn{Then: t.Then}, command.Txn{Then: t.Else}
 	// A rehearsal refuses an answer that cannot be made while nothing is applied, and sets its room aside.
 	if then.Has(writes) && then.Has(reads) || otherwise.Has(writes) && otherwise.Has(reads) {
-		if _, p = t.evaluate(kv.Present, 0, nil); p != nil && p.Code != HistoryGone {
+		if _, p = t.evaluate(kv.Present, 0, true); p != nil && p.Code != HistoryGone {
 			return answer, p
 		}
 	}
@@ -114,7 +114,7 @@ func (t *transaction) write() (answer command.Answer, p *Problem) {
 	// of a write which was answered before it began. It is a read, then, if it still changes nothing.
 	if p == nil && !changed {
 		if p = t.s.SyncFor(t.caller); p == nil {
-			answer, p = t.evaluate(kv.Present, 0, t.finish)
+			answer, p = t.evaluate(kv.Present, 0, false)
 		}
 		if p != nil || answer.Refusal == command.Accepted && !t.Changes(answer.Succeeded, answer.Results) {
 			return answer, p
@@ -126,9 +126,9 @@ func (t *transaction) write() (answer command.Answer, p *Problem) {
 		t.Close()
 		return answer, p
 	case !changed:
-		return t.evaluate(answer.Revision, 0, t.finish)
+		return t.evaluate(answer.Revision, 0, false)
 	}
-	whole, p := t.evaluate(answer.Revision-1, answer.Revision, t.finish)
+	whole, p := t.evaluate(answer.Revision-1, answer.Revision, false)
 	if p != nil || whole.Refusal != command.Accepted {
 		return answer, OutcomeUnknown.Because("the transaction was applied at revision %d, but its answer could not be made; read the keys again", answer.Revision)
 	}
@@ -146,14 +146,14 @@ func (t *transaction) submit() (answer command.Answer, changed bool, p *Problem)
 	return answer, p == nil && sent.Changes(answer.Succeeded, answer.Results), p
 }
 
-// evaluate answers from the records at a revision, and then calls end if that is set. The answer's
-// revision is own, or else the one that was read. It waits for room for most of the time that the client has.
-func (t *transaction) evaluate(at, own kv.Revision, end func() *Problem) (answer command.Answer, p *Problem) {
+// evaluate answers from the records at a revision. The answer's revision is own, or else the one
+// that was read. It waits for room for most of the time that the client has.
+func (t *transaction) evaluate(at, own kv.Revision, rehearsal bool) (answer command.Answer, p *Problem) {
 	var patience context.Context
 	for {
-		t.empty()
-		if answer, p = t.attempt(at, own); p == nil && end != nil {
-			p = end()
+		t.begin(rehearsal)
+		if answer, p = t.attempt(at, own); p == nil {
+			p = t.finish()
 		}
 		if t.lacking == nil {
 			return answer, p
