@@ -53,7 +53,7 @@ func (s *Server) serveEtcd(config door.Config, api *httpapi.API) {
 	front := etcd.New(etcd.Config{
 		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Metrics: s.metrics, Count: api.Count,
 		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.IsFollower(), QuotaBytes: s.config.Storage.Quota,
-		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: api.Screen,
+		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: api.Screen, ReadBody: httpapi.ReadBody,
 	})
 	s.etcd.attach(front, entrance.Server(front.Handler()))
 	s.run("etcd.listen", func() error { return s.etcd.http.Serve(entrance) })

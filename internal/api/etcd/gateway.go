@@ -25,7 +25,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
@@ -108,7 +107,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body []byte
 	p := g.config.Screen(r)
 	if p == nil { // A stream's requests come all at once too, which no deadline then cuts short.
-		body, p = httpapi.ReadBody(r, maxJSONBytes, &memory)
+		body, p = g.config.ReadBody(r, maxJSONBytes, &memory)
 	}
 	life, hangUp := context.WithCancel(r.Context())
 	defer hangUp()

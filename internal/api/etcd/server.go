@@ -63,6 +63,8 @@ type Config struct {
 	HeaderTimeout, TransferTimeout time.Duration
 	// Screen refuses an HTTP request whoever sends it, as one from another site's page.
 	Screen func(*http.Request) *service.Problem
+	// ReadBody reads that of an HTTP request, and borrows its memory as it arrives.
+	ReadBody func(r *http.Request, maxBytes int, memory *budget.Loan) ([]byte, *service.Problem)
 }
 
 // A Server is the front end of one node. It is safe for concurrent use.
