@@ -5,7 +5,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/cluster/health"
-	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/readlease"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
@@ -134,15 +134,15 @@ func (e *Elector) SetLoad(l Load) {
 	e.load = l
 }
 
-// WantLease reports a read that a lease has served, or could have. The next
+// WantReadLease reports a read that a lease has served, or could have. The next
 // heartbeats ask for one.
-func (e *Elector) WantLease() { e.demand.read(e.now) }
+func (e *Elector) WantReadLease() { e.demand.read(e.now) }
 
-// askLease returns the lease for a heartbeat to the members to ask for.
-func (e *Elector) askLease() time.Duration {
+// askReadLease returns the lease for a heartbeat to the members to ask for.
+func (e *Elector) askReadLease() time.Duration {
 	var length time.Duration
 	if v := e.seat.view; e.seat.phase == active && len(v.Members) > 1 {
-		length = lease.Length(v, e.health.Need(), e.health.Jitter())
+		length = readlease.Length(v, e.health.Need(), e.health.Jitter())
 	}
 	return e.demand.ask(length, e.now)
 }

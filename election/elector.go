@@ -6,7 +6,7 @@ import (
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/cluster/health"
-	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/readlease"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
@@ -109,13 +109,13 @@ type Elector struct {
 	host         Host
 	started, now cluster.Instant
 
-	health  *health.Monitor
-	granted *lease.Ledger
-	lease   lease.Holder
-	bully   bully
-	steward steward
-	seat    seat
-	demand  demand
+	health    *health.Monitor
+	granted   *readlease.Ledger
+	readLease readlease.Holder
+	bully     bully
+	steward   steward
+	seat      seat
+	demand    demand
 	// proposal is set while this node coordinates a forming view.
 	proposal *proposal
 
@@ -137,7 +137,7 @@ func New(config Config, host Host, now cluster.Instant) *Elector {
 	e := &Elector{
 		Config: config, host: host, started: now, now: now, nextBeat: now, tails: make(map[cluster.NodeID][]*kv.Update),
 		health: health.NewMonitor(config.Self.Voter, config.NeverVotes, host.Condition().View.Roster, now), demand: noDemand,
-		granted: lease.NewLedger(host.Condition().View, now), lease: lease.None(),
+		granted: readlease.NewLedger(host.Condition().View, now), readLease: readlease.None(),
 		steward: steward{compromiseAt: cluster.Never},
 		seat:    seat{served: new(cluster.View), last: wire.End{Cause: cluster.Cause{Reason: cluster.Startup, Node: config.Self.ID}}},
 	}
@@ -274,7 +274,7 @@ func (e *Elector) handle(from cluster.NodeID, body wire.Body, tail []*kv.Update)
 		e.onInstall(m, tail)
 	case *wire.Installed:
 		if e.proposal.expects(from, m.Ballot) {
-			e.proposal.onInstalled(from, m.Leases, e.now)
+			e.proposal.onInstalled(from, m.ReadLeases, e.now)
 			e.changed = true
 		}
 	}

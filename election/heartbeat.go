@@ -8,7 +8,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/cluster/health"
-	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/readlease"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
@@ -28,7 +28,7 @@ func (e *Elector) beat() {
 // ping sends a heartbeat to the chosen peers.
 func (e *Elector) ping(status *wire.Status, chosen func(*health.Peer) bool) {
 	e.lastPing = max(e.now, e.lastPing+1)
-	ping := &wire.Ping{SentAt: e.lastPing, Asks: e.askLease(), Status: status}
+	ping := &wire.Ping{SentAt: e.lastPing, Asks: e.askReadLease(), Status: status}
 	lean := withoutFeeds(ping)
 	for p := range e.health.Peers {
 		if !chosen(p) {
@@ -141,10 +141,10 @@ func (e *Elector) onPing(from cluster.Member, epoch cluster.Epoch, ping *wire.Pi
 	}
 	pong := &wire.Pong{SentAt: ping.SentAt, Clock: e.Clock.Read(time.Duration(e.now))}
 	if v := e.seat.view; e.seat.phase == active && epoch == v.Epoch && v.Has(from) {
-		pong.Vouches, pong.Grants = epoch, lease.Allowed(v, ping.Asks)
+		pong.Vouches, pong.Grants = epoch, readlease.Allowed(v, ping.Asks)
 	}
 	if pong.Grants > 0 {
-		e.granted.Grant(lease.Grant{Holder: from.Voter, Epoch: epoch, Until: e.now.Add(pong.Grants)}, e.now)
+		e.granted.Grant(readlease.Lease{Holder: from.Voter, Epoch: epoch, Until: e.now.Add(pong.Grants)}, e.now)
 	}
 	e.host.Send(from.ID, pong)
 }
@@ -160,15 +160,15 @@ func (e *Elector) onPong(from cluster.Member, pong *wire.Pong) {
 		e.announce()
 	}
 	e.Clock.Observe(uint16(from.ID), time.Duration(pong.SentAt), time.Duration(e.now), pong.Clock)
-	e.lease.Answered(from, pong)
+	e.readLease.Answered(from, pong)
 }
 
 // Vouched returns the latest time at which this node is known to have been a
 // member of the current view: when it sent a heartbeat that a majority answered.
-func (e *Elector) Vouched() cluster.Instant { return e.lease.Vouched() }
+func (e *Elector) Vouched() cluster.Instant { return e.readLease.Vouched() }
 
-// LeaseUntil returns a time before which no view without this node can serve.
-func (e *Elector) LeaseUntil() cluster.Instant { return e.lease.Until() }
+// ReadLeaseUntil returns a time before which no view without this node can serve.
+func (e *Elector) ReadLeaseUntil() cluster.Instant { return e.readLease.Until() }
 
 // ServingUntil returns how long the active view may be taken to work. TTLs do
 // not run past it, since a silent member, a full backlog or a majority of slow logs

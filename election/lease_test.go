@@ -12,12 +12,12 @@ const longLease = 3 * time.Second
 func leasedWorld(t *testing.T) *world {
 	w := newWorld(t, 3)
 	for _, h := range w.hosts {
-		h.vote.Lease = longLease
+		h.vote.ReadLease = longLease
 	}
 	w.start(1, 2, 3)
 	w.until("node 1 to hold a lease", func() bool {
-		w.host(1).elector.WantLease()
-		return w.host(1).elector.LeaseUntil() > w.now
+		w.host(1).elector.WantReadLease()
+		return w.host(1).elector.ReadLeaseUntil() > w.now
 	})
 	return w
 }
@@ -28,7 +28,7 @@ func TestOnlyANodeThatReadsHoldsALease(t *testing.T) {
 		t.Errorf("node 3 has granted %+v, want a lease to node 1 alone", running)
 	}
 	w.run(readLinger + longLease)
-	if running := w.host(3).elector.granted.Running(w.now); len(running) > 0 || w.host(1).elector.LeaseUntil() > w.now {
+	if running := w.host(3).elector.granted.Running(w.now); len(running) > 0 || w.host(1).elector.ReadLeaseUntil() > w.now {
 		t.Errorf("the leases %+v outlast the reads", running)
 	}
 }
@@ -38,9 +38,9 @@ func TestOnlyANodeThatReadsHoldsALease(t *testing.T) {
 func TestTheLeasesOfAViewThatTheFirstReleaseStoredAreWaitedOut(t *testing.T) {
 	const stored = 250 * time.Millisecond
 	w := newWorld(t, 3)
-	w.host(1).state.View.Lease, w.host(1).state.View.Grace = stored, stored // All share that view.
+	w.host(1).state.View.ReadLease, w.host(1).state.View.Grace = stored, stored // All share that view.
 	for _, h := range w.hosts {
-		h.vote.Lease = 40 * time.Millisecond
+		h.vote.ReadLease = 40 * time.Millisecond
 	}
 	w.start(2, 3)
 	if took := w.untilView(2, 3); took < stored {
@@ -57,10 +57,10 @@ func TestViewWaitsOutLeaseOfOutsider(t *testing.T) {
 		},
 		"its granters turn leases off, install that, and restart": func(w *world) {
 			for _, h := range w.hosts[1:] {
-				h.vote.Lease = 0
+				h.vote.ReadLease = 0
 				h.elector.SetSettings(h.vote)
 			}
-			w.until("the install", func() bool { return w.host(2).state.View.Lease == 0 && w.host(3).state.View.Lease == 0 })
+			w.until("the install", func() bool { return w.host(2).state.View.ReadLease == 0 && w.host(3).state.View.ReadLease == 0 })
 			w.crash(2, 3)
 			w.start(2, 3)
 		},
@@ -69,7 +69,7 @@ func TestViewWaitsOutLeaseOfOutsider(t *testing.T) {
 			w := leasedWorld(t)
 			w.cuts = []link{{1, 2}, {1, 3}}
 			// Were node 1 paused now, it would trust its lease until then.
-			leaseEnd := w.host(1).elector.LeaseUntil()
+			leaseEnd := w.host(1).elector.ReadLeaseUntil()
 			meanwhile(w)
 			w.untilView(2, 3)
 			if w.now < leaseEnd {
@@ -81,9 +81,9 @@ func TestViewWaitsOutLeaseOfOutsider(t *testing.T) {
 
 func TestViewDoesNotWaitForLeaseThatWasGivenUp(t *testing.T) {
 	w := leasedWorld(t)
-	leaseEnd := w.host(1).elector.LeaseUntil()
+	leaseEnd := w.host(1).elector.ReadLeaseUntil()
 	w.host(1).elector.Leave()
-	if until := w.host(1).elector.LeaseUntil(); until > w.now {
+	if until := w.host(1).elector.ReadLeaseUntil(); until > w.now {
 		t.Errorf("node 1 has left, with %v of its lease", until.Since(w.now))
 	}
 	w.untilView(2, 3)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/readlease"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
@@ -70,7 +70,7 @@ func (e *Elector) Promised(b cluster.Ballot) {
 		e.sendOthers(&wire.Propose{View: e.seat.view, After: e.seat.last})
 	}
 	c := e.host.Condition()
-	promise := &wire.Promise{Ballot: b, LogEpoch: c.View.Epoch, Applied: c.Applied, Leases: e.granted.Running(e.now)}
+	promise := &wire.Promise{Ballot: b, LogEpoch: c.View.Epoch, Applied: c.Applied, ReadLeases: e.granted.Running(e.now)}
 	e.send(b.Coordinator, promise, e.host.Tail()...)
 }
 
@@ -96,7 +96,7 @@ func (e *Elector) Installed(b cluster.Ballot) {
 
 func (e *Elector) sendInstalled() {
 	b := e.seat.view.Ballot
-	e.send(b.Coordinator, &wire.Installed{Ballot: b, Leases: e.granted.Running(e.now)})
+	e.send(b.Coordinator, &wire.Installed{Ballot: b, ReadLeases: e.granted.Running(e.now)})
 }
 
 // noteSurrender passes on that a holder has given up a lease which the view waits for.
@@ -114,7 +114,7 @@ func (e *Elector) noteSurrender(holder cluster.Voter, status *wire.Status) {
 
 func (e *Elector) activate() {
 	v := e.seat.view
-	if stored := e.host.Condition().View; stored.Ballot != v.Ballot || stored.Grace < v.Lease {
+	if stored := e.host.Condition().View; stored.Ballot != v.Ballot || stored.Grace < v.ReadLease {
 		invariant.Broken("view %+v is activated, but the view on disk is %+v", v, stored)
 	}
 	e.steward.review(e.now, e.seat.served, v)
@@ -122,7 +122,7 @@ func (e *Elector) activate() {
 	e.health.ViewBegan()
 	e.demand.viewChanged()
 	e.laggards = nil
-	e.proposal, e.lease = nil, lease.NewHolder(v, e.Self)
+	e.proposal, e.readLease = nil, readlease.NewHolder(v, e.Self)
 	e.host.Notify(Event{Step: Activated, Cause: e.seat.last.Cause, View: v})
 	e.host.Activate(v)
 	e.announce()
@@ -150,7 +150,7 @@ func (e *Elector) End(cause cluster.Cause) {
 	e.bully.onViewEnded(wasActive, e.now)
 	e.health.ViewEnded(cause)
 	e.demand.viewChanged()
-	e.proposal, e.lease = nil, lease.None()
+	e.proposal, e.readLease = nil, readlease.None()
 	e.host.End()
 	e.host.Notify(Event{Step: step, Cause: cause, View: v})
 	e.announce()

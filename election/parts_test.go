@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/readlease"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
 
@@ -20,15 +20,15 @@ func viewOf(epoch cluster.Epoch, members ...cluster.NodeID) *cluster.View {
 }
 
 func TestProposalWaitsForMembersAndThenForOutsidersLeases(t *testing.T) {
-	p, ledger := newProposal(viewOf(6, 2, 3), pastEpoch), lease.NewLedger(new(cluster.View), 0)
+	p, ledger := newProposal(viewOf(6, 2, 3), pastEpoch), readlease.NewLedger(new(cluster.View), 0)
 	want := func(holdout cluster.NodeID, start cluster.Instant) {
 		t.Helper()
 		if p.holdout() != holdout || p.startsAt(ledger) != start {
 			t.Fatalf("it waits for node %d, until %d; want node %d, until %d", p.holdout(), p.startsAt(ledger), holdout, start)
 		}
 	}
-	leases := []wire.Lease{{Holder: voters(1)[0], Epoch: pastEpoch, Left: 70}, {Holder: voters(3)[0], Epoch: pastEpoch, Left: 900}}
-	p.onPromise(2, &wire.Promise{Leases: leases}, nil, 100)
+	leases := []wire.ReadLease{{Holder: voters(1)[0], Epoch: pastEpoch, Left: 70}, {Holder: voters(3)[0], Epoch: pastEpoch, Left: 900}}
+	p.onPromise(2, &wire.Promise{ReadLeases: leases}, nil, 100)
 	want(3, cluster.Never)
 	p.onPromise(3, new(wire.Promise), nil, 110)
 	if install, _ := p.adopt(110); install.View.Grace != 60 {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/readlease"
 )
 
 // A survey is what the heartbeats tell at one moment. Plans are worked out from
@@ -240,7 +240,7 @@ func (s *survey) planFounding(r reach) *plan {
 // promised, and the last of them coordinates. The first view draws the cluster's id.
 func (p *plan) view(r *rand.Rand, roundTrip time.Duration) *cluster.View {
 	v := &cluster.View{Cluster: p.basis.Cluster, Roster: p.roster, Settings: p.settings()}
-	v.Grace = lease.Bound(v.Settings, roundTrip)
+	v.Grace = readlease.Bound(v.Settings, roundTrip)
 	for v.Cluster == 0 {
 		v.Cluster = cluster.ID(r.Uint64())
 	}
@@ -257,9 +257,9 @@ func (p *plan) settings() cluster.Settings {
 		present = p.nodes[len(p.nodes)-1].Settings
 	}
 	return cluster.Settings{
-		Strategy: plurality(p.nodes, present.Strategy, func(n Node) string { return n.Settings.Strategy }),
-		MaxDelay: plurality(p.nodes, present.MaxDelay, func(n Node) time.Duration { return n.Settings.MaxDelay }),
-		Lease:    plurality(p.nodes, present.Lease, func(n Node) time.Duration { return n.Settings.Lease }),
+		Strategy:  plurality(p.nodes, present.Strategy, func(n Node) string { return n.Settings.Strategy }),
+		MaxDelay:  plurality(p.nodes, present.MaxDelay, func(n Node) time.Duration { return n.Settings.MaxDelay }),
+		ReadLease: plurality(p.nodes, present.ReadLease, func(n Node) time.Duration { return n.Settings.ReadLease }),
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/base/invariant"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/cluster/lease"
+	"github.com/latchkey-kv/latchkey/internal/cluster/readlease"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/wire"
 )
@@ -29,7 +29,7 @@ type report struct {
 	tail      []*kv.Update
 	installed bool
 	// leases are those that it granted to outsiders, on the coordinator's clock.
-	leases []lease.Grant
+	leases []readlease.Lease
 }
 
 func (r report) missing() bool     { return r.Promise == nil }
@@ -48,25 +48,25 @@ func (p *proposal) expects(from cluster.NodeID, b cluster.Ballot) bool {
 }
 
 func (p *proposal) onPromise(from cluster.NodeID, m *wire.Promise, tail []*kv.Update, now cluster.Instant) {
-	p.reports[p.view.Rank(from)] = report{Promise: m, from: from, tail: tail, leases: p.ofOutsiders(m.Leases, now)}
+	p.reports[p.view.Rank(from)] = report{Promise: m, from: from, tail: tail, leases: p.ofOutsiders(m.ReadLeases, now)}
 }
 
-func (p *proposal) onInstalled(from cluster.NodeID, leases []wire.Lease, now cluster.Instant) {
+func (p *proposal) onInstalled(from cluster.NodeID, leases []wire.ReadLease, now cluster.Instant) {
 	r := &p.reports[p.view.Rank(from)]
 	r.installed, r.leases = true, p.ofOutsiders(leases, now)
 }
 
 // ofOutsiders leaves out the members, which dropped their leases when they promised.
-func (p *proposal) ofOutsiders(leases []wire.Lease, now cluster.Instant) (grants []lease.Grant) {
+func (p *proposal) ofOutsiders(leases []wire.ReadLease, now cluster.Instant) (running []readlease.Lease) {
 	for _, l := range leases {
 		if !cluster.InView(p.view)(l.Holder) {
-			grants = append(grants, lease.Grant{Holder: l.Holder, Epoch: l.Epoch, Until: now.Add(l.Left)})
+			running = append(running, readlease.Lease{Holder: l.Holder, Epoch: l.Epoch, Until: now.Add(l.Left)})
 		}
 	}
-	return grants
+	return running
 }
 
-func (p *proposal) leases() (all []lease.Grant) {
+func (p *proposal) leases() (all []readlease.Lease) {
 	for _, r := range p.reports {
 		all = append(all, r.leases...)
 	}
@@ -83,7 +83,7 @@ func (p *proposal) latest() report {
 // logged an update that a later view dropped, and has since gone on without.
 func (p *proposal) adopt(now cluster.Instant) (m *wire.Install, tail []*kv.Update) {
 	v := *p.view
-	v.Grace = max(v.Grace, v.Lease)
+	v.Grace = max(v.Grace, v.ReadLease)
 	for _, g := range p.leases() {
 		v.Grace = max(v.Grace, g.Until.Since(now))
 	}
@@ -101,7 +101,7 @@ func (p *proposal) adopt(now cluster.Instant) (m *wire.Install, tail []*kv.Updat
 }
 
 // startsAt returns when the view, if there is a proposal, may be activated.
-func (p *proposal) startsAt(ledger *lease.Ledger) cluster.Instant {
+func (p *proposal) startsAt(ledger *readlease.Ledger) cluster.Instant {
 	if p == nil || slices.ContainsFunc(p.reports, report.uninstalled) {
 		return cluster.Never
 	}

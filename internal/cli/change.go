@@ -13,8 +13,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cli/reconcile"
 )
 
-// maxPlans is how often a change is planned while other clients overtake it.
-const maxPlans = 5
+// maxDiffs is how often a change is worked out while other clients overtake it.
+const maxDiffs = 5
 
 // A change is what import and rollback share: it brings keys to a target, and reports.
 type change struct {
@@ -28,9 +28,9 @@ type change struct {
 	afterwards func() error
 
 	report changeReport
-	// total and written count the keys of the plan that is being carried out.
+	// total and written count the keys of the diff that is being carried out.
 	total, written int
-	// shown is when progress was last printed. It is zero unless the plan is split.
+	// shown is when progress was last printed. It is zero unless the diff is split.
 	shown time.Time
 }
 
@@ -52,12 +52,12 @@ func (g *change) addFlags(cmd *cobra.Command) {
 // run takes the arguments of Target.Compare.
 func (g *change) run(c *client.Client, target *reconcile.Target, list reconcile.Lister, prune *string) error {
 	err := g.attempt(c, target, list, prune)
-	for plans := 1; errors.Is(err, reconcile.ErrOvertaken) && g.written == 0 && plans < maxPlans; plans++ {
+	for diffs := 1; errors.Is(err, reconcile.ErrOvertaken) && g.written == 0 && diffs < maxDiffs; diffs++ {
 		err = g.attempt(c, target, list, prune)
 	}
 	switch {
 	case errors.Is(err, reconcile.ErrOvertaken) && g.written == 0:
-		return exitError{exitRefused, fmt.Errorf("%w, %d times over; nothing was written", err, maxPlans)}
+		return exitError{exitRefused, fmt.Errorf("%w, %d times over; nothing was written", err, maxDiffs)}
 	case err != nil && g.written > 0:
 		return fmt.Errorf("%w\nAt least %d of %d changes were made. Run the command again to make the rest", err, g.written, g.total)
 	case err != nil:
@@ -86,18 +86,18 @@ func (g *change) attempt(c *client.Client, target *reconcile.Target, list reconc
 	if err != nil {
 		return err
 	}
-	plan, err := target.Compare(list, prune)
+	diff, err := target.Compare(list, prune)
 	if err != nil {
 		return err
 	}
-	defer plan.Close()
-	g.total = plan.Changes()
+	defer diff.Close()
+	g.total = diff.Changes()
 	if g.dryRun {
-		err = g.buffered(func() error { return plan.Each(g.show) })
+		err = g.buffered(func() error { return diff.Each(g.show) })
 	} else {
-		err = plan.Apply(g.Context(), c, g, options...)
+		err = diff.Apply(g.Context(), c, g, options...)
 	}
-	n := plan.Counts
+	n := diff.Counts
 	g.report = changeReport{n[reconcile.Create], n[reconcile.Update], n[reconcile.Delete], n[reconcile.Keep], n[reconcile.Skip], g.report.Revision, g.dryRun}
 	return err
 }

@@ -44,16 +44,16 @@ type Settings struct {
 	// MaxDelay is the bound on message delay and skew that the
 	// synchronized-clocks strategy waits out.
 	MaxDelay time.Duration
-	// Lease is how long a read lease runs where round trips are short. Zero turns
+	// ReadLease is how long a read lease runs where round trips are short. Zero turns
 	// leases off.
-	Lease time.Duration
+	ReadLease time.Duration
 }
 
 // Code lays the settings out for package codec.
 func (s *Settings) Code(c *codec.Coder) {
 	codec.String(c, &s.Strategy)
 	codec.Int(c, &s.MaxDelay)
-	codec.Int(c, &s.Lease)
+	codec.Int(c, &s.ReadLease)
 }
 
 // Rank returns a node's place among the members, or -1 if it is not one.

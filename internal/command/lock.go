@@ -34,7 +34,7 @@ type Acquire struct {
 	// fingerprint, so that a repeat can ask for the time that is left.
 	Wait time.Duration
 
-	// ticket and oldTicket are made of the write's ID and OldID. A grant or a place keeps
+	// ticket and oldTicket are made of the write's ID and OldID. A hold or a place keeps
 	// the one under which it began.
 	ticket, oldTicket Ticket
 	attempt           Attempt
@@ -164,7 +164,7 @@ func (a *Acquire) ticketUnder(rules kv.Rules) Ticket {
 }
 
 func (a *Acquire) entry(t Ticket, maker Maker) entry {
-	return entry{grant: grant{Holder: Holder{Owner: a.Owner, TTL: a.TTL}, ticket: t, attempt: a.attempt, maker: maker}, keyed: a.keyed, shares: a.shares()}
+	return entry{hold: hold{Holder: Holder{Owner: a.Owner, TTL: a.TTL}, ticket: t, attempt: a.attempt, maker: maker}, keyed: a.keyed, shares: a.shares()}
 }
 
 func (a *Acquire) queue(l *lock, e entry, queued bool) Answer {
@@ -214,7 +214,7 @@ func (a *abandon) decide(d *draft) Answer {
 		return Answer{}
 	case e.waits() && e.keyed:
 		l.park(e)
-	default: // Nobody has been told of this place, or this grant.
+	default: // Nobody has been told of this place, or this hold.
 		l.leave(e)
 	}
 	l.save()

@@ -97,7 +97,7 @@ func (l *lock) nextInLine(t Ticket) bool {
 func (l *lock) grant(e entry) Holder {
 	e.Token, e.timedAt = max(l.d.Revision, l.highest+1), l.d.Revision
 	if !e.shares {
-		l.sole = e.grant
+		l.sole = e.hold
 		return e.Holder
 	}
 	l.highest = e.Token
@@ -111,7 +111,7 @@ func (l *lock) keep(e entry) {
 	if e.shares {
 		l.store(e)
 	} else {
-		l.sole = e.grant
+		l.sole = e.hold
 	}
 	l.save()
 }
@@ -146,14 +146,14 @@ func (l *lock) leave(e entry) {
 		l.unlink(&l.sharers, e)
 		l.d.delete(tokenKey(l.name, e.Token))
 	default:
-		l.sole = grant{}
+		l.sole = hold{}
 	}
 }
 
 // expire ends the holder or the waiter whose timer lies under k.
 func (l *lock) expire(k kv.Key) {
 	if t, ok := ticketOf(k); !ok {
-		l.leave(entry{grant: l.sole})
+		l.leave(entry{hold: l.sole})
 	} else if e, ok := l.entry(t); ok {
 		l.leave(e)
 	}

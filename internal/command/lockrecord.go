@@ -32,14 +32,14 @@ func (a *Attempt) code(c *codec.Coder) {
 	codec.Uint(c, &a.Number)
 }
 
-// A grant is one holder's hold on a lock.
-type grant struct {
+// A hold is what one holder has of a lock.
+type hold struct {
 	Holder
 	// ticket and attempt say whom it was made for.
 	ticket  Ticket
 	attempt Attempt
 	maker   Maker
-	// retold is set once a second attempt has been told of the grant. The first
+	// retold is set once a second attempt has been told of the hold. The first
 	// may then no longer give it back on its client's behalf.
 	retold bool
 	// bound is set if any key may be bound to the holder.
@@ -63,7 +63,7 @@ func (ch *chain) code(c *codec.Coder) {
 }
 
 type head struct {
-	sole           grant
+	sole           hold
 	queue, sharers chain
 	// While there are sharers, limit is theirs if they hold a semaphore, and highest is
 	// the last token that one was given.
@@ -92,7 +92,7 @@ func (h *head) code(c *codec.Coder) {
 // An entry is a waiter or, once it has a token, a sharer. A waiter that has a timedAt
 // is parked: no request waits on it, so it keeps its place for parkTime and is passed over.
 type entry struct {
-	grant
+	hold
 	prev, next Ticket
 	// keyed waiters can be repeated, and so are worth parking.
 	keyed bool
@@ -197,10 +197,10 @@ func (l *lockState) walk(ch *chain) iter.Seq[entry] {
 	}
 }
 
-// find returns what a ticket has: a grant, a place in the queue, or nothing.
+// find returns what a ticket has: a hold, a place in the queue, or nothing.
 func (l *lockState) find(t Ticket) (entry, bool) {
 	if l.sole.Token != 0 && l.sole.ticket == t {
-		return entry{grant: l.sole}, true
+		return entry{hold: l.sole}, true
 	}
 	return l.entry(t)
 }
@@ -208,7 +208,7 @@ func (l *lockState) find(t Ticket) (entry, bool) {
 // heldBy returns the holder that has a token.
 func (l *lockState) heldBy(token kv.Revision) (entry, bool) {
 	if l.sharers.length == 0 {
-		return entry{grant: l.sole}, token != 0 && l.sole.Token == token
+		return entry{hold: l.sole}, token != 0 && l.sole.Token == token
 	}
 	var t Ticket
 	copy(t[:], l.records.Record(tokenKey(l.name, token)).Value)

@@ -232,7 +232,7 @@ func (c *Config) IsFollower() bool { return c.Node.Role == "follower" }
 
 // Vote returns the settings that this node names for the cluster.
 func (c *Config) Vote() cluster.Settings {
-	return cluster.Settings{Strategy: c.Lock.Strategy, MaxDelay: c.Lock.MaxDelay, Lease: c.Cluster.Lease}
+	return cluster.Settings{Strategy: c.Lock.Strategy, MaxDelay: c.Lock.MaxDelay, ReadLease: c.Cluster.Lease}
 }
 
 // AuditLevel returns log.requests.

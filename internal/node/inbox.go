@@ -63,7 +63,7 @@ func (in *inbox) add(inputs ...input) (open, baton, calm bool) {
 
 // urgent reports whether inputs need a turn of their own. So does a full queue, which keeps out the answer.
 func (in *inbox) urgent(inputs []input) bool {
-	return len(in.inputs) >= maxInputs || slices.ContainsFunc(inputs, func(i input) bool { return !in.probing || i.read == nil || i.read.Lease })
+	return len(in.inputs) >= maxInputs || slices.ContainsFunc(inputs, func(i input) bool { return !in.probing || i.read == nil || i.read.TrustsClock })
 }
 
 // post queues inputs for the loop's goroutine, and reports false if the loop has ended.

@@ -7,7 +7,7 @@ import (
 )
 
 func TestOnlyAReadThatNeedsTheNextHeartbeatWaitsForAnotherInput(t *testing.T) {
-	quorum, lease := input{read: new(replica.Read)}, input{read: &replica.Read{Lease: true}}
+	quorum, lease := input{read: new(replica.Read)}, input{read: &replica.Read{TrustsClock: true}}
 	for name, c := range map[string]struct {
 		input          input
 		probing, wakes bool

@@ -18,7 +18,7 @@ func startNode(t testing.TB, id cluster.NodeID, dir string, join ...string) *Nod
 	t.Helper()
 	n, err := Start(Config{
 		ID: id, DataDir: dir, PeerListen: "127.0.0.1:0", GossipListen: "127.0.0.1:0", HTTPAddr: "127.0.0.1:1", Size: 3, Join: join,
-		Settings:   cluster.Settings{Strategy: "central", Lease: 250 * time.Millisecond},
+		Settings:   cluster.Settings{Strategy: "central", ReadLease: 250 * time.Millisecond},
 		QuotaBytes: 1 << 30, HistoryBytes: 1 << 20,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", id), Metrics: prometheus.NewRegistry(),
 	})
@@ -48,7 +48,7 @@ func TestWritesSurviveTheCoordinatorLeavingAndComingBack(t *testing.T) {
 			}
 			count++
 			for _, reader := range nodes {
-				if err := reader.Sync(replica.Named("n"), Lease); err != nil {
+				if err := reader.Sync(replica.Named("n"), ReadLease); err != nil {
 					t.Fatal(err)
 				}
 				if r, _, err := reader.Store().Get(kv.Data.Key("n")); err != nil || string(r.Value) != fmt.Sprint(count) {

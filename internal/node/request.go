@@ -41,15 +41,15 @@ type Consistency uint8
 const (
 	// Quorum reads are linearizable whatever the clocks do.
 	Quorum Consistency = iota
-	// Lease reads are linearizable if clocks run at nearly the same rate, and never stop.
-	Lease
+	// ReadLease reads are linearizable if clocks run at nearly the same rate, and never stop.
+	ReadLease
 	// Stale reads make sure of nothing.
 	Stale
 )
 
 // Readable reports whether Sync would return at once. It never waits.
 func (n *Node) Readable(scope replica.Scope, c Consistency) bool {
-	if c == Lease {
+	if c == ReadLease {
 		return n.gate.Open(n.now(), scope)
 	}
 	return c == Stale || n.gate.Alone(scope)
@@ -76,7 +76,7 @@ func (n *Node) Sync(scope replica.Scope, c Consistency) error {
 		return nil
 	}
 	done := make(chan error, 1)
-	n.StartSync(&replica.Read{Scope: scope, Lease: c == Lease, Done: func(err error) { done <- err }})
+	n.StartSync(&replica.Read{Scope: scope, TrustsClock: c == ReadLease, Done: func(err error) { done <- err }})
 	return <-done
 }
 

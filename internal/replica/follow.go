@@ -27,7 +27,7 @@ func (r *Replica) receiveFollowing(from cluster.NodeID, m wire.Message) {
 	case *wire.Forward:
 		r.onForward(from, body)
 	case *wire.Ask:
-		r.Read(&Read{Scope: Everything, Lease: !body.Quorum, Done: func(err error) {
+		r.Read(&Read{Scope: Everything, TrustsClock: !body.Quorum, Done: func(err error) {
 			inside{r}.Send(from, &wire.Told{Boot: body.Boot, SentAt: body.SentAt, Applied: r.disk.Applied(), Failed: err != nil})
 		}})
 	case *wire.Reply:
@@ -88,7 +88,7 @@ func (r *Replica) follow() {
 	if r.relay == nil && member != 0 {
 		r.relay = newRelay(inside{r}, member)
 		r.host.Following(member)
-		// A grant is heard of late here, so each is renewed before its client is told.
+		// A hold is heard of late here, so each is renewed before its client is told.
 		r.startServing(r.relay, math.MaxUint64)
 	}
 	passedOn := 0

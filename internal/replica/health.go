@@ -28,7 +28,7 @@ func (r *Replica) reportLoad() {
 		Stalled: r.session != nil && r.now >= r.session.stall.from(),
 	})
 	if r.gate.takeUse() {
-		r.elector.WantLease()
+		r.elector.WantReadLease()
 	}
 }
 

@@ -25,9 +25,9 @@ func (p *prober) need() cluster.Instant {
 
 // needFor is need for a read, which may make do with a lease.
 func (p *prober) needFor(read *Read, now cluster.Instant) cluster.Instant {
-	if read.Lease {
-		p.elector.WantLease()
-		if now < p.elector.LeaseUntil() {
+	if read.TrustsClock {
+		p.elector.WantReadLease()
+		if now < p.elector.ReadLeaseUntil() {
 			return vouchedAlready
 		}
 	}

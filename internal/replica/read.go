@@ -16,8 +16,8 @@ const stuckAfter = 5 * time.Millisecond
 // Its caller sets the exported fields, and reads the store itself afterwards.
 type Read struct {
 	Scope Scope
-	// Lease lets a lease stand in for a majority's answer, and so trusts the clock.
-	Lease bool
+	// TrustsClock lets a read lease stand in for a majority's answer.
+	TrustsClock bool
 	// Done is called once, on the replica's goroutine. The error wraps
 	// ErrNotApplied.
 	Done func(error)

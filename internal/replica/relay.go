@@ -145,7 +145,7 @@ func (y *relay) beginRead(read *Read) {
 	if y.next == nil {
 		y.next = &wire.Ask{Boot: y.r.config.Self.Boot}
 	}
-	y.next.Quorum = y.next.Quorum || !read.Lease
+	y.next.Quorum = y.next.Quorum || !read.TrustsClock
 	read.await(0, y.r.errands.ask)
 }
 

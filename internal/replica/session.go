@@ -180,7 +180,7 @@ func (s *session) settle() {
 	}
 	s.prober.settle()
 	if s.serves && r.err == nil {
-		r.gate.vouch(r.elector.Vouched(), r.elector.LeaseUntil())
+		r.gate.vouch(r.elector.Vouched(), r.elector.ReadLeaseUntil())
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
-// A call is one operation on its way through a Run.
+// A call is one operation on its way through a Batch.
 type call struct {
 	Operation
 	// problem is set if it has failed before it came to a read or a write.
@@ -44,18 +44,18 @@ func (c *call) acquires() bool {
 }
 
 // write returns a call as the node takes it. Its end sends index to r.ready.
-func (r *Run) write(index int) *replica.Write {
-	c, ready := &r.calls[index], r.ready
-	w := command.Write{Command: c.Command, Fence: c.Fence, Author: r.caller.Name, Pass: r.caller.Pass()}
+func (b *Batch) write(index int) *replica.Write {
+	c, ready := &b.calls[index], b.ready
+	w := command.Write{Command: c.Command, Fence: c.Fence, Author: b.caller.Name, Pass: b.caller.Pass()}
 	if c.leases != nil || c.acquires() {
-		w.Grants = r.caller.Spans(auth.Write)
+		w.Grants = b.caller.Spans(auth.Write)
 	}
 	if c.IdempotencyKey != "" {
-		w = c.withKey(w, r.caller)
+		w = c.withKey(w, b.caller)
 	}
 	// An acquire has its ticket for as long as a repeat could do harm.
 	if w.Keyed() && !c.acquires() {
-		w.Since = c.FirstSent.since(r.service.node.Store())
+		w.Since = c.FirstSent.since(b.service.node.Store())
 	}
 	// What a write gets is known only when it is decided, so it is charged then.
 	if c.fetches && w.Keyed() {

@@ -10,20 +10,20 @@ import (
 
 // checkOldLeases stands in where a write's grants cannot be held against a lease as it is decided:
 // under the old rules, and for a key that is put on a lease made under those. It refuses the calls that
-// would change a lease with a key which the caller may not write, and which it had when the run began.
-func (r *Run) checkOldLeases() {
+// would change a lease with a key which the caller may not write, and which it had when the batch began.
+func (b *Batch) checkOldLeases() {
 	var synced bool
 	var unsynced *Problem
-	for i := range r.calls {
-		c := &r.calls[i]
+	for i := range b.calls {
+		c := &b.calls[i]
 		for _, id := range c.leases {
-			if !r.service.isOldLease(id) {
+			if !b.service.isOldLease(id) {
 				continue
 			}
 			if !synced {
-				synced, unsynced = true, r.service.Sync()
+				synced, unsynced = true, b.service.Sync()
 			}
-			c.problem = cmp.Or(c.problem, unsynced, r.service.checkLease(r.caller, id))
+			c.problem = cmp.Or(c.problem, unsynced, b.service.checkLease(b.caller, id))
 		}
 	}
 }

@@ -38,12 +38,12 @@ func (l *lister) read(records kv.Content) {
 		span.From = max(span.From, l.behind(r.Page.After))
 	}
 	for rest := span; !rest.Empty(); {
-		rest = l.readRun(records, rest)
+		rest = l.readStretch(records, rest)
 	}
 }
 
-// readRun reads up to the end of the page, or past one folder. It returns what is left to read.
-func (l *lister) readRun(records kv.Content, span kv.Span) (rest kv.Span) {
+// readStretch reads up to the end of the page, or past one folder. It returns what is left to read.
+func (l *lister) readStretch(records kv.Content, span kv.Span) (rest kv.Span) {
 	r := command.Range{Span: span}
 	if l.Read.Page.Heads {
 		r.Detail = command.Heads

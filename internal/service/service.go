@@ -32,7 +32,7 @@ type (
 // The consistencies, which package node describes.
 const (
 	QuorumRead = node.Quorum
-	LeaseRead  = node.Lease
+	LeaseRead  = node.ReadLease
 	StaleRead  = node.Stale
 )
 

@@ -49,7 +49,7 @@ func newFixture(t *testing.T) fixture {
 	t.Parallel()
 	n, err := node.Start(node.Config{
 		ID: 1, DataDir: t.TempDir(), PeerListen: "127.0.0.1:0", GossipListen: "127.0.0.1:0", HTTPAddr: "127.0.0.1:1", Size: 1,
-		Settings:   cluster.Settings{Strategy: "central", Lease: 250 * time.Millisecond},
+		Settings:   cluster.Settings{Strategy: "central", ReadLease: 250 * time.Millisecond},
 		QuotaBytes: 1 << 30, HistoryBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 	})
 	if err != nil {
@@ -82,14 +82,14 @@ func (f fixture) eventually(what string, holds func() bool) {
 	testkit.Eventually(f.t, what, holds)
 }
 
-func (f fixture) start(op Operation) *Run {
+func (f fixture) start(op Operation) *Batch {
 	f.t.Helper()
 	run, p := f.Start(f.caller, &op)
 	f.check(p, success)
 	return run
 }
 
-func (f fixture) startBatch(ops ...Operation) *Run {
+func (f fixture) startBatch(ops ...Operation) *Batch {
 	f.t.Helper()
 	run, p := f.StartBatch(f.caller, len(ops), func(i int, op *Operation) *Problem {
 		*op = ops[i]
@@ -108,7 +108,7 @@ func (f fixture) alone(op Operation) Outcome {
 	return f.first(run)
 }
 
-func (f fixture) first(run *Run) Outcome {
+func (f fixture) first(run *Batch) Outcome {
 	defer run.Close()
 	_, o := run.Next(f.t.Context())
 	return *o

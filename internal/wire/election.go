@@ -42,14 +42,14 @@ type Logged struct{ Update *kv.Update }
 // Promise says that its sender has durably left all earlier views, and what it
 // knows of them. Its logged updates above Applied come just before it.
 type Promise struct {
-	Ballot   cluster.Ballot
-	LogEpoch cluster.Epoch
-	Applied  kv.Revision
-	Leases   []Lease
+	Ballot     cluster.Ballot
+	LogEpoch   cluster.Epoch
+	Applied    kv.Revision
+	ReadLeases []ReadLease
 }
 
-// A Lease is one that the sender helped to grant, and that may still run.
-type Lease struct {
+// A ReadLease is one that the sender helped to grant, and that may still run.
+type ReadLease struct {
 	Holder cluster.Voter
 	Epoch  cluster.Epoch
 	Left   time.Duration
@@ -67,8 +67,8 @@ type Install struct {
 // repeated when a holder gives one of the leases up, which the coordinator may not hear.
 type Installed struct {
 	Ballot cluster.Ballot
-	// Leases takes the place of the list in the Promise.
-	Leases []Lease
+	// ReadLeases takes the place of the list in the Promise.
+	ReadLeases []ReadLease
 }
 
 // Activate has only its envelope to offer: any message from a node that is
@@ -111,7 +111,7 @@ func (m *Promise) code(c *codec.Coder) {
 	m.Ballot.Code(c)
 	codec.Uint(c, &m.LogEpoch)
 	codec.Uint(c, &m.Applied)
-	codeLeases(c, &m.Leases)
+	codeReadLeases(c, &m.ReadLeases)
 }
 
 // codeView leaves a view the room to grow that its stored form lacks.
@@ -120,7 +120,7 @@ func codeView(c *codec.Coder, v **cluster.View) {
 	codec.Spare(c)
 }
 
-func codeLeases(c *codec.Coder, leases *[]Lease) {
+func codeReadLeases(c *codec.Coder, leases *[]ReadLease) {
 	for i := range codec.Len(c, leases) {
 		lease := &(*leases)[i]
 		lease.Holder.Code(c)
@@ -137,7 +137,7 @@ func (m *Install) code(c *codec.Coder) {
 
 func (m *Installed) code(c *codec.Coder) {
 	m.Ballot.Code(c)
-	codeLeases(c, &m.Leases)
+	codeReadLeases(c, &m.ReadLeases)
 }
 
 func (*Activate) code(*codec.Coder) {}

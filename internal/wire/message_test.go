@@ -119,7 +119,7 @@ func TestOneBudgetCoversAWholeFrame(t *testing.T) {
 		"large updates":   frameOf(slices.Repeat([]Message{{Body: &Update{reads(50_000)}}}, 20)...),
 		"nested updates":  frameOf(Message{Body: &History{Updates: slices.Repeat([]*kv.Update{reads(50_000)}, 20)}}),
 		"empty updates":   frameOf(Message{Body: &History{Updates: slices.Repeat([]*kv.Update{reads(0)}, 500_000)}}),
-		"long lists":      frameOf(slices.Repeat([]Message{{Body: &Promise{Leases: make([]Lease, 100_000)}}}, 10)...),
+		"long lists":      frameOf(slices.Repeat([]Message{{Body: &Promise{ReadLeases: make([]ReadLease, 100_000)}}}, 10)...),
 		"many messages":   frameOf(slices.Repeat([]Message{{Body: &Activate{}}}, MaxFrameMessages+1)...),
 		"an unknown kind": {byte(Kinds), 0, 0},
 	} {

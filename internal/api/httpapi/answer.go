@@ -49,16 +49,16 @@ func (result *Result) written(c command.Command, a *command.Answer, b buffer) {
 	case *command.DeletePrefix:
 		b = b.deleted(a.Swept, a.Revision)
 	case *command.Acquire:
-		b = b.grant(c.Name, a.Holder)
+		b = b.hold(c.Name, a.Holder)
 	case *command.Renew:
-		b = b.grant(c.Name, a.Holder)
+		b = b.hold(c.Name, a.Holder)
 	case *command.Release:
 		b = b.text(`{"name":`, c.Name).revision(`,"revision":`, a.Revision).raw("}")
 	}
 	result.Body = b.raw("\n")
 }
 
-func (b buffer) grant(lock string, h command.Holder) buffer {
+func (b buffer) hold(lock string, h command.Holder) buffer {
 	return b.text(`{"name":`, lock).revision(`,"token":`, h.Token).seconds(`,"ttl":`, h.TTL).raw("}")
 }
 

@@ -95,7 +95,7 @@ func (a *API) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 		return p
 	}
 	began := time.Now()
-	run, p := a.Service.StartBatch(caller, len(frames), func(i int, op *service.Operation) *service.Problem {
+	batch, p := a.Service.StartBatch(caller, len(frames), func(i int, op *service.Operation) *service.Problem {
 		p := frames[i].Parse(op)
 		op.FirstSent = sent
 		return p
@@ -103,9 +103,9 @@ func (a *API) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	if p != nil {
 		return p
 	}
-	defer run.Close()
+	defer batch.Close()
 	setType(c.Writer.Header(), batchType)
-	a.sendResults(c, run, len(frames))
+	a.sendResults(c, batch, len(frames))
 	a.Trail.Count(caller, max(len(frames)-1, 0)) // The request itself has counted as one.
 	a.metrics.batched.Add(float64(len(frames)))
 	a.metrics.batchLatency.Observe(time.Since(began).Seconds())
@@ -114,14 +114,14 @@ func (a *API) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 
 // sendResults sends the results as they come. It flushes only when it would otherwise
 // wait, and never after the last, which thus leaves with the end of the response.
-func (a *API) sendResults(c *gin.Context, run *service.Run, count int) {
+func (a *API) sendResults(c *gin.Context, batch *service.Batch, count int) {
 	out, body := gatherer{to: stream{c.Writer}, pending: newScratch()}, newScratch()
 	defer out.pending.free()
 	defer body.free()
 	for range count {
-		if !run.Ready() && len(out.pending.bytes) > 0 {
+		if !batch.Ready() && len(out.pending.bytes) > 0 {
 			runtime.Gosched() // The event loop is likely amid a series of answers.
-			if !run.Ready() {
+			if !batch.Ready() {
 				out.drain()
 				c.Writer.Flush()
 			}
@@ -129,7 +129,7 @@ func (a *API) sendResults(c *gin.Context, run *service.Run, count int) {
 		if out.err != nil {
 			return
 		}
-		index, outcome := run.Next(c.Request.Context())
+		index, outcome := batch.Next(c.Request.Context())
 		result := Answer(outcome, body.bytes)
 		a.metrics.count(result.Problem)
 		out.pending.bytes = AppendResultHead(out.pending.bytes, index, &result)

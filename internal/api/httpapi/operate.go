@@ -38,12 +38,12 @@ func (a *API) operate(route Route) handler {
 				return service.ProblemOf(err)
 			}
 		}
-		run, p := a.Service.Start(caller, &op)
+		batch, p := a.Service.Start(caller, &op)
 		if p != nil {
 			return p
 		}
-		defer run.Close()
-		_, outcome := run.Next(r.Context())
+		defer batch.Close()
+		_, outcome := batch.Next(r.Context())
 		result := Answer(outcome, buffer.bytes)
 		latency.Observe(time.Since(began).Seconds())
 		a.respond(c, &result)

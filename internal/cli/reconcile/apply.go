@@ -10,10 +10,10 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
-// Progress hears how a plan is carried out.
+// Progress hears how a diff is carried out.
 type Progress interface {
 	// Split is called before the first write, if one transaction cannot hold all changes.
-	// Its error stops the plan.
+	// Its error stops the diff.
 	Split() error
 	// Wrote is called after each transaction. If that was needless, at is zero.
 	Wrote(keys int, at client.Revision)
@@ -56,28 +56,28 @@ func (s *sender) wait() error {
 }
 
 // Apply writes the changes: in one transaction if they fit, and else in as few as do. It
-// leaves alone the keys that have been tied since the plan was made, and corrects Counts.
-func (p *Plan) Apply(ctx context.Context, c *client.Client, progress Progress, options ...client.WriteOption) error {
+// leaves alone the keys that have been tied since the diff was made, and corrects Counts.
+func (d *Diff) Apply(ctx context.Context, c *client.Client, progress Progress, options ...client.WriteOption) error {
 	s := &sender{client: c, options: options, progress: progress}
-	err := p.sendAll(ctx, s)
+	err := d.sendAll(ctx, s)
 	err = cmp.Or(s.wait(), err)
 	for _, a := range s.spared {
-		p.Counts[a]--
-		p.Counts[Skip]++
+		d.Counts[a]--
+		d.Counts[Skip]++
 	}
 	return err
 }
 
-func (p *Plan) sendAll(ctx context.Context, s *sender) error {
+func (d *Diff) sendAll(ctx context.Context, s *sender) error {
 	b, split := new(batch), false
-	err := p.Each(func(c Change) error {
+	err := d.Each(func(c Change) error {
 		op, err := c.encode()
 		next := &step{guard: guard{c.Key, c.seen}, action: c.Action, op: op}
 		if err != nil || b.add(next) {
 			return err
 		}
 		if !split {
-			if err := p.checkAccess(ctx, s.client); err != nil {
+			if err := d.checkAccess(ctx, s.client); err != nil {
 				return err
 			}
 			if err := s.progress.Split(); err != nil {
@@ -92,14 +92,14 @@ func (p *Plan) sendAll(ctx context.Context, s *sender) error {
 		return err
 	}
 	if !split {
-		b.require(p.kept) // Or two runs at once could leave a mixture of their targets.
+		b.require(d.kept) // Or two runs at once could leave a mixture of their targets.
 	}
 	return s.send(ctx, b)
 }
 
 // checkAccess refuses the changes whole if the token may not make one of them. The
 // cluster would refuse only the transaction that has it, after the earlier ones.
-func (p *Plan) checkAccess(ctx context.Context, c *client.Client) error {
+func (d *Diff) checkAccess(ctx context.Context, c *client.Client) error {
 	status, err := c.Status(ctx)
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func (p *Plan) checkAccess(ctx context.Context, c *client.Client) error {
 	if caller.Unlimited() {
 		return nil
 	}
-	return p.Each(func(change Change) error {
+	return d.Each(func(change Change) error {
 		if !caller.May(auth.Write, change.Key) {
 			return fmt.Errorf("this token may not write %v; use one that may\nNothing was written", change.Entry)
 		}

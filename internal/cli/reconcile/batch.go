@@ -14,7 +14,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/command"
 )
 
-// ErrOvertaken means that a key which needed no write has changed since the plan was
+// ErrOvertaken means that a key which needed no write has changed since the diff was
 // made, or that one which needs a write never stands still. That transaction wrote nothing.
 var ErrOvertaken = errors.New("another client has changed the keys meanwhile")
 

@@ -19,7 +19,7 @@ type silence struct{}
 func (silence) Split() error               { return nil }
 func (silence) Wrote(int, client.Revision) {}
 
-func planFor(t *testing.T, c *client.Client, keys map[string]string, prune *string) *Plan {
+func planFor(t *testing.T, c *client.Client, keys map[string]string, prune *string) *Diff {
 	t.Helper()
 	target, err := ReadTarget(func(yield func(dump.Entry, error) bool) {
 		for key, value := range keys {
@@ -81,7 +81,7 @@ func TestAPlanIsTheDifferenceFromAModel(t *testing.T) {
 
 func TestTwoPlansDoNotMix(t *testing.T) {
 	c := latchkeytest.Start(t)
-	apply := func(p *Plan) error { return p.Apply(t.Context(), c, silence{}) }
+	apply := func(p *Diff) error { return p.Apply(t.Context(), c, silence{}) }
 	if err := apply(planFor(t, c, map[string]string{"a": "0", "b": "0"}, nil)); err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,5 @@
 // Package reconcile makes a cluster's keys what they should be, for an import or a
-// rollback. A Target is read and checked whole. A Plan is its difference from the
+// rollback. A Target is read and checked whole. A Diff is its difference from the
 // cluster, and writes only that, so whatever was cut short can be run again.
 //
 // Keys and values wait in temporary files. Memory holds a few dozen bytes for each

@@ -2,8 +2,8 @@
 // several writes: the first to be granted or queued, and perhaps others to keep
 // its place or to leave.
 //
-// Each request is answered once. A client hears only of a grant whose TTL is
-// fresh, and a grant or a place that no client has heard of is given back.
+// Each request is answered once. A client hears only of a hold whose TTL is
+// fresh, and a hold or a place that no client has heard of is given back.
 package waiters
 
 import (
@@ -134,7 +134,7 @@ func (r *Room) onResult(w *Waiter, result Result) {
 		r.giveUp(w, r.host.Uncertain())
 	case !accepted:
 		w.answer(result.Answer, result.Err)
-	case result.Replayed: // The receipt tells of a grant or a place that may have ended.
+	case result.Replayed: // The receipt tells of a hold or a place that may have ended.
 		r.write(w, command.Write{Command: w.acquire.Repeat()})
 	// On a node that does not serve, the answer may be old news. Resume checks it.
 	case !r.serving():
@@ -148,7 +148,7 @@ func (r *Room) onResult(w *Waiter, result Result) {
 }
 
 // Cancel answers a request with err, if it has no answer yet, and gives back what
-// it has got. Its client must never hear of a grant.
+// it has got. Its client must never hear of a hold.
 func (r *Room) Cancel(w *Waiter, err error) {
 	if !w.gone {
 		r.remove(w)
@@ -164,7 +164,7 @@ func (r *Room) giveUp(w *Waiter, err error) {
 	}
 }
 
-// abandon takes a waiter out of its queue, or releases its grant.
+// abandon takes a waiter out of its queue, or releases its hold.
 func (r *Room) abandon(w *Waiter) {
 	if w.entered {
 		r.host.Chore(w.acquire.Abandon())
@@ -203,7 +203,7 @@ func (r *Room) check(w *Waiter) {
 		return
 	}
 	r.remove(w)
-	// A grant from before the node served may have little time left. Resuming renews it.
+	// A hold from before the node served may have little time left. Resuming renews it.
 	if standing == command.Granted && answer.Revision > r.began {
 		w.answer(answer, nil)
 		return

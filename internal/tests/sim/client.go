@@ -182,7 +182,7 @@ func (w *world) read(scope replica.Scope, look func(kv.Content), done func(ok bo
 			answer(nil)
 			return
 		}
-		p.replica.Read(&replica.Read{Scope: scope, Lease: lease, Done: answer})
+		p.replica.Read(&replica.Read{Scope: scope, TrustsClock: lease, Done: answer})
 	})
 }
 

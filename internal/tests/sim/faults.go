@@ -285,7 +285,7 @@ func (w *world) switchSettings(a, _ *machine) {
 	settings := a.settings
 	settings.Strategy = pick(w.rand, lockmgr.Names()...)
 	if w.oneIn(3) {
-		settings.Lease = pick(w.rand, 0, 100*time.Millisecond, 1500*time.Millisecond)
+		settings.ReadLease = pick(w.rand, 0, 100*time.Millisecond, 1500*time.Millisecond)
 	}
 	for _, m := range w.machines {
 		if !w.oneIn(5) {

@@ -57,7 +57,7 @@ func (loadedDie) Uint64() uint64 { return 0x9e3779b97f4a7c15 }
 func (f figure) draw() ([]byte, error) {
 	w := newWorld(0, scenario{
 		founders: f.nodes, latency: 200 * time.Microsecond, diskLatency: 300 * time.Microsecond, timely: true,
-		settings: cluster.Settings{Strategy: f.strategy, MaxDelay: 2 * time.Millisecond, Lease: 40 * time.Millisecond},
+		settings: cluster.Settings{Strategy: f.strategy, MaxDelay: 2 * time.Millisecond, ReadLease: 40 * time.Millisecond},
 	}, nil)
 	w.rand = rand.New(loadedDie{})
 	err := w.guard(func() {

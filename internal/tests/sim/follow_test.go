@@ -26,7 +26,7 @@ func (s script) expectFollowing(id cluster.NodeID, limit time.Duration) *machine
 func (s script) get(id cluster.NodeID, key string, quorum bool) string {
 	p, r := s.n(id).process, new(reply)
 	p.input(func() {
-		p.replica.Read(&replica.Read{Scope: replica.Named(key), Lease: !quorum, Done: func(err error) { r.err, r.came = err, true }})
+		p.replica.Read(&replica.Read{Scope: replica.Named(key), TrustsClock: !quorum, Done: func(err error) { r.err, r.came = err, true }})
 	})
 	s.must(s.await(r).err)
 	return s.value(id, key)

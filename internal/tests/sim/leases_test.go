@@ -15,7 +15,7 @@ import (
 func TestADepartingVotersLeaseIsNotForgottenInARestart(t *testing.T) {
 	play(t, 3, "central", func(s script) {
 		for _, m := range s.machines {
-			m.settings.Lease = 2 * time.Second
+			m.settings.ReadLease = 2 * time.Second
 			m.process.input(func() { m.process.replica.SetSettings(m.settings) })
 		}
 		s.keepReading()

@@ -57,9 +57,9 @@ func draw(seed Seed) scenario {
 		founders: pick(r, 1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 4, 5, 5, 5, 6, 7),
 		operator: r.IntN(4) == 0,
 		settings: cluster.Settings{
-			Strategy: strategies[int(seed)%len(strategies)],
-			MaxDelay: 2 * time.Millisecond,
-			Lease:    pick(r, 40*time.Millisecond, 40*time.Millisecond, 250*time.Millisecond, 0, 1500*time.Millisecond),
+			Strategy:  strategies[int(seed)%len(strategies)],
+			MaxDelay:  2 * time.Millisecond,
+			ReadLease: pick(r, 40*time.Millisecond, 40*time.Millisecond, 250*time.Millisecond, 0, 1500*time.Millisecond),
 		},
 		anarchy:      r.IntN(16) == 0,
 		latency:      pick(r, 200*time.Microsecond, 2*time.Millisecond, 15*time.Millisecond),

@@ -31,7 +31,7 @@ func playWithFollowers(t *testing.T, nodes, followers int, strategy string, stor
 func playIn(t *testing.T, stage scenario, strategy string, story func(script)) {
 	t.Helper()
 	stage.latency, stage.diskLatency, stage.timely, stage.encoded = 200*time.Microsecond, time.Millisecond, true, true
-	stage.settings = cluster.Settings{Strategy: strategy, MaxDelay: 5 * time.Millisecond, Lease: 40 * time.Millisecond}
+	stage.settings = cluster.Settings{Strategy: strategy, MaxDelay: 5 * time.Millisecond, ReadLease: 40 * time.Millisecond}
 	for seed := range Seed(3) {
 		var log strings.Builder
 		s := script{newWorld(seed, stage, &log)}

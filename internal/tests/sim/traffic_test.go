@@ -86,7 +86,7 @@ func (s script) keepReading() (leased, unleased *int) {
 				*leased++
 			default:
 				*unleased++
-				p.input(func() { p.replica.Read(&replica.Read{Scope: scope, Lease: true, Done: func(error) {}}) })
+				p.input(func() { p.replica.Read(&replica.Read{Scope: scope, TrustsClock: true, Done: func(error) {}}) })
 			}
 		}
 		s.after(5*ms, read)

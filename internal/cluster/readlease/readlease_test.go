@@ -1,4 +1,4 @@
-package lease
+package readlease
 
 import (
 	"slices"
@@ -14,14 +14,14 @@ var a, b, c = cluster.Member{Voter: cluster.Voter{ID: 1}}, cluster.Member{Voter:
 var view = &cluster.View{
 	Ballot: cluster.Ballot{Epoch: 5}, Members: []cluster.Member{a, b, c},
 	Roster:   cluster.Roster{Voters: []cluster.Voter{a.Voter, b.Voter, c.Voter}},
-	Settings: cluster.Settings{Lease: 100}, Grace: 300,
+	Settings: cluster.Settings{ReadLease: 100}, Grace: 300,
 }
 
 func TestLedgerAssumesGrantsAfterRestartAndNeverShortensOne(t *testing.T) {
 	l := NewLedger(view, 1000)
-	l.Grant(Grant{a.Voter, 6, 1100}, 1000)
-	l.Grant(Grant{b.Voter, 6, 1400}, 1000)
-	want := []wire.Lease{{Holder: a.Voter, Epoch: 6, Left: 1}, {Holder: b.Voter, Epoch: 6, Left: 101}, {Holder: c.Voter, Epoch: 5, Left: 1}}
+	l.Grant(Lease{a.Voter, 6, 1100}, 1000)
+	l.Grant(Lease{b.Voter, 6, 1400}, 1000)
+	want := []wire.ReadLease{{Holder: a.Voter, Epoch: 6, Left: 1}, {Holder: b.Voter, Epoch: 6, Left: 101}, {Holder: c.Voter, Epoch: 5, Left: 1}}
 	if got := l.Running(1299); !slices.Equal(got, want) {
 		t.Errorf("the leases are %v, want %v", got, want)
 	}
@@ -43,7 +43,7 @@ func TestOnlyItsHolderGivesUpALease(t *testing.T) {
 	} {
 		l := NewLedger(view, 0)
 		l.Heard(test.from, &wire.Status{View: view, Ballot: cluster.Ballot{Epoch: test.in}})
-		if got := l.Over([]Grant{{a.Voter, 5, 700}}); got != test.want {
+		if got := l.Over([]Lease{{a.Voter, 5, 700}}); got != test.want {
 			t.Errorf("%s: the lease is over at %d, want %d", name, got, test.want)
 		}
 	}

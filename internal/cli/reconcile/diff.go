@@ -8,7 +8,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/command"
 )
 
-// An Action is what a plan does with a key.
+// An Action is what a diff does with a key.
 type Action uint8
 
 // The actions.
@@ -42,8 +42,8 @@ func Only(key string, items iter.Seq2[client.Item, error]) iter.Seq2[client.Item
 	}
 }
 
-// A Plan is the difference between a target and the cluster.
-type Plan struct {
+// A Diff is the difference between a target and the cluster.
+type Diff struct {
 	// Counts has the number of keys for each Action.
 	Counts [actions]int
 
@@ -57,12 +57,12 @@ type Plan struct {
 	kept []guard
 }
 
-// Compare plans to write the target's keys that differ. If prune is not nil, the plan
+// Compare makes the diff that writes the target's keys that differ. If prune is not nil, the diff
 // also deletes the other keys under that prefix, which covers the target. The caller
 // closes the result.
-func (t *Target) Compare(list Lister, prune *string) (_ *Plan, err error) {
-	p := &Plan{target: t, actions: make([]Action, t.Len()), seen: make([]sighting, t.Len())}
-	p.doomed, err = newSpool()
+func (t *Target) Compare(list Lister, prune *string) (_ *Diff, err error) {
+	d := &Diff{target: t, actions: make([]Action, t.Len()), seen: make([]sighting, t.Len())}
+	d.doomed, err = newSpool()
 	if err != nil {
 		return nil, err
 	}
@@ -73,53 +73,53 @@ func (t *Target) Compare(list Lister, prune *string) (_ *Plan, err error) {
 	for _, prefix := range prefixes {
 		for item, err := range list(prefix) {
 			if err == nil {
-				err = p.meet(item, prune != nil)
+				err = d.meet(item, prune != nil)
 			}
 			if err != nil {
-				p.Close()
+				d.Close()
 				return nil, err
 			}
 		}
 	}
 	for _, place := range t.tied {
-		p.actions[place] = Skip
+		d.actions[place] = Skip
 	}
-	for _, a := range p.actions {
-		p.Counts[a]++
+	for _, a := range d.actions {
+		d.Counts[a]++
 	}
-	return p, nil
+	return d, nil
 }
 
 // meet decides on a key that the cluster has.
-func (p *Plan) meet(item client.Item, prune bool) error {
-	m, wanted := p.target.find(item.Key)
+func (d *Diff) meet(item client.Item, prune bool) error {
+	m, wanted := d.target.find(item.Key)
 	switch {
 	case wanted && item.Tied():
-		p.actions[m.place] = Skip
-	case wanted && m.content == p.target.contentOf(item.Value, item.TTL):
-		p.actions[m.place] = Keep
-		if len(p.kept) < command.MaxTxnItems {
-			p.kept = append(p.kept, guard{item.Key, sightingOf(item)})
+		d.actions[m.place] = Skip
+	case wanted && m.content == d.target.contentOf(item.Value, item.TTL):
+		d.actions[m.place] = Keep
+		if len(d.kept) < command.MaxTxnItems {
+			d.kept = append(d.kept, guard{item.Key, sightingOf(item)})
 		}
 	case wanted:
-		p.actions[m.place], p.seen[m.place] = Update, sightingOf(item)
+		d.actions[m.place], d.seen[m.place] = Update, sightingOf(item)
 	case prune && item.Tied():
-		p.Counts[Skip]++
+		d.Counts[Skip]++
 	case prune:
-		p.Counts[Delete]++
-		p.seen = append(p.seen, sightingOf(item))
-		return p.doomed.add(dump.Entry{Key: item.Key})
+		d.Counts[Delete]++
+		d.seen = append(d.seen, sightingOf(item))
+		return d.doomed.add(dump.Entry{Key: item.Key})
 	}
 	return nil
 }
 
-// Close deletes the plan's temporary file.
-func (p *Plan) Close() { p.doomed.close() }
+// Close deletes the diff's temporary file.
+func (d *Diff) Close() { d.doomed.close() }
 
-// Changes returns the number of keys that the plan writes or deletes.
-func (p *Plan) Changes() int { return p.Counts[Create] + p.Counts[Update] + p.Counts[Delete] }
+// Changes returns the number of keys that the diff writes or deletes.
+func (d *Diff) Changes() int { return d.Counts[Create] + d.Counts[Update] + d.Counts[Delete] }
 
-// A Change is what a plan does to one key.
+// A Change is what a diff does to one key.
 type Change struct {
 	Action Action
 	dump.Entry
@@ -128,17 +128,17 @@ type Change struct {
 
 // Each visits the changes until visit fails. The deletes come last, so a run that is cut
 // short has lost no key that was merely renamed.
-func (p *Plan) Each(visit func(Change) error) error {
-	err := p.target.entries.each(func(place int, e dump.Entry) error {
-		if a := p.actions[place]; a == Create || a == Update {
-			return visit(Change{a, e, p.seen[place]})
+func (d *Diff) Each(visit func(Change) error) error {
+	err := d.target.entries.each(func(place int, e dump.Entry) error {
+		if a := d.actions[place]; a == Create || a == Update {
+			return visit(Change{a, e, d.seen[place]})
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return p.doomed.each(func(place int, e dump.Entry) error {
-		return visit(Change{Delete, e, p.seen[p.target.Len()+place]})
+	return d.doomed.each(func(place int, e dump.Entry) error {
+		return visit(Change{Delete, e, d.seen[d.target.Len()+place]})
 	})
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxFetches is how many transactions that get values one run has under way.
+	// maxFetches is how many transactions that get values one batch has under way.
 	// Their answers are made by the event loop, and wait in memory for the client.
 	maxFetches = 16
 	// lastStart is how long such a transaction may wait for its turn, so that it
@@ -30,14 +30,14 @@ var errHungUp = errors.New("the client hung up")
 // abandoned stands in the audit trail for the outcome of an operation whose client has gone.
 var abandoned = OutcomeUnknown.Because("%v", errHungUp)
 
-// A Run is the operations of one request: a single one, or a batch of independent
+// A Batch is the operations of one request: a single one, or several independent
 // ones. It starts no goroutine. Its owner calls Next once for each operation, or
 // until the client has gone, and then Close.
 //
 // A read takes its value from the store only in Next, so a slow client holds one
 // value at a time. Each outcome is charged to AnswerBytes before it is made, and
 // for as long as it is valid.
-type Run struct {
+type Batch struct {
 	service *Service
 	caller  auth.Caller
 	began   time.Time
@@ -53,17 +53,17 @@ type Run struct {
 	current *call
 	outcome Outcome
 
-	// single is set unless the run is a batch.
+	// single is set if the request is one operation by itself.
 	single bool
-	// place is the run's among those in flight, and overhead is the memory of the calls themselves.
+	// place is the batch's among those in flight, and overhead is the memory of the calls themselves.
 	place, overhead budget.Loan
 }
 
-// singles spares a single operation the allocation of its run.
-var singles = sync.Pool{New: func() any { return &Run{calls: make([]call, 1), ready: make(chan int, 1)} }}
+// singles spares a single operation the allocation of its batch.
+var singles = sync.Pool{New: func() any { return &Batch{calls: make([]call, 1), ready: make(chan int, 1)} }}
 
 // Start begins a single operation, or returns why it is refused.
-func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
+func (s *Service) Start(caller auth.Caller, op *Operation) (*Batch, *Problem) {
 	c, places := call{Operation: *op}, s.limits.Requests
 	if op.Wait() > 0 {
 		places = s.limits.Waiters
@@ -78,10 +78,10 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Run, *Problem) {
 	if !place.Hold(1) {
 		return nil, NoRoom(&place)
 	}
-	r := singles.Get().(*Run)
-	r.service, r.caller, r.place, r.single, r.calls[0] = s, caller, place, true, c
-	r.start()
-	return r, nil
+	b := singles.Get().(*Batch)
+	b.service, b.caller, b.place, b.single, b.calls[0] = s, caller, place, true, c
+	b.start()
+	return b, nil
 }
 
 // Perform runs a single operation to its end. Its outcome is not charged for, and so should be small.
@@ -98,7 +98,7 @@ func (s *Service) Perform(caller auth.Caller, op *Operation) Outcome {
 // StartBatch begins size operations, or returns why all are refused. It calls parse
 // to fill in each, which it would be too early to do before their memory is charged.
 // An operation that parse or the service refuses has that problem as its outcome.
-func (s *Service) StartBatch(caller auth.Caller, size int, parse func(index int, op *Operation) *Problem) (*Run, *Problem) {
+func (s *Service) StartBatch(caller auth.Caller, size int, parse func(index int, op *Operation) *Problem) (*Batch, *Problem) {
 	place, overhead := s.limits.Batches.Loan(caller.Name), s.limits.BodyBytes.Loan(caller.Name)
 	if !overhead.Hold(size * callBytes) {
 		return nil, NoRoom(&overhead)
@@ -108,79 +108,79 @@ func (s *Service) StartBatch(caller auth.Caller, size int, parse func(index int,
 		overhead.Repay()
 		return nil, NoRoom(&place)
 	}
-	r := &Run{service: s, caller: caller, place: place, overhead: overhead}
-	r.startBatch(size, parse)
-	return r, nil
+	b := &Batch{service: s, caller: caller, place: place, overhead: overhead}
+	b.startBatch(size, parse)
+	return b, nil
 }
 
 // StartRenewals is StartBatch for renewals of leases alone.
-func (s *Service) StartRenewals(caller auth.Caller, size int, lease func(index int) kv.LeaseID) (*Run, *Problem) {
+func (s *Service) StartRenewals(caller auth.Caller, size int, lease func(index int) kv.LeaseID) (*Batch, *Problem) {
 	place := s.limits.Renewals.Loan(caller.Name)
 	if !place.Hold(size) {
 		return nil, NoRoom(&place)
 	}
-	r := &Run{service: s, caller: caller, place: place}
-	r.startBatch(size, func(i int, op *Operation) *Problem {
+	b := &Batch{service: s, caller: caller, place: place}
+	b.startBatch(size, func(i int, op *Operation) *Problem {
 		op.Command = &command.RenewLease{ID: lease(i)}
 		return nil
 	})
-	return r, nil
+	return b, nil
 }
 
-func (r *Run) startBatch(size int, parse func(index int, op *Operation) *Problem) {
-	r.began, r.calls, r.ready = time.Now(), make([]call, size), make(chan int, size)
-	for i := range r.calls {
-		c := &r.calls[i]
+func (b *Batch) startBatch(size int, parse func(index int, op *Operation) *Problem) {
+	b.began, b.calls, b.ready = time.Now(), make([]call, size), make(chan int, size)
+	for i := range b.calls {
+		c := &b.calls[i]
 		c.problem = parse(i, &c.Operation)
 		if c.problem == nil {
-			c.problem = c.admit(r.caller, r.service.limits)
+			c.problem = c.admit(b.caller, b.service.limits)
 		}
 		if c.problem == nil && c.Wait() > 0 {
 			c.problem = BadRequest.Because("an acquire in a batch cannot wait; send it as a request of its own")
 		}
 	}
-	r.start()
+	b.start()
 }
 
-func (r *Run) start() {
+func (b *Batch) start() {
 	writes, fetching := make([]*replica.Write, 0, 16), 0
 	reads := make([]*replica.Read, 0, 16)
-	r.left = len(r.calls)
-	r.checkOldLeases()
-	for i := range r.calls {
-		switch c := &r.calls[i]; {
-		case c.problem != nil, c.Command == nil && r.service.node.Readable(c.Read.scope(), c.Read.Consistency):
-			r.ready <- i
+	b.left = len(b.calls)
+	b.checkOldLeases()
+	for i := range b.calls {
+		switch c := &b.calls[i]; {
+		case c.problem != nil, c.Command == nil && b.service.node.Readable(c.Read.scope(), c.Read.Consistency):
+			b.ready <- i
 		case c.Command == nil:
-			reads = append(reads, r.syncFor(i))
+			reads = append(reads, b.syncFor(i))
 		case c.fetches && fetching == maxFetches:
-			r.queued = append(r.queued, i)
+			b.queued = append(b.queued, i)
 		case c.fetches:
 			fetching++
 			fallthrough
 		default:
-			writes = append(writes, r.write(i))
+			writes = append(writes, b.write(i))
 		}
 	}
 	if len(writes) > 0 {
-		r.service.node.Submit(writes...) // Together, so that they share a frame and an fsync.
+		b.service.node.Submit(writes...) // Together, so that they share a frame and an fsync.
 	}
 	if len(reads) > 0 {
-		r.service.node.StartSync(reads...)
+		b.service.node.StartSync(reads...)
 	}
 }
 
 // syncFor returns the wait that comes before a call's read.
-func (r *Run) syncFor(i int) *replica.Read {
-	c := &r.calls[i]
+func (b *Batch) syncFor(i int) *replica.Read {
+	c := &b.calls[i]
 	return &replica.Read{Scope: c.Read.scope(), Lease: c.Read.Consistency == node.Lease, Done: func(err error) {
 		c.problem = ProblemOf(err)
-		r.ready <- i
+		b.ready <- i
 	}}
 }
 
 // Ready reports whether Next has an outcome at hand.
-func (r *Run) Ready() bool { return len(r.ready) > 0 }
+func (b *Batch) Ready() bool { return len(b.ready) > 0 }
 
 // Next waits for an operation to end, and returns its index and its outcome, which
 // is valid until the next call of Next or Close.
@@ -188,49 +188,49 @@ func (r *Run) Ready() bool { return len(r.ready) > 0 }
 // The end of ctx says that the client has hung up. An acquire then leaves its queue
 // or gives its lock back, since nobody would renew or release it. Other operations
 // run their course.
-func (r *Run) Next(ctx context.Context) (int, *Outcome) {
-	r.release(false)
-	i, cause := r.await(ctx)
-	c, o := r.take(i, cause), &r.outcome
+func (b *Batch) Next(ctx context.Context) (int, *Outcome) {
+	b.release(false)
+	i, cause := b.await(ctx)
+	c, o := b.take(i, cause), &b.outcome
 	if c.problem == nil && c.Command == nil {
-		c.problem = ended(r.caller)
+		c.problem = ended(b.caller)
 	}
 	switch {
 	case c.problem != nil:
 		o.Problem = c.problem
 	case c.Command == nil:
-		r.service.read(r.caller, o, &c.memory)
+		b.service.read(b.caller, o, &c.memory)
 	default:
 		c.conclude(o)
 	}
-	r.service.recordCall(r.caller, c, o.Problem)
-	if r.single {
-		r.place.Repay() // Before the answer is sent, which takes as long as the client likes.
+	b.service.recordCall(b.caller, c, o.Problem)
+	if b.single {
+		b.place.Repay() // Before the answer is sent, which takes as long as the client likes.
 	}
 	return i, o
 }
 
 // await returns the next call that has ended, and why its client will not hear of
 // it, if that is so. Only a single acquire is cut short for that reason.
-func (r *Run) await(ctx context.Context) (index int, cause error) {
-	if r.single && r.calls[0].acquires() {
+func (b *Batch) await(ctx context.Context) (index int, cause error) {
+	if b.single && b.calls[0].acquires() {
 		var closing, revoked <-chan struct{}
-		if r.calls[0].Wait() > 0 {
-			closing, revoked = r.service.life.Done(), r.caller.Life().Done()
+		if b.calls[0].Wait() > 0 {
+			closing, revoked = b.service.life.Done(), b.caller.Life().Done()
 		}
 		select {
-		case <-r.ready:
+		case <-b.ready:
 		case <-ctx.Done():
-			r.ready = nil // The node has yet to send on it, so it cannot serve another run.
+			b.ready = nil // The node has yet to send on it, so it cannot serve another batch.
 		case <-closing:
-			r.ready = nil
-			return 0, context.Cause(r.service.life)
+			b.ready = nil
+			return 0, context.Cause(b.service.life)
 		case <-revoked:
-			r.ready = nil
-			return 0, context.Cause(r.caller.Life())
+			b.ready = nil
+			return 0, context.Cause(b.caller.Life())
 		}
 	} else {
-		index = <-r.ready
+		index = <-b.ready
 	}
 	if ctx.Err() != nil {
 		return index, errHungUp
@@ -240,54 +240,54 @@ func (r *Run) await(ctx context.Context) (index int, cause error) {
 
 // take makes a call the current one. This is the last moment at which a grant is
 // sure to be unheard of: of an answer that fails to be sent, a part may arrive.
-func (r *Run) take(index int, unheard error) *call {
-	c := &r.calls[index]
+func (b *Batch) take(index int, unheard error) *call {
+	c := &b.calls[index]
 	if unheard != nil && c.flight != nil && c.acquires() {
-		c.problem = ProblemOf(r.service.node.Cancel(&c.flight.Write, unheard))
+		c.problem = ProblemOf(b.service.node.Cancel(&c.flight.Write, unheard))
 		if errors.Is(unheard, auth.ErrRevoked) { // It cannot ask again, and a lock that it got is given back.
 			c.problem = ProblemOf(unheard)
 		}
 		c.problem.HungUp = errors.Is(unheard, errHungUp)
 	}
-	r.left, r.current, r.outcome = r.left-1, c, Outcome{Operation: &c.Operation}
+	b.left, b.current, b.outcome = b.left-1, c, Outcome{Operation: &c.Operation}
 	return c
 }
 
 // release ends the current call. If that had one of the maxFetches places, the
 // next in the queue gets it.
-func (r *Run) release(gone bool) {
-	c := r.current
+func (b *Batch) release(gone bool) {
+	c := b.current
 	if c == nil {
 		return
 	}
 	c.release()
-	r.current, r.outcome = nil, Outcome{}
-	if !c.fetches || len(r.queued) == 0 {
+	b.current, b.outcome = nil, Outcome{}
+	if !c.fetches || len(b.queued) == 0 {
 		return
 	}
-	i := r.queued[0]
-	r.queued = r.queued[1:]
-	if gone || time.Since(r.began) > lastStart {
-		r.calls[i].problem = Overloaded.Because("a batch runs %d transactions with gets at a time, and this one's turn did not come in %v; send it again", maxFetches, lastStart)
-		r.ready <- i
+	i := b.queued[0]
+	b.queued = b.queued[1:]
+	if gone || time.Since(b.began) > lastStart {
+		b.calls[i].problem = Overloaded.Because("a batch runs %d transactions with gets at a time, and this one's turn did not come in %v; send it again", maxFetches, lastStart)
+		b.ready <- i
 		return
 	}
-	r.service.node.Submit(r.write(i))
+	b.service.node.Submit(b.write(i))
 }
 
-// Close gives back all that the run holds. It first waits for the operations that
+// Close gives back all that the batch holds. It first waits for the operations that
 // Next has not returned, and treats their client as gone.
-func (r *Run) Close() {
-	r.release(true)
-	for r.left > 0 {
-		r.service.recordCall(r.caller, r.take(<-r.ready, errHungUp), abandoned)
-		r.release(true)
+func (b *Batch) Close() {
+	b.release(true)
+	for b.left > 0 {
+		b.service.recordCall(b.caller, b.take(<-b.ready, errHungUp), abandoned)
+		b.release(true)
 	}
-	r.place.Repay()
-	r.overhead.Repay()
-	if r.single && r.ready != nil {
-		r.calls[0] = call{}
-		*r = Run{calls: r.calls, ready: r.ready}
-		singles.Put(r)
+	b.place.Repay()
+	b.overhead.Repay()
+	if b.single && b.ready != nil {
+		b.calls[0] = call{}
+		*b = Batch{calls: b.calls, ready: b.ready}
+		singles.Put(b)
 	}
 }

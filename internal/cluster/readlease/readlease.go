@@ -1,9 +1,9 @@
-// Package lease keeps both sides of read leases. A node that serves reads asks for
+// Package readlease keeps both sides of read leases. A node that serves reads asks for
 // one in its heartbeats. A member that answers records the grant first, and says so
 // in the answer. The asker holds the lease once a majority has granted it. The next
 // view has a member of that majority, learns of the grant from it, and does not serve
 // before the lease is over.
-package lease
+package readlease
 
 import (
 	"slices"
@@ -29,28 +29,28 @@ const (
 // Bound returns the longest lease to allow in a new view, given the longest round
 // trip between its members.
 func Bound(s cluster.Settings, roundTrip time.Duration) time.Duration {
-	if s.Lease == 0 {
+	if s.ReadLease == 0 {
 		return 0
 	}
-	return max(s.Lease, min(max((tripsPerLease+1)*roundTrip, minBound), maxBound))
+	return max(s.ReadLease, min(max((tripsPerLease+1)*roundTrip, minBound), maxBound))
 }
 
 // Length returns the lease to ask for, given the round trip to a majority and the
 // jitter on it.
 func Length(v *cluster.View, roundTrip, jitter time.Duration) time.Duration {
-	return Allowed(v, max(v.Lease, tripsPerLease*roundTrip+jitter))
+	return Allowed(v, max(v.ReadLease, tripsPerLease*roundTrip+jitter))
 }
 
 // Allowed returns how much of a lease a view lets its members grant.
 func Allowed(v *cluster.View, asked time.Duration) time.Duration {
-	if v.Lease == 0 {
+	if v.ReadLease == 0 {
 		return 0
 	}
 	return min(asked, v.Grace)
 }
 
-// A Grant is a lease, timed on the clock of the node that keeps the Grant.
-type Grant struct {
+// A Lease is timed on the clock of the node that keeps it.
+type Lease struct {
 	Holder cluster.Voter
 	Epoch  cluster.Epoch
 	Until  cluster.Instant
@@ -60,7 +60,7 @@ type Grant struct {
 // holder does, even across a restart.
 type Ledger struct {
 	// granted has the last lease that this node granted to each voter.
-	granted     []Grant
+	granted     []Lease
 	surrendered map[cluster.NodeID]surrender
 }
 
@@ -76,25 +76,25 @@ type surrender struct {
 func NewLedger(last *cluster.View, now cluster.Instant) *Ledger {
 	l := &Ledger{surrendered: make(map[cluster.NodeID]surrender)}
 	for _, v := range slices.Concat(last.Roster.Voters, last.Roster.Next) {
-		l.Grant(Grant{v, last.Epoch, now.Add(last.Grace)}, now)
+		l.Grant(Lease{v, last.Epoch, now.Add(last.Grace)}, now)
 	}
 	return l
 }
 
 // Grant records a lease, before the answer that grants it is sent.
-func (l *Ledger) Grant(g Grant, now cluster.Instant) {
-	if i := slices.IndexFunc(l.granted, func(old Grant) bool { return old.Holder == g.Holder }); i >= 0 {
-		l.granted[i] = Grant{g.Holder, g.Epoch, max(g.Until, l.granted[i].Until)}
+func (l *Ledger) Grant(g Lease, now cluster.Instant) {
+	if i := slices.IndexFunc(l.granted, func(old Lease) bool { return old.Holder == g.Holder }); i >= 0 {
+		l.granted[i] = Lease{g.Holder, g.Epoch, max(g.Until, l.granted[i].Until)}
 		return
 	}
-	l.granted = append(slices.DeleteFunc(l.granted, func(old Grant) bool { return old.Until <= now }), g)
+	l.granted = append(slices.DeleteFunc(l.granted, func(old Lease) bool { return old.Until <= now }), g)
 }
 
 // Running lists the granted leases that may still run.
-func (l *Ledger) Running(now cluster.Instant) (running []wire.Lease) {
+func (l *Ledger) Running(now cluster.Instant) (running []wire.ReadLease) {
 	for _, g := range l.granted {
 		if g.Until > now && !l.givenUp(g) {
-			running = append(running, wire.Lease{Holder: g.Holder, Epoch: g.Epoch, Left: g.Until.Since(now)})
+			running = append(running, wire.ReadLease{Holder: g.Holder, Epoch: g.Epoch, Left: g.Until.Since(now)})
 		}
 	}
 	return running
@@ -117,13 +117,13 @@ func (l *Ledger) Heard(v cluster.Voter, status *wire.Status) {
 	}
 }
 
-func (l *Ledger) givenUp(g Grant) bool {
+func (l *Ledger) givenUp(g Lease) bool {
 	s := l.surrendered[g.Holder.ID]
 	return s.voter == g.Holder && s.through >= g.Epoch
 }
 
 // Over returns when each of these leases has run out or been surrendered.
-func (l *Ledger) Over(grants []Grant) cluster.Instant {
+func (l *Ledger) Over(grants []Lease) cluster.Instant {
 	end := cluster.LongAgo
 	for _, g := range grants {
 		if !l.givenUp(g) {
