@@ -173,7 +173,7 @@ func (b *Batch) start() {
 // syncFor returns the wait that comes before a call's read.
 func (b *Batch) syncFor(i int) *replica.Read {
 	c := &b.calls[i]
-	return &replica.Read{Scope: c.Read.scope(), Lease: c.Read.Consistency == node.Lease, Done: func(err error) {
+	return &replica.Read{Scope: c.Read.scope(), TrustsClock: c.Read.Consistency == node.ReadLease, Done: func(err error) {
 		c.problem = ProblemOf(err)
 		b.ready <- i
 	}}

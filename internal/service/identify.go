@@ -22,7 +22,7 @@ var (
 // browser or a proxy sends unasked. ProblemOf explains the error.
 func (s *Service) Identify(token string, secure *tls.ConnectionState) (auth.Caller, error) {
 	if s.node.Amending() { // The caller may have been told of the change. A barrier or a decision checks again.
-		_ = s.sync(node.Lease)
+		_ = s.sync(node.ReadLease)
 	}
 	caller, err := s.identify(token, secure)
 	if errors.Is(err, ErrUnknownName) || errors.Is(err, ErrUnknownToken) && auth.Issued(token) {

@@ -56,7 +56,7 @@ var mutations = []mutation{
 	{"adopt updates from a lower log epoch", "election/proposal.go",
 		"r.LogEpoch == p.basis && ", "", 5000},
 	{"a read does not wait for received updates", "internal/replica/gate.go",
-		"return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name))", "return 0", 100},
+		"return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name), g.lastAmendment())", "return 0", 100},
 	{"a read does not wait for a pending sweep of its key's owner", "internal/replica/gate.go",
 		"return owner == nil || *owner == o", "return false", 100},
 	{"a purge begins before the disk has the records", "store/tombstone.go",
