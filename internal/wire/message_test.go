@@ -32,6 +32,7 @@ func fill(v reflect.Value, n *int) {
 	case *kv.Update:
 		defer func() {
 			p.Accesses[0].Effect, p.Accesses[1] = kv.Put, kv.Access{Key: "lother", Read: 5, Effect: kv.Delete}
+			p.Accesses[0].Record.Omitted = 0 // Only a read leaves a value out.
 			p.Seal()
 		}()
 	}
