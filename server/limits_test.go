@@ -128,18 +128,6 @@ func TestWatchersAreLimited(t *testing.T) {
 	a.do("GET /v1/watch?key=a").isOverloaded("watchers")
 }
 
-func TestStalledInitialWatchesCannotFillTheDisk(t *testing.T) {
-	a := limitedNode(t, "spool_bytes", mebibyte)
-	for i := range 16 { // More than the sockets hold.
-		a.do(fmt.Sprint("PUT /v1/kv/", i), strings.Repeat("v", mebibyte))
-	}
-	first := a.watch("prefix=&initial=true")
-	a.do("GET /v1/watch?prefix=&initial=true").isOverloaded("present keys")
-	a.watch("key=none&initial=true")
-	first.close()
-	eventually(t, "the file is gone", func() bool { return a.inUse("spool_bytes") == 0 })
-}
-
 func TestWaitersAreLimited(t *testing.T) {
 	a := limitedNode(t, "waiters", 1)
 	a.do("POST /v1/locks/l?ttl=1m").is(200)

@@ -228,8 +228,8 @@ func (k *check) page(r *Read) {
 
 func (k *check) watch(w Watch) *Problem {
 	switch {
-	case w.Narrowed():
-		k.span(w.Span(), auth.Read)
+	case w.Span != kv.Span{}:
+		k.span(w.Span, auth.Read)
 	case w.Prefix:
 		k.prefix(w.Key)
 	default:

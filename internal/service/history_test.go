@@ -6,7 +6,6 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
 func leased(key string, id kv.LeaseID) Operation {
@@ -54,8 +53,8 @@ func TestCompactingBoundsOnlyEtcdsAPI(t *testing.T) {
 		f.transact(want, command.Txn{Then: []command.Op{selection(command.Range{Span: kv.Data.All(), At: at})}})
 	}
 	for w, want := range map[Watch]Code{{After: second - 2, Etcd: true}: HistoryGone, {After: second - 1, Etcd: true}: success, {After: first - 1, Previous: true}: success} {
-		w.Filter, w.Resumes = watch.Filter{Key: "a"}, true
-		stream, p := f.Watch(f.caller, w)
+		w.Key, w.Resumes = "a", true
+		stream, p := f.Watch(f.caller, w, func() {})
 		f.check(p, want)
 		if p == nil {
 			stream.Close()

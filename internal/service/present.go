@@ -3,37 +3,52 @@ package service
 import (
 	"bytes"
 	"cmp"
-	"io"
-	"math"
+	"context"
 
-	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
-// maxGathering is how many streams copy their present keys at once, since each renders
-// whole values. The rest wait their turn, which depends on no client.
-const maxGathering = 8
-
-// Present calls send with the stream's keys at one revision, after which the stream then begins.
-func (st *Stream) Present(encode Encoder, send func(io.Reader)) *Problem {
-	spool := st.s.newSpool(st.caller, pieceBytes, math.MaxInt)
-	defer spool.Close()
-	spool.encode = encode
-	p := st.gather(spool)
-	if p == nil { // A section is copied in pieces, each of which has its own time to be sent.
-		send(io.NewSectionReader(bytes.NewReader(spool.Bytes()), 0, int64(spool.Len())))
+// Present sends the stream's keys as they were at the revision after which it begins. A scan
+// must not wait for a client, so each piece is read by one of its own.
+func (st *Stream) Present(ctx context.Context, encode Encoder, send func([]byte) error) *Problem {
+	memory := st.s.limits.AnswerBytes.Loan(st.caller.Name)
+	defer memory.Repay()
+	for rest := st.span; !rest.Empty(); {
+		piece, lacks, err := st.readPiece(&rest, encode, &memory)
+		if err == nil && len(piece) > 0 {
+			err = send(piece)
+		}
+		memory.Repay()
+		if err == nil && len(piece) == 0 && !memory.Await(ctx, lacks) && ctx.Err() == nil {
+			return NoRoom(&memory)
+		}
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			return ProblemOf(err)
+		}
 	}
-	return p
+	return nil
 }
 
-func (st *Stream) gather(into *Spool) *Problem {
-	defer st.s.gathering.enter().leave()
-	cut, err := st.s.node.Store().Cut()
+// readPiece takes keys from the start of rest. If memory ends the piece, it returns how much it lacked.
+func (st *Stream) readPiece(rest *kv.Span, encode Encoder, memory *budget.Loan) (piece []byte, lacks int, err error) {
+	cut, err := st.s.scan()
 	if err != nil {
-		return ProblemOf(err)
+		return nil, 0, err
 	}
 	defer cut.Close()
-	st.after = cut.Revision()
-	err = cut.Read(func(records kv.Content) { (&command.Range{Span: st.filter.Span()}).Read(records, into) })
-	return cmp.Or(ProblemOf(err), into.finish())
+	err = cut.ReadAt(st.after, func(records kv.Content) {
+		for k, r := range records.Range(*rest) {
+			longer := encode(piece, k.Name(), r)
+			if !memory.Hold(len(longer)) {
+				piece, lacks = bytes.Clone(piece), len(longer)
+				return
+			}
+			if piece, rest.From = longer, k.Next(); len(piece) >= pieceBytes {
+				return
+			}
+		}
+		rest.From = rest.To
+	})
+	return piece, lacks, err
 }

@@ -1,11 +1,9 @@
 package service
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"slices"
@@ -24,7 +22,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
-	"github.com/latchkey-kv/latchkey/internal/service/watch"
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -343,31 +340,36 @@ func TestOnlyAnUnlimitedTokenSeesTheWholeCluster(t *testing.T) {
 func TestAWatchIsCheckedAndBeginsAfterItsPresentKeys(t *testing.T) {
 	f, tenant := newFixture(t), auth.NewCaller("", auth.Grant{Prefix: "a/"})
 	f.limits.Watchers.Size = 1
-	own := watch.Filter{Key: "a/", Prefix: true}
 	for w, want := range map[Watch]Code{
-		{}:                                       BadRequest,
-		{Filter: own, Consistency: node.Stale}:   BadRequest,
-		{Filter: watch.Filter{Prefix: true}}:     Forbidden,
-		{Filter: own, Resumes: true, After: 1e9}: HistoryGone,
+		{}:                                     BadRequest,
+		{Key: "a/", Consistency: node.Stale}:   BadRequest,
+		{Prefix: true}:                         Forbidden,
+		{Span: kv.Data.All()}:                  Forbidden,
+		{Key: "a/", Resumes: true, After: 1e9}: HistoryGone,
 	} {
-		_, p := f.Watch(tenant, w)
+		_, p := f.Watch(tenant, w, func() {})
 		f.check(p, want)
 	}
-	stream, p := f.Watch(tenant, Watch{Filter: own})
+	large := strings.Repeat("v", pieceBytes)
+	for key, value := range map[string]string{"a/1": large, "a/2": "small", "a/3": large, "a/4": "last", "b": "another's"} {
+		f.want(success, put(key, value))
+	}
+	stream, p := f.Watch(tenant, Watch{Key: "a/", Prefix: true}, func() {})
 	f.check(p, success)
 	defer stream.Close()
-	_, p = f.Watch(tenant, Watch{Filter: own})
+	_, p = f.Watch(tenant, Watch{Key: "a/"}, func() {})
 	f.check(p, Overloaded)
 
-	f.want(success, put("b", "another's"))
-	for _, value := range []string{"in memory", strings.Repeat("in a file", pieceBytes)} {
-		revision := f.want(success, put("a/1", value)).Revision
-		var got bytes.Buffer
-		values := func(dst []byte, _ string, r kv.Record) []byte { return append(dst, r.Value...) }
-		f.check(stream.Present(values, func(keys io.Reader) { _, _ = got.ReadFrom(keys) }), success)
-		if got.String() != value || stream.After() != revision {
-			t.Errorf("got %.20q at revision %d; want %.20q at %d", got.String(), stream.After(), value, revision)
-		}
+	f.limits.AnswerBytes.Size = pieceBytes // So that the third key does not fit behind the second.
+	var got []string
+	values := func(dst []byte, _ string, r kv.Record) []byte { return append(dst, r.Value...) }
+	f.check(stream.Present(t.Context(), values, func(piece []byte) error {
+		got = append(got, string(piece))
+		f.want(success, put("a/4", "too late"))
+		return nil
+	}), success)
+	if want := []string{large, "small", large, "last"}; !slices.Equal(got, want) {
+		t.Errorf("got %.9q; want %.9q", got, want)
 	}
 }
 

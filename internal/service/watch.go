@@ -25,7 +25,10 @@ var errCutOff = fmt.Errorf("this node has had no majority for %v, and may be mis
 
 // A Watch asks for a stream of changes.
 type Watch struct {
-	watch.Filter
+	// Key is the one key to watch or, with Prefix, the beginning of all. Span, if set, takes their place.
+	Key    string
+	Prefix bool
+	Span   kv.Span
 	// Resumes is set if the stream starts After a revision, and not now.
 	Resumes     bool
 	After       kv.Revision
@@ -36,37 +39,48 @@ type Watch struct {
 	Etcd bool
 }
 
-// A Stream is a watch that has been admitted.
+func (w *Watch) span() kv.Span {
+	switch k := kv.Data.Key(w.Key); {
+	case w.Span != kv.Span{}:
+		return w.Span
+	case w.Prefix:
+		return k.AsPrefix()
+	default:
+		return k.Only()
+	}
+}
+
+// A Stream is a watch that has been admitted. It is followed by steps, within a context from Lasting.
 type Stream struct {
-	s      *Service
-	caller auth.Caller
-	filter watch.Filter
-	after  kv.Revision
-	etcd   bool
-	place  budget.Loan
-	// watcher is set by Attach.
+	s       *Service
+	caller  auth.Caller
+	span    kv.Span
+	after   kv.Revision
+	etcd    bool
+	place   budget.Loan
 	watcher *watch.Watcher
 }
 
-// Watch admits a watch. The caller closes the stream.
-func (s *Service) Watch(caller auth.Caller, w Watch) (*Stream, *Problem) {
+// Watch admits a watch. Whenever Step may have something to send, notify is called, which
+// must not block. The caller closes the stream.
+func (s *Service) Watch(caller auth.Caller, w Watch, notify func()) (*Stream, *Problem) {
 	caller = caller.Current() // One of etcd's streams opens watches for as long as it lasts.
 	k := check{caller: caller}
 	p := k.watch(w)
-	s.record(audit.All, caller, "watch", w.Key, p)
+	s.record(audit.All, caller, "watch", k.subject, p)
 	if p != nil {
 		return nil, p
 	}
-	place := s.limits.Watchers.Loan(caller.Name)
-	if p := s.enter(caller, &place, w.Consistency); p != nil {
+	st := &Stream{s: s, caller: caller, span: w.span(), etcd: w.Etcd, place: s.limits.Watchers.Loan(caller.Name)}
+	if p := s.enter(caller, &st.place, w.Consistency); p != nil {
 		return nil, p
 	}
-	after, p := s.startOf(w)
-	if p != nil {
-		place.Repay()
+	if st.after, p = s.startOf(w); p != nil {
+		st.place.Repay()
 		return nil, p
 	}
-	return &Stream{s: s, caller: caller, filter: w.Filter, after: after, etcd: w.Etcd, place: place}, nil
+	st.watcher = s.node.Hub().Watch(caller.Name, st.span, st.after, notify)
+	return st, nil
 }
 
 // startOf returns the revision after which a watch begins.
@@ -108,27 +122,18 @@ func (st *Stream) After() kv.Revision { return st.after }
 
 // Close makes room for another watch.
 func (st *Stream) Close() {
-	if st.watcher != nil {
-		st.watcher.Close()
-	}
+	st.watcher.Close()
 	st.place.Repay()
 }
 
-// Attach takes the place of Follow for a front end that serves many streams on one
-// goroutine, within a context from Lasting. It has notify called, as by watch.Hub.Notify,
-// whenever Step may have something to send.
-func (st *Stream) Attach(notify func()) {
-	st.watcher = st.s.node.Hub().Notify(st.filter, st.after, notify)
-}
-
-// Step is watch.Feed.Step for a stream that is attached.
-func (st *Stream) Step(feed *watch.Feed, limit kv.Revision, send func(frames [][]byte) error) (through kv.Revision, crowded bool, p *Problem) {
-	through, crowded, err := feed.Step(st.watcher, limit, send)
-	p = ProblemOf(err)
-	if p != nil && p.Code == HistoryGone {
-		p.Oldest = new(max(oldestWatchable(st.s.node.Store().Usage(), st.etcd), through+1))
+// Step is watch.Watcher.Step, with its error explained.
+func (st *Stream) Step(feed *watch.Feed, limit kv.Revision, send func(frames [][]byte) error) (kv.Revision, *Problem) {
+	through, err := st.watcher.Step(feed, limit, send)
+	p := ProblemOf(err)
+	if p != nil && p.Code == HistoryGone && st.etcd {
+		p.Oldest = new(max(oldestWatchable(st.s.node.Store().Usage(), true), through+1))
 	}
-	return through, crowded, p
+	return through, p
 }
 
 // Lasting returns the context for a request that has no bound of its own. It ends with
@@ -143,15 +148,6 @@ func (s *Service) Lasting(client context.Context, caller auth.Caller, needsMajor
 
 // CutOff reports whether the node has been without a majority for longer than an election takes.
 func (s *Service) CutOff() bool { return !s.node.Ready() && s.node.CutOffFor() > maxCutOff }
-
-// Follow sends the changes until it cannot, and returns why.
-func (st *Stream) Follow(client context.Context, feed *watch.Feed, sink watch.Sink) *Problem {
-	ctx, end := st.s.Lasting(client, st.caller, true)
-	defer end()
-	watcher := st.s.node.Hub().Watch(st.filter, st.after)
-	defer watcher.Close()
-	return ProblemOf(feed.Run(ctx, watcher, sink))
-}
 
 // watchMajority ends s.majority while the node is cut off, and each time puts a new
 // one in its place. One timer thus serves every stream.
@@ -192,7 +188,7 @@ func (s *Service) NewFeed(render func(kv.Event) []byte, previous Previous) *watc
 			return nil, err
 		}
 		return render(e), nil
-	}, NewLender(s.limits.EventBytes))
+	}, s.limits.EventBytes)
 }
 
 // A Lender is one loan that many share.

@@ -171,26 +171,25 @@ func (q queue) leave(p place) error {
 }
 
 // nextChange waits for an update of a span after a revision, and returns its revision.
-func (c *call) nextChange(ctx context.Context, span kv.Span, after int64) (int64, error) {
-	stream, p := c.service.Watch(c.caller, service.Watch{Filter: watch.FilterOf(span), Resumes: true, After: kv.Revision(after), Etcd: true})
+func (c *call) nextChange(ctx context.Context, span kv.Span, after int64) (first int64, _ error) {
+	due := watch.NewBell()
+	stream, p := c.service.Watch(c.caller, service.Watch{Span: span, Resumes: true, After: kv.Revision(after), Etcd: true}, due.Ring)
 	if p != nil {
 		return 0, c.explain(p)
 	}
 	defer stream.Close()
-	var first firstChange
-	p = stream.Follow(ctx, c.feeds[style{noPuts: true, noDeletes: true}], &first)
-	if first.revision == 0 {
-		return 0, c.explain(p)
+	ctx, end := c.service.Lasting(ctx, c.caller, true)
+	defer end()
+	for first == 0 && p == nil {
+		select {
+		case <-due:
+			_, p = stream.Step(c.feeds[style{noPuts: true, noDeletes: true}], kv.Present, func(frames [][]byte) error {
+				first = int64(frame(frames[0]).revision())
+				return nil
+			})
+		case <-ctx.Done():
+			p = service.ProblemOf(context.Cause(ctx))
+		}
 	}
-	return int64(first.revision), nil
+	return first, c.explain(p)
 }
-
-// firstChange is a sink that ends its watch.
-type firstChange struct{ revision kv.Revision }
-
-func (f *firstChange) Send(frames [][]byte) error {
-	f.revision = frame(frames[0]).revision()
-	return context.Canceled
-}
-
-func (*firstChange) Mark(kv.Revision) error { return nil }

@@ -16,12 +16,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
-const (
-	// progressInterval is how often a quiet watch is told of the revision, if it has asked for that.
-	progressInterval = 5 * time.Second
-	// publishTime is about how long an applied update takes to reach the watchers.
-	publishTime = time.Millisecond
-)
+// progressInterval is how often a quiet watch is told of the revision, if it has asked for that.
+const progressInterval = 5 * time.Second
 
 // A watchID tells the watches of one stream apart.
 type watchID int64
@@ -40,8 +36,6 @@ type watchStream struct {
 	// limit is kv.Present, unless the client waits to hear that all its watches have reached
 	// it. None goes beyond it until then, or the client would resume from before what it has seen.
 	limit kv.Revision
-	// retry fires when the watches that could not go on are to try again.
-	retry *time.Timer
 	due   dueWatchers
 }
 
@@ -59,34 +53,31 @@ type watcher struct {
 	busy bool
 }
 
-// dueWatchers are those that may have something to send. The event loop adds to them.
+// dueWatchers are those that may have something to send. The hub adds to them.
 type dueWatchers struct {
 	mu   sync.Mutex
-	ids  map[watchID]struct{}
-	wake chan struct{}
+	set  map[*watcher]struct{}
+	wake watch.Bell
 }
 
-func (d *dueWatchers) add(id watchID) {
-	d.mu.Lock()
-	d.ids[id] = struct{}{}
-	d.mu.Unlock()
-	select {
-	case d.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (d *dueWatchers) take() []watchID {
+func (d *dueWatchers) add(w *watcher) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	defer clear(d.ids)
-	return slices.Collect(maps.Keys(d.ids))
+	d.set[w] = struct{}{}
+	d.wake.Ring()
+}
+
+func (d *dueWatchers) take() []*watcher {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer clear(d.set)
+	return slices.Collect(maps.Keys(d.set))
 }
 
 func (watchService) Watch(stream pb.Watch_WatchServer) (err error) {
 	s := &watchStream{
-		call: callOf(stream.Context()), stream: stream, watches: make(map[watchID]*watcher), limit: kv.Present, retry: time.NewTimer(0),
-		due: dueWatchers{ids: make(map[watchID]struct{}), wake: make(chan struct{}, 1)},
+		call: callOf(stream.Context()), stream: stream, watches: make(map[watchID]*watcher), limit: kv.Present,
+		due: dueWatchers{set: make(map[*watcher]struct{}), wake: watch.NewBell()},
 	}
 	defer s.close()
 	ctx, end := s.service.Lasting(stream.Context(), s.caller, true)
@@ -100,8 +91,6 @@ func (watchService) Watch(stream pb.Watch_WatchServer) (err error) {
 			err = s.handle(r)
 		case <-s.due.wake:
 			err = s.serveDue()
-		case <-s.retry.C:
-			s.wakeAll()
 		case <-ticks:
 			err = s.reassure()
 		case <-ctx.Done():
@@ -133,8 +122,8 @@ func (s *watchStream) handle(r *pb.WatchRequest) error {
 }
 
 func (s *watchStream) wakeAll() {
-	for id := range s.watches {
-		s.due.add(id)
+	for _, w := range s.watches {
+		s.due.add(w)
 	}
 }
 
@@ -152,7 +141,8 @@ func (s *watchStream) create(r *pb.WatchCreateRequest) error {
 		return s.refuse("mvcc: duplicate watch ID provided on the WatchStream")
 	}
 	after := kv.Revision(min(max(r.StartRevision, 1)-1, int64(kv.MaxRevision)))
-	admitted, p := s.service.Watch(s.caller, service.Watch{Filter: watch.FilterOf(span), Resumes: r.StartRevision > 0, After: after, Etcd: true})
+	w := &watcher{feed: s.feeds[styleOf(r)], fragments: r.Fragment, progress: r.ProgressNotify, start: r.StartRevision}
+	admitted, p := s.service.Watch(s.caller, service.Watch{Span: span, Resumes: r.StartRevision > 0, After: after, Etcd: true}, func() { s.due.add(w) })
 	switch {
 	case p == nil, p.Code == service.HistoryGone:
 	case p.Code == service.NotApplied:
@@ -170,12 +160,7 @@ func (s *watchStream) create(r *pb.WatchCreateRequest) error {
 	if r.StartRevision == 0 { // A client that loses the stream resumes from here.
 		created.Header = s.header(admitted.After())
 	}
-	s.watches[id] = &watcher{
-		Stream: admitted, id: id, feed: s.feeds[styleOf(r)], fragments: r.Fragment, progress: r.ProgressNotify,
-		start: r.StartRevision, through: admitted.After(),
-	}
-	admitted.Attach(func() { s.due.add(id) })
-	s.due.add(id)
+	w.Stream, w.id, w.through, s.watches[id] = admitted, id, admitted.After(), w
 	if s.limit != kv.Present {
 		s.limit = s.service.Revision()
 		s.wakeAll()
@@ -203,7 +188,7 @@ func compacted(p *service.Problem) *pb.WatchResponse {
 func (s *watchStream) cancel(w *watcher, why *pb.WatchResponse) error {
 	w.Close()
 	delete(s.watches, w.id)
-	s.due.add(w.id) // A request for progress may have been waiting for it.
+	s.due.wake.Ring() // A request for progress may have been waiting for it.
 	return s.sendCancel(w.id, why)
 }
 
@@ -214,8 +199,8 @@ func (s *watchStream) sendCancel(id watchID, why *pb.WatchResponse) error {
 
 // serveDue gives each watch that is due one step, so that none keeps the others waiting.
 func (s *watchStream) serveDue() error {
-	for _, id := range s.due.take() {
-		if w := s.watches[id]; w != nil {
+	for _, w := range s.due.take() {
+		if s.watches[w.id] == w {
 			if err := s.step(w); err != nil {
 				return err
 			}
@@ -228,7 +213,7 @@ func (s *watchStream) serveDue() error {
 }
 
 func (s *watchStream) step(w *watcher) (err error) {
-	through, crowded, p := w.Step(w.feed, s.limit, func(frames [][]byte) error {
+	through, p := w.Step(w.feed, s.limit, func(frames [][]byte) error {
 		err = s.sendFrames(w, frames)
 		return err
 	})
@@ -240,10 +225,6 @@ func (s *watchStream) step(w *watcher) (err error) {
 		return s.cancel(w, compacted(p))
 	case p != nil && p.Code == service.TooLarge:
 		return s.cancel(w, &pb.WatchResponse{CancelReason: p.Detail})
-	case crowded:
-		s.retry.Reset(watch.CrowdedPause)
-	case through < s.limit && s.limit != kv.Present:
-		s.retry.Reset(publishTime)
 	}
 	return s.explain(p)
 }

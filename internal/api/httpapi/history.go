@@ -15,9 +15,9 @@ const (
 )
 
 func (r *Request) parseHistory(read *service.Read, q *query) {
-	keys := q.filter()
-	*read = service.Read{Name: keys.Key, Consistency: q.consistency(), History: &service.History{
-		Prefix: keys.Prefix, Before: q.revision(pBefore),
+	key, prefix := q.filter()
+	*read = service.Read{Name: key, Consistency: q.consistency(), History: &service.History{
+		Prefix: prefix, Before: q.revision(pBefore),
 		Limit: q.limit(defaultHistoryLimit, math.MaxInt), MaxBytes: pageBytes,
 		Into: &chronicle{buffer(r.Scratch).raw(`{"items":[`), q.flag(pValues, true)},
 	}}

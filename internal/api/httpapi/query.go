@@ -11,7 +11,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/base/duration"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
-	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
 
 // A param is a query parameter of any route.
@@ -209,11 +208,11 @@ func (q *query) flag(p param, absent bool) bool {
 }
 
 // filter reads the keys of a watch or a history.
-func (q *query) filter() watch.Filter {
+func (q *query) filter() (key string, prefix bool) {
 	if q.has(pKey) == q.has(pPrefix) {
 		q.fail(service.BadRequest.Because("give exactly one of key=K and prefix=P; an empty prefix stands for every key"))
 	}
-	return watch.Filter{Key: q.values[pKey] + q.values[pPrefix], Prefix: q.has(pPrefix)}
+	return q.values[pKey] + q.values[pPrefix], q.has(pPrefix)
 }
 
 func (q *query) consistency() service.Consistency {

@@ -1,9 +1,10 @@
 package httpapi
 
 import (
-	"io"
+	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 )
+
+// markInterval is how often a stream shows that it is alive.
+const markInterval = 5 * time.Second
 
 // A Watch is a request for a stream of changes.
 type Watch struct {
@@ -23,7 +27,8 @@ type Watch struct {
 // ParseWatch reads a watch. lastEventID is empty if that header is absent.
 func ParseWatch(rawQuery, lastEventID string) (w Watch, p *service.Problem) {
 	q := queryOf(rawQuery, pKey, pPrefix, pAfter, pInitial, pConsistency, pPrevious, pBinaryKeys)
-	w.Filter, w.Previous = q.filter(), q.flag(pPrevious, false)
+	w.Key, w.Prefix = q.filter()
+	w.Previous = q.flag(pPrevious, false)
 	w.Resumes, w.After = q.has(pAfter), q.revision(pAfter)
 	w.Initial, w.Consistency = q.flag(pInitial, false), q.consistency()
 	switch {
@@ -92,29 +97,43 @@ func (a *API) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	if p != nil {
 		return p
 	}
-	changes, p := a.Service.Watch(caller, request.Watch)
+	due := watch.NewBell()
+	changes, p := a.Service.Watch(caller, request.Watch, due.Ring)
 	if p != nil {
 		return p
 	}
 	defer changes.Close()
-	out, client := stream{c.Writer}, c.Request.Context()
-	switch {
-	case c.Request.Method == http.MethodHead:
-		beginEvents(c, changes.After())
+	setEventsType(c)
+	setRevision(c, changes.After())
+	if c.Request.Method == http.MethodHead {
 		return nil
-	case request.Initial:
-		var broken error
-		p := changes.Present(AppendPresent, func(keys io.Reader) {
-			beginEvents(c, changes.After())
-			_, broken = io.Copy(out, keys)
-		})
-		if p != nil || broken != nil {
-			return p
-		}
-	default:
-		beginEvents(c, changes.After())
 	}
-	p = changes.Follow(client, a.feeds.of(request.Watch), eventStream{out})
+	out, client := stream{c.Writer}, c.Request.Context()
+	ctx, end := a.Service.Lasting(client, caller, true)
+	defer end()
+	if request.Initial {
+		p = changes.Present(ctx, AppendPresent, func(keys []byte) error { return out.send(keys) })
+	}
+	mark := func(through kv.Revision) *service.Problem {
+		return service.ProblemOf(out.send(AppendMark(nil, through)))
+	}
+	if p == nil {
+		p = mark(changes.After())
+	}
+	feed, send := a.feeds[request.Previous], func(frames [][]byte) error { return out.send(frames...) }
+	for marks := time.Tick(markInterval); p == nil; {
+		select {
+		case <-due:
+			_, p = changes.Step(feed, kv.Present, send)
+		case <-marks:
+			var through kv.Revision
+			if through, p = changes.Step(feed, kv.Present, send); p == nil {
+				p = mark(through)
+			}
+		case <-ctx.Done():
+			p = service.ProblemOf(context.Cause(ctx))
+		}
+	}
 	if client.Err() == nil { // A failed write ends that context too.
 		a.metrics.count(p)
 		_ = out.send(AppendFailure(nil, p)) // The stream ends either way.
@@ -122,18 +141,11 @@ func (a *API) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	return nil
 }
 
-// feeds render events for all watchers: as they are, and with the items that they replaced.
-type feeds struct{ plain, withPrevious *watch.Feed }
+// feeds render events for all watchers, by whether they ask for the items that were replaced.
+type feeds map[bool]*watch.Feed
 
 func newFeeds(s *service.Service) feeds {
-	return feeds{s.NewFeed(Event, service.NoPrevious), s.NewFeed(Event, service.AllPrevious)}
-}
-
-func (f feeds) of(w service.Watch) *watch.Feed {
-	if w.Previous {
-		return f.withPrevious
-	}
-	return f.plain
+	return feeds{false: s.NewFeed(Event, service.NoPrevious), true: s.NewFeed(Event, service.AllPrevious)}
 }
 
 // refuseWatch tells a browser of a passing problem in a stream that ends at once. Its
@@ -155,21 +167,7 @@ func fromEventSource(r *http.Request) bool {
 	return r.Header.Get("Accept") == eventsType[0] && (r.Header["Sec-Fetch-Mode"] != nil || strings.HasPrefix(r.UserAgent(), "Mozilla/"))
 }
 
-func beginEvents(c *gin.Context, after kv.Revision) {
-	setEventsType(c)
-	setRevision(c, after)
-}
-
 func setEventsType(c *gin.Context) {
 	setType(c.Writer.Header(), eventsType)
 	c.Header("X-Accel-Buffering", "no") // Or nginx would hold events back.
-}
-
-// An eventStream is the sink of a client of Server-Sent Events.
-type eventStream struct{ out stream }
-
-func (e eventStream) Send(frames [][]byte) error { return e.out.send(frames...) }
-
-func (e eventStream) Mark(through kv.Revision) error {
-	return e.out.send(AppendMark(nil, through))
 }

@@ -1,51 +1,25 @@
 package watch
 
 import (
-	"cmp"
-	"context"
 	"sync"
-	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
-const (
-	// markInterval is how often a stream shows that it is alive.
-	markInterval = 5 * time.Second
-	// CrowdedPause is how long large events are put off while memory for them is short.
-	CrowdedPause = 250 * time.Millisecond
-	// freeBytes is how much a watcher may be sending without a charge. So however
-	// many clients stall, small events get through.
-	freeBytes = 8 << 10
-	// frameBytes is what a kept frame takes beside its content.
-	frameBytes = 160
-)
+// frameBytes is what a kept frame takes beside its content.
+const frameBytes = 160
 
-// A Budget lends memory. Take does not wait, and reports whether it lent.
-type Budget interface {
-	Take(bytes int) bool
-	Give(bytes int)
-}
-
-// A Sink is the way to one client. Its methods may block.
-type Sink interface {
-	// Send sends rendered events. They are shared, and must not be changed or kept.
-	Send(frames [][]byte) error
-	// Mark tells the client that it has been sent everything up to a revision.
-	Mark(through kv.Revision) error
-}
-
-// A Feed sends events to the clients of one front end, from the watchers of one hub.
-// It renders an event once for all the watchers of a filter, and charges the frame
-// once for as long as any of them is sending it. It is safe for concurrent use.
+// A Feed renders events in one way, for the watchers of one hub. It renders an event once for
+// all the watchers of a span, and charges the frame once for as long as any of them is sending
+// it. It is safe for concurrent use.
 type Feed struct {
-	render Renderer
-	budget Budget
+	render   Renderer
+	memory   *budget.Pool
+	rendered *recent[frameID, []byte]
 
-	// mu is held while rendering, so only one frame at a time is not yet charged.
-	mu       sync.Mutex
-	rendered recent[frameID, []byte]
-	charged  map[frameID]*chargedFrame
+	mu   sync.Mutex
+	held map[frameID]*frame
 }
 
 // A Renderer turns an event into a frame. Its error ends the watch, after the events before.
@@ -53,138 +27,81 @@ type Renderer func(kv.Event) ([]byte, error)
 
 // A frameID determines a frame's content.
 type frameID struct {
-	filter   Filter
+	span     kv.Span
 	revision kv.Revision
 }
 
-type chargedFrame struct {
+type frame struct {
+	id   frameID
+	made sync.Once
+	// content is nil if the update turns out not to concern the span.
 	content []byte
-	senders int
+	err     error
+	// The feed's lock guards the rest.
+	holders int
+	memory  budget.Loan
 }
 
 // NewFeed returns a feed of the frames that render makes.
-func NewFeed(render Renderer, budget Budget) *Feed {
-	return &Feed{render: render, budget: budget, charged: make(map[frameID]*chargedFrame)}
+func NewFeed(render Renderer, memory *budget.Pool) *Feed {
+	return &Feed{render: render, memory: memory, rendered: new(recent[frameID, []byte]), held: make(map[frameID]*frame)}
 }
 
-// Run sends a mark, and then w's events and further marks, until it cannot. Its
-// error is the sink's, the watcher's, or the cause of the context's end.
-func (f *Feed) Run(ctx context.Context, w *Watcher, sink Sink) error {
-	marks := time.NewTicker(markInterval)
-	defer marks.Stop()
-	if err := sink.Mark(w.after); err != nil {
-		return err
+// hold returns a frame for w to send and release, or nil if there is no memory for it or it
+// cannot be made. One of up to free bytes is not charged.
+func (f *Feed) hold(w *Watcher, revision kv.Revision, free int) (*frame, error) {
+	id := frameID{w.group.span, revision}
+	f.mu.Lock()
+	fr := f.held[id]
+	if fr == nil {
+		fr = &frame{id: id, memory: f.memory.Loan(w.caller)}
+		f.held[id] = fr
 	}
-	for markDue := false; ; {
-		through, crowded, err := f.Step(w, kv.Present, sink.Send)
-		if err == nil && markDue {
-			err = sink.Mark(through)
-		}
-		if err != nil {
-			return err
-		}
-		wake, retry := w.Wake(), (<-chan time.Time)(nil)
-		if crowded {
-			wake, retry = nil, time.After(CrowdedPause)
-		}
-		markDue = false
-		select {
-		case <-wake:
-		case <-retry:
-		case <-marks.C:
-			markDue = true
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	fr.holders++
+	f.mu.Unlock()
+	fits := func() bool { return w.lacks <= free || f.charge(fr, w.lacks) }
+	if !fits() { // It is not made again in vain.
+		f.release(fr)
+		return nil, nil
 	}
-}
-
-// Step sends w's next events, as far as a revision, and returns up to which it has now
-// sent all. If that limit holds events back, no signal comes for them. Step is crowded
-// if other clients hold the memory that an event needs, which the history then keeps.
-func (f *Feed) Step(w *Watcher, limit kv.Revision, send func(frames [][]byte) error) (through kv.Revision, crowded bool, err error) {
-	var p parcel
-	through, err = w.pollUpTo(limit, func(events []kv.Event) int {
-		p = f.pack(w.filter, events)
-		crowded = len(p.frames) < len(events)
-		return len(p.frames)
-	})
-	if len(p.frames) > 0 {
-		err = send(p.frames)
-		f.release(p.charged)
+	fr.made.Do(func() { fr.content, fr.err = f.make(w, id) })
+	if w.lacks = frameBytes + len(fr.content); fr.err != nil || !fits() {
+		f.release(fr)
+		return nil, fr.err
 	}
-	return through, crowded, cmp.Or(err, p.err)
+	w.lacks = 0
+	return fr, nil
 }
 
-// A parcel is all that a watcher holds while it waits for its client.
-type parcel struct {
-	frames  [][]byte
-	charged []frameID
-	// err is why the event after the frames has none.
-	err error
+func (f *Feed) make(w *Watcher, id frameID) ([]byte, error) {
+	if content, ok := f.rendered.get(id); ok {
+		return content, nil
+	}
+	defer w.hub.events.turn(w.caller).Repay()
+	changes, err := w.hub.events.changes(id.span, id.revision)
+	if err != nil || len(changes) == 0 {
+		return nil, err
+	}
+	content, err := f.render(kv.Event{Revision: id.revision, Changes: changes})
+	if content != nil {
+		f.rendered.put(id, content, frameBytes+cap(content))
+	}
+	return content, err
 }
 
-// pack returns the frames of as many events as there is memory for.
-func (f *Feed) pack(filter Filter, events []kv.Event) (p parcel) {
+func (f *Feed) charge(fr *frame, bytes int) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	free := freeBytes
-	for _, e := range events {
-		id := frameID{filter, e.Revision}
-		frame, err := f.frame(id, e)
-		switch {
-		case err != nil:
-			p.err = err
-			return p
-		case len(frame) <= free:
-			free -= len(frame)
-		case f.charge(id, frame):
-			p.charged = append(p.charged, id)
-		default:
-			return p
-		}
-		p.frames = append(p.frames, frame)
-	}
-	return p
+	return fr.memory.Hold(bytes)
 }
 
-func (f *Feed) frame(id frameID, e kv.Event) ([]byte, error) {
-	if c := f.charged[id]; c != nil {
-		return c.content, nil
-	}
-	if frame, ok := f.rendered.get(id); ok {
-		return frame, nil
-	}
-	frame, err := f.render(e)
-	if err == nil {
-		f.rendered.put(id, frame, frameBytes+cap(frame))
-	}
-	return frame, err
-}
-
-func (f *Feed) charge(id frameID, frame []byte) bool {
-	if f.charged[id] == nil {
-		if !f.budget.Take(frameBytes + cap(frame)) {
-			return false
-		}
-		f.charged[id] = &chargedFrame{content: frame}
-	}
-	f.charged[id].senders++
-	return true
-}
-
-func (f *Feed) release(ids []frameID) {
-	if len(ids) == 0 {
-		return
-	}
+func (f *Feed) release(frames ...*frame) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, id := range ids {
-		c := f.charged[id]
-		c.senders--
-		if c.senders == 0 {
-			delete(f.charged, id)
-			f.budget.Give(frameBytes + cap(c.content))
+	for _, fr := range frames {
+		if fr.holders--; fr.holders == 0 {
+			delete(f.held, fr.id)
+			fr.memory.Repay()
 		}
 	}
 }

@@ -9,30 +9,12 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec/allocs"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
-
-type tally struct{ atomic.Int64 }
-
-func (t *tally) Take(n int) bool { return t.Add(int64(n)) > 0 }
-func (t *tally) Give(n int)      { t.Add(-int64(n)) }
-
-// A stalledSink reports its first frame, and takes it only when ctx ends.
-type stalledSink struct {
-	ctx context.Context
-	got chan<- []byte
-}
-
-func (s stalledSink) Mark(kv.Revision) error { return nil }
-
-func (s stalledSink) Send(frames [][]byte) error {
-	s.got <- frames[0]
-	<-s.ctx.Done()
-	return s.ctx.Err()
-}
 
 func TestAnEventIsDecodedRenderedAndChargedOnceForAllItsWatchers(t *testing.T) {
 	const watchers = 200
-	for name, keys := range map[string]int{"from the queue": 900, "from the history": 3000, "from the past": 5000} {
+	for name, keys := range map[string]int{"from the recent events": 900, "from the history": 3000, "from the past": 5000} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			fill := new(kv.Update)
@@ -40,7 +22,8 @@ func TestAnEventIsDecodedRenderedAndChargedOnceForAllItsWatchers(t *testing.T) {
 				fill.Accesses = append(fill.Accesses, kv.Access{Key: kv.Data.Key(fmt.Sprint("swept/", i)), Effect: kv.Put})
 			}
 			f.apply(fill)
-			var memory, renderings tally
+			var renderings atomic.Int64
+			memory := budget.Pool{Size: 1 << 30}
 			feed := NewFeed(func(e kv.Event) ([]byte, error) {
 				renderings.Add(1)
 				return make([]byte, 40*len(e.Changes)), nil
@@ -48,10 +31,19 @@ func TestAnEventIsDecodedRenderedAndChargedOnceForAllItsWatchers(t *testing.T) {
 			ctx, hangUp := context.WithCancel(t.Context())
 			defer hangUp()
 			var running sync.WaitGroup
+			running.Go(func() { f.Run(ctx) })
 			got := make(chan []byte)
 			for range watchers {
-				w := f.Watch(Filter{Key: "swept/", Prefix: true}, f.store.Revision())
-				running.Go(func() { _ = feed.Run(ctx, w, stalledSink{ctx, got}) })
+				due := NewBell()
+				w := f.Watch("", kv.Data.Key("swept/").AsPrefix(), f.store.Revision(), due.Ring)
+				running.Go(func() {
+					<-due
+					_, _ = w.Step(feed, kv.Present, func(frames [][]byte) error {
+						got <- frames[0]
+						<-ctx.Done()
+						return nil
+					})
+				})
 			}
 			took := allocs.Bytes(func() {
 				f.apply(&kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.Key("swept/").AsPrefix()}}})
@@ -61,13 +53,13 @@ func TestAnEventIsDecodedRenderedAndChargedOnceForAllItsWatchers(t *testing.T) {
 					}
 				}
 			})
-			if renderings.Load() != 1 || memory.Load() != int64(frameBytes+40*keys) || took > 4000*keys {
-				t.Errorf("%d renderings took %d bytes, and %d are charged", renderings.Load(), took, memory.Load())
+			if renderings.Load() != 1 || memory.Used() != frameBytes+40*keys || took > 4000*keys {
+				t.Errorf("%d renderings took %d bytes, and %d are charged", renderings.Load(), took, memory.Used())
 			}
 			hangUp()
 			running.Wait()
-			if memory.Load() != 0 {
-				t.Errorf("%d bytes stay charged", memory.Load())
+			if memory.Used() != 0 {
+				t.Errorf("%d bytes stay charged", memory.Used())
 			}
 		})
 	}
@@ -94,21 +86,50 @@ func TestRecentWorkIsBoundedInSizeAndAge(t *testing.T) {
 	}
 }
 
-type noMemory struct{}
-
-func (noMemory) Take(int) bool { return false }
-func (noMemory) Give(int)      {}
-
-func TestACrowdedWatcherDoesNotWakeItself(t *testing.T) {
-	f, signals := newFixture(t), 0
-	w := f.Notify(Filter{Key: "k"}, f.store.Revision(), func() { signals++ })
-	defer w.Close()
-	f.apply(&kv.Update{Accesses: []kv.Access{{Key: kv.Data.Key("k"), Effect: kv.Put}}})
-	feed := NewFeed(func(kv.Event) ([]byte, error) { return make([]byte, 2*freeBytes), nil }, noMemory{})
-	for _, from := range []string{"the queue", "the history"} {
-		signals = 0
-		if _, crowded, err := feed.Step(w, kv.Present, nil); !crowded || err != nil || signals != 0 {
-			t.Errorf("from %s: crowded is %v, with the error %v and %d signals", from, crowded, err, signals)
+func TestACrowdedWatcherTriesAgainLaterAndRendersOnlyOnceThereIsRoom(t *testing.T) {
+	f, memory, renderings, sent := newFixture(t), &budget.Pool{Size: 1 << 20}, 0, 0
+	r, crowd := f.watch(kv.Data.All(), 0), memory.Loan("")
+	feed := NewFeed(func(kv.Event) ([]byte, error) {
+		renderings++
+		return make([]byte, 2*budget.SmallBytes), nil
+	}, memory)
+	go f.Run(t.Context())
+	crowd.Hold(memory.Size)
+	f.put("k", 1)
+	for step, want := range []string{"1 0", "1 0", "2 1"} {
+		<-r.due
+		feed.rendered = new(recent[frameID, []byte])
+		_, err := r.Step(feed, kv.Present, func(frames [][]byte) error {
+			sent += len(frames)
+			return nil
+		})
+		if got := fmt.Sprint(renderings, sent); got != want || err != nil {
+			t.Fatalf("step %d: rendered and sent %s, %v; want %s", step, got, err, want)
+		}
+		if step == 1 {
+			crowd.Repay()
 		}
 	}
+}
+
+func TestASlowRenderingHoldsUpNoOtherSpan(t *testing.T) {
+	f, begun, done := newFixture(t), make(chan struct{}), make(chan struct{})
+	slow, quick := f.watch(kv.Data.Key("slow").Only(), 0), f.watch(kv.Data.Key("quick").Only(), 0)
+	quick.feed = NewFeed(func(e kv.Event) ([]byte, error) {
+		if e.Changes[0].Key == "slow" {
+			close(begun)
+			<-done
+		}
+		return fingerprint(e), nil
+	}, &quick.memory)
+	slow.feed = quick.feed
+	f.put("slow", 1)
+	f.put("quick", 1)
+	f.Round()
+	var stepping sync.WaitGroup
+	stepping.Go(slow.step)
+	<-begun
+	f.check(quick)
+	close(done)
+	stepping.Wait()
 }

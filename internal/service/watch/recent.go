@@ -50,13 +50,13 @@ func (r *recent[K, V]) get(key K) (value V, ok bool) {
 	return value, ok
 }
 
-// find returns any value whose key fits.
-func (r *recent[K, V]) find(fits func(K) bool) (none V, ok bool) {
+// find returns any value that fits.
+func (r *recent[K, V]) find(fits func(V) bool) (none V, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, generation := range []map[K]V{r.newer, r.older} {
-		for key, value := range generation {
-			if fits(key) {
+		for _, value := range generation {
+			if fits(value) {
 				return value, true
 			}
 		}

@@ -1,6 +1,8 @@
 package watch
 
 import (
+	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -10,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/latchkey-kv/latchkey/internal/base/codec/allocs"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/tests/naive"
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 	"github.com/latchkey-kv/latchkey/store"
@@ -76,62 +78,95 @@ func (f *fixture) step(random *rand.Rand) {
 		f.muted = false
 		f.Skip(f.store.Revision())
 	case 4, 5, 6:
-		f.put(key, random.IntN(maxQueuedBytes*5/4))
+		f.put(key, random.IntN(pageBytes*5/4))
 	default:
 		f.put(key, 1)
 	}
 }
 
-// A follower records what one watcher returns.
+// A follower records what one watcher sends.
 type follower struct {
 	*Watcher
+	t              *testing.T
+	span           kv.Span
+	due            Bell
+	feed           *Feed
+	memory         budget.Pool
 	start, through kv.Revision
-	got            []kv.Event
-	polls          int
+	got            [][]byte
+	steps          int
+}
+
+func (f *fixture) watch(span kv.Span, start kv.Revision) *follower {
+	r := &follower{t: f.t, span: span, start: start, due: NewBell(), memory: budget.Pool{Size: 1 << 30}}
+	r.Watcher = f.Watch("", span, start, r.due.Ring)
+	r.feed = NewFeed(func(e kv.Event) ([]byte, error) { return fingerprint(e), nil }, &r.memory)
+	return r
+}
+
+// fingerprint is a frame of about the event's size.
+func fingerprint(e kv.Event) []byte {
+	frame := binary.BigEndian.AppendUint64(nil, uint64(e.Revision))
+	for _, c := range e.Changes {
+		frame = append(fmt.Appendf(frame, "%q %v ", c.Key, c.Deleted), c.Value...)
+	}
+	return frame
 }
 
 func (f *fixture) follow(random *rand.Rand) *follower {
-	filter := Filter{Key: append(keys, "")[random.IntN(len(keys)+1)], Prefix: random.IntN(2) == 0}
-	start := kv.Revision(random.IntN(int(f.store.Revision()) + 10))
-	return &follower{Watcher: f.Watch(filter, start), start: start}
+	key := func() kv.Key { return kv.Data.Key(append(keys, "")[random.IntN(len(keys)+1)]) }
+	a, b := key(), key()
+	span := []kv.Span{a.Only(), a.AsPrefix(), {From: min(a, b), To: max(a, b).Next()}}[random.IntN(3)]
+	return f.watch(span, kv.Revision(random.IntN(int(f.store.Revision())+10)))
 }
 
-func (r *follower) poll(t *testing.T) {
-	var events []kv.Event
-	r.polls++
-	through, err := r.Poll(func(offered []kv.Event) int {
-		events = offered
-		if r.polls%5 == 0 { // Memory is short.
-			events = offered[:len(offered)/2]
-			r.signal() // As a feed's timer would.
-		}
-		return len(events)
-	})
-	if err != nil || through < r.through || len(events) > 0 && events[0].Revision <= r.through {
-		t.Errorf("after %d, got %d events through %d, %v", r.through, len(events), through, err)
+func (r *follower) step() {
+	limit, crowd := kv.Present, r.memory.Loan("")
+	switch r.steps++; r.steps % 7 {
+	case 3:
+		crowd.Hold(r.memory.Size)
+		defer r.due.Ring() // As the watcher's timer would.
+	case 5:
+		limit = max(r.start, r.through) + 10
+		defer r.due.Ring()
 	}
-	r.got, r.through = append(r.got, events...), through
+	through, err := r.Step(r.feed, limit, func(frames [][]byte) error {
+		for _, frame := range frames {
+			if revision := kv.Revision(binary.BigEndian.Uint64(frame)); revision <= r.through || revision > limit {
+				r.t.Errorf("after %d and with the limit %d, got %d", r.through, limit, revision)
+			}
+		}
+		r.got = append(r.got, frames...)
+		return nil
+	})
+	crowd.Repay()
+	if err != nil || through < r.through || r.memory.Used() != 0 {
+		r.t.Errorf("after %d, came through %d with %d bytes still charged, %v", r.through, through, r.memory.Used(), err)
+	}
+	r.through = through
 }
 
-// drain polls for as long as the watcher asks for it.
-func (r *follower) drain(t *testing.T) {
-	for len(r.Wake()) > 0 {
-		<-r.Wake()
-		r.poll(t)
+// drain steps for as long as the watcher asks for it.
+func (r *follower) drain() {
+	for r.hub.Round() || len(r.due) > 0 {
+		if len(r.due) > 0 {
+			<-r.due
+			r.step()
+		}
 	}
 }
 
 func (f *fixture) check(r *follower) {
-	var want []kv.Event
+	var want [][]byte
 	for _, e := range f.events {
-		e.Changes = slices.DeleteFunc(slices.Clone(e.Changes), func(c kv.Change) bool { return !r.filter.matches(c.Key) })
+		e.Changes = slices.DeleteFunc(slices.Clone(e.Changes), func(c kv.Change) bool { return !r.span.Has(kv.Data.Key(c.Key)) })
 		if e.Revision > r.start && len(e.Changes) > 0 {
-			want = append(want, e)
+			want = append(want, fingerprint(e))
 		}
 	}
-	r.drain(f.t)
+	r.drain()
 	if !reflect.DeepEqual(r.got, want) {
-		f.t.Fatalf("%+v after %d got %d events that differ from the %d applied", r.filter, r.start, len(r.got), len(want))
+		f.t.Fatalf("%q after %d got %d events that differ from the %d applied", r.span, r.start, len(r.got), len(want))
 	}
 	r.Close()
 }
@@ -152,18 +187,18 @@ func TestWatchersAtAnyPaceGetExactlyTheHistory(t *testing.T) {
 				}
 				for i, r := range followers {
 					if random.IntN(1+i*i) == 0 {
-						r.poll(t)
+						r.step()
 					}
-					if r.queuedBytes > maxQueuedBytes {
-						t.Fatalf("%d bytes are queued", r.queuedBytes)
-					}
+				}
+				if random.IntN(2) == 0 {
+					f.Round()
 				}
 			}
 			for _, r := range followers {
 				f.check(r)
 			}
-			if len(f.watchers)+len(f.lengths) > 0 || f.queuedBytes != 0 {
-				t.Errorf("closed watchers left %v, %v and %d bytes", f.watchers, f.lengths, f.queuedBytes)
+			if len(f.groups)+f.spans.Len() > 0 || f.inbox.watched {
+				t.Errorf("closed watchers left %v and %d spans", f.groups, f.spans.Len())
 			}
 		})
 	}
@@ -173,16 +208,17 @@ func TestWatchersRunBesideThePublisher(t *testing.T) {
 	f, random := newFixture(t), rand.New(rand.NewPCG(1, 0))
 	var readers sync.WaitGroup
 	var followers []*follower
-	done := make(chan struct{})
+	ctx, stop := context.WithCancel(t.Context())
+	readers.Go(func() { f.Run(ctx) })
 	for range 8 {
 		r := f.follow(random)
 		followers = append(followers, r)
 		readers.Go(func() {
 			for {
 				select {
-				case <-r.Wake():
-					r.poll(t)
-				case <-done:
+				case <-r.due:
+					r.step()
+				case <-ctx.Done():
 					return
 				}
 			}
@@ -191,7 +227,7 @@ func TestWatchersRunBesideThePublisher(t *testing.T) {
 	for range 1000 {
 		f.step(random)
 	}
-	close(done)
+	stop()
 	readers.Wait()
 	for _, r := range followers {
 		f.check(r)
@@ -200,38 +236,65 @@ func TestWatchersRunBesideThePublisher(t *testing.T) {
 
 func TestOnlyAWatcherThatMissedSomethingNeedsOldHistory(t *testing.T) {
 	f := newFixture(t)
-	quiet, slow := &follower{Watcher: f.Watch(Filter{Key: "quiet"}, 0)}, f.Watch(Filter{Key: "busy"}, 0)
-	quiet.drain(t)
+	quiet, slow := f.watch(kv.Data.Key("quiet").Only(), 0), f.watch(kv.Data.Key("busy").Only(), 0)
 	for range 5 {
-		f.put("busy", maxQueuedBytes)
+		f.put("busy", pageBytes)
 	}
 	must(t, f.store.BeginFlush(store.Retention{}).Commit())
-	f.put("quiet", maxQueuedBytes)
+	f.put("quiet", pageBytes)
 	f.check(quiet)
-	if _, err := slow.Poll(nil); !errors.Is(err, store.ErrHistoryGone) {
+	if _, err := slow.Step(slow.feed, kv.Present, nil); !errors.Is(err, store.ErrHistoryGone) {
 		t.Errorf("the slow watcher got %v", err)
 	}
 }
 
-func TestALargeSweepCostsLittleMoreForManyWatchers(t *testing.T) {
-	const swept, groups = 100_000, 1000
+func TestWhatTheHubCannotKeepIsReadFromTheHistory(t *testing.T) {
 	f := newFixture(t)
-	var outcome kv.Outcome
-	for i := range swept {
-		outcome.Swept = append(outcome.Swept, kv.Data.Key(fmt.Sprintf("%03d/%02d", i/(swept/groups), i%(swept/groups))))
+	all, one := f.watch(kv.Data.All(), 0), f.watch(kv.Data.Key("a").Only(), 0)
+	for range maxNoted + 10 {
+		f.put("a", 1)
+		f.Round()
 	}
-	var watchers []*follower
-	for group := range groups {
-		f.Watch(Filter{Prefix: true}, 0)
-		watchers = append(watchers, &follower{Watcher: f.Watch(Filter{Key: fmt.Sprintf("%03d/", group), Prefix: true}, 0)})
+	f.put("a", 2)
+	for range 20 {
+		f.put("b", maxNoticeBytes/16)
 	}
-	if took := allocs.Bytes(func() { f.Publish(&kv.Update{Revision: 1, Sweeps: kv.Sweeps{{Span: kv.Data.All()}}}, outcome) }); took > 1000*swept {
-		t.Errorf("publishing took %d bytes for each key", took/swept)
+	if noted := len(one.group.noted); noted > maxNoted || f.inbox.bytes > maxNoticeBytes {
+		t.Errorf("%d revisions are noted, and %d bytes wait", noted, f.inbox.bytes)
 	}
-	for _, r := range watchers {
-		r.drain(t)
-		if len(r.got) != 1 || len(r.got[0].Changes) != swept/groups {
-			t.Fatalf("%+v got %v", r.filter, r.got)
+	f.check(all)
+	f.check(one)
+}
+
+func TestExactlyTheWatchersThatAnUpdateConcernsAreWoken(t *testing.T) {
+	f, random := newFixture(t), rand.New(rand.NewPCG(1, 0))
+	key := func() kv.Key { return kv.Data.Key(fmt.Sprintf("%03d", random.IntN(200))) }
+	followers := make([]*follower, 300)
+	for range 200 {
+		for i, r := range followers {
+			if r != nil && random.IntN(5) > 0 {
+				continue
+			} else if r != nil {
+				r.Close()
+			}
+			a, b := key(), key()
+			followers[i] = f.watch([]kv.Span{a.Only(), {From: min(a, b), To: max(a, b).Next()}}[i%2], f.inbox.latest)
+		}
+		u := &kv.Update{Revision: f.inbox.latest + 1}
+		for range 1 + random.IntN(2*fewKeys) {
+			u.Accesses = append(u.Accesses, kv.Access{Key: key(), Effect: kv.Put})
+		}
+		f.Publish(u, kv.Outcome{})
+		for more := true; more; {
+			more = f.Round()
+		}
+		for _, r := range followers {
+			if concerned := slices.ContainsFunc(u.Accesses, func(a kv.Access) bool { return r.span.Has(a.Key) }); concerned != (len(r.due) > 0) {
+				t.Fatalf("%q is concerned: %v, and has %d notifications", r.span, concerned, len(r.due))
+			} else if concerned {
+				<-r.due
+				_, _ = r.Step(r.feed, kv.Present, func([][]byte) error { return nil })
+			}
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/replica"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -98,13 +99,17 @@ func (wt *watcher) step(w *world) func(done func()) {
 			if wt.node == nil {
 				return
 			}
-			wt.watcher = wt.node.hub.Watch(watch.Filter{Prefix: true}, wt.after)
+			wt.watcher = wt.node.hub.Watch("", kv.Data.All(), wt.after, func() {})
 		}
 		var events []kv.Event
-		through, err := wt.watcher.Poll(func(offered []kv.Event) int {
-			events = append(events, offered...)
-			return len(offered)
-		})
+		feed := watch.NewFeed(func(e kv.Event) ([]byte, error) {
+			events = append(events, e)
+			return nil, nil
+		}, new(budget.Pool))
+		if !w.oneIn(4) { // Else the hub lags.
+			wt.node.hub.Round()
+		}
+		through, err := wt.watcher.Step(feed, kv.Present, nil)
 		if errors.Is(err, store.ErrHistoryGone) {
 			w.paths[pathWatchGone]++
 			wt.watcher.Close()
