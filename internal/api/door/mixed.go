@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+	"google.golang.org/grpc/test/bufconn"
 )
 
 // With TLS, HTTP/2 brings a gRPC door both gRPC and plain HTTP, and from a proxy on one
@@ -28,8 +29,10 @@ const (
 	openingTime = time.Second
 	// maxOpeningBytes has room for a request's head, and for all of its body that may come unasked.
 	maxOpeningBytes = 128 << 10
+	// pipeBytes is the relay's buffer in each direction. It needs one, since both ends of HTTP/2 write before they read.
+	pipeBytes = http2FrameBytes
 	// relayBytes is what the relay's connection to the gRPC server adds.
-	relayBytes = 2*grpcBytes + GRPCWindowBytes
+	relayBytes = 2*grpcBytes + GRPCWindowBytes + 2*pipeBytes
 )
 
 // offerBesideGRPC prefers HTTP/2, as etcd does. A client that offers HTTP/1.1 too is no gRPC library.
@@ -119,10 +122,13 @@ func (d *Door) newMixedConn(conn net.Conn, secure *tls.Conn, s *socket) *mixedCo
 		Protocols: new(http.Protocols), DisableCompression: true, MaxConnsPerHost: 1,
 		HTTP2: &http.HTTP2Config{MaxReadFrameSize: http2FrameBytes, MaxReceiveBufferPerStream: GRPCWindowBytes},
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			near, far := net.Pipe()
-			context.AfterFunc(life, func() { near.Close() })
-			d.pass(d.readyGRPC, newGRPCConn(pipeEnd{far, conn.RemoteAddr()}, secure, s))
-			return near, nil
+			pipe := bufconn.Listen(pipeBytes)
+			go func() {
+				far, _ := pipe.Accept() // Nothing closes the listener.
+				context.AfterFunc(life, func() { far.Close() })
+				d.pass(d.readyGRPC, newGRPCConn(pipeEnd{far, conn.RemoteAddr()}, secure, s))
+			}()
+			return pipe.Dial()
 		},
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
