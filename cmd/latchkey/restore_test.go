@@ -1,7 +1,9 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -54,24 +56,32 @@ func TestRestoringABackupAgainRepeatsNoToken(t *testing.T) {
 
 func TestARestoredLockFencesNothing(t *testing.T) {
 	t.Parallel()
-	sh := newShell(t, testcluster.Start(t, 1).URL(0))
-	p := sh.launch(`latchkey lock job --ttl 1h -- sh -c 'latchkey backup backup >&2 && echo $LATCHKEY_LOCK_TOKEN >token'`)
-	p.exits(0)
-	sh.says(`latchkey restore backup --data-dir node1`, 0)
-	token := strings.TrimSpace(string(testkit.Value(os.ReadFile(filepath.Join(sh.dir, "token")))))
-	// The other founders learn of the restore from a snapshot.
-	cluster := testcluster.Start(t, 3, func(c *server.Config) { c.Node.DataDir = filepath.Join(sh.dir, "node"+strconv.Itoa(c.Node.ID)) })
-	send := func(node int, method, target string, want int) {
-		res := testkit.Value(http.DefaultClient.Do(testkit.Value(http.NewRequestWithContext(t.Context(), method, cluster.URL(node)+target, nil))))
+	cluster := testcluster.Start(t, 1)
+	send := func(node int, method, target string, want int) []byte {
+		req := testkit.Value(http.NewRequestWithContext(t.Context(), method, cluster.URL(node)+target, nil))
+		req.Header.Set("Idempotency-Key", method+target)
+		res := testkit.Value(http.DefaultClient.Do(req))
 		defer res.Body.Close()
 		if res.StatusCode != want {
 			t.Errorf("%s %s on node %d gets %d, want %d", method, target, node+1, res.StatusCode, want)
 		}
+		return testkit.Value(io.ReadAll(res.Body))
 	}
+	var grant struct{ Token json.Number }
+	if err := json.Unmarshal(send(0, "POST", "/v1/locks/job?ttl=1h", 200), &grant); err != nil {
+		t.Fatal(err)
+	}
+	token := grant.Token.String()
+	send(0, "PUT", "/v1/locks/job?token="+token, 200) // The backup has its receipt.
+	sh := newShell(t, cluster.URL(0))
+	sh.says(`latchkey backup backup && latchkey restore backup --data-dir node1`, 0)
+	// The other founders learn of the restore from a snapshot.
+	cluster = testcluster.Start(t, 3, func(c *server.Config) { c.Node.DataDir = filepath.Join(sh.dir, "node"+strconv.Itoa(c.Node.ID)) })
 	for node := range 3 {
 		send(node, "PUT", "/v1/kv/a?lock=job&token="+token, 409)
 		send(node, "PUT", "/v1/locks/job?token="+token, 409)
 		send(node, "POST", "/v1/locks/job", 409)
+		send(node, "POST", "/v1/locks/job?ttl=1h", 409)
 	}
 	send(2, "DELETE", "/v1/locks/job?token="+token, 200)
 }

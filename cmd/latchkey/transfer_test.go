@@ -241,4 +241,6 @@ func TestAnImportFromEtcdMovesTheRevisionPastTheDumps(t *testing.T) {
 	sh.says(run+admin+` --dry-run`+next+`-lt 7000000 ]`, 0)
 	sh.says(run+admin+next+`-gt 1007000000 ]`, 0, "1 unchanged. The revision is 1007000")
 	sh.says(run+admin, 0, "1 unchanged")
+	sh.write("dump", `{"header":{"revision":700000000000000},"kvs":[{"key":"YQ==","value":"MQ=="}]}`)
+	sh.says(run+admin, 1, "restore clock", "Restart every program")
 }

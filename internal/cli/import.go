@@ -122,6 +122,8 @@ func (m *importer) passEtcd(c *client.Client) error {
 	switch {
 	case errors.Is(err, client.ErrForbidden):
 		m.warn("the revision was not moved past etcd's, since that needs an unlimited token; run the import again with one, or restart every program that has read from etcd")
+	case errors.Is(err, client.ErrBadRequest): // A repeat would fare no better.
+		return fmt.Errorf("%w\nThe keys are imported, but the revision cannot move past etcd's. Restart every program that has read from etcd", err)
 	case err != nil:
 		return fmt.Errorf("%w\nThe keys are imported, but the revision may not have moved past etcd's, to %d. Run the command again", err, goal)
 	default:

@@ -268,6 +268,13 @@ func (r *Renew) decide(d *draft) Answer {
 	return Answer{Holder: e.Holder}
 }
 
+// RenewsRevived reports whether w renews a token from before the restore at the given revision. The
+// backup may hold a receipt of w, but to replay that would tell the holder that its token is still good.
+func (w *Write) RenewsRevived(restored kv.Revision) bool {
+	r, ok := w.Command.(*Renew)
+	return ok && r.Token <= restored
+}
+
 func (r *Renew) describe(c *codec.Coder) {
 	codec.String(c, &r.Name)
 	codec.Uint(c, &r.Token)

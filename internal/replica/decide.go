@@ -162,7 +162,11 @@ func (d *decider) replay(w *Write) bool {
 	if !ok {
 		return false
 	}
-	if answer, err := w.Replay(receipt.Receipt, receipt.Revision, receipt.Swept); err != nil {
+	answer, err := w.Replay(receipt.Receipt, receipt.Revision, receipt.Swept)
+	if answer.Replayed && w.RenewsRevived(d.r.store.Usage().Restored) {
+		answer = command.Answer{Refusal: command.LockLost, Revision: answer.Revision}
+	}
+	if err != nil {
 		d.r.Fail(err)
 	} else {
 		d.s.release(w)
