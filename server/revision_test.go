@@ -55,7 +55,7 @@ func TestAJumpThroughAFollowerOutlastsAFailover(t *testing.T) {
 }
 
 func TestAHistorySaysWhenItHasBeenCut(t *testing.T) {
-	a := oneNode(t, func(c *server.Config) { c.Storage.History = 1 << 20 })
+	a := oneNode(t, func(c *server.Config) { c.Storage.History, c.Storage.HistoryAge = 1<<20, 0 })
 	a.do("PUT /v1/kv/k", "v")
 	equal(t, "a whole history's flag", a.do("GET /v1/history?key=k").field("cut"), "")
 	eventually(t, "it is cut", func() bool {

@@ -233,7 +233,7 @@ func TestAnImportFromEtcdMovesTheRevisionPastTheDumps(t *testing.T) {
 	t.Parallel()
 	const admin, tenant = "0123456789abcdef", "fedcba9876543210"
 	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) {
-		c.Auth.Credentials = []server.Credential{{Token: admin}, {Token: tenant, Grants: []server.Grant{{Prefix: "a"}}}}
+		c.Auth.Credentials = []server.Credential{{Token: admin, Grants: []server.Grant{{}}}, {Token: tenant, Grants: []server.Grant{{Prefix: "a"}}}}
 	}).URL(0))
 	sh.write("dump", `{"header":{"revision":7000000},"kvs":[{"key":"YQ==","value":"MQ=="}]}`)
 	const run, next = `latchkey import --format etcd dump --token `, ` && [ $(latchkey put b 1 --token ` + admin + `) `

@@ -35,7 +35,7 @@ func newHistoryCommand() *cobra.Command {
 		}
 		err := printEach(r, history(r.Context(), args[0], options...), limit, func(u client.Update) error { return printUpdate(r, u) })
 		if cut.Oldest != 0 {
-			r.warn(fmt.Sprintf("the history has been cut: any changes up to revision %d are gone; storage.history sets how much is kept", cut.Oldest))
+			r.warn(fmt.Sprintf("the history has been cut: any changes up to revision %d are gone; storage.history and storage.history_age set how much is kept", cut.Oldest))
 		}
 		return err
 	})
