@@ -45,9 +45,11 @@ type Status struct {
 	Revision Revision `json:"revision"`
 	// OldestRevision is the lowest that AtRevision can read on this node.
 	OldestRevision Revision `json:"oldest_revision"`
-	Keys           int64    `json:"keys"`
-	DataBytes      int64    `json:"data_bytes"`
-	QuotaBytes     int64    `json:"quota_bytes"`
+	// OldestTime is the same for AtTime, or zero if the history has no time.
+	OldestTime time.Time `json:"oldest_time,omitzero"`
+	Keys       int64     `json:"keys"`
+	DataBytes  int64     `json:"data_bytes"`
+	QuotaBytes int64     `json:"quota_bytes"`
 	// TokensDigest is equal on nodes with the same auth.tokens. Only an unlimited token sees it.
 	TokensDigest string `json:"tokens_digest,omitempty"`
 	// RestartNeeded has the changed settings that wait for a restart.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"iter"
+	"net/http"
 	"net/url"
 	"time"
 )
@@ -24,6 +25,9 @@ type Update struct {
 
 // Before makes a history begin with the last update before revision r.
 func Before(r Revision) ReadOption { return ReadOption{query: "before=" + r.text()} }
+
+// BeforeTime makes a history begin with the last update made by a time.
+func BeforeTime(t time.Time) ReadOption { return ReadOption{query: "before=" + timeText(t)} }
 
 // A Cut is where a history ends, if older updates are gone.
 type Cut struct {
@@ -81,4 +85,34 @@ type updateJSON struct {
 	By        string    `json:"by"`
 	Expired   bool      `json:"expired"`
 	Truncated bool      `json:"truncated"`
+}
+
+// RevisionAt returns that of the last update made by a time, for AtRevision and the like. The error
+// is ErrHistoryGone before Status.OldestTime, and ErrBadRequest where the nodes' clocks disagreed.
+func (c *Client) RevisionAt(ctx context.Context, t time.Time) (Revision, error) {
+	answer, err := doJSON[Status](ctx, c, read("/v1/revision?at="+timeText(t), alone))
+	return answer.Revision, err
+}
+
+// Forgotten is the outcome of Forget.
+type Forgotten struct {
+	// Oldest is the revision at which the history was ended.
+	Oldest Revision `json:"oldest_revision"`
+	// Confirmed nodes have erased their files. Unconfirmed ones do so when they can.
+	Confirmed   []NodeID `json:"confirmed"`
+	Unconfirmed []NodeID `json:"unconfirmed"`
+}
+
+// Forget ends the history at the present, and has every node erase from its files the values that
+// have been replaced or deleted. It needs an unlimited token, and waits for as long as a node is at work
+// on that, whatever Config.Timeout is. A node that has not confirmed is no error, so check Unconfirmed.
+func (c *Client) Forget(ctx context.Context) (Forgotten, error) { return c.forget(ctx, "") }
+
+// ForgetBefore is Forget, but keeps the history from revision r on.
+func (c *Client) ForgetBefore(ctx context.Context, r Revision) (Forgotten, error) {
+	return c.forget(ctx, "?before="+r.text())
+}
+
+func (c *Client) forget(ctx context.Context, query string) (Forgotten, error) {
+	return doJSON[Forgotten](ctx, c, request{message: message{method: http.MethodDelete, target: "/v1/history" + query}, manner: slow})
 }

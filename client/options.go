@@ -44,6 +44,9 @@ func KeysOnly() ReadOption { return ReadOption{query: "values=false"} }
 // is ErrHistoryGone if that is too old, or not yet reached.
 func AtRevision(r Revision) ReadOption { return ReadOption{query: "revision=" + r.text()} }
 
+// AtTime is AtRevision for the last update made by a time. See Client.RevisionAt.
+func AtTime(t time.Time) ReadOption { return ReadOption{query: "revision=" + timeText(t)} }
+
 // Separator makes a List fold the keys that have s after the prefix into folders.
 func Separator(s string) ReadOption { return ReadOption{query: "separator=" + url.QueryEscape(s)} }
 
@@ -98,6 +101,8 @@ func withOptions[O ReadOption | WriteOption](target string, options []O) string 
 }
 
 func (r Revision) text() string { return strconv.FormatUint(uint64(r), 10) }
+
+func timeText(t time.Time) string { return url.QueryEscape(t.UTC().Format(time.RFC3339Nano)) }
 
 func durationText(d time.Duration) string { return url.QueryEscape(d.String()) }
 

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	maxHeaderBytes  = 32 << 10
+	// maxHeaderBytes fits a page of a list, whose prefix and last key may each take three times their length.
+	maxHeaderBytes  = 128 << 10
 	headerTimeout   = 10 * time.Second
 	transferTimeout = httpapi.TransferTimeout
 	// idleTimeout is above the 90 s of Go's clients, so that they hang up first.

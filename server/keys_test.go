@@ -203,7 +203,7 @@ func TestWhatIsNotUnderstoodIsRefusedAndChangesNothing(t *testing.T) {
 	for line, cause := range map[string]string{
 		"PUT /v1/kv/":       "key is empty",
 		"GET /v1/locks/%ff": "not UTF-8",
-		"PUT /v1/kv/" + strings.Repeat("k", 1025):   "1025 bytes",
+		"PUT /v1/kv/" + strings.Repeat("k", 16385):  "16385 bytes",
 		"PUT /v1/kv/k?if_revison=0":                 "takes token, ttl, if_revision, lock",
 		"PUT /v1/kv/k?If_Revision=0":                "unknown",
 		"PUT /v1/kv/k?if_revision=":                 "empty",

@@ -90,7 +90,7 @@ func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) 
 	}
 	s.keepReceipt(Receipt{receipt, u.Revision, outcome.SweptCount()}, now)
 	s.forget(u.Forget)
-	s.compacted = max(s.compacted, min(u.Floor, u.Revision))
+	s.compacted, s.erase = max(s.compacted, min(u.Floor, u.Revision)), max(s.erase, u.Erase)
 	return outcome
 }
 

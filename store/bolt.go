@@ -29,7 +29,7 @@ type boltDisk struct {
 	// wreck is set once bbolt has panicked. It may then hold its own locks for
 	// ever, so it is not called again, not even to close.
 	wreck *damage
-	// doubt is set once a commit has ended in errInDoubt. No other may follow.
+	// doubt is set once a commit has ended in ErrInDoubt. No other may follow.
 	doubt error
 	// transact is db.Update. Tests replace it, to stand for a failing disk.
 	transact func(func(*bolt.Tx) error) error
@@ -195,6 +195,8 @@ func (i *boltImage) begin() (err error) {
 }
 
 func (i *boltImage) Close() { _ = i.disk.call(i.tx.Rollback) } // A reader has nothing to lose.
+
+func (i *boltImage) Bytes() int64 { return i.tx.Size() }
 
 func (i *boltImage) Get(k kv.Key) []byte {
 	bucket := i.buckets[k.Space()]

@@ -25,8 +25,8 @@ import (
 // power loss may bring back. Another commit would overwrite them, so there is
 // none until the file has been opened again.
 
-// errInDoubt reports a commit that failed after it had written its header.
-var errInDoubt = errors.New("a commit may or may not have reached the disk")
+// ErrInDoubt reports a commit that failed after it had written its header, or the like.
+var ErrInDoubt = errors.New("a commit may or may not have reached the disk")
 
 // fillPercent is how full bbolt leaves a page that it splits. It lies between
 // what suits random keys and what suits ascending ones.
@@ -48,7 +48,7 @@ func (d *boltDisk) commit(writes iter.Seq2[kv.Key, []byte]) error {
 	if err == nil || d.rolledBack(id) {
 		return err
 	}
-	d.doubt = fmt.Errorf("%w: %w", errInDoubt, err)
+	d.doubt = fmt.Errorf("%w: %w", ErrInDoubt, err)
 	return d.doubt
 }
 

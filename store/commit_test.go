@@ -60,7 +60,7 @@ func TestNoCommitFollowsOneInDoubt(t *testing.T) {
 	disk.transact = disk.db.Update
 	_, cutErr := f.Cut()
 	for _, err := range []error{f.Err(), flush.Commit(), Create(disk), cutErr, f.read(func(kv.Content) {})} {
-		wantError(t, err, errInDoubt)
+		wantError(t, err, ErrInDoubt)
 		if errors.Is(err, datadir.ErrDamaged) {
 			t.Errorf("a sound file is called damaged: %v", err)
 		}

@@ -27,7 +27,7 @@ func (d *damage) note(err error) {
 	switch {
 	case errors.Is(err, datadir.ErrDamaged):
 		d.first.CompareAndSwap(nil, &err)
-	case errors.Is(err, errInDoubt):
+	case errors.Is(err, ErrInDoubt):
 		advice := fmt.Errorf("%s must be opened again, because %w; nothing is lost, so check the disk and start the node again", d.disk, err)
 		d.first.CompareAndSwap(nil, &advice)
 	}

@@ -19,6 +19,12 @@
 // owner, and the running TTLs. The past has the records that the history's changes
 // replaced, in key order, so that [Store.ReadAt] can read any range at any revision.
 //
+// # Space
+//
+// A large value lies once in a block, to which its record, the history and the past refer.
+// Each flush reclaims what earlier ones have given up. A scrub does that without remainder,
+// for a secret's sake, and a [Move] then leaves the file's free pages behind.
+//
 // # Large updates
 //
 // An update may test, count or delete any number of keys. [Store.Prepare] does its
@@ -27,9 +33,9 @@
 //
 // # Damage
 //
-// bbolt has no checksums for data, so every entry carries one. [OpenBolt] checks
-// the structure of every page, [Open] checks every entry, and each later read
-// checks the entries that it reads. After the first mismatch [Store.Err] reports
+// bbolt has no checksums for data, so every entry carries one. Each read checks
+// the entries that it reads, and [Store.Verify] checks every page and every entry
+// while the store serves. After the first mismatch [Store.Err] reports
 // it, and nothing more is served or flushed.
 //
 // # Failed commits

@@ -12,10 +12,9 @@ type Flush struct {
 	Revision kv.Revision
 
 	store  *Store
-	disk   kv.Disk
 	writes *overlay
-	// reclaim, if set, finds what earlier flushes have given up. givesUp is set if this one adds to that.
-	reclaim func() *reclaimer
+	// reclaim is set if earlier flushes have given anything up, and givesUp if this one does.
+	reclaim *reclaiming
 	givesUp bool
 }
 
@@ -30,15 +29,18 @@ func (s *Store) BeginFlush(keep Retention) *Flush {
 	s.flushing = new(overlay) // The old one is empty, but a cut may still read it.
 	s.take(s.purged)          // The history could not redo their removal, so they cannot wait for the tour.
 	s.takeRange(keep.Above)
-	f := &Flush{Revision: s.applied, store: s, disk: s.disk, writes: s.flushing, givesUp: s.trim(keep) || s.purged != nil}
+	f := &Flush{Revision: s.applied, store: s, writes: s.flushing}
+	if s.scrub.ended > s.scrubbed {
+		f.reclaim = &reclaiming{flushBytes: s.freshBytes, slackBytes: keep.Room / 2, scrubTo: s.scrub.ended}
+	} else if s.reclaiming {
+		f.reclaim = &reclaiming{flushBytes: s.freshBytes, slackBytes: keep.Room / 2}
+	}
+	f.givesUp = s.trim(keep) || s.purged != nil
 	s.checkpoint()
 	for _, space := range spaces {
 		if space != kv.Data {
 			s.take(s.activeKeys(space.Key(""), s.active.Len()))
 		}
-	}
-	if image, found, size := s.image, s.damage, s.freshBytes; s.reclaiming {
-		f.reclaim = func() *reclaimer { return reclaim(image, found, size, keep.Room/2) }
 	}
 	s.freshBytes, s.freshValueBytes, s.purged, s.upgraded = 0, 0, nil, nil
 	return f
@@ -70,14 +72,16 @@ func (s *state) take(keys []kv.Key) {
 // After a failure it may be called again, unless [Store.Err] is set.
 func (f *Flush) Commit() error {
 	s := f.store
+	s.committing.Lock()
+	defer s.committing.Unlock()
 	freed := new(reclaimer)
 	if f.reclaim != nil && s.Err() == nil {
-		freed = f.reclaim()
+		freed = reclaim(s.image, s.damage, *f.reclaim)
 	}
 	if err := s.Err(); err != nil {
 		return err
 	}
-	err := f.disk.Commit(func(yield func(kv.Key, []byte) bool) {
+	all := func(yield func(kv.Key, []byte) bool) {
 		more := true
 		for _, writes := range [...]*overlay{&freed.writes, f.writes} {
 			writes.Scan(func(k kv.Key, e entry) bool {
@@ -85,19 +89,23 @@ func (f *Flush) Commit() error {
 				return more
 			})
 		}
-	})
-	if err != nil {
-		s.damage.note(err)
-		return fmt.Errorf("write %s: %w", f.disk.Name(), err)
 	}
-	image, err := f.disk.Image()
+	if err := s.disk.Commit(all); err != nil {
+		s.damage.note(err)
+		return fmt.Errorf("write %s: %w", s.disk.Name(), err)
+	}
+	s.move.follow(all)
+	image, err := s.disk.Image()
 	if err != nil {
 		s.damage.note(err)
-		return fmt.Errorf("read %s: %w", f.disk.Name(), err)
+		return fmt.Errorf("read %s: %w", s.disk.Name(), err)
 	}
 	s.mu.Lock()
 	image, s.image, s.flushing = s.image, image, new(overlay)
 	s.reclaiming = f.givesUp || freed.unfinished
+	if !freed.unfinished {
+		s.scrubbed = max(s.scrubbed, freed.scrubTo)
+	}
 	s.mu.Unlock()
 	image.Close()
 	return nil

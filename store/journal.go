@@ -99,6 +99,32 @@ func (j *journal) put(s sink, open []byte) {
 	j.unsaved = 0
 }
 
+// rewrite replaces each item of a chunk by what change returns.
+func (j *journal) rewrite(s *state, i int, change func(kv.Revision, []byte) []byte) {
+	if i == len(j.chunks)-1 {
+		j.close(s)
+	}
+	c, old := &j.chunks[i], j.content(s, i)
+	e := newChunk(c.ended, old, change)
+	if _, content := splitChunk(e); !bytes.Equal(content, old) {
+		j.bytes, c.bytes = j.bytes+len(content)-c.bytes, len(content)
+		s.set(j.key(c), e.seal(j.key(c)))
+	}
+}
+
+// newChunk returns an unsealed one with what change makes of some items. Nil leaves one out.
+func newChunk(ended kv.ServiceTime, content []byte, change func(kv.Revision, []byte) []byte) entry {
+	c := codec.Encoder(blankEntry(headRoom + len(content)))
+	codec.Int(&c, &ended)
+	for at, item := range items(content) {
+		if item = change(at, item); item != nil {
+			codec.Uint(&c, &at)
+			codec.Bytes(&c, &item)
+		}
+	}
+	return c.Buffer()
+}
+
 func (j *journal) dropFirst(s *state) {
 	s.set(j.key(&j.chunks[0]), nil)
 	j.bytes -= j.chunks[0].bytes

@@ -40,9 +40,11 @@ type meta struct {
 	rules kv.Rules
 	// restored is where the last restore from a backup moved the revision to.
 	restored kv.Revision
-	eras     eras
-	packer   packer
-	// outdated is set if the entry lacks those two and most of the tally, as before format 3.
+	// erase is the highest Erase of any update, and scrubbed the end of the last scrub that is complete.
+	erase, scrubbed kv.Revision
+	eras            eras
+	packer          packer
+	// outdated is set if the entry lacks those four and most of the tally, as before format 3.
 	outdated bool
 	// The rest is brought up to date only by checkpoint. Open compares the counts
 	// with the chunks that it finds, and so notices a lost one. Only an outdated entry counts the history's.
@@ -96,6 +98,8 @@ func (m *meta) code(c *codec.Coder) {
 	m.outdated = false
 	codec.Int(c, &m.keys)
 	codec.Int(c, &m.bytes)
+	codec.Uint(c, &m.erase)
+	codec.Uint(c, &m.scrubbed)
 	m.eras.code(c)
 	codec.Uint(c, &m.packer.next)
 	codec.Int(c, &m.packer.filled)

@@ -3,9 +3,11 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"syscall"
@@ -57,7 +59,11 @@ func (m *model) apply(u *kv.Update) (outcome kv.Outcome) {
 	return outcome
 }
 
-const modelReceipts = 60
+const (
+	modelReceipts = 60
+	// valueMarkBytes is the length of the random text that each value repeats.
+	valueMarkBytes = 9
+)
 
 // A trial does the same random things to a store and to its model.
 type trial struct {
@@ -65,18 +71,22 @@ type trial struct {
 	rand         *rand.Rand
 	now, durable model
 	rules        kv.Rules
+	// erase is what the next update asks for.
+	erase kv.Revision
 }
 
+var modelSeeds = flag.Int("seeds", 10, "how many trials to hold against the model")
+
 func TestStoreAgreesWithModel(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(*modelSeeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			empty := model{ends: map[kv.Key]kv.ServiceTime{}, receipts: map[kv.RequestID]Receipt{}}
 			tr := &trial{fixture: newFixture(t), rand: rand.New(rand.NewPCG(seed, 0)), now: empty, durable: empty.clone()}
-			steps := []func(){tr.work, tr.work, tr.purge, tr.slowFlush, tr.slowFlush, tr.flushOften, tr.crash, tr.holdCut, tr.catchUp, tr.restore}
+			steps := []func(){tr.work, tr.work, tr.purge, tr.slowFlush, tr.slowFlush, tr.flushOften, tr.crash, tr.holdCut, tr.catchUp, tr.restore, tr.rebuildMeanwhile, tr.scrubMeanwhile}
 			for n := range 50 {
 				tr.SetSlice([]int{1, 3, 10, defaultSlice}[tr.rand.IntN(4)])
 				tr.SetGrain([]int{1, 100, int(defaultGrain)}[tr.rand.IntN(3)])
-				if n == 4*int(seed) {
+				if n == 4*int(seed%10) {
 					tr.rules = kv.NewRules
 				}
 				steps[tr.rand.IntN(len(steps))]()
@@ -118,7 +128,7 @@ func (tr *trial) access(k kv.Key, revision kv.Revision) kv.Access {
 	if a.Effect != kv.Put {
 		return a
 	}
-	a.Record.Value = bytes.Repeat([]byte{byte(revision)}, []int{0, 5, 200, 200, 5000}[tr.rand.IntN(5)])
+	a.Record.Value = bytes.Repeat(fmt.Appendf(nil, "<%07x>", tr.rand.Uint32()>>4), []int{0, 1, 22, 22, 550}[tr.rand.IntN(5)])
 	if tr.chance(3) {
 		a.Record.TTL, a.Record.TimedAt = time.Duration(1+tr.rand.IntN(90))*time.Second, revision
 	} else if tr.chance(2) {
@@ -133,6 +143,10 @@ func (tr *trial) access(k kv.Key, revision kv.Revision) kv.Access {
 
 func (tr *trial) update() *kv.Update {
 	u := &kv.Update{Epoch: 1, Rules: tr.rules, Revision: tr.now.revision + 1 + kv.Revision(tr.rand.IntN(40))}
+	if u.Erase, tr.erase = tr.erase, 0; u.Erase != 0 {
+		u.Seal()
+		return u
+	}
 	for range tr.rand.IntN(6) {
 		if k := tr.key(); !slices.ContainsFunc(u.Accesses, func(a kv.Access) bool { return a.Key == k }) {
 			u.Accesses = append(u.Accesses, tr.access(k, u.Revision))
@@ -156,7 +170,7 @@ func (tr *trial) update() *kv.Update {
 }
 
 func (tr *trial) work() {
-	for range tr.rand.IntN(30) {
+	for n := tr.rand.IntN(30); n > 0 || tr.erase != 0; n-- {
 		passed := time.Duration(tr.rand.IntN(2000)) * time.Millisecond
 		tr.Advance(passed)
 		tr.now.clock = tr.now.clock.Add(passed)
@@ -220,6 +234,80 @@ func (tr *trial) holdCut() {
 	tr.equal("the cut's revision", cut.Revision(), then.revision)
 	must(tr.t, cut.Read(func(s kv.Content) { tr.checkRecords(s, &then) }))
 	tr.checkPast(cut, &then)
+}
+
+// rebuildMeanwhile does other things between the steps of a rebuild, which a crash may cut short.
+func (tr *trial) rebuildMeanwhile() {
+	path := filepath.Join(tr.t.TempDir(), "copy")
+	to, err := openDisk(path)
+	must(tr.t, err)
+	rebuild := tr.BeginMove(to)
+	for done := false; !done; {
+		if tr.chance(2) {
+			tr.slowFlush()
+		}
+		done, err = rebuild.Step(1 << (15 + tr.rand.IntN(6)))
+		must(tr.t, err)
+	}
+	to.full = tr.chance(4)
+	tr.slowFlush()
+	if to.full || tr.chance(4) {
+		_, err := rebuild.Finish(func() error { return syscall.ENOSPC })
+		wantError(tr.t, err, syscall.ENOSPC)
+		must(tr.t, rebuild.Abandon())
+		tr.crash()
+		return
+	}
+	cut, err := tr.Cut()
+	must(tr.t, err)
+	flush, then := tr.BeginFlush(keepAll), tr.now.clone()
+	old, err := rebuild.Finish(func() error { tr.path, tr.disk = path, to; return nil })
+	must(tr.t, err)
+	must(tr.t, flush.Commit())
+	tr.durable = then.clone()
+	tr.work()
+	tr.checkPast(cut, &then)
+	cut.Close()
+	must(tr.t, old.Close())
+}
+
+// scrubMeanwhile erases up to some revision, beside writes and crashes, and looks for what was gone by then.
+func (tr *trial) scrubMeanwhile() {
+	oldest := tr.Usage().Oldest
+	end := oldest + kv.Revision(tr.rand.IntN(int(tr.now.revision-oldest)+1))
+	if tr.rules == kv.OldRules || end == 0 {
+		return
+	}
+	for tr.erase = end; tr.Usage().Scrubbed < end; {
+		if tr.erase != 0 || tr.chance(3) {
+			tr.work()
+		}
+		tr.purge()
+		tr.flush(Retention{Bytes: 1 << 30, Above: tr.rand.IntN(30), End: end})
+		if tr.durable = tr.now.clone(); tr.chance(8) {
+			tr.crash()
+		}
+	}
+	tr.equal("the floor", tr.Usage().HistoryFloor, end)
+	gone := map[string]bool{}
+	for _, a := range tr.now.history {
+		for _, access := range a.Update.Accesses {
+			if v := access.Record.Value; len(v) > 0 && a.Update.Revision <= end && access.Key.Space() == kv.Data &&
+				!bytes.Equal(tr.now.past.At(end)[access.Key].Value, v) {
+				gone[string(v[:valueMarkBytes])] = true
+			}
+		}
+	}
+	disk := imageLayers(tr.image, tr.damage)
+	for _, space := range spaces {
+		for k, e := range disk.span(space.All()) {
+			for i := range len(e) - valueMarkBytes + 1 {
+				if e[i] == '<' && gone[string(e[i:i+valueMarkBytes])] {
+					tr.t.Fatalf("%q holds a value that was gone by %d", k, end)
+				}
+			}
+		}
+	}
 }
 
 func (tr *trial) catchUp() {

@@ -27,6 +27,8 @@ type ledger struct {
 	// held is the size of those below the address counted, and dead is part of that.
 	counted    address
 	held, dead int
+	// since is the earliest revision at which one of those was replaced.
+	since kv.Revision
 	// slots has a bit for each dead value.
 	slots   big.Int
 	changed bool
@@ -36,6 +38,7 @@ func (l *ledger) code(c *codec.Coder) {
 	codec.Uint(c, &l.counted)
 	codec.Int(c, &l.held)
 	codec.Int(c, &l.dead)
+	codec.Uint(c, &l.since)
 	bits := l.slots.Bytes()
 	codec.Bytes(c, &bits)
 	l.slots.SetBytes(bits)
@@ -47,9 +50,18 @@ func (l *ledger) ripe(pressed bool) bool {
 	return 4*l.dead >= 3*l.held || pressed && 3*l.dead >= l.held
 }
 
+// reclaiming is what a flush asks of its reclaimer.
+type reclaiming struct {
+	// It spends more once the dead values exceed slackBytes.
+	flushBytes, slackBytes int
+	// scrubTo, unless zero, is the end of a scrub whose last stage is due.
+	scrubTo kv.Revision
+}
+
 // A reclaimer works out the writes that free the space which an image no longer needs.
 type reclaimer struct {
 	layers
+	reclaiming
 	meta    meta
 	writes  overlay
 	ledgers map[address]*ledger
@@ -60,9 +72,8 @@ type reclaimer struct {
 	unfinished bool
 }
 
-// reclaim returns the writes. It spends more of them once the dead values exceed slackBytes.
-func reclaim(image kv.Image, found *damage, flushBytes, slackBytes int) *reclaimer {
-	r := &reclaimer{layers: imageLayers(image, found), ledgers: make(map[address]*ledger)}
+func reclaim(image kv.Image, found *damage, asked reclaiming) *reclaimer {
+	r := &reclaimer{layers: imageLayers(image, found), reclaiming: asked, ledgers: make(map[address]*ledger)}
 	found.guard(func() {
 		var err error
 		if r.meta, err = decodeMeta(found.disk, image.Get(metaKey)); err != nil {
@@ -71,10 +82,11 @@ func reclaim(image kv.Image, found *damage, flushBytes, slackBytes int) *reclaim
 		}
 		r.dropChunks()
 		r.loadLedgers()
-		r.budget = flushBytes + leastReclaimBytes
+		r.scrubRuns()
+		r.budget = r.flushBytes + leastReclaimBytes
 		r.dropRuns()
-		r.budget = flushBytes + leastReclaimBytes
-		r.settleLedgers(slackBytes)
+		r.budget = r.flushBytes + leastReclaimBytes
+		r.settleLedgers()
 	})
 	return r
 }
@@ -112,7 +124,7 @@ func (r *reclaimer) dropRuns() {
 		}
 		for k, e := range r.span(id.blocks()) {
 			for c := codec.Decoder(e.payload()); len(c.Buffer()) > 0; {
-				r.release(refIn(decodeVersion(&c).payload))
+				r.release(decodeVersion(&c))
 			}
 			if r.writes.Set(k, nil); !r.spend(len(e)) {
 				return
@@ -130,21 +142,21 @@ func (r *reclaimer) loadLedgers() {
 
 func (r *reclaimer) ledger(segment address) *ledger {
 	if r.ledgers[segment] == nil {
-		r.ledgers[segment], r.order = &ledger{counted: segment}, append(r.order, segment)
+		r.ledgers[segment], r.order = &ledger{counted: segment, since: never}, append(r.order, segment)
 	}
 	return r.ledgers[segment]
 }
 
-func (r *reclaimer) release(value ref) {
-	if value.exists() {
+func (r *reclaimer) release(v version) {
+	if value := refIn(v.payload); value.exists() {
 		l := r.ledger(value.block.segment())
 		l.slots.SetBit(&l.slots, value.block.slot()+value.index, 1)
-		l.dead, l.changed = l.dead+value.size, true
+		l.dead, l.since, l.changed = l.dead+value.size, min(l.since, v.until), true
 	}
 }
 
 // settleLedgers thins the ripe segments, and saves the ledgers of the others.
-func (r *reclaimer) settleLedgers(slackBytes int) {
+func (r *reclaimer) settleLedgers() {
 	dead := 0
 	for _, l := range r.ledgers {
 		dead += l.dead
@@ -155,7 +167,7 @@ func (r *reclaimer) settleLedgers(slackBytes int) {
 			r.count(segment, l)
 		}
 		switch {
-		case l.ripe(dead > slackBytes) && r.spend(0):
+		case (l.ripe(dead > r.slackBytes) || l.since <= r.scrubTo) && r.spend(0):
 			r.thin(segment, l)
 			r.writes.Set(k, nil)
 			dead -= l.dead

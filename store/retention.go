@@ -24,6 +24,9 @@ type Retention struct {
 	// Above, if not zero, is the number of users' records above which some may
 	// stay in the overlay for a later flush.
 	Above int
+	// End, if it lies above Usage's Scrubbed, has the flush take a step in a scrub up to that
+	// revision, whatever the other fields say. It must not exceed Usage's Erase.
+	End kv.Revision
 }
 
 // An era is whole chunks of the history that are given up together.
@@ -90,6 +93,17 @@ func (es *eras) dropFirst() (last kv.Revision) {
 	return e.last
 }
 
+// endAt drops the eras up to a revision. The one that it cuts then begins with the next
+// update, and keeps its sums.
+func (es *eras) endAt(r kv.Revision, next *kv.Update) {
+	for len(es.list) > 0 && es.list[0].last <= r {
+		es.dropFirst()
+	}
+	if len(es.list) > 0 && next != nil {
+		es.list[0].first, es.list[0].unixMilli = next.Revision, next.Label.UnixMilli
+	}
+}
+
 // timeAfter returns the first time that an era above a revision begins with, or zero.
 func (es *eras) timeAfter(r kv.Revision) time.Time {
 	for _, e := range es.list[sort.Search(len(es.list), func(i int) bool { return es.list[i].first > r }):] {
@@ -127,6 +141,7 @@ func (s *Store) outlived(keep Retention) bool {
 // trim moves the floor up, and reports whether it has left anything to reclaim.
 func (s *Store) trim(keep Retention) bool {
 	eras := len(s.eras.list)
+	s.scrubTo(keep.End)
 	for s.outlived(keep) {
 		s.floor = max(s.floor, s.eras.dropFirst()) // A restore may have set it higher.
 	}

@@ -21,6 +21,10 @@ type Store struct {
 	// it is outside the lock.
 	clock    atomic.Int64
 	observer Observer
+	// committing is held while the disk is written or exchanged. It guards move, keeps
+	// the image open, and is taken before mu.
+	committing sync.Mutex
+	move       *Move
 }
 
 // state is all that Replace exchanges.
@@ -35,6 +39,7 @@ type state struct {
 	grain                       grain
 	// reclaiming is set while the disk may hold what it has given up.
 	reclaiming bool
+	scrub      scrub
 	// upgraded is the meta entry for Upgrade, if the disk's is of an earlier format.
 	upgraded entry
 
@@ -147,6 +152,8 @@ type Usage struct {
 	// Oldest is the lowest revision that can be read. Compacted is the highest Floor of
 	// any update, which is the same on all stores at one revision, and bounds only etcd's API.
 	Oldest, Compacted kv.Revision
+	// Erase is the highest of any update. No entry holds a value that was gone by Scrubbed.
+	Erase, Scrubbed kv.Revision
 	// Purging is set from a large delete until Purge has cleared its records away.
 	Purging      bool
 	Receipts     int
@@ -165,7 +172,7 @@ func (s *Store) Usage() Usage {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return Usage{
-		Oldest: s.oldest(), Compacted: s.compacted, Amended: s.tenants.amended, Purging: len(s.tombstones) > 0,
+		Oldest: s.oldest(), Compacted: s.compacted, Amended: s.tenants.amended, Erase: s.erase, Scrubbed: s.scrubbed, Purging: len(s.tombstones) > 0,
 		Revision: s.applied, Rules: s.rules, Restored: s.restored, Digest: s.digest, Keys: s.keys, Bytes: s.bytes,
 		HistoryBytes: s.eras.bytes, HistoryHeld: s.eras.held, OldestTime: s.eras.timeAfter(s.oldest()), HistoryFloor: s.floor,
 		Receipts: len(s.receipts.index), ReceiptBytes: s.receipts.bytes, Forgotten: s.forgotten, Timers: s.timers.count(),
@@ -178,6 +185,16 @@ func (s *Store) FreeBytes() int64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.disk.FreeBytes()
+}
+
+// UsedBytes returns the rest of what the file's pages take, which is about the size of a rebuilt one.
+func (s *Store) UsedBytes() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.closed {
+		return 0
+	}
+	return s.image.Bytes() - s.disk.FreeBytes()
 }
 
 // A sink takes entries: the store itself, a snapshot, or a disk that is being loaded.

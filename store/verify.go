@@ -36,6 +36,13 @@ func (s *Store) Verify(ctx context.Context) error {
 	return err
 }
 
+// Verified reports whether Verify has passed since the store was opened or replaced.
+func (s *Store) Verified() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.damage.verified.Load()
+}
+
 func (s *Store) withCut(read func(*Cut)) error {
 	cut, err := s.Cut()
 	if err != nil {

@@ -12,11 +12,12 @@ import (
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/cli/dump"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 func newExportCommand() *cobra.Command {
 	var dir string
-	var at client.Revision
+	var at kv.Moment
 	cmd := newRemote(&cobra.Command{
 		Use:   "export [PREFIX]",
 		Short: "Print all keys with a prefix as JSON lines, or write them as files",
@@ -30,7 +31,11 @@ a lease are left out.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
 		prefix := strings.Join(args, "")
-		items := c.List(r.Context(), prefix, r.atRevision(at)...)
+		options, err := r.atRevision(c, at)
+		if err != nil {
+			return err
+		}
+		items := c.List(r.Context(), prefix, options...)
 		if r.Flags().Changed("dir") {
 			return exportTree(r, items, dir, prefix)
 		}

@@ -10,11 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 func newHistoryCommand() *cobra.Command {
 	var prefix bool
-	var before client.Revision
+	var before kv.Moment
 	var limit int
 	cmd := newRemote(&cobra.Command{
 		Use:               "history KEY",
@@ -31,7 +32,14 @@ func newHistoryCommand() *cobra.Command {
 		var cut client.Cut
 		options := []client.ReadOption{client.NoteCut(&cut)}
 		if r.Flags().Changed("before") {
-			options = append(options, client.Before(before))
+			revision, err := r.resolve(c, before)
+			if err != nil {
+				return err
+			}
+			if before.Timed() {
+				revision++ // The last update made by then came before it.
+			}
+			options = append(options, client.Before(revision))
 		}
 		err := printEach(r, history(r.Context(), args[0], options...), limit, func(u client.Update) error { return printUpdate(r, u) })
 		if cut.Oldest != 0 {
@@ -40,7 +48,7 @@ func newHistoryCommand() *cobra.Command {
 		return err
 	})
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "all keys that begin with KEY")
-	numberVar(cmd, &before, "before", 0, "begin with the last update before this revision")
+	cmd.Flags().Var(&before, "before", "begin with the last update before then")
 	numberVar(cmd, &limit, "limit", 0, "stop after this many updates (default: as far as the history goes)")
 	return cmd
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/base/duration"
 	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 	"github.com/latchkey-kv/latchkey/internal/command"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 type itemJSON struct {
@@ -48,7 +49,7 @@ func addConsistencyFlag(cmd *cobra.Command, to *string) {
 
 func newGetCommand() *cobra.Command {
 	var consistency string
-	var at client.Revision
+	var at kv.Moment
 	cmd := newRemote(&cobra.Command{
 		Use:               "get KEY",
 		Short:             "Print a key's value",
@@ -56,7 +57,11 @@ func newGetCommand() *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
-		item, err := c.Get(r.Context(), args[0], append(r.atRevision(at), client.WithConsistency(client.Consistency(consistency)))...)
+		options, err := r.atRevision(c, at)
+		if err != nil {
+			return err
+		}
+		item, err := c.Get(r.Context(), args[0], append(options, client.WithConsistency(client.Consistency(consistency)))...)
 		if errors.Is(err, client.ErrNotFound) {
 			return exitError{exitNotFound, fmt.Errorf("there is no key %q", args[0])}
 		} else if err != nil {

@@ -1,19 +1,22 @@
 package cli
 
 import (
+	"fmt"
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/cli/dump"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 func newListCommand() *cobra.Command {
 	var consistency, separator string
 	var keysOnly bool
-	var at client.Revision
+	var at kv.Moment
 	var limit int
 	cmd := newRemote(&cobra.Command{
 		Use:               "list [PREFIX]",
@@ -21,7 +24,11 @@ func newListCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(r *remote, c *client.Client, args []string) error {
-		options := append(r.atRevision(at), client.WithConsistency(client.Consistency(consistency)))
+		options, err := r.atRevision(c, at)
+		if err != nil {
+			return err
+		}
+		options = append(options, client.WithConsistency(client.Consistency(consistency)))
 		if keysOnly {
 			options = append(options, client.KeysOnly())
 		}
@@ -68,14 +75,27 @@ func printEach[T any](r *remote, items iter.Seq2[T, error], limit int, printOne 
 	})
 }
 
-func addRevisionFlag(cmd *cobra.Command, at *client.Revision) {
-	numberVar(cmd, at, "revision", 0, "read the data as it was at this revision")
+func addRevisionFlag(cmd *cobra.Command, at *kv.Moment) {
+	cmd.Flags().Var(at, "revision", "read the data as it was then")
 }
 
 // atRevision returns the option that --revision stands for, if that is given.
-func (r *remote) atRevision(at client.Revision) []client.ReadOption {
+func (r *remote) atRevision(c *client.Client, at kv.Moment) ([]client.ReadOption, error) {
 	if !r.Flags().Changed("revision") {
-		return nil
+		return nil, nil
 	}
-	return []client.ReadOption{client.AtRevision(at)}
+	revision, err := r.resolve(c, at)
+	return []client.ReadOption{client.AtRevision(revision)}, err
+}
+
+// resolve returns the revision that a moment names, and says which if that is a time.
+func (r *remote) resolve(c *client.Client, m kv.Moment) (client.Revision, error) {
+	if !m.Timed() {
+		return client.Revision(m.Revision), nil
+	}
+	revision, err := c.RevisionAt(r.Context(), m.Time)
+	if err == nil {
+		r.warn(fmt.Sprintf("%s is revision %d", m.Time.UTC().Format(time.RFC3339), revision))
+	}
+	return revision, err
 }

@@ -58,10 +58,10 @@ With --from, the keys come from an archive, which is read into a temporary copy 
 			return usageError("KEY is empty; name a key or, with --prefix, the text that the keys begin with")
 		case archived:
 			return b.fromArchive()
-		case b.moment.Timed():
-			return usageError("a time needs --from; give a revision")
 		}
-		b.to = client.Revision(b.moment.Revision)
+		if b.to, err = r.resolve(c, b.moment); err != nil {
+			return err
+		}
 		return b.rollBack()
 	})
 	cmd.Flags().BoolVar(&b.prefix, "prefix", false, "all keys that begin with KEY")

@@ -61,6 +61,7 @@ func newRoot() *cobra.Command {
 		newWatchCommand(),
 		newHistoryCommand(),
 		newRollbackCommand(),
+		newForgetCommand(),
 		newExportCommand(),
 		newImportCommand(),
 		newLockCommand(),

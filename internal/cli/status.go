@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -180,6 +181,9 @@ func (d *diagnosis) print(out io.Writer) error {
 	}
 	if a := d.Archive; a != nil && a.Shipping {
 		fmt.Fprintf(table, "Its archive reaches revision %d, with a lag of %.1fs.\n", a.Revision, a.Lag)
+	}
+	if d.Ready && !d.OldestTime.IsZero() {
+		fmt.Fprintf(table, "Its history goes back %v, to revision %d.\n", time.Since(d.OldestTime).Round(time.Second), d.OldestRevision)
 	}
 	if d.Healthy {
 		fmt.Fprintln(table, "It is healthy.")

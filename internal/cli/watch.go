@@ -14,13 +14,14 @@ import (
 	"github.com/latchkey-kv/latchkey/client"
 	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 	"github.com/latchkey-kv/latchkey/internal/cli/job"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
 const revisionVariable = "LATCHKEY_REVISION"
 
 func newWatchCommand() *cobra.Command {
 	var prefix, initial bool
-	var after client.Revision
+	var after kv.Moment
 	cmd := newRemote(&cobra.Command{
 		Use:   "watch KEY [-- COMMAND [ARGUMENT...]]",
 		Short: "Print the changes to a key, or to all with a prefix, until interrupted",
@@ -51,7 +52,11 @@ update as JSON on standard input, and its revision in LATCHKEY_REVISION.`,
 			if initial {
 				return usageError("--initial and --after both say where to begin; give one of them")
 			}
-			options = append(options, client.After(after))
+			revision, err := r.resolve(c, after)
+			if err != nil {
+				return err
+			}
+			options = append(options, client.After(revision))
 		}
 		if initial {
 			options = append(options, client.Initial())
@@ -75,7 +80,7 @@ update as JSON on standard input, and its revision in LATCHKEY_REVISION.`,
 	})
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "watch all keys that begin with KEY")
 	cmd.Flags().BoolVar(&initial, "initial", false, "begin with the present keys, as puts")
-	numberVar(cmd, &after, "after", 0, "begin after this revision, and not now")
+	cmd.Flags().Var(&after, "after", "begin after this point in the history, and not now")
 	return cmd
 }
 

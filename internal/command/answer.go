@@ -53,6 +53,8 @@ const (
 	Aborted
 	// NeedsUpgrade refuses what the cluster's rules lack, until all its nodes know the new ones.
 	NeedsUpgrade
+	// Erased answers the repeat of a write whose receipt has lost its values to an Erase.
+	Erased
 	// TooMuchWork refuses a transaction whose ranges take more than MaxSteps.
 	TooMuchWork
 	// LeaseBeyond refuses to renew or revoke a lease that has a key beyond the write's Grants.

@@ -16,7 +16,9 @@ import (
 
 // The limits of a request. Whoever builds a command checks them first.
 const (
-	MaxKeyBytes   = 1024
+	MaxKeyBytes = 16 << 10
+	// MaxLockBytes bounds a lock's name. The index of owners joins one to a key, and bbolt takes 32 KiB.
+	MaxLockBytes  = 1024
 	MaxValueBytes = 3 << 19
 	MaxOwnerBytes = 256
 	// MaxTxnItems bounds a transaction's conditions, and each of its branches.
@@ -186,9 +188,12 @@ func (w *Write) Decide(env Env) Decision {
 	d := newDraft(env, w)
 	d.update.Label = kv.Label{UnixMilli: env.UnixMilli, Author: w.Author}
 	var answer Answer
-	if !d.fenceHolds() {
+	switch {
+	case env.Rules == kv.OldRules && w.namesLongKey():
+		answer.Refusal = NeedsUpgrade
+	case !d.fenceHolds():
 		answer.Refusal = LockLost
-	} else {
+	default:
 		answer = w.Command.decide(d)
 	}
 	answer.Revision = env.Revision
@@ -212,6 +217,13 @@ func (w *Write) Decide(env Env) Decision {
 		}
 	}
 	return Decision{Answer: answer, Update: &d.update, Writes: d.writes || w.Keyed()}
+}
+
+// namesLongKey reports whether w has a key that an older node could fail to store.
+func (w *Write) namesLongKey() (long bool) {
+	const oldKeyBytes = 1024
+	w.Names(func(name string) { long = long || len(name) > oldKeyBytes })
+	return long
 }
 
 // Replay returns the answer to a repeat of the write that left this receipt at

@@ -44,6 +44,7 @@ const (
 	tagShare
 	tagAdvance
 	tagAmend
+	tagErase
 )
 
 func (*Single) tag() tag       { return tagSingle }
@@ -77,6 +78,7 @@ var blankRequests = map[tag]func() request{
 	tagRenewLease:   func() request { return new(RenewLease) },
 	tagRevokeLease:  func() request { return new(RevokeLease) },
 	tagCompact:      func() request { return new(Compact) },
+	tagErase:        func() request { return new(Erase) },
 	tagAdvance:      func() request { return new(Advance) },
 	tagAmend:        func() request { return new(Amend) },
 }

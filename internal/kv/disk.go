@@ -32,6 +32,8 @@ type Image interface {
 	Seek(from Key) Cursor
 	// Before returns the last entry of a key's space that lies below it, or an empty key.
 	Before(Key) (Key, []byte)
+	// Bytes returns the room that the disk had taken, free or not.
+	Bytes() int64
 	Close()
 }
 

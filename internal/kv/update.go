@@ -27,6 +27,8 @@ type Update struct {
 	Forget Revision
 	// Floor makes the revisions below it unreadable.
 	Floor Revision
+	// Erase asks each node to end its history there. Only the new rules have it.
+	Erase Revision
 	Label Label
 	// Rules are those by which the update was decided, and is applied.
 	Rules Rules
@@ -204,6 +206,9 @@ func (u *Update) codeFields(c *codec.Coder) {
 	// The rules lie past the spare room, so that a node that lacks them cannot skip them.
 	if c.More(u.Rules != OldRules) {
 		codec.Uint(c, &u.Rules)
+	}
+	if c.More(u.Erase != 0) {
+		codec.Uint(c, &u.Erase)
 	}
 	if u.Rules > NewRules {
 		c.Fail()

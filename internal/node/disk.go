@@ -32,6 +32,8 @@ type disk struct {
 	roomBytes int64
 	// historyRoom is how much the history may take beyond its least size.
 	historyRoom atomic.Int64
+	// copyBytes is the size of the rebuild that is under way.
+	copyBytes atomic.Int64
 	// batches has room for the one batch that the replica has under way.
 	batches chan []byte
 }
@@ -67,29 +69,36 @@ func openDisk(config Config) (_ *disk, _ *durable.Recovery, err error) {
 	return d, recovery, d.store.Upgrade()
 }
 
-// reserveBytes of the disk are left to the data and the log, before the history takes any more.
-const reserveBytes = 1 << 30
+// An eighth of the disk, within these bounds, is left to the data and the log before the history takes any more.
+const leastReserveBytes, mostReserveBytes = 128 << 20, 1 << 30
 
 // measureRoom lets the history take as much as the quota, or what the disk can spare.
 func (d *disk) measureRoom(config Config) {
-	var volume unix.Statfs_t
-	if unix.Statfs(config.DataDir, &volume) != nil {
+	free, size, err := d.volume()
+	if err != nil {
 		return // The next write fails too, and says why.
 	}
-	// The file's free pages are scattered, so not all will fit what is to be written.
-	free := int64(volume.Bavail)*int64(volume.Bsize) + d.store.FreeBytes()/2
-	d.historyRoom.Store(historyRoom(config, int64(d.store.Usage().HistoryHeld), free))
+	// The file's free pages are scattered, so not all will fit what is to be written. A rebuild gives way by itself.
+	spare := free + d.store.FreeBytes()/2 + d.copyBytes.Load() - min(max(size/8, leastReserveBytes), mostReserveBytes)
+	d.historyRoom.Store(max(0, min(config.QuotaBytes, int64(d.store.Usage().HistoryHeld-config.HistoryBytes)+spare)))
 }
 
-func historyRoom(config Config, heldBytes, freeBytes int64) int64 {
-	return max(0, min(config.QuotaBytes, heldBytes-int64(config.HistoryBytes)+freeBytes-reserveBytes))
+// volume measures the file system that the directory is on.
+func (d *disk) volume() (freeBytes, bytes int64, err error) {
+	var v unix.Statfs_t
+	err = os.NewSyscallError("statfs", unix.Statfs(d.dir.Path(storeFile), &v))
+	return int64(v.Bavail) * int64(v.Bsize), int64(v.Blocks) * int64(v.Bsize), err
 }
 
-// verify checks what a start has left unread, and stops the node if that is damaged.
-func (n *Node) verify() {
-	if err := n.disk.store.Verify(n.life); errors.Is(err, datadir.ErrDamaged) {
-		n.call(func() { n.abort(err) })
+func (d *disk) storeBytes() int64 { return fileBytes(d.dir.Path(storeFile)) }
+
+// fileBytes returns the size of a file, or zero if it has none.
+func fileBytes(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
 	}
+	return info.Size()
 }
 
 // replay opens the store, and brings it up to date from the log.
@@ -133,19 +142,11 @@ func (d *disk) initialize(fill func(kv.Disk) error) error {
 // buildStore fills a temporary file and opens it. If accept agrees, that file
 // replaces the directory's store in one step.
 func (d *disk) buildStore(fill func(kv.Disk) error, accept func(*store.Store) error) (*store.Store, error) {
-	temp, err := d.dir.TempFile("data-*.db")
+	temp, bolt, err := d.newStoreFile()
 	if err != nil {
 		return nil, err
 	}
-	defer os.Remove(temp.Name())
-	if err := temp.Close(); err != nil {
-		return nil, err
-	}
-	path := d.dir.Path(storeFile)
-	bolt, err := store.OpenBolt(temp.Name(), path, d.roomBytes)
-	if err != nil {
-		return nil, err
-	}
+	defer os.Remove(temp)
 	if err := fill(bolt); err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}
@@ -158,19 +159,38 @@ func (d *disk) buildStore(fill func(kv.Disk) error, accept func(*store.Store) er
 		err = s.Upgrade()
 	}
 	if err == nil {
-		err = os.Rename(temp.Name(), path)
+		err = d.installStoreFile(temp)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if err := d.dir.Sync(); err != nil {
-		return nil, errors.Join(fmt.Errorf("%w: %w", errStoreAdrift, err), s.Close())
-	}
 	return s, nil
 }
 
-// errStoreAdrift means that neither store's file is sure to survive a restart.
-var errStoreAdrift = errors.New("the data directory could not be synced after its store was replaced")
+// newStoreFile opens an empty disk in a temporary file, which the caller installs or removes.
+func (d *disk) newStoreFile() (path string, _ kv.Disk, _ error) {
+	temp, err := d.dir.TempFile("data-*.db")
+	if err != nil {
+		return "", nil, err
+	}
+	_ = temp.Close() // Nothing was written to it.
+	bolt, err := store.OpenBolt(temp.Name(), d.dir.Path(storeFile), d.roomBytes)
+	if err != nil {
+		return "", nil, errors.Join(err, os.Remove(temp.Name()))
+	}
+	return temp.Name(), bolt, nil
+}
+
+// installStoreFile makes a file the directory's store. After store.ErrInDoubt, a restart may find either.
+func (d *disk) installStoreFile(path string) error {
+	if err := os.Rename(path, d.dir.Path(storeFile)); err != nil {
+		return err
+	}
+	if err := d.dir.Sync(); err != nil {
+		return fmt.Errorf("%w: the data directory could not be synced after its store was replaced: %w", store.ErrInDoubt, err)
+	}
+	return nil
+}
 
 func (d *disk) close() (err error) {
 	if d.log != nil {

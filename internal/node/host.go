@@ -54,6 +54,9 @@ func (n host) Applied(u *kv.Update, outcome kv.Outcome) {
 	n.metrics.applied.Inc()
 	n.tap.Applied(u, outcome)
 	n.hub.Publish(u, outcome)
+	if u.Erase != 0 {
+		n.care.nudge()
+	}
 }
 
 // voidWarningInterval spaces the warnings about void updates.

@@ -2,6 +2,7 @@ package node
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -73,6 +74,9 @@ func (n statusCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("data_bytes", "Bytes that count against the quota.", float64(s.Usage.Bytes), nil)
 	gauge("quota_bytes", "The quota.", float64(n.config.QuotaBytes), nil)
 	gauge("history_bytes", "Bytes of history kept for watchers and lagging nodes.", float64(s.Usage.HistoryBytes), nil)
+	if oldest := s.Usage.OldestTime; !oldest.IsZero() {
+		gauge("history_age_seconds", "How far back in time the history goes.", time.Since(oldest).Seconds(), nil)
+	}
 	gauge("store_file_bytes", "Size of the bbolt file.", float64(s.StoreBytes), nil)
 	gauge("log_file_bytes", "Size of the log's files.", float64(s.LogBytes), nil)
 	gauge("idempotency_keys", "Idempotency keys remembered.", float64(s.Usage.Receipts), nil)

@@ -83,6 +83,9 @@ func (net *network) publish(id cluster.ID, view *cluster.View) {
 
 func (net *network) onGossip(event gossip.Event) {
 	n, peer := net.node, event.Peer.Member
+	if event.Peer.NeverVotes && event.Kind != gossip.Reaped {
+		n.care.noteFollower(peer.ID)
+	}
 	switch event.Kind {
 	case gossip.Alive:
 		if !n.config.NeverVotes || !event.Peer.NeverVotes { // Two followers have nothing to say to each other.

@@ -72,6 +72,7 @@ type Node struct {
 	gate    *replica.Gate
 	metrics *metrics
 	inbox   inbox
+	care    caretaker
 
 	// Only the loop uses these.
 	loop      loop
@@ -112,6 +113,7 @@ func Start(config Config) (_ *Node, err error) {
 	if err != nil {
 		return nil, err
 	}
+	n.care.init(n.disk.dir)
 	n.self = cluster.Member{Voter: cluster.Voter{ID: config.ID, Dir: n.disk.dir.ID()}, Boot: cluster.BootID(rand.Uint64())}
 	n.network, err = openNetwork(n)
 	if err != nil {
@@ -146,7 +148,7 @@ func Start(config Config) (_ *Node, err error) {
 	n.metrics.register(n)
 
 	n.tasks.Go(n.writeLog)
-	n.tasks.Go(n.verify)
+	n.tasks.Go(n.takeCare)
 	n.tasks.Go(n.watchMajority)
 	go n.run()
 	n.network.mesh.Start()

@@ -19,21 +19,36 @@ type Spool struct {
 	*os.File
 	Size     int64
 	Revision kv.Revision
+	// scrubbed is the store's, from before the cut.
+	scrubbed kv.Revision
+	care     *caretaker
+}
+
+// Close frees the file. An erasure does so too, if the file may hold what it erases.
+func (s *Spool) Close() error {
+	s.care.mu.Lock()
+	delete(s.care.spools, s)
+	s.care.mu.Unlock()
+	return s.File.Close()
 }
 
 // Spool takes a cut, and has write turn it into a Spool. Call Sync first for a
 // cut that is up to date.
 func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err error) {
+	s := &Spool{scrubbed: n.disk.store.Usage().Scrubbed, care: &n.care}
 	cut, err := n.disk.store.Cut()
 	if err != nil {
 		return nil, err
 	}
 	defer cut.Close()
-	s := &Spool{Revision: cut.Revision()}
+	s.Revision = cut.Revision()
 	s.File, err = n.NamelessFile()
 	if err != nil {
 		return nil, err
 	}
+	n.care.mu.Lock()
+	n.care.spools[s] = struct{}{}
+	n.care.mu.Unlock()
 	err = write(cut, s.File)
 	if err == nil {
 		s.Size, err = s.Seek(0, io.SeekCurrent)
@@ -77,6 +92,10 @@ func (c Config) holdBytes() int { return max(int(c.QuotaBytes), 4*c.HistoryBytes
 // catchUp replaces the store with a peer's snapshot.
 func (n *Node) catchUp(from cluster.NodeID, above kv.Revision) {
 	n.log.Info("too far behind for the history; copying a snapshot", "from", from, "revision", above)
+	n.care.snapshotWaits.Store(true)
+	n.care.storeFile.Lock()
+	defer n.care.storeFile.Unlock()
+	n.care.snapshotWaits.Store(false)
 	began := time.Now()
 	loaded, err := n.fetchSnapshot(from, above)
 	if err != nil {
@@ -89,8 +108,8 @@ func (n *Node) catchUp(from cluster.NodeID, above kv.Revision) {
 		n.replica.Restored(loaded, err)
 		if err == nil {
 			n.hub.Skip(n.disk.store.Revision())
-			n.tasks.Go(n.verify)
-		} else if errors.Is(err, errStoreAdrift) {
+			n.care.nudge()
+		} else if errors.Is(err, store.ErrInDoubt) {
 			n.abort(err)
 		}
 	})
@@ -124,6 +143,9 @@ func (n *Node) fetchSnapshot(from cluster.NodeID, above kv.Revision) (*store.Sto
 	}, func(s *store.Store) error {
 		if s.Revision() <= above {
 			return fmt.Errorf("%s is at revision %d, and this node at %d", source.Name, s.Revision(), above)
+		}
+		if s.Usage().Scrubbed < kv.Revision(n.care.erased.Load()) { // It brings back what this node has erased.
+			return n.noteErased(0)
 		}
 		return nil
 	})

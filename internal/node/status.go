@@ -1,7 +1,6 @@
 package node
 
 import (
-	"os"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -21,7 +20,7 @@ type Status struct {
 	Addresses []gossip.Peer
 	// LastEtcdAddrs has where the other voters last served etcd's API. It must not be changed.
 	LastEtcdAddrs map[cluster.NodeID]string
-	// Problems says what keeps gossip or links from working.
+	// Problems says what keeps gossip, links or an erasure from working.
 	Problems []string
 	// Elections has the latest ones, oldest first.
 	Elections []Election
@@ -31,12 +30,9 @@ type Status struct {
 func (n *Node) Status() Status {
 	s := Status{Self: n.self, Report: replica.Report{View: new(cluster.View), Reason: "this node is shutting down"}}
 	n.call(func() { s.Report, s.Elections = n.replica.Report(), slices.Clone(n.elections.recent) })
-	s.Usage, s.LogBytes = n.disk.store.Usage(), n.disk.log.Size()
-	if info, err := os.Stat(n.disk.dir.Path(storeFile)); err == nil {
-		s.StoreBytes = info.Size()
-	}
+	s.Usage, s.StoreBytes, s.LogBytes = n.disk.store.Usage(), n.disk.storeBytes(), n.disk.log.Size()
 	s.Addresses, s.LastEtcdAddrs = n.network.pool.Peers(), n.network.directory.addresses()
-	s.Problems = slices.Concat(n.network.pool.Problems(), n.network.mesh.Problems())
+	s.Problems = slices.Concat(n.network.pool.Problems(), n.network.mesh.Problems(), n.care.problems())
 	return s
 }
 

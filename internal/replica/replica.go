@@ -193,6 +193,9 @@ func (r *Replica) Logged(seq wal.Seq, err error) {
 // Flushed reports how the last Flush ended.
 func (r *Replica) Flushed(err error) { r.disk.Flushed(err) }
 
+// Scrub is that of [durable.State]. It calls then from within a later input.
+func (r *Replica) Scrub(end kv.Revision, then func(keep wal.Seq)) { r.disk.Scrub(end, then) }
+
 // Copied reports the progress of the last Restore.
 func (r *Replica) Copied(bytes int) { r.learner.Copied(bytes) }
 

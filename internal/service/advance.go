@@ -17,7 +17,11 @@ func (a Admin) AdvanceRevision(atLeast kv.Revision) (kv.Revision, *Problem) {
 	if limit := max(a.s.Revision(), kv.Stamp(kv.SlowClock.At(time.Now()), 0)); atLeast > limit {
 		return 0, BadRequest.Because("revision %d is past the restore clock, so fencing tokens could repeat after a restore; give at most %d", atLeast, limit)
 	}
-	run, p := a.s.Start(a.caller, &Operation{Command: &command.Advance{AtLeast: atLeast}})
+	return a.write(&command.Advance{AtLeast: atLeast})
+}
+
+func (a Admin) write(c command.Command) (kv.Revision, *Problem) {
+	run, p := a.s.Start(a.caller, &Operation{Command: c})
 	if p != nil {
 		return 0, p
 	}

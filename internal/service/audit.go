@@ -67,6 +67,8 @@ func (c *call) describe() (audit.Level, string) {
 		return audit.Notable, amendActions[cmd.Does]
 	case *command.Advance:
 		return audit.Notable, "advance_revision"
+	case *command.Erase:
+		return audit.Notable, "forget"
 	case *command.Compact:
 		return audit.Notable, "compact"
 	}

@@ -21,15 +21,20 @@ const (
 	maxNamedGrants = 8
 )
 
-// CheckName holds a key, a lock's name or a prefix to their length. The
+// CheckName holds a key or a prefix to its length. The
 // service checks every name itself. A front end asks earlier only if it wants to
 // say where in a request the name stands, and likewise with the other Check functions.
-func CheckName(what, name string) *Problem {
+func CheckName(what, name string) *Problem { return checkLength(what, name, command.MaxKeyBytes) }
+
+// CheckSought is CheckName for a key that is only read. One that is too long is absent.
+func CheckSought(name string) *Problem { return CheckName("key", name[:min(len(name), 1)]) }
+
+func checkLength(what, name string, maxBytes int) *Problem {
 	switch {
 	case name == "":
-		return BadRequest.Because("the %s is empty; give 1 to %d bytes", what, command.MaxKeyBytes)
-	case len(name) > command.MaxKeyBytes:
-		return BadRequest.Because("the %s has %d bytes; shorten it to %d at most", what, len(name), command.MaxKeyBytes)
+		return BadRequest.Because("the %s is empty; give 1 to %d bytes", what, maxBytes)
+	case len(name) > maxBytes:
+		return BadRequest.Because("the %s has %d bytes; shorten it to %d at most", what, len(name), maxBytes)
 	}
 	return nil
 }
@@ -89,11 +94,21 @@ func (k *check) name(what, name string) {
 	k.reach(name, k.caller.May(auth.Read, name))
 }
 
+// sought is name for a key that is only read.
+func (k *check) sought(key string) {
+	k.refuse(CheckSought(key))
+	k.reach(key, k.caller.May(auth.Read, key))
+}
+
 // prefix is name for the beginning of names, which may be empty.
 func (k *check) prefix(prefix string) {
 	if prefix != "" {
 		k.refuse(CheckName("prefix", prefix))
 	}
+	k.reachPrefix(prefix)
+}
+
+func (k *check) reachPrefix(prefix string) {
 	k.reach(prefix, k.caller.MaySpan(auth.Read, kv.Data.Key(prefix).AsPrefix()))
 }
 
@@ -120,7 +135,8 @@ func (k *check) lock(name string) {
 
 // lockName is name for a lock. Unlike a key, its name must be text.
 func (k *check) lockName(what, name string) {
-	k.name(what, name)
+	k.refuse(checkLength(what, name, command.MaxLockBytes))
+	k.reach(name, k.caller.May(auth.Read, name))
 	if !utf8.ValidString(name) {
 		k.refuse(BadRequest.Because("the %s %.64q is not UTF-8; encode binary names, as hex for example", what, name))
 	}
@@ -128,9 +144,8 @@ func (k *check) lockName(what, name string) {
 
 // span checks a range of keys that the request reads, or may also change.
 func (k *check) span(span kv.Span, access auth.Access) {
-	// The span of a single key ends one byte beyond it.
-	if !span.OfData() || max(len(span.From), len(span.To)) > len(kv.Data.Key(""))+command.MaxKeyBytes+1 {
-		k.refuse(BadRequest.Because("a range must lie between two keys of %d bytes at most", command.MaxKeyBytes))
+	if !span.OfData() || access == auth.Write && isLong(span) {
+		k.refuse(badSpan())
 		return
 	}
 	start := span.From.Name()
@@ -145,6 +160,15 @@ func (k *check) span(span kv.Span, access auth.Access) {
 	default:
 		k.beyond = Forbidden.Because("the keys from %.64q on reach beyond this token's prefix %s; stay within it, or use another token", start, prefixes(k.caller))
 	}
+}
+
+// isLong allows for the span of a single key, which ends one byte beyond it.
+func isLong(span kv.Span) bool {
+	return max(len(span.From), len(span.To)) > len(kv.Data.Key(""))+command.MaxKeyBytes+1
+}
+
+func badSpan() *Problem {
+	return BadRequest.Because("a range must lie between two keys of %d bytes at most", command.MaxKeyBytes)
 }
 
 // unlimited checks a request that concerns keys which it does not name.
@@ -205,18 +229,18 @@ func (k *check) read(r *Read) {
 	case r.Page != nil:
 		k.page(r)
 	case r.History != nil && r.History.Prefix:
-		k.prefix(r.Name)
+		k.reachPrefix(r.Name)
 	case r.Lease != 0: // Its keys are held against the grant as they are read.
 	case r.Locks:
 		k.lockName("lock's name", r.Name)
 	default:
-		k.name("key", r.Name)
+		k.sought(r.Name)
 	}
 }
 
 func (k *check) page(r *Read) {
 	if !r.Page.Leases { // A list of those leaves out the ones with keys beyond the grant.
-		k.prefix(r.Name)
+		k.reachPrefix(r.Name)
 	}
 	if r.Page.After != "" {
 		k.refuse(CheckName("after", r.Page.After))
@@ -228,6 +252,8 @@ func (k *check) page(r *Read) {
 
 func (k *check) watch(w Watch) *Problem {
 	switch {
+	case isLong(w.Span): // A watcher keeps its span.
+		k.refuse(badSpan())
 	case w.Span != kv.Span{}:
 		k.span(w.Span, auth.Read)
 	case w.Prefix:
@@ -279,7 +305,7 @@ func (k *check) command(op *Operation) {
 		k.lease(c.ID)
 	case *command.RevokeLease:
 		k.lease(c.ID)
-	case *command.Compact, *command.Advance:
+	case *command.Compact, *command.Advance, *command.Erase:
 		k.unlimited("compacting")
 	case *command.Amend:
 		k.amend(c)

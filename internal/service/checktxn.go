@@ -26,7 +26,7 @@ func (k *check) branches(txn *command.Txn, fence command.Fence, depthLeft int) {
 		if c.Ranged() {
 			k.span(c.Span, auth.Read)
 		} else {
-			k.name("key", c.Key)
+			k.sought(c.Key)
 		}
 		k.refuse(CheckValue(c.Value))
 	}
@@ -56,11 +56,11 @@ func (k *check) op(op *command.Op, fence command.Fence) {
 		k.refuse(CheckName("key", op.Key)) // It reads nothing, so a permission only to write will do.
 		k.reach(op.Key, true)
 		k.changes(op.Key)
+	case !op.Ranged() && op.Kind == command.Get:
+		k.sought(op.Key)
 	case !op.Ranged():
 		k.name("key", op.Key)
-		if op.Kind != command.Get {
-			k.changes(op.Key)
-		}
+		k.changes(op.Key)
 	case op.Kind == command.Delete:
 		k.span(op.Span, auth.Write)
 		if op.Items {

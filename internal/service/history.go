@@ -142,7 +142,7 @@ func (s *Service) withPrevious(e kv.Event) (kv.Event, error) {
 // outOfHistory explains why a revision cannot be read.
 func (s *Service) outOfHistory(r kv.Revision) *Problem {
 	now := s.node.Store().Usage()
-	p := HistoryGone.Because("revision %d is older than the history, which begins at %d; read that or a later one, and raise storage.history to keep more", r, now.Oldest)
+	p := HistoryGone.Because("revision %d is older than the history, which begins at %d; read that or a later one, and raise storage.history_age to keep more", r, now.Oldest)
 	if r >= now.Oldest {
 		p = HistoryGone.Because("revision %d has not been reached; give one from %d to %d", r, now.Oldest, now.Revision)
 	}

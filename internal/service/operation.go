@@ -63,7 +63,9 @@ type Read struct {
 	History *History
 	Lease   kv.LeaseID
 	// At, if set, is the revision as of which keys are read.
-	At          *kv.Revision
+	At *kv.Revision
+	// Time, if set, names the revision that takes the place of At, or the last of a History.
+	Time        time.Time
 	Consistency node.Consistency
 	// Match, if set, must match the revision of a single key. If NoneMatch does,
 	// the client has the value already.

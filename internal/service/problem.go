@@ -86,7 +86,7 @@ func ProblemOf(err error) *Problem {
 	case errors.Is(err, replica.ErrChangeRefused):
 		return MembershipRefused.Because("%v", err)
 	case errors.Is(err, store.ErrHistoryGone):
-		return HistoryGone.Because("%v; start again from the present revision, and raise storage.history if this recurs", err)
+		return HistoryGone.Because("%v; start again from the present revision, and raise storage.history_age if this recurs", err)
 	case errors.Is(err, errPreviousTooLarge):
 		return TooLarge.Because("%v; watch past that revision without previous=true", err)
 	default:

@@ -51,6 +51,9 @@ func (r *Read) span() kv.Span {
 
 // read fills in the outcome of a read that has waited for its scope.
 func (s *Service) read(caller auth.Caller, o *Outcome, memory *budget.Loan) {
+	if o.Problem = s.resolve(&o.Read); o.Problem != nil {
+		return
+	}
 	var err error
 	switch {
 	case o.Read.Page != nil:

@@ -56,6 +56,8 @@ func (c *call) refusal(a *command.Answer) *Problem {
 		return NotFound.Because("the key %.64q does not exist, so it has no value or owner to keep", c.culprit(a))
 	case command.OutOfHistory:
 		return HistoryGone.Because("the history has been compacted up to that revision already, or has not reached it")
+	case command.Erased:
+		return HistoryGone.Because("the request with this Idempotency-Key has been answered, and the values in that answer have since been erased; read the keys again")
 	case command.Aborted:
 		return ConditionFailed.Because("the transaction came to a branch that it must not take, and changed nothing")
 	case command.NeedsUpgrade:

@@ -181,7 +181,7 @@ func TestTheSameRulesHoldAloneAndInABatch(t *testing.T) {
 		want   Code
 	}{
 		"empty key":             {anyone, get(""), BadRequest},
-		"long key":              {anyone, put(strings.Repeat("k", 1025), ""), BadRequest},
+		"long key":              {anyone, put(strings.Repeat("k", command.MaxKeyBytes+1), ""), BadRequest},
 		"binary key":            {anyone, txn(command.Op{Kind: command.Get, Key: "\xff"}), success},
 		"binary lock":           {anyone, acquire("\xff", 0), BadRequest},
 		"binary fence":          {anyone, Operation{Command: put("b", "").Command, Fence: command.Fence{Lock: "\xff", Token: 1}}, BadRequest},

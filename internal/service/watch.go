@@ -30,8 +30,10 @@ type Watch struct {
 	Prefix bool
 	Span   kv.Span
 	// Resumes is set if the stream starts After a revision, and not now.
-	Resumes     bool
-	After       kv.Revision
+	Resumes bool
+	After   kv.Revision
+	// Time, if set, names the revision that takes the place of After.
+	Time        time.Time
 	Consistency node.Consistency
 	// Previous is set if the stream will be followed on a feed with previous records.
 	Previous bool
@@ -84,7 +86,10 @@ func (s *Service) Watch(caller auth.Caller, w Watch, notify func()) (*Stream, *P
 }
 
 // startOf returns the revision after which a watch begins.
-func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
+func (s *Service) startOf(w Watch) (_ kv.Revision, p *Problem) {
+	if w.After, p = s.revisionOf(kv.Moment{Revision: w.After, Time: w.Time}); p != nil {
+		return 0, p
+	}
 	now := s.node.Store().Usage()
 	if !w.Resumes {
 		return now.Revision, nil
@@ -93,7 +98,6 @@ func (s *Service) startOf(w Watch) (kv.Revision, *Problem) {
 	if w.Previous {
 		oldest = now.Oldest
 	}
-	var p *Problem
 	switch {
 	// This node has every revision that a client can have seen. To wait for a later
 	// one would be to skip the changes until then.

@@ -89,9 +89,17 @@ func (maintenanceService) Alarm(ctx context.Context, r *pb.AlarmRequest) (*pb.Al
 	return &pb.AlarmResponse{Header: callOf(ctx).presentHeader()}, nil
 }
 
-// Defragment has nothing to do, since the files reuse their space.
+// Defragment rebuilds the file of this node alone, as etcd's does.
 func (maintenanceService) Defragment(ctx context.Context, _ *pb.DefragmentRequest) (*pb.DefragmentResponse, error) {
-	return &pb.DefragmentResponse{Header: callOf(ctx).presentHeader()}, nil
+	c := callOf(ctx)
+	admin, p := c.service.Admin(c.caller, "defragment")
+	if p == nil {
+		p = admin.Defragment(ctx)
+	}
+	if p != nil {
+		return nil, c.explain(p)
+	}
+	return &pb.DefragmentResponse{Header: c.presentHeader()}, nil
 }
 
 // healthService is a probe of liveness, as etcd's is: it does not ask for a majority.

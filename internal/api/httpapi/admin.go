@@ -84,11 +84,15 @@ func (a *API) advanceRevision(c *gin.Context, admin service.Admin) *service.Prob
 	}{revision})
 }
 
-func (a *API) digest(c *gin.Context, admin service.Admin) (p *service.Problem) {
+func (a *API) digest(c *gin.Context, admin service.Admin) *service.Problem {
 	q := queryOf(c.Request.URL.RawQuery, pRevision)
-	revision := q.revision(pRevision)
+	at := q.moment(pRevision)
 	if q.problem != nil {
 		return q.problem
+	}
+	revision, p := admin.Resolve(at)
+	if p != nil {
+		return p
 	}
 	var digest service.Digest
 	if q.has(pRevision) {

@@ -4,8 +4,11 @@ import (
 	"math"
 	"time"
 
+	"github.com/gin-gonic/gin"
+
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
 const (
@@ -16,14 +19,34 @@ const (
 
 func (r *Request) parseHistory(read *service.Read, q *query) {
 	key, prefix := q.filter()
-	*read = service.Read{Name: key, Consistency: q.consistency(), History: &service.History{
-		Prefix: prefix, Before: q.revision(pBefore),
+	before := q.moment(pBefore)
+	*read = service.Read{Name: key, Time: before.Time, Consistency: q.consistency(), History: &service.History{
+		Prefix: prefix, Before: before.Revision,
 		Limit: q.limit(defaultHistoryLimit, math.MaxInt), MaxBytes: pageBytes,
 		Into: &chronicle{buffer(r.Scratch).raw(`{"items":[`), q.flag(pValues, true)},
 	}}
 	if q.has(pBefore) {
 		read.History.Before = max(read.History.Before, 1) // No update comes before either.
 	}
+}
+
+// revisionAt tells which revision a time names.
+func (a *API) revisionAt(c *gin.Context, caller auth.Caller) *service.Problem {
+	q := queryOf(c.Request.URL.RawQuery, pAt)
+	at := q.moment(pAt)
+	if !at.Timed() {
+		q.malformed(pAt, "a time, such as at=2030-01-31T09:00:00Z, or at=10m for that long ago")
+	}
+	if q.problem != nil {
+		return q.problem
+	}
+	revision, p := a.Service.Resolve(caller, at)
+	if p != nil {
+		return p
+	}
+	return a.respondJSON(c, struct {
+		Revision kv.Revision `json:"revision"`
+	}{revision})
 }
 
 // A chronicle is the JSON of a history, as far as it has been read.

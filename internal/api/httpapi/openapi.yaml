@@ -71,6 +71,7 @@ paths:
             <<: *readErrors
             "409": *problem
             "413": *problem
+            "410": *problem
             "422": *problem
             "504": *problem
             "507": *problem
@@ -185,7 +186,7 @@ paths:
       parameters:
         - &keyOrPrefix {name: key, in: query, description: Give either this or prefix., schema: *name}
         - *prefix
-        - {name: before, in: query, description: Only updates below this revision., schema: *revision}
+        - {name: before, in: query, description: "Only updates below this revision, or made by this time.", schema: &moment {$ref: "#/components/schemas/Moment"}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, default: 100}}
         - *values
         - *binaryKeys
@@ -206,6 +207,24 @@ paths:
                   cut: {type: boolean, description: "Set on the last page if the updates up to oldest_revision are gone."}
                   oldest_revision: *revision
     head: {<<: *historyRoute, operationId: historyHead}
+    delete:
+      operationId: forget
+      summary: End the history, and erase what was replaced or deleted from every node's files
+      description: It needs an unlimited token, and lasts while any node is at work. A repeat does no harm.
+      parameters: [{name: before, in: query, description: The oldest revision to keep. By default it is the present one., schema: *moment}]
+      responses:
+        <<: *readErrors
+        "200":
+          description: Every node has confirmed.
+          content: &forgotten
+            application/json:
+              schema:
+                type: object
+                required: [oldest_revision, confirmed, unconfirmed]
+                properties: {oldest_revision: *revision, confirmed: &nodeIDs {type: array, items: {type: integer}}, unconfirmed: *nodeIDs}
+        "202": {description: The unconfirmed nodes erase when they can., content: *forgotten}
+        "410": *problem
+        "504": *problem
 
   /v1/watch:
     get: &watchRoute
@@ -214,7 +233,7 @@ paths:
       parameters:
         - *keyOrPrefix
         - *prefix
-        - {name: after, in: query, description: Start after this revision., schema: *revision}
+        - {name: after, in: query, description: Start after this revision., schema: *moment}
         - {name: initial, in: query, description: Send the present keys first., schema: {type: boolean, default: false}}
         - {name: previous, in: query, description: Give each change the item that it replaced., schema: {type: boolean, default: false}}
         - *binaryKeys
@@ -308,7 +327,7 @@ paths:
     get: &digestRoute
       operationId: digest
       summary: A hash of this node's data, to compare replicas
-      parameters: [{name: revision, in: query, description: Just after this update., schema: *revision}]
+      parameters: [{name: revision, in: query, description: Just after this update., schema: *moment}]
       responses:
         <<: *readErrors
         "200":
@@ -364,6 +383,17 @@ paths:
     head: {<<: *drawTraceRoute, operationId: drawTraceHead}
 
   /v1/revision:
+    get: &revisionRoute
+      operationId: revisionAt
+      summary: Tell which revision a time names
+      parameters: [{name: at, in: query, required: true, description: "RFC 3339, or a duration for that long ago.", schema: {type: string}}]
+      responses:
+        <<: *readErrors
+        "200":
+          description: That of the last update made by then.
+          content: {application/json: {schema: {type: object, required: [revision], properties: {revision: *revision}}}}
+        "410": *problem
+    head: {<<: *revisionRoute, operationId: revisionAtHead}
     post:
       operationId: advanceRevision
       summary: Move the revision up, and compact etcd's API there
@@ -541,7 +571,7 @@ components:
 
   parameters:
     consistency: {name: consistency, in: query, schema: {type: string, enum: [lease, quorum, stale], default: quorum}}
-    atRevision: {name: revision, in: query, description: Read as of this revision., schema: *revision}
+    atRevision: {name: revision, in: query, description: Read as of this revision., schema: *moment}
     ifRevision: {name: if_revision, in: query, description: Only if the key is at this revision; 0 means absent., schema: *revision}
     ifMatch: {name: If-Match, in: header, schema: *text}
     ifNoneMatch: {name: If-None-Match, in: header, schema: *text}
@@ -569,7 +599,8 @@ components:
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
 
   schemas:
-    Name: {type: string, minLength: 1, maxLength: 1024, description: "Up to 1024 bytes, slashes included. A lock's name is UTF-8."}
+    Name: {type: string, minLength: 1, maxLength: 16384, description: "Up to 16 KiB, slashes included. A lock's name is up to 1024 bytes of UTF-8."}
+    Moment: {type: string, description: "A revision, or a time for the last update made by then: RFC 3339, or a duration such as 10m for that long ago."}
     Revision: {type: integer, format: int64, minimum: 0, maximum: 9007199254740991}
     Seconds: {type: number, minimum: 0}
     Item:
@@ -680,6 +711,7 @@ components:
         strategy: *text
         revision: *revision
         oldest_revision: *revision
+        oldest_time: {type: string, format: date-time}
         rules: *count
         problems: {type: array, items: *text}
         digest: *text

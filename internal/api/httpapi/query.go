@@ -42,6 +42,7 @@ const (
 	pMode
 	pEarly
 	pAtLeast
+	pAt
 	pReadPrefix
 	pUnlimited
 	pExpires
@@ -56,7 +57,7 @@ var paramNames = [params]string{
 	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
 	pDuration: "duration", pKinds: "kinds", pFrom: "from",
 	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys", pMode: "mode",
-	pEarly: "early", pAtLeast: "at_least",
+	pEarly: "early", pAtLeast: "at_least", pAt: "at",
 	pReadPrefix: "read_prefix", pUnlimited: "unlimited", pExpires: "expires", pBytes: "bytes", pKeys: "keys",
 }
 
@@ -164,6 +165,14 @@ func (q *query) revision(p param) kv.Revision {
 		q.fail(service.BadRequest.Because("the parameter %s is not valid; give a whole number from 0 to %d", p, kv.MaxRevision))
 	}
 	return r
+}
+
+func (q *query) moment(p param) (m kv.Moment) {
+	// The plus sign of a time zone is seldom escaped.
+	if q.has(p) && m.Set(strings.ReplaceAll(q.values[p], " ", "+")) != nil {
+		q.fail(service.BadRequest.Because("the parameter %s is not valid; %v", p, kv.ErrBadMoment))
+	}
+	return m
 }
 
 func parseRevision(text string) (kv.Revision, bool) {

@@ -22,7 +22,8 @@ func (r *Request) parseRead(read *service.Read, q *query, c conditions) {
 		Consistency: q.consistency(), Match: c.match, NoneMatch: c.noneMatch,
 	}
 	if q.has(pRevision) {
-		read.At = new(q.revision(pRevision))
+		at := q.moment(pRevision)
+		read.At, read.Time = &at.Revision, at.Time
 	}
 	if r.Kind != Get {
 		read.Into = &listing{buffer: r.Scratch, values: q.flag(pValues, true)}

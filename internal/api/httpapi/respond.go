@@ -87,11 +87,15 @@ func WholeAnswer(p *service.Problem) []byte {
 
 // respondJSON is for the routes whose speed does not matter.
 func (a *API) respondJSON(c *gin.Context, answer any) *service.Problem {
+	return a.respondJSONWith(c, http.StatusOK, answer)
+}
+
+func (a *API) respondJSONWith(c *gin.Context, status int, answer any) *service.Problem {
 	body, err := json.Marshal(answer)
 	if err != nil {
 		return service.ProblemOf(err)
 	}
-	a.respond(c, &Result{Status: http.StatusOK, Body: append(body, '\n')})
+	a.respond(c, &Result{Status: status, Body: append(body, '\n')})
 	return nil
 }
 

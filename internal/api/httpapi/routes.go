@@ -61,6 +61,8 @@ func (a *API) Handler() http.Handler {
 	get("/v1/status", a.guarded(plain(a.status)))
 	get("/v1/digest", a.asAdmin(a.digest))
 	get("/v1/backup", a.asAdmin(plain(a.backup)))
+	e.DELETE("/v1/history", a.asAdmin(a.forget))
+	get("/v1/revision", a.guarded(a.revisionAt))
 	e.POST("/v1/revision", a.asAdmin(a.advanceRevision))
 	e.POST("/v1/trace", a.asAdmin(a.recordTrace))
 	get("/v1/trace/:id", a.asAdmin(a.drawTrace))

@@ -31,6 +31,7 @@ type statusPage struct {
 	Strategy    string           `json:"strategy"`
 	Revision    kv.Revision      `json:"revision"`
 	Oldest      kv.Revision      `json:"oldest_revision"`
+	OldestTime  time.Time        `json:"oldest_time,omitzero"`
 	Rules       int              `json:"rules"`
 	Problems    []string         `json:"problems"`
 	Digest      string           `json:"digest,omitempty"`
@@ -100,8 +101,9 @@ func (a *API) status(c *gin.Context, caller auth.Caller) *service.Problem {
 	page := statusPage{
 		Node: now.Self.ID, Version: version.String(), Ready: now.Serving, Reason: now.Reason, Source: now.Source,
 		Epoch: view.Epoch, Coordinator: view.Coordinator, Members: listOf(view.IDs()), Roster: listOf(view.Roster.IDs()),
-		Rules: now.Usage.Rules.Format(), Strategy: view.Strategy, Revision: now.Usage.Revision, Oldest: now.Usage.Oldest, Problems: listOf(problemsOf(&now, quota)),
-		Keys: now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
+		Rules: now.Usage.Rules.Format(), Strategy: view.Strategy, Revision: now.Usage.Revision, Oldest: now.Usage.Oldest, OldestTime: now.Usage.OldestTime.UTC(),
+		Problems: listOf(problemsOf(&now, quota)),
+		Keys:     now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
 		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),
 	}

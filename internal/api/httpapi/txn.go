@@ -55,7 +55,7 @@ func (d *decoder) condition() (c command.Condition) {
 			c.ByValue, c.Value = true, d.value(field)
 		}
 	})
-	d.refuse(service.CheckName("key", c.Key))
+	d.refuse(service.CheckSought(c.Key))
 	if countOf(given, "key") > 1 {
 		d.fail("give only one of key and key_base64")
 	} else if len(given) != 2 {
@@ -87,6 +87,8 @@ func (d *decoder) op(fenced bool) (op command.Op) {
 	if countOf(given, "prefix") > 0 {
 		d.refuse(service.CheckName("prefix", op.Key))
 		op.Key, op.Span = "", kv.Data.Key(op.Key).AsPrefix()
+	} else if op.Kind == command.Get {
+		d.refuse(service.CheckSought(op.Key))
 	} else {
 		d.refuse(service.CheckName("key", op.Key))
 	}

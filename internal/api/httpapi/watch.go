@@ -29,7 +29,8 @@ func ParseWatch(rawQuery, lastEventID string) (w Watch, p *service.Problem) {
 	q := queryOf(rawQuery, pKey, pPrefix, pAfter, pInitial, pConsistency, pPrevious, pBinaryKeys)
 	w.Key, w.Prefix = q.filter()
 	w.Previous = q.flag(pPrevious, false)
-	w.Resumes, w.After = q.has(pAfter), q.revision(pAfter)
+	after := q.moment(pAfter)
+	w.Resumes, w.After, w.Time = q.has(pAfter), after.Revision, after.Time
 	w.Initial, w.Consistency = q.flag(pInitial, false), q.consistency()
 	switch {
 	case lastEventID != "":
@@ -39,7 +40,7 @@ func ParseWatch(rawQuery, lastEventID string) (w Watch, p *service.Problem) {
 		if !ok {
 			q.fail(service.BadRequest.Because("Last-Event-ID: %.64q is not a revision; repeat the last id of the stream", lastEventID))
 		}
-		w.Resumes, w.After, w.Initial = true, after, false
+		w.Resumes, w.After, w.Time, w.Initial = true, after, time.Time{}, false
 	case w.Initial && w.Resumes:
 		q.fail(service.BadRequest.Because("initial=true starts from the present, and after from the past; give only one"))
 	}

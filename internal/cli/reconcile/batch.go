@@ -66,7 +66,7 @@ func (c Change) encode() ([]byte, error) {
 	case utf8.Valid(c.Value):
 		op.Text = new(string(c.Value))
 		text, err := json.Marshal(op)
-		if len(text) <= base64.StdEncoding.EncodedLen(command.MaxKeyBytes+len(c.Value)) || len(c.Value) == 0 {
+		if len(text) <= base64.StdEncoding.EncodedLen(max(len(c.Key), 1<<10)+len(c.Value)) || len(c.Value) == 0 {
 			return text, err
 		}
 		fallthrough // Its escapes take more room than base64.

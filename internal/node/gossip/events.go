@@ -26,6 +26,7 @@ type Peer struct {
 	cluster.Member
 	PeerAddr, HTTPAddr, EtcdAddr string
 	NeverVotes                   bool
+	Care                         Care
 }
 
 // Kind says what became of a run.
@@ -82,7 +83,7 @@ func peerOf(m serf.Member) (Peer, bool) {
 		return text
 	}
 	p.PeerAddr, p.HTTPAddr, p.EtcdAddr = complete(m.Tags[peerTag]), complete(m.Tags[httpTag]), complete(m.Tags[etcdTag])
-	p.NeverVotes = m.Tags[roleTag] == followerRole
+	p.NeverVotes, p.Care = m.Tags[roleTag] == followerRole, careIn(m.Tags[careTag])
 	return p, true
 }
 

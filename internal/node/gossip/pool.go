@@ -76,6 +76,8 @@ type Pool struct {
 	// parting keeps serf's start, Leave, Close and a change of tags apart:
 	// memberlist panics if they overlap.
 	parting sync.Mutex
+	// care is guarded by parting.
+	care Care
 }
 
 // Listen binds the gossip port. Nothing is sent or answered before Start.

@@ -39,7 +39,7 @@ func (p *Pool) create(events chan<- serf.Event, own cluster.ID) (*serf.Serf, err
 
 // tags are as long without a cluster as with one, so if they fit once they always do.
 func (p *Pool) tags(own cluster.ID) map[string]string {
-	tags := map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr, clusterTag: own.String()}
+	tags := map[string]string{peerTag: p.config.PeerAddr, httpTag: p.config.HTTPAddr, clusterTag: own.String(), careTag: p.care.text()}
 	if p.config.EtcdAddr != "" {
 		tags[etcdTag] = p.config.EtcdAddr
 	}

@@ -165,6 +165,11 @@ func (s *State) Replace(loaded *store.Store) {
 	s.log.skip()
 }
 
+// Scrub ends the history at a revision that an update has asked to erase. It calls then once
+// the store's entries, and the batches of the log from keep on, hold no value that was gone by then.
+// One is under way at a time.
+func (s *State) Scrub(end kv.Revision, then func(keep wal.Seq)) { s.flush.scrub(end, then) }
+
 // Hurry has what is applied flushed without delay, before the node stops.
 func (s *State) Hurry() { s.flush.hurry() }
 

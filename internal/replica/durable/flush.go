@@ -33,7 +33,13 @@ type flusher struct {
 	// anchoring is set until the anchor is durable, in the batch anchor.
 	anchoring bool
 	anchor    wal.Seq
+	// scrubbed is set during a scrub up to end. It is for the last anchor, which is under way if scrubEnds is set.
+	end       kv.Revision
+	scrubbed  func(keep wal.Seq)
+	scrubEnds bool
 }
+
+func (f *flusher) scrub(end kv.Revision, then func(wal.Seq)) { f.end, f.scrubbed = end, then }
 
 func (f *flusher) hurry() { f.hurried = true }
 
@@ -45,8 +51,8 @@ func (f *flusher) due(now cluster.Instant, l *log) bool {
 		return false
 	}
 	usage := f.store.Usage()
-	// A purge waits for flushes, so they follow each other until it has ended.
-	if usage.Purging && !usage.Settled && !f.hurried {
+	// A purge and a scrub wait for flushes, so those follow each other until they have ended.
+	if (usage.Purging && !usage.Settled || f.scrubbed != nil) && !f.hurried {
 		return true
 	}
 	if !f.hurried && now.Since(f.request.began) < flushInterval {
@@ -57,7 +63,7 @@ func (f *flusher) due(now cluster.Instant, l *log) bool {
 }
 
 func (f *flusher) retention(needed kv.Revision) store.Retention {
-	keep := store.Retention{Bytes: f.HistoryBytes, Age: f.HistoryAge, Needed: needed, NeededBytes: f.HoldBytes, Above: f.FlushRecords}
+	keep := store.Retention{Bytes: f.HistoryBytes, Age: f.HistoryAge, Needed: needed, NeededBytes: f.HoldBytes, Above: f.FlushRecords, End: f.end}
 	if f.HistoryRoom != nil {
 		keep.Room = f.HistoryRoom()
 	}
@@ -65,10 +71,14 @@ func (f *flusher) retention(needed kv.Revision) store.Retention {
 }
 
 func (f *flusher) begin(needed kv.Revision, l *log) {
+	f.scrubEnds = f.scrubbed != nil && f.store.Usage().Scrubbed >= f.end
 	f.unfinished = f.store.BeginFlush(f.retention(needed))
 	f.revision, f.clock = f.unfinished.Revision, f.store.Clock()
 	l.commit()
-	if l.anchorDue() {
+	if f.scrubEnds {
+		l.divide() // Earlier updates may still wait for the disk.
+	}
+	if f.scrubEnds || l.anchorDue() {
 		f.anchoring = true
 		l.anchor(func(seq wal.Seq) {
 			f.anchoring, f.anchor = false, seq
@@ -94,8 +104,13 @@ func (f *flusher) done(err error) {
 
 func (f *flusher) trim() {
 	if f.unfinished == nil && f.anchor != 0 && !f.anchoring {
-		f.disk.Trim(f.anchor)
+		keep := f.anchor
+		f.disk.Trim(keep)
 		f.anchor = 0
+		if then := f.scrubbed; f.scrubEnds {
+			f.end, f.scrubbed, f.scrubEnds = 0, nil, false
+			then(keep)
+		}
 	}
 }
 

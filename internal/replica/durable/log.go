@@ -131,6 +131,13 @@ func (l *log) makeRoom() {
 	}
 }
 
+// divide has the next record begin a batch.
+func (l *log) divide() {
+	if len(l.open.records.Buffer()) > 0 {
+		l.closeBatch()
+	}
+}
+
 func (l *log) closeBatch() {
 	l.commit()
 	l.full = append(l.full, l.open)
@@ -141,8 +148,8 @@ func (l *log) run(now cluster.Instant) {
 	if !l.request.mayStart(now) {
 		return
 	}
-	if len(l.full) == 0 && len(l.open.records.Buffer()) > 0 {
-		l.closeBatch()
+	if len(l.full) == 0 {
+		l.divide()
 	}
 	if len(l.full) > 0 {
 		l.request.start(now)

@@ -51,7 +51,7 @@ type Hub struct {
 // A group is the watchers of one span.
 type group struct {
 	span     kv.Span
-	watchers int
+	watchers map[*Watcher]struct{}
 	// noted are the updates after floor that may concern the span, as far as the hub has looked.
 	floor kv.Revision
 	noted []kv.Revision

@@ -38,12 +38,12 @@ func (h *Hub) Watch(caller string, span kv.Span, after kv.Revision, notify func(
 	defer h.mu.Unlock()
 	g := h.groups[span]
 	if g == nil {
-		g = &group{span: span, floor: h.inbox.subscribe(true), level: make(map[*Watcher]struct{})}
+		g = &group{span: span, watchers: make(map[*Watcher]struct{}), floor: h.inbox.subscribe(true), level: make(map[*Watcher]struct{})}
 		h.groups[span] = g
 		h.spans.Insert(intervalOf(span), g)
 	}
-	g.watchers++
 	w := &Watcher{hub: h, group: g, caller: caller, notify: notify, after: after}
+	g.watchers[w] = struct{}{}
 	w.rest()
 	return w
 }
@@ -54,7 +54,7 @@ func (w *Watcher) Close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(g.level, w)
-	if g.watchers--; g.watchers == 0 {
+	if delete(g.watchers, w); len(g.watchers) == 0 {
 		delete(h.groups, g.span)
 		h.spans.Delete(intervalOf(g.span))
 		h.inbox.subscribe(len(h.groups) > 0)

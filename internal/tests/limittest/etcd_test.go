@@ -113,7 +113,7 @@ var etcdScenes = []scene{
 		own, lease, leases := u.own(), u.lease(), pb.NewLeaseClient(u.conn)
 		for from := range 4 {
 			u.etcdTxn(&pb.TxnRequest{Success: times(command.MaxTxnItems, func(i int) *pb.RequestOp {
-				return putOp(&pb.PutRequest{Key: []byte(longest(fmt.Sprint(own, from, "/", i), "e")), Lease: lease})
+				return putOp(&pb.PutRequest{Key: []byte(long(fmt.Sprint(own, from, "/", i), "e")), Lease: lease})
 			})})
 		}
 		renewals, err := leases.LeaseKeepAlive(u.ctx)

@@ -34,12 +34,12 @@ var nativeScenes = []scene{
 	{name: "a transaction of the most entries", play: func(u *user) {
 		own := u.own()
 		op := func(i int) object {
-			key := longest(fmt.Sprint(own, i%700), "k")
+			key := long(fmt.Sprint(own, i%700), "k")
 			return pick(u, object{"op": "put", "key": key, "value": "1", "ttl": pick(u, 0.1, command.MaxTTL.Seconds())}, object{"op": "get", "key": key},
 				object{"op": "add", "key": key, "by": 1}, object{"op": "delete", pick(u, "key", "prefix"): key})
 		}
 		u.txn("", object{
-			"if":   times(command.MaxTxnItems, func(i int) object { return object{"key": longest(fmt.Sprint(own, i), "c"), "revision": 0} }),
+			"if":   times(command.MaxTxnItems, func(i int) object { return object{"key": long(fmt.Sprint(own, i), "c"), "revision": 0} }),
 			"then": times(command.MaxTxnItems, op), "else": times(command.MaxTxnItems, op),
 		}, u.retryKey()...)
 	}},
@@ -80,7 +80,7 @@ var nativeScenes = []scene{
 		u.batch(times(4*bigKeys, func(i int) string { return frame("GET /v1/kv/"+bigKey(i%bigKeys), "") }))
 	}},
 	{name: "a lock with the most holders", play: func(u *user) {
-		path := "/v1/locks/" + longest(u.own(), "l")
+		path := "/v1/locks/" + long(u.own(), "l")
 		acquire := "POST " + path + "?ttl=" + pick(u, "2s", "720h") + pick(u, "&mode=shared", fmt.Sprint("&limit=", command.MaxHolders)) +
 			"&owner=" + strings.Repeat("o", command.MaxOwnerBytes)
 		u.batch(times(command.MaxHolders, func(int) string { return frame(acquire, "") }))
@@ -94,7 +94,7 @@ var nativeScenes = []scene{
 		fence := fmt.Sprint("?lock=", own, "&token=", token)
 		for from := range 4 {
 			u.txn(fence, object{"then": times(command.MaxTxnItems, func(i int) object {
-				return object{"op": "put", "key": longest(fmt.Sprint(own, from, "/", i), "t"), "value": "", "ttl": "lock"}
+				return object{"op": "put", "key": long(fmt.Sprint(own, from, "/", i), "t"), "value": "", "ttl": "lock"}
 			})})
 		}
 		u.do("PUT /v1/kv/"+own+fence+"&ttl=lock", u.bytes(command.MaxValueBytes))

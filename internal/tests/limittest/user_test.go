@@ -143,6 +143,9 @@ func longest(name, filler string) string {
 	return name + strings.Repeat(filler, command.MaxKeyBytes-len(name))
 }
 
+// long pads one to that of a lock, at which the most keys still fit a transaction.
+func long(name, filler string) string { return longest(name, filler)[:command.MaxLockBytes] }
+
 func pick[T any](u *user, choices ...T) T { return choices[u.IntN(len(choices))] }
 
 func times[T any](n int, item func(i int) T) []T {

@@ -55,6 +55,8 @@ type image struct{ entries *btree.Map[kv.Key, []byte] }
 
 func (image) Close() {}
 
+func (image) Bytes() int64 { return 0 }
+
 func (i image) Get(k kv.Key) []byte {
 	value, _ := i.entries.Get(k)
 	return value
