@@ -39,7 +39,7 @@ type suite struct {
 }
 
 var suites = []suite{
-	peersSuite, etcdSuite, kubernetesSuite, largeSuite, failoverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
+	peersSuite, etcdSuite, kubernetesSuite, largeSuite, failoverSuite, apiserverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
 	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite,
 }
 
