@@ -67,6 +67,7 @@ log:
   format: text              # Or json.
   level: info               # debug, info, warn or error.
   requests: notable         # Refusals and dangerous calls. Or none, writes or all.
+  slow: 250ms               # A request that takes this long gets a warning. 0s logs none.
 
 insecure: false             # True allows listening beyond loopback without secrets, tokens and TLS.
 paths_from_config: false    # True makes the relative paths in this file start at its directory.

@@ -98,6 +98,7 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 	s.warnOfFewFiles(files)
 	s.trail = audit.New(s.log, s.metrics)
 	s.trail.SetLevel(c.AuditLevel())
+	s.trail.SetSlow(c.Log.Slow)
 	if s.shipper, err = s.newShipper(); err != nil {
 		return nil, err
 	}

@@ -91,6 +91,8 @@ type Config struct {
 		Format, Level string
 		// Requests says which requests are logged: none, notable, writes or all.
 		Requests string
+		// Slow is how long a request must take to be logged for that. Zero logs none.
+		Slow time.Duration
 	}
 	// Insecure allows listening beyond loopback without secrets, tokens and TLS.
 	Insecure bool
@@ -108,6 +110,7 @@ func Default() Config {
 	c.Storage.Quota, c.Storage.History, c.Storage.HistoryAge = 8<<30, 128<<20, time.Hour
 	c.Backup.Keep = 7 * 24 * time.Hour
 	c.Log.Format, c.Log.Level, c.Log.Requests = "text", "info", "notable"
+	c.Log.Slow = 250 * time.Millisecond
 	return c
 }
 
@@ -151,6 +154,7 @@ func (c *Config) settle(closed bool) error {
 		oneOf("log.format", c.Log.Format, "text", "json"),
 		oneOf("log.level", c.Log.Level, "debug", "info", "warn", "error"),
 		oneOf("log.requests", c.Log.Requests, audit.Levels...),
+		within("log.slow", c.Log.Slow, 0, time.Hour),
 		c.Backup.check(),
 		c.checkCredentials(closed),
 		c.checkAddresses(closed),

@@ -69,6 +69,7 @@ func (c *Config) settings() []setting {
 		{"log.format", (*choice)(&c.Log.Format), "the log's `format`: text or json"},
 		{"log.level", (*choice)(&c.Log.Level), "the lowest `level` logged: debug, info, warn or error"},
 		{"log.requests", (*choice)(&c.Log.Requests), "which `requests` are logged with their callers: none, notable, writes or all"},
+		{"log.slow", &c.Log.Slow, "the `duration` from which a request is logged as slow; 0s logs none"},
 		{"insecure", &c.Insecure, "allow listening beyond loopback without secrets, tokens and TLS"},
 		{"paths_from_config", &c.PathsFromConfig, "take the config file's relative paths from its directory"},
 	}

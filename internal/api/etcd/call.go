@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/latchkey-kv/latchkey/internal/service"
@@ -77,7 +76,7 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 	}
 	defer c.body.Repay()
 	answer, err = handler(ctx, request)
-	s.latency.WithLabelValues(path.Base(info.FullMethod)).Observe(time.Since(began).Seconds())
+	c.observe(path.Base(info.FullMethod), request, err, time.Since(began))
 	if err != nil {
 		c.forget()
 		return nil, err
@@ -100,12 +99,6 @@ func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.Stre
 	}
 	defer c.forget()
 	return handler(impl, &admittedStream{ServerStream: stream, ctx: ctx})
-}
-
-func (s *Server) count(err error) {
-	if err != nil {
-		s.failures.WithLabelValues(status.Code(err).String()).Inc()
-	}
 }
 
 // grow charges for more of the answer.

@@ -11,6 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
@@ -108,7 +109,11 @@ func (a *API) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	a.sendResults(c, batch, len(frames))
 	a.Trail.Count(caller, max(len(frames)-1, 0)) // The request itself has counted as one.
 	a.metrics.batched.Add(float64(len(frames)))
-	a.metrics.batchLatency.Observe(time.Since(began).Seconds())
+	took := time.Since(began)
+	a.metrics.batchLatency.Observe(took.Seconds())
+	if a.Trail.IsSlow(took) {
+		a.Trail.Slow(caller, audit.Call{Action: "batch", Outcome: "ok"}, took)
+	}
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/latchkey-kv/latchkey/internal/service"
+	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
@@ -45,7 +46,15 @@ func (a *API) operate(route Route) handler {
 		defer batch.Close()
 		_, outcome := batch.Next(r.Context())
 		result := Answer(outcome, buffer.bytes)
-		latency.Observe(time.Since(began).Seconds())
+		took := time.Since(began)
+		latency.Observe(took.Seconds())
+		if a.Trail.IsSlow(took) && op.Wait() == 0 {
+			call := audit.Call{Action: route.Kind.String(), Subject: cmp.Or(request.Name, c.Query("prefix"), c.Query("key")), Outcome: "ok"}
+			if outcome.Problem != nil {
+				call.Outcome = string(outcome.Problem.Code)
+			}
+			a.Trail.Slow(caller, call, took)
+		}
 		a.respond(c, &result)
 		return nil
 	}

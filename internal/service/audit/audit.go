@@ -1,5 +1,5 @@
 // Package audit tells an operator who does what: it counts requests by the name of
-// their token, and logs those that log.requests asks for.
+// their token, and logs those that log.requests asks for, and those that are slow.
 //
 // A line names the caller, its address, the action and what that is aimed at. It is
 // never given a token or a value.
@@ -8,6 +8,7 @@ package audit
 import (
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -33,11 +34,13 @@ var Levels = []string{"none", "notable", "writes", "all"}
 
 // A Trail is one node's audit trail. It is safe for concurrent use.
 type Trail struct {
-	log      *slog.Logger
-	level    atomic.Int32
-	requests *prometheus.CounterVec
+	log   *slog.Logger
+	level atomic.Int32
+	// slowAfter is a time.Duration, and zero if no call counts as slow.
+	slowAfter atomic.Int64
+	requests  *prometheus.CounterVec
 	// Each kind of line has its own allowance, so a flood of one hides none of another.
-	refused, notable, routine allowance
+	refused, notable, routine, slow allowance
 }
 
 // An allowance bounds the rate of one kind of line.
@@ -53,6 +56,7 @@ func New(log *slog.Logger, registry prometheus.Registerer) *Trail {
 		Name: "latchkey_token_requests_total", Help: "Requests and batched operations, by the name of their token.",
 	}, []string{"token"})}
 	t.refused.limiter, t.notable.limiter, t.routine.limiter = rate.NewLimiter(5, 20), rate.NewLimiter(20, 100), rate.NewLimiter(1000, 1000)
+	t.slow.limiter = rate.NewLimiter(5, 20)
 	t.SetLevel(Notable)
 	return t
 }
@@ -100,16 +104,30 @@ func (t *Trail) Changed(caller auth.Caller, c Call, detail ...any) {
 	t.log.Info("request", append(c.fields(caller), detail...)...)
 }
 
+// SetSlow says how long a call must take to be slow. With zero none is.
+func (t *Trail) SetSlow(after time.Duration) { t.slowAfter.Store(int64(after)) }
+
+// IsSlow reports whether a call that took so long is one for Slow.
+func (t *Trail) IsSlow(took time.Duration) bool {
+	after := time.Duration(t.slowAfter.Load())
+	return after > 0 && took >= after
+}
+
+// Slow logs a call with the time that it took, at every level.
+func (t *Trail) Slow(caller auth.Caller, c Call, took time.Duration) {
+	t.slow.write(t.log.Warn, "a request was slow", caller, c, "took", took.Round(time.Millisecond).String())
+}
+
 func (c Call) fields(caller auth.Caller) []any {
 	return []any{"by", caller.Name, "from", caller.Addr, "action", c.Action, "subject", c.Subject, "outcome", c.Outcome}
 }
 
-func (a *allowance) write(log func(string, ...any), message string, caller auth.Caller, c Call) {
+func (a *allowance) write(log func(string, ...any), message string, caller auth.Caller, c Call, detail ...any) {
 	if !a.limiter.Allow() {
 		a.omitted.Add(1)
 		return
 	}
-	fields := c.fields(caller)
+	fields := append(c.fields(caller), detail...)
 	if omitted := a.omitted.Swap(0); omitted > 0 {
 		fields = append(fields, "omitted_before", omitted)
 	}
