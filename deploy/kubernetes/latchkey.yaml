@@ -14,7 +14,6 @@ metadata:
     app.kubernetes.io/part-of: latchkey
 spec:
   maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: latchkey}
 ---
@@ -102,6 +101,8 @@ spec:
       labels:
         app.kubernetes.io/part-of: latchkey
         app.kubernetes.io/name: latchkey
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: tmp
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

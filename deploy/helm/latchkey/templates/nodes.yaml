@@ -54,7 +54,6 @@ metadata:
   labels: {{- include "latchkey.labels" $ | nindent 4 }}
 spec:
   maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: {{ $name }}}
 ---
@@ -81,9 +80,9 @@ spec:
     metadata:
       labels: {{- include "latchkey.labels" $ | nindent 8 }}
         app.kubernetes.io/name: {{ $name }}
-      {{- with $set.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: tmp
+        {{- with $set.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "latchkey.pod" $ | nindent 6 }}
       {{- with include "latchkey.placement" $set }}{{ indent 6 . }}{{ end }}
