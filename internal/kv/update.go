@@ -2,7 +2,6 @@ package kv
 
 import (
 	"slices"
-	"unsafe"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -175,11 +174,15 @@ func CodeUpdates(c *codec.Coder, list *[]*Update) {
 	}
 }
 
+// What an update and each of its accesses claim is part of the peer protocol, though
+// their types may grow: a node must take every frame that an earlier release takes.
+const updateClaimBytes, accessClaimBytes = 216, 128
+
 func (u *Update) codeFields(c *codec.Coder) {
-	c.Claim(int(unsafe.Sizeof(*u)))
+	c.Claim(updateClaimBytes)
 	codec.Uint(c, &u.Epoch)
 	codec.Uint(c, &u.Revision)
-	for i := range codec.Len(c, &u.Accesses) {
+	for i := range codec.LenClaiming(c, &u.Accesses, accessClaimBytes) {
 		u.Accesses[i].code(c, u.Revision)
 	}
 	var oldSweep Key

@@ -198,10 +198,14 @@ func Fixed(c *Coder, v []byte) {
 // Len codes the length of a list and, when decoding, makes the list. The
 // caller then codes each element: for i := range codec.Len(c, &list).
 func Len[S ~[]T, T any](c *Coder, list *S) int {
+	var element T
+	return LenClaiming(c, list, int(unsafe.Sizeof(element)))
+}
+
+// LenClaiming is Len for a list whose elements each claim a fixed amount.
+func LenClaiming[S ~[]T, T any](c *Coder, list *S, elementBytes int) int {
 	n := uint64(len(*list))
 	Uint(c, &n)
-	var element T
-	elementBytes := int(unsafe.Sizeof(element))
 	if !c.decoding {
 		c.Claim(len(*list) * elementBytes)
 		return len(*list)
