@@ -7,7 +7,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/api/door"
 	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/service"
-	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const (
@@ -42,11 +41,9 @@ func (s *Server) warnOfFewFiles(files int64) {
 }
 
 // doorConfig has every listener draw on the same budgets. secure is nil for plain HTTP.
-func (s *Server) doorConfig(spares int, secure *tls.Config) door.Config {
+func (s *Server) doorConfig(spares int, secure *tls.Config, api *httpapi.API) door.Config {
 	return door.Config{
-		Connections: service.NewLender(s.limits.Connections), Spares: spares,
-		Memory: service.NewLender(s.limits.ConnectionBytes), HTTP2: service.NewLender(&budget.Pool{Size: 128 << 20}),
-		Heads: service.NewLender(s.limits.ArrivingBytes), Refusal: httpapi.WholeAnswer(service.NoRoom(new(s.limits.ArrivingBytes.Loan("")))),
+		Budget: s.limits, Spares: spares, Shed: func() { api.Count(&service.Problem{Code: service.Overloaded}) },
 		HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes, TLS: secure, Log: s.log,
 	}

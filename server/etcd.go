@@ -10,7 +10,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/api/etcd"
 	"github.com/latchkey-kv/latchkey/internal/api/httpapi"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
-	"github.com/latchkey-kv/latchkey/internal/service"
 )
 
 // An etcdPort is the listener for etcd's API, with its gRPC and its HTTP. A nil one is turned off.
@@ -47,8 +46,7 @@ func (s *Server) serveEtcd(config door.Config, api *httpapi.API) {
 	if s.etcd == nil {
 		return
 	}
-	config.GRPC, config.Messages = true, config.Heads
-	config.Shed = func() { api.Count(&service.Problem{Code: service.Overloaded}) }
+	config.GRPC = true
 	entrance := door.Open(s.etcd.listener, config)
 	front := etcd.New(etcd.Config{
 		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Metrics: s.metrics, Count: api.Count,

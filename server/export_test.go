@@ -18,4 +18,4 @@ func StartLimited(config Config, sizes map[string]int64) (*Server, error) {
 }
 
 // Routes returns what the server really serves.
-func (s *Server) Routes() gin.RoutesInfo { return s.http.Handler.(*gin.Engine).Routes() }
+func (s *Server) Routes() gin.RoutesInfo { return s.routes.(*gin.Engine).Routes() }

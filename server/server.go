@@ -41,6 +41,7 @@ type Server struct {
 	service  *service.Service
 	shipper  *archive.Shipper
 	listener net.Listener
+	routes   http.Handler
 	http     *http.Server
 	etcd     *etcdPort
 	trail    *audit.Trail
@@ -166,14 +167,16 @@ func (s *Server) serve(certificate *certificate, spares int) {
 	if s.etcd != nil {
 		spares = max(spares/2, 1) // Each door has its own.
 	}
-	config := s.doorConfig(spares, certificate.config())
-	entrance, c := door.Open(s.listener, config), &s.config
+	c := &s.config
 	api := httpapi.New(httpapi.Config{
-		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Door: entrance, Log: s.log, Metrics: s.metrics,
+		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Log: s.log, Metrics: s.metrics,
 		Hosts:      append([]string{c.HTTP.Listen, c.HTTP.Advertise, c.Etcd.Listen, c.Etcd.Advertise}, c.HTTP.Hosts...),
 		QuotaBytes: c.Storage.Quota, Report: s.report, Shipper: s.shipper,
 	})
-	s.http = entrance.Server(api.Handler())
+	config := s.doorConfig(spares, certificate.config(), api)
+	entrance := door.Open(s.listener, config)
+	s.routes = api.Handler()
+	s.http = entrance.Server(s.routes)
 	s.run("http.listen", func() error { return s.http.Serve(entrance) })
 	s.serveEtcd(config, api)
 }

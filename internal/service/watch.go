@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -193,33 +192,4 @@ func (s *Service) NewFeed(render func(kv.Event) []byte, previous Previous) *watc
 		}
 		return render(e), nil
 	}, s.limits.EventBytes)
-}
-
-// A Lender is one loan that many share.
-type Lender struct {
-	mu   sync.Mutex
-	loan budget.Loan
-	n    int
-}
-
-// NewLender returns an empty one.
-func NewLender(from *budget.Pool) *Lender { return &Lender{loan: from.Loan("")} }
-
-// Take reports whether it could borrow n more.
-func (l *Lender) Take(n int) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.n > 0 && l.n+n > l.loan.Pool().Size || !l.loan.Hold(l.n+n) {
-		return false
-	}
-	l.n += n
-	return true
-}
-
-// Give returns n.
-func (l *Lender) Give(n int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.n -= n
-	l.loan.Lower(l.n)
 }

@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,37 +22,23 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/latchkey-kv/latchkey/internal/api/door"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 const patience = 20 * time.Second
 
-type budget struct {
-	size int64
-	used atomic.Int64
-}
-
-func (b *budget) Take(n int) bool {
-	if b.used.Add(int64(n)) > b.size {
-		b.Give(n)
-		return false
-	}
-	return true
-}
-
-func (b *budget) Give(n int) { b.used.Add(-int64(n)) }
-
 // A house is a server behind a door. /endless answers without end, and other paths
 // say whether the connection is a spare.
 type house struct {
-	t                                 *testing.T
-	addr                              string
-	secure                            bool
-	timeout                           time.Duration
-	connections, memory, http2, heads budget
-	messages                          budget
-	grpc                              net.Listener
-	begun, ended                      atomic.Int64
+	t       *testing.T
+	addr    string
+	secure  bool
+	timeout time.Duration
+	*budget.Budget
+	withGRPC     bool
+	grpc         net.Listener
+	begun, ended atomic.Int64
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -59,7 +47,8 @@ type house struct {
 func newHouse(t *testing.T, secure bool) *house {
 	t.Parallel()
 	h := &house{t: t, secure: secure, timeout: 2 * patience}
-	h.connections.size, h.memory.size, h.http2.size, h.heads.size = 100, 1<<30, 1<<30, 1<<20
+	h.Budget = budget.New(1 << 30)
+	h.ArrivingBytes.Size = 1 << 20
 	return h
 }
 
@@ -73,22 +62,20 @@ func (h *house) open() *house {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	h.must(err)
 	config := door.Config{
-		Connections: &h.connections, Spares: 2, Memory: &h.memory, HTTP2: &h.http2, Heads: &h.heads,
-		Refusal:       []byte("HTTP/1.1 429 Too Many Requests\r\nContent-Length: 0\r\n\r\n"),
+		Budget: h.Budget, Spares: 2, GRPC: h.withGRPC, Shed: func() {},
 		HeaderTimeout: 2 * patience, TransferTimeout: h.timeout, MaxHeaderBytes: 32 << 10, Log: slog.New(slog.NewTextHandler(h, nil)),
 	}
 	if h.secure {
 		config.TLS = serverTLS()
 	}
-	config.GRPC, config.Messages = h.messages.size > 0, &h.messages
 	d := door.Open(listener, config)
 	h.grpc = d.GRPC()
-	server := d.Server(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.Meter(w, r, func() { h.serve(w, r) }) }))
+	server := d.Server(http.HandlerFunc(h.serve))
 	go func() { _ = server.Serve(d) }()
 	h.t.Cleanup(func() {
 		server.Close()
 		h.await("all is given back", func() bool {
-			return h.connections.used.Load()|h.memory.used.Load()|h.http2.used.Load()|h.heads.used.Load()|h.messages.used.Load() == 0
+			return h.Connections.Used()|h.ConnectionBytes.Used()|h.ArrivingBytes.Used() == 0
 		})
 	})
 	h.addr = listener.Addr().String()
@@ -189,14 +176,18 @@ func TestHeadsAreChargedAsTheyArrive(t *testing.T) {
 			h := newHouse(t, secure).open()
 			stalled := h.dial()
 			h.send(stalled, unfinished(7000))
-			h.await("the fields are charged", func() bool { return h.heads.used.Load() > 7000*128 })
-			h.expect(h.dial(), unfinished(1200), "429")
+			h.await("the fields are charged", func() bool { return h.ArrivingBytes.Used() > 7000*128 })
+			refused := h.dial()
+			h.send(refused, unfinished(1200))
+			if _, err := refused.Read(make([]byte, 1)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Fatalf("a head without memory got %v", err)
+			}
 			h.expect(h.dial(), small, "200")
 			h.expect(stalled, "Host: a\r\n\r\n", "200")
-			h.await("the answer has freed them", func() bool { return h.heads.used.Load() == 0 })
+			h.await("the answer has freed them", func() bool { return h.ArrivingBytes.Used() == 0 })
 
 			h.expect(h.dial(), small+unfinished(1200), "200")
-			h.await("a pipelined head is charged", func() bool { return h.heads.used.Load() > 1000*128 })
+			h.await("a pipelined head is charged", func() bool { return h.ArrivingBytes.Used() > 1000*128 })
 		})
 	}
 }
@@ -204,13 +195,13 @@ func TestHeadsAreChargedAsTheyArrive(t *testing.T) {
 func TestAHandshakeIsChargedAsItArrives(t *testing.T) {
 	h := newHouse(t, true).open()
 	h.send(h.dialTCP(), "\x16\x03\x01\x40\x00"+strings.Repeat("x", 16000))
-	h.await("it is charged", func() bool { return h.heads.used.Load() > 16000 })
+	h.await("it is charged", func() bool { return h.ArrivingBytes.Used() > 16000 })
 }
 
 func TestStalledConnectionsCannotKeepAProbeOut(t *testing.T) {
 	for name, limit := range map[string]func(*house){
-		"count":  func(h *house) { h.connections.size = 1 },
-		"memory": func(h *house) { h.memory.size = 30 << 10 },
+		"count":  func(h *house) { h.Connections.Size = 1 },
+		"memory": func(h *house) { h.ConnectionBytes.Size = 30 << 10 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHouse(t, false)
@@ -229,7 +220,7 @@ func TestStalledConnectionsCannotKeepAProbeOut(t *testing.T) {
 
 func TestHTTP2IsOfferedOnlyWhileThereIsMemoryForIt(t *testing.T) {
 	h := newHouse(t, true)
-	h.http2.size = 600 << 10
+	h.ConnectionBytes.Size = 1 << 20
 	h.open()
 	for _, want := range []string{"h2", "http/1.1"} {
 		if got := h.dial("h2", "http/1.1").(*tls.Conn).ConnectionState().NegotiatedProtocol; got != want {
@@ -240,9 +231,9 @@ func TestHTTP2IsOfferedOnlyWhileThereIsMemoryForIt(t *testing.T) {
 
 func TestHTTP2StreamsAreChargedUntilTheirAnswersAreTaken(t *testing.T) {
 	h := newHouse(t, true)
-	h.memory.size = 1 << 20
+	h.ConnectionBytes.Size = 1 << 20
 	h.open().stallHTTP2("/", 200, 0)
-	h.await("the memory is taken", func() bool { return h.memory.used.Load() > 990<<10 })
+	h.await("the memory is taken", func() bool { return h.ConnectionBytes.Used() > 990<<10 })
 	if begun := h.begun.Load(); begun > 50 {
 		t.Errorf("%d handlers ran", begun)
 	}
@@ -263,11 +254,11 @@ func TestOnlyAHandshakeThatShowsAMistakeIsLogged(t *testing.T) {
 	h := newHouse(t, true).open()
 	silent, reset := h.dialTCP(), h.dialTCP()
 	h.send(reset, "\x16\x03")
-	h.await("both have arrived", func() bool { return h.connections.used.Load() == 2 })
+	h.await("both have arrived", func() bool { return h.Connections.Used() == 2 })
 	h.must(reset.(*net.TCPConn).SetLinger(0))
 	silent.Close()
 	reset.Close()
-	h.await("both have gone", func() bool { return h.connections.used.Load() == 0 })
+	h.await("both have gone", func() bool { return h.Connections.Used() == 0 })
 	if h.warnings() != 0 {
 		t.Fatal("a client that hung up is logged")
 	}
@@ -280,7 +271,7 @@ func TestOnlyAHandshakeThatShowsAMistakeIsLogged(t *testing.T) {
 
 func TestASmallBodyIsNotTakenForAHead(t *testing.T) {
 	h := newHouse(t, false)
-	h.heads.size = 0
+	h.ArrivingBytes.Size = 0
 	conn := h.open().dial()
 	for _, size := range []int{3000, 8000, 3000} {
 		h.expect(conn, fmt.Sprintf("PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("a: b\n", size/5)), "200")
@@ -299,7 +290,18 @@ func TestAHeadIsChargedWhateverComesBeforeIt(t *testing.T) {
 			conn := h.dial()
 			h.expect(conn, writes[0], "200")
 			h.send(conn, writes[1])
-			h.await("the head is charged", func() bool { return h.heads.used.Load() > 900*128 })
+			h.await("the head is charged", func() bool { return h.ArrivingBytes.Used() > 900*128 })
 		})
+	}
+}
+
+func TestAClientMustSpeakTheProtocolThatItIsChargedFor(t *testing.T) {
+	h := newHouse(t, true).open()
+	for protocol, opening := range map[string]string{"h2": small, "http/1.1": http2.ClientPreface} {
+		conn := h.dial(protocol)
+		h.send(conn, opening)
+		if n, err := conn.Read(make([]byte, 1)); n > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("with %s, got %d bytes and %v", protocol, n, err)
+		}
 	}
 }

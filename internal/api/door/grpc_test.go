@@ -28,13 +28,13 @@ type line struct {
 	*house
 	client, server net.Conn
 	// idleBytes is the charge for the connection alone, and readBytes the size of each read.
-	idleBytes int64
+	idleBytes int
 	readBytes int
 }
 
 func newGRPCHouse(t *testing.T, secure bool) *house {
 	h := newHouse(t, secure)
-	h.messages.size = 1 << 20
+	h.withGRPC = true
 	return h
 }
 
@@ -47,7 +47,7 @@ func (h *house) dialGRPC() *line {
 	h.t.Cleanup(func() { l.server.Close() })
 	h.must(l.server.SetReadDeadline(time.Now().Add(patience)))
 	h.must(l.take(len(http2.ClientPreface)))
-	l.idleBytes = h.memory.used.Load()
+	l.idleBytes = h.ConnectionBytes.Used()
 	return l
 }
 
@@ -94,9 +94,9 @@ func message(size int) []byte {
 	return append(binary.BigEndian.AppendUint32([]byte{0}, uint32(size)), make([]byte, size)...)
 }
 
-func (l *line) charged(when string, small, large int64) {
+func (l *line) charged(when string, small, large int) {
 	l.t.Helper()
-	if got, gotLarge := l.memory.used.Load()-l.idleBytes, l.messages.used.Load(); got != small || gotLarge != large {
+	if got, gotLarge := l.ConnectionBytes.Used()-l.idleBytes, l.ArrivingBytes.Used(); got != small || gotLarge != large {
 		l.t.Fatalf("%s, %d and %d bytes are charged; want %d and %d", when, got, gotLarge, small, large)
 	}
 }
@@ -111,14 +111,14 @@ func TestAGRPCStreamIsChargedFromItsFirstFrameToItsLast(t *testing.T) {
 			}
 			l.must(l.data(1, message(freeBytes)))
 			l.charged("with small requests", 4*callBytes, 0)
-			l.must(l.data(3, message(1 << 20)[:5+freeBytes+5000]))
-			l.charged("with the start of a large one", 4*callBytes, 5000)
+			l.must(l.data(3, message(1 << 20)[:5+freeBytes+15000]))
+			l.charged("with the start of a large one", 4*callBytes, 15000)
 
 			answer := http2.NewFramer(l.server, nil)
 			l.must(errors.Join(headers(1, false)(answer), answer.WriteData(1, false, message(100))))
-			l.charged("during an answer", 4*callBytes, 5000)
+			l.charged("during an answer", 4*callBytes, 15000)
 			l.must(errors.Join(headers(1, true)(answer), reset(5)(answer)))
-			l.charged("after the server has ended two", 2*callBytes, 5000)
+			l.charged("after the server has ended two", 2*callBytes, 15000)
 			l.must(errors.Join(l.pass(reset(3)), l.pass(reset(3)), l.pass(headers(1, true)), l.data(1, message(20000))))
 			l.charged("after a cancellation, and frames that came too late", callBytes, 0)
 		})
@@ -128,20 +128,20 @@ func TestAGRPCStreamIsChargedFromItsFirstFrameToItsLast(t *testing.T) {
 func TestMessagesThatAHandlerMayNotHaveReadStayCharged(t *testing.T) {
 	l := newGRPCHouse(t, false).open().dialGRPC()
 	l.must(l.pass(headers(1, false)))
-	l.must(l.data(1, slices.Concat(message(freeBytes+1000), message(0))))
-	l.charged("after a large message", callBytes+5+freeBytes+1000, 1000)
+	l.must(l.data(1, slices.Concat(message(freeBytes+10000), message(0))))
+	l.charged("after a large message", callBytes+5+freeBytes+10000, 10000)
 	l.must(l.data(1, bytes.Repeat(message(10), 10000)))
-	l.charged("after many small ones", callBytes+door.GRPCWindowBytes, 1000)
+	l.charged("after many small ones", callBytes+door.GRPCWindowBytes, 10000)
 }
 
 func TestStalledGRPCMessagesKeepNoSmallRequestOut(t *testing.T) {
 	h := newGRPCHouse(t, false)
-	h.messages.size = 50000
+	h.ArrivingBytes.Size = 50000
 	stalled, other := h.open().dialGRPC(), h.dialGRPC()
 	h.must(errors.Join(stalled.pass(headers(1, false)), stalled.data(1, message(1 << 20)[:5+freeBytes+50000])))
 	h.must(errors.Join(other.pass(headers(1, false)), other.data(1, message(freeBytes)), other.pass(headers(3, false))))
 	h.expect(h.dial(), small, "200")
-	if other.data(3, message(freeBytes+1)) == nil {
+	if other.data(3, message(3*freeBytes)) == nil {
 		t.Error("a large message is read without memory")
 	}
 }
@@ -166,9 +166,9 @@ func TestAGRPCConnectionEndsIfItCannotBeCharged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := newGRPCHouse(t, false).open().dialGRPC()
 			l.must(l.pass(headers(1, false)))
-			rest := int(l.memory.size - l.memory.used.Load())
-			l.memory.Take(rest)
-			defer l.memory.Give(rest)
+			rest := l.ConnectionBytes.Loan("")
+			rest.Hold(l.ConnectionBytes.Size - l.ConnectionBytes.Used())
+			defer rest.Repay()
 			if err := l.pass(write); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 				t.Errorf("got the error %v", err)
 			}

@@ -4,24 +4,27 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/binary"
-	"errors"
 	"net"
 	"sync"
 	"time"
 
 	"golang.org/x/net/http2"
+
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const (
+	// GRPCBufferBytes is the size that a gRPC server's read buffer is charged at.
+	GRPCBufferBytes = 16 << 10
+	// GRPCWindowBytes is what a gRPC server may let a client send on a stream before it is read.
+	GRPCWindowBytes = 64 << 10
+	// grpcBytes is what gRPC adds to a connection: that buffer, its tables and its goroutines.
+	grpcBytes = GRPCBufferBytes + 16<<10
 	// callBytes is a gRPC stream's goroutine and headers, with a small request and its answer.
 	callBytes = 20 << 10
-	// freeMessageBytes is the size of such a request.
-	freeMessageBytes = 8 << 10
 
 	frameHeadBytes, messageHeadBytes = 9, 5
 )
-
-var errPadded = errors.New("a gRPC message is padded, which no gRPC library does")
 
 // A GRPCConn charges for each stream from its first frame to its last, and for its messages
 // as the bytes arrive. A handler could do neither: gRPC reads a whole message before it calls one,
@@ -29,9 +32,7 @@ var errPadded = errors.New("a gRPC message is padded, which no gRPC library does
 // no memory for what it sends, or if it stalls in a large message.
 type GRPCConn struct {
 	net.Conn
-	secure *tls.Conn
 	socket *socket
-	config *Config
 	life   context.Context
 	end    context.CancelFunc
 	// Only Read uses in and newest, and only Write uses out.
@@ -47,29 +48,25 @@ type grpcStream struct {
 	messages splitter
 	// latestBytes is how much of the latest message has come, and earlierBytes how much of those
 	// before it may be unread. largeBytes is what the largest, which a handler may still hold, has
-	// beyond the free size.
+	// beyond a small one. That is charged apart, so that stalled transfers keep no small request out.
 	latestBytes, earlierBytes, largeBytes int
-	// large is for largeBytes, so that stalled transfers keep no small request out.
-	small, large loan
-	clock        *time.Timer
+	clock                                 *time.Timer
 }
 
-func newGRPCConn(conn net.Conn, secure *tls.Conn, s *socket) *GRPCConn {
+func newGRPCConn(conn net.Conn, s *socket) *GRPCConn {
 	c := &GRPCConn{
-		Conn: conn, secure: secure, socket: s, config: &s.door.config, streams: make(map[uint32]*grpcStream),
+		Conn: conn, socket: s, streams: make(map[uint32]*grpcStream),
 		in: splitter{headBytes: frameHeadBytes, left: len(http2.ClientPreface)}, out: splitter{headBytes: frameHeadBytes},
 	}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.life, c.end = context.WithCancel(s.life)
 	return c
 }
 
 // TLS returns the state of the connection's TLS, or nil if it has none.
-func (c *GRPCConn) TLS() *tls.ConnectionState {
-	if c.secure == nil {
-		return nil
-	}
-	return new(c.secure.ConnectionState())
-}
+func (c *GRPCConn) TLS() *tls.ConnectionState { return c.socket.tls }
+
+// RemoteAddr is the client's, even through the relay.
+func (c *GRPCConn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
 // Life ends when the connection is closed.
 func (c *GRPCConn) Life() context.Context { return c.life }
@@ -82,59 +79,58 @@ func (c *GRPCConn) Read(p []byte) (int, error) {
 		var payload []byte
 		var began bool
 		payload, rest, began = c.in.next(rest)
-		if err := c.receive(c.in.frame(), began, payload); err != nil {
-			if errors.Is(err, errNoMemory) {
-				c.config.shed()
-			}
-			return 0, err
+		if !c.receive(c.in.frame(), began, payload) {
+			c.socket.door.config.Shed()
+			return 0, errNoMemory
 		}
 	}
 	return n, err
 }
 
-// receive takes a part of a frame's payload.
-func (c *GRPCConn) receive(f http2.FrameHeader, began bool, payload []byte) error {
-	s := c.streams[f.StreamID]
-	switch {
+// receive takes a part of a frame's payload, and reports whether it could charge for that.
+func (c *GRPCConn) receive(f http2.FrameHeader, began bool, payload []byte) bool {
+	switch s := c.streams[f.StreamID]; {
 	case c.streams == nil:
-		return net.ErrClosed
 	case began && f.Type == http2.FrameRSTStream:
 		c.endStream(f.StreamID)
 	case began && f.Type == http2.FrameHeaders && f.StreamID > c.newest:
-		s = &grpcStream{messages: splitter{headBytes: messageHeadBytes}, small: loan{from: c.config.Memory}, large: loan{from: c.config.Messages}}
-		c.newest, c.streams[f.StreamID] = f.StreamID, s
-		c.socket.markUsed()
-		return s.charge()
-	case f.Type != http2.FrameData || s == nil || len(payload) == 0:
-	case f.Flags.Has(http2.FlagDataPadded):
-		return errPadded
-	default:
-		s.receive(payload)
-		s.runClock(c.config.TransferTimeout, c.Close)
-		return s.charge()
+		if !c.socket.add(&c.socket.memory, callBytes) {
+			return false
+		}
+		if c.newest == 0 {
+			c.socket.markUsed()
+		}
+		c.newest, c.streams[f.StreamID] = f.StreamID, &grpcStream{messages: splitter{headBytes: messageHeadBytes}}
+	case f.Type == http2.FrameData && s != nil && len(payload) > 0:
+		return !f.Flags.Has(http2.FlagDataPadded) && c.receiveData(s, payload) // No gRPC library pads.
 	}
-	return nil
+	return true
 }
 
-func (s *grpcStream) receive(data []byte) {
+func (c *GRPCConn) receiveData(s *grpcStream, data []byte) bool {
+	earlier, large := s.earlierBytes, s.largeBytes
 	for len(data) > 0 {
 		part, rest, began := s.messages.next(data)
 		if began {
-			s.earlierBytes, s.latestBytes = min(s.earlierBytes+s.latestBytes, GRPCWindowBytes), messageHeadBytes
-			s.stopClock()
+			earlier, s.latestBytes = min(earlier+s.latestBytes, GRPCWindowBytes), messageHeadBytes
 		}
 		s.latestBytes, data = s.latestBytes+len(part), rest
-		s.largeBytes = max(s.largeBytes, s.latestBytes-freeMessageBytes)
+		large = max(large, s.latestBytes-budget.SmallBytes)
+		if s.messages.left == 0 {
+			s.stopClock()
+		} else if s.clock == nil && s.latestBytes > budget.SmallBytes {
+			s.clock = time.AfterFunc(c.socket.door.config.TransferTimeout, func() { c.Close() })
+		}
 	}
+	return c.raise(&c.socket.memory, &s.earlierBytes, earlier) && c.raise(&c.socket.arriving, &s.largeBytes, large)
 }
 
-// runClock calls overdue if a large message takes too long to arrive.
-func (s *grpcStream) runClock(limit time.Duration, overdue func() error) {
-	if s.messages.left == 0 {
-		s.stopClock()
-	} else if s.clock == nil && s.latestBytes > freeMessageBytes {
-		s.clock = time.AfterFunc(limit, func() { _ = overdue() })
+// raise changes a stream's part of a tab, and reports whether it could.
+func (c *GRPCConn) raise(t *tab, part *int, to int) bool {
+	if to != *part && c.socket.add(t, to-*part) {
+		*part = to
 	}
+	return to == *part
 }
 
 func (s *grpcStream) stopClock() {
@@ -144,21 +140,8 @@ func (s *grpcStream) stopClock() {
 	}
 }
 
-func (s *grpcStream) charge() error {
-	if !s.small.raise(callBytes+s.earlierBytes) || !s.large.raise(s.largeBytes) {
-		return errNoMemory
-	}
-	return nil
-}
-
-func (s *grpcStream) end() {
-	s.stopClock()
-	s.small.repay()
-	s.large.repay()
-}
-
 func (c *GRPCConn) Write(p []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.config.TransferTimeout)); err != nil {
+	if err := c.SetWriteDeadline(time.Now().Add(c.socket.door.config.TransferTimeout)); err != nil {
 		return 0, err
 	}
 	n, err := c.Conn.Write(p)
@@ -180,7 +163,9 @@ func (c *GRPCConn) Write(p []byte) (int, error) {
 func (c *GRPCConn) endStream(id uint32) {
 	if s := c.streams[id]; s != nil {
 		delete(c.streams, id)
-		s.end()
+		s.stopClock()
+		c.socket.add(&c.socket.memory, -callBytes-s.earlierBytes)
+		c.raise(&c.socket.arriving, &s.largeBytes, 0)
 	}
 }
 

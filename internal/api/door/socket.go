@@ -1,129 +1,106 @@
 package door
 
 import (
-	"container/list"
+	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
-var errNoMemory = errors.New("the memory for handshakes and headers is taken")
+// errNoMemory is an error of the network, to which net/http adds no answer.
+var errNoMemory = &net.OpError{Op: "read", Net: "tcp", Err: errors.New("the memory for what arrives is taken")}
 
 // A socket is a TCP connection and all that it has borrowed, which Close gives back.
 type socket struct {
 	net.Conn
 	door     *Door
 	accepted time.Time
-	spare    bool
-	// mixed is set once the socket has paid for being a mixedConn.
-	mixed bool
-	// place is a spare's among the door's spares. The door's lock guards it.
-	place *list.Element
-	head  meter
-	// shakingHands is set during a TLS handshake, and used after the first request.
-	shakingHands, used atomic.Bool
-	// streaming is set while an HTTP/2 request uses the memory that the connection has for one.
-	streaming atomic.Bool
+	// life ends when it is closed. The door's end closes it too, until markUsed.
+	life     context.Context
+	end      context.CancelFunc
+	markUsed func() bool
 
-	mu     sync.Mutex
-	loans  []loan
-	closed bool
+	// These do not change once the socket has been sorted. http2 is set if it has paid for net/http to speak that.
+	sorted, spare, http2 bool
+	tls                  *tls.ConnectionState
+
+	mu                      sync.Mutex
+	place, memory, arriving tab
 }
 
-type loan struct {
-	from Budget
-	n    int
+// A tab is a loan for a sum that goes up and down. It stays at its floor at least.
+type tab struct {
+	budget.Loan
+	sum, floor int
 }
 
-// raise reports whether the loan now has n at least.
-func (l *loan) raise(n int) bool {
-	if n > l.n && l.from.Take(n-l.n) {
-		l.n = n
+func newSocket(d *Door, conn net.Conn) *socket {
+	s, b := &socket{Conn: conn, door: d, accepted: time.Now()}, d.config.Budget
+	s.place.Loan, s.memory.Loan, s.arriving.Loan = b.Connections.Loan(""), b.ConnectionBytes.Loan(""), b.ArrivingBytes.Loan("")
+	s.life, s.end = context.WithCancel(context.Background())
+	bytes := plainBytes
+	if d.config.TLS != nil {
+		bytes *= 2
 	}
-	return n <= l.n
+	if s.spare = !s.add(&s.place, 1) || !s.add(&s.memory, bytes); s.spare {
+		s.reset(&s.place)
+	}
+	s.markUsed = context.AfterFunc(d.life, func() { s.Close() })
+	context.AfterFunc(s.life, func() { s.markUsed() })
+	return s
 }
 
-func (l *loan) repay() { l.from.Give(l.n) }
-
-func (s *socket) borrow(from Budget, n int) bool {
+// add changes the sum of one of the socket's tabs, and reports whether it could.
+func (s *socket) add(t *tab, n int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed || !from.Take(n) {
+	if s.life.Err() != nil || !t.Hold(t.sum+n) {
 		return false
 	}
-	s.loans = append(s.loans, loan{from, n})
+	t.sum += n
+	t.Lower(max(t.sum, t.floor))
 	return true
 }
 
-func (s *socket) repay() {
+func (s *socket) reset(t *tab) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, l := range s.loans {
-		l.repay()
+	t.sum = 0
+	t.Repay()
+}
+
+// payForHTTP2 reports whether net/http may speak it. One small request is paid for good, so that it always gets through.
+func (s *socket) payForHTTP2() bool {
+	const requestBytes = streamBytes + budget.SmallBytes
+	bytes := http2Bytes
+	if s.door.config.GRPC {
+		bytes += relayBytes
 	}
-	s.loans = nil
+	if s.http2 = !s.spare && s.add(&s.memory, bytes); s.http2 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.memory.floor, s.memory.sum = s.memory.sum, s.memory.sum-requestBytes
+	}
+	return s.http2
 }
 
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	// A handshake's message is held as a record, reassembled, and then parsed.
-	if s.shakingHands.Load() && !s.head.add(3*n) {
+	if !s.sorted && !s.add(&s.arriving, 3*n) {
 		return 0, errNoMemory
 	}
 	return n, err
 }
 
 func (s *socket) Close() error {
-	err := s.Conn.Close()
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	s.repay()
-	s.head.close()
-	s.door.leave(s)
-	return err
-}
-
-func (s *socket) markUsed() {
-	if !s.used.Swap(true) {
-		s.door.markUsed(s)
+	s.end()
+	for _, t := range []*tab{&s.place, &s.memory, &s.arriving} {
+		s.reset(t)
 	}
-}
-
-// A meter borrows for a head as it grows past freeHeadBytes.
-type meter struct {
-	from Budget
-
-	mu             sync.Mutex
-	cost, borrowed int
-	closed         bool
-}
-
-func (m *meter) add(cost int) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.cost += cost
-	if due := m.cost - freeHeadBytes - m.borrowed; due > 0 {
-		if m.closed || !m.from.Take(due) {
-			return false
-		}
-		m.borrowed += due
-	}
-	return true
-}
-
-func (m *meter) reset() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.from.Give(m.borrowed)
-	m.cost, m.borrowed = 0, 0
-}
-
-func (m *meter) close() {
-	m.mu.Lock()
-	m.closed = true
-	m.mu.Unlock()
-	m.reset()
+	return s.Conn.Close()
 }

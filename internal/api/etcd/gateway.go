@@ -109,6 +109,11 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if p == nil { // A stream's requests come all at once too, which no deadline then cuts short.
 		body, p = g.config.ReadBody(r, maxJSONBytes, &memory)
 	}
+	// An entry has two objects, and any level of nesting takes as much of the decoder's stack as one.
+	opened := min(bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")), 2*maxJSONObjects)
+	if p == nil && !memory.Hold(2*len(body)+opened*entryBytes/2) {
+		p = service.NoRoom(&memory)
+	}
 	life, hangUp := context.WithCancel(r.Context())
 	defer hangUp()
 	from := &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp}}
@@ -118,8 +123,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if p != nil {
 		err = g.explainRefusal(r, p)
 		w.Header().Set("Connection", "close")
+	} else if err == nil {
+		err = route.check(r, body)
 	}
-	if err := cmp.Or(err, route.check(r, body)); err != nil {
+	if err != nil {
 		g.count(err)
 		x.fail(err, false)
 		return

@@ -54,7 +54,6 @@ type Config struct {
 	Limits  *budget.Budget
 	Tokens  *auth.Keyring
 	Trail   *audit.Trail
-	Door    *door.Door
 	Log     *slog.Logger
 	Metrics *prometheus.Registry
 	// Hosts are the names and addresses by which the node knows itself.

@@ -2,9 +2,7 @@ package httpapi
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -74,15 +72,6 @@ func (a *API) respond(c *gin.Context, r *Result) {
 func (a *API) refuse(c *gin.Context, p *service.Problem) {
 	result := Refusal(p, nil)
 	a.respond(c, &result)
-}
-
-// WholeAnswer renders a refusal that ends an HTTP/1.1 connection.
-func WholeAnswer(p *service.Problem) []byte {
-	result := Refusal(p, nil)
-	var answer bytes.Buffer
-	fmt.Fprintf(&answer, "HTTP/1.1 %d %s\r\nConnection: close\r\nContent-Length: %d\r\n", result.Status, http.StatusText(result.Status), len(result.Body))
-	_ = http.Header{"Content-Type": problemType, "Cache-Control": noStore, "Retry-After": retrySoon}.Write(&answer) // A buffer takes everything.
-	return fmt.Appendf(answer.Bytes(), "\r\n%s", result.Body)
 }
 
 // respondJSON is for the routes whose speed does not matter.

@@ -96,7 +96,6 @@ func (a *API) frame(c *gin.Context) {
 	if isRead(c.Request) {
 		c.Writer.Header()["Cache-Control"] = noStore
 	}
-	a.Door.Meter(c.Writer, c.Request, c.Next)
 }
 
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
