@@ -5,7 +5,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/latchkey-kv/latchkey/internal/archive"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 )
+
+func (s *Server) shipperBehind(r kv.Revision) bool {
+	status := s.shipper.Status()
+	return status.Shipping && status.Revision < r
+}
 
 // newShipper returns nil if the config names no archive.
 func (s *Server) newShipper() (*archive.Shipper, error) {

@@ -123,6 +123,7 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 	})
 	if s.shipper != nil {
 		s.shipper.Start(s.node)
+		s.node.AddReader(s.shipperBehind)
 	}
 	s.close = sync.OnceValue(s.shutDown)
 	s.serve(certificate, spares)

@@ -35,6 +35,8 @@ type caretaker struct {
 	mu      sync.Mutex
 	readers []func(kv.Revision) bool
 	spools  map[*Spool]struct{}
+	// answers has the channels that close when the files from AnswerFile are gone.
+	answers map[chan struct{}]struct{}
 	// followers tells when gossip last spoke of each node that never votes.
 	followers followers
 }
@@ -42,6 +44,7 @@ type caretaker struct {
 func (c *caretaker) init(dir *datadir.Dir) {
 	c.wake, c.defragments = make(chan struct{}, 1), make(chan chan<- error)
 	c.spools, c.followers = make(map[*Spool]struct{}), make(followers)
+	c.answers = make(map[chan struct{}]struct{})
 	c.erased.Store(uint64(loadErased(dir)))
 }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -80,6 +81,9 @@ func (n *Node) erase(end kv.Revision) error {
 		for _, s := range n.care.spoolsBefore(end) {
 			_ = s.Close() // Its reader fails, and asks again.
 		}
+		if err := n.awaitAnswers(); err != nil {
+			return err
+		}
 		n.log.Info("erased the history", "before", end)
 		return n.noteErased(end)
 	})
@@ -94,6 +98,24 @@ func (n *Node) awaitReaders(end kv.Revision) {
 	_ = poll(ctx, func() bool { // Those that are still behind find the history gone.
 		return len(n.care.spoolsBefore(end)) == 0 && !slices.ContainsFunc(readers, func(behind func(kv.Revision) bool) bool { return behind(end) })
 	})
+}
+
+// awaitAnswers waits until the answers that lie in files now have been sent. They are mapped, and so cannot be taken away.
+func (n *Node) awaitAnswers() error {
+	n.care.mu.Lock()
+	answers := maps.Clone(n.care.answers)
+	n.care.mu.Unlock()
+	timeout := time.After(maxReaderWait)
+	for gone := range answers {
+		select {
+		case <-gone:
+		case <-timeout:
+			return errors.New("a client is slow to take a large answer, which lies in a temporary file")
+		case <-n.life.Done():
+			return n.life.Err()
+		}
+	}
+	return nil
 }
 
 // spoolsBefore returns the open spools that may hold a value which was gone by a revision.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -42,7 +43,7 @@ func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err err
 	}
 	defer cut.Close()
 	s.Revision = cut.Revision()
-	s.File, err = n.NamelessFile()
+	s.File, err = n.namelessFile()
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +63,27 @@ func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err err
 	return s, nil
 }
 
-// NamelessFile returns a new file in the data directory, which is gone once it is closed.
-func (n *Node) NamelessFile() (*os.File, error) {
+// AnswerFile returns a nameless file for an answer. The caller calls gone once it has neither the
+// file nor a mapping of it, since an erasure waits for that.
+func (n *Node) AnswerFile() (_ *os.File, gone func(), _ error) {
+	file, err := n.namelessFile()
+	if err != nil {
+		return nil, nil, err
+	}
+	c, closed := &n.care, make(chan struct{})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answers[closed] = struct{}{}
+	return file, sync.OnceFunc(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.answers, closed)
+		close(closed)
+	}), nil
+}
+
+// namelessFile returns a new file in the data directory, which is gone once it is closed.
+func (n *Node) namelessFile() (*os.File, error) {
 	file, err := n.disk.dir.TempFile("spool-*")
 	if err != nil {
 		return nil, err

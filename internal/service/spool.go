@@ -38,6 +38,7 @@ type Spool struct {
 	file   *os.File
 	filed  int
 	mapped bool
+	gone   func()
 	// rehearsing is set while it only borrows the disk, and files nothing.
 	rehearsing bool
 	// problem is why it has given up. If that is a loan which could not be raised, it had to come to need.
@@ -104,7 +105,7 @@ func (s *Spool) flush() bool {
 	}
 	var err error
 	if s.file == nil && !s.rehearsing {
-		s.file, err = s.s.node.NamelessFile()
+		s.file, s.gone, err = s.s.node.AnswerFile()
 	}
 	if s.file != nil {
 		_, err = s.file.Write(s.tail)
@@ -141,6 +142,10 @@ func (s *Spool) begin(rehearsing bool) {
 	}
 	if s.mapped {
 		_ = unix.Munmap(s.tail) // It fails only for what is no mapping.
+	}
+	if s.gone != nil {
+		s.gone()
+		s.gone = nil
 	}
 	s.tail, s.file, s.filed, s.mapped, s.rehearsing, s.problem, s.lacking = nil, nil, 0, false, rehearsing, nil, nil
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -43,6 +44,10 @@ func (w *world) startClients() {
 	}
 	if w.shortHistory {
 		w.loop(w.fillHistory)
+	}
+	if w.shortHistory && w.ranges {
+		w.loop(w.forget)
+		w.loop(w.takeCare)
 	}
 	if w.operator {
 		w.loop(w.changeRoster)
@@ -99,10 +104,20 @@ func (w *world) attempt(p *process, write command.Write, patience time.Duration,
 		w.after(20*time.Millisecond, func() { done(command.Answer{}, errRefused) })
 		return
 	}
-	over, calls := false, 0
+	over, calls, id := false, 0, write.ID
+	if !write.Keyed() {
+		w.attempts++
+		binary.BigEndian.PutUint64(id[:], w.attempts)
+	}
+	if _, again := w.awaited[id]; !again {
+		w.awaited[id] = w.oracle.revision()
+	}
 	finish := func(answer command.Answer, err error) {
 		if !over {
 			over = true
+			if err == nil || !write.Keyed() {
+				delete(w.awaited, id)
+			}
 			done(answer, err)
 		}
 	}

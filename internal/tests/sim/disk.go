@@ -178,6 +178,8 @@ var errSnapshot = errors.New("the snapshot did not arrive, or is too old")
 
 func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 	w, source := p.w, p.w.machines[from-1].process
+	p.abandonRebuild()
+	p.care.restoring = true
 	var snapshot bytes.Buffer
 	if source != nil && !source.paused && source.store.Revision() > above {
 		cut, err := source.store.Cut()
@@ -187,6 +189,7 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 	}
 	load := func(err error) {
 		if snapshot.Len() == 0 || !w.connectable(p.machine, source.machine) || err != nil {
+			p.care.restoring = false
 			p.input(func() { p.replica.Restored(nil, cmp.Or(err, errSnapshot)) })
 			return
 		}
@@ -201,6 +204,7 @@ func (p *process) Restore(from cluster.NodeID, above kv.Revision) {
 			w.paths[pathSnapshot]++
 			w.tell("n%d takes n%d's snapshot at %d", p.id, from, loaded.Revision())
 			p.replica.Restored(loaded, nil)
+			p.care.restoring = false
 			p.hub.Skip(p.store.Revision())
 			w.oracle.resume(p)
 		})

@@ -50,6 +50,7 @@ type process struct {
 	store   *store.Store
 	hub     *watch.Hub
 	tap     trace.Tap
+	care    care
 
 	// Its monotonic clock started at born, and runs at rate.
 	born time.Duration

@@ -29,6 +29,8 @@ const (
 	pathTombstone    Path = "keys swept by a tombstone"
 	pathDeferred     Path = "transaction decided as it was applied"
 	pathPastGone     Path = "revision too old to read"
+	pathScrub        Path = "history erased"
+	pathRebuild      Path = "store rebuilt"
 	pathExpiry       Path = "key expired"
 	pathShared       Path = "lock held by several"
 	pathForwarded    Path = "write passed on by a follower"
@@ -42,7 +44,7 @@ var RarePaths = []Path{
 	pathAdopted, pathDropped, pathDuplicate, pathVoid, pathLockFailure, pathLostBatch, pathTornBatch, pathHistory, pathSnapshot,
 	pathRefusal, pathJointWrite, pathWipe, pathAdded, pathRemoved, pathNotApplied, pathUnknown, pathHangUp,
 	pathOverslept, pathSweep, pathExpiry, pathWatchGone, pathForwarded, pathFollowerRead,
-	pathTombstone, pathDeferred, pathPastGone, pathShared, pathSwitch,
+	pathTombstone, pathDeferred, pathPastGone, pathShared, pathSwitch, pathScrub, pathRebuild,
 	"view ended: serf_failure", "view ended: left", "view ended: link_broken", "view ended: no_progress",
 	"view ended: disk", "view ended: join", "view ended: settings", "view ended: roster",
 	"view ended: overdue", "view ended: slow_link", "view ended: slow_disk",

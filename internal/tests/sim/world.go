@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
+	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/trace"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -45,6 +46,9 @@ const maxEvents = 2_000_000
 
 // A world is one run.
 type world struct {
+	// awaited has the revision at which each write that may yet be repeated was first sent.
+	awaited  map[kv.RequestID]kv.Revision
+	attempts uint64
 	scenario
 	rand *rand.Rand
 	log  io.Writer
@@ -67,7 +71,7 @@ type world struct {
 }
 
 func newWorld(seed Seed, s scenario, log io.Writer) *world {
-	w := &world{scenario: s, rand: rand.New(rand.NewPCG(uint64(seed), 1)), log: log, paths: make(Paths)}
+	w := &world{awaited: make(map[kv.RequestID]kv.Revision), scenario: s, rand: rand.New(rand.NewPCG(uint64(seed), 1)), log: log, paths: make(Paths)}
 	w.oracle.init()
 	for i := range s.size() {
 		w.machines = append(w.machines, w.newMachine(cluster.NodeID(i+1)))
