@@ -25,7 +25,7 @@ func (s *Store) Apply(u *kv.Update) (kv.Outcome, error) {
 	if outcome.Verdict == kv.Applied {
 		outcome = s.carryOut(u, now)
 	}
-	s.dropPlan()
+	s.dropPreparation()
 	s.applied, s.rules = u.Revision, max(s.rules, u.Rules)
 	s.remember(u, outcome, s.refs, now)
 	clear(s.found)
@@ -60,8 +60,8 @@ func (s *state) judge(u *kv.Update) kv.Verdict {
 // values, it leaves a ref for each of its accesses in refs.
 func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) {
 	receipt := u.Receipt
-	if s.plan != nil {
-		outcome = s.plan.outcome
+	if s.preparation != nil {
+		outcome = s.preparation.outcome
 	}
 	if outcome.Settled != nil {
 		receipt.Answer, s.found = outcome.Answer, s.found[:0]
@@ -86,7 +86,7 @@ func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) 
 		s.write(k, &old, new(stored), u.Revision, now)
 	}
 	if outcome.Unlisted > 0 {
-		s.entomb(s.plan)
+		s.entomb(s.preparation)
 	}
 	s.keepReceipt(Receipt{receipt, u.Revision, outcome.SweptCount()}, now)
 	s.forget(u.Forget)

@@ -112,7 +112,7 @@ func (r *reader) liveUpToGap(sweep kv.Sweep, yield func(kv.Key, stored) bool) kv
 			return end
 		}
 	}
-	if !r.plan.dropped() {
+	if !r.preparation.dropped() {
 		endDead(sweep.Span.To)
 	}
 	return sweep.Span.To

@@ -30,7 +30,7 @@ type meta struct {
 	tally
 	// tombstones are in revision order, and runs in the order of their last revisions.
 	tombstones []tombstone
-	runs       []run
+	runs       []sortedRun
 	lastRun    runID
 	// pastFloor is where the past begins, if an earlier format has kept less of it than of the history.
 	pastFloor kv.Revision

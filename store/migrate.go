@@ -83,8 +83,8 @@ func (r *reader) inlineHistory(to *snapshotWriter) int {
 
 // inlinePast writes the past as format 2 has it, and lists its runs in m.
 func (r *reader) inlinePast(to *snapshotWriter, m *meta) {
-	write := func(listed run, next versionCursor) {
-		w := blockWriter{to: to, run: listed.id}
+	write := func(listed sortedRun, next versionCursor) {
+		w := blockWriter{to: to, sortedRun: listed.id}
 		for v := next(); v.key != "" && to.err == nil; v = next() {
 			if value := refIn(v.payload); value.exists() {
 				v.payload = r.inlined(v.key, r.decode(v.key, v.payload)).payload()
@@ -99,6 +99,6 @@ func (r *reader) inlinePast(to *snapshotWriter, m *meta) {
 		write(listed, r.seekRun(listed.id, version{}))
 	}
 	if r.recent.count > 0 {
-		write(run{id: m.newRunID(), first: r.recent.first, last: r.recent.last}, r.recent.seek(version{}))
+		write(sortedRun{id: m.newRunID(), first: r.recent.first, last: r.recent.last}, r.recent.seek(version{}))
 	}
 }

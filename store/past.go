@@ -129,13 +129,13 @@ func (s *state) sealRecent(keep Retention) {
 	if r.count == 0 || !enough && r.first > s.floor {
 		return
 	}
-	w := blockWriter{to: s, run: s.newRunID()}
+	w := blockWriter{to: s, sortedRun: s.newRunID()}
 	r.sorted().Scan(func(v version) bool {
 		w.add(v)
 		return true
 	})
 	w.endBlock()
-	s.addRun(run{id: w.run, first: r.first, last: r.last})
+	s.addRun(sortedRun{id: w.sortedRun, first: r.first, last: r.last})
 	for len(r.journal.chunks) > 0 {
 		r.journal.dropFirst(s)
 	}

@@ -15,8 +15,8 @@ type reader struct {
 	recent *recent
 	gaps   *gaps
 	at     kv.Revision
-	// plan, if set, has long reads pause.
-	plan *plan
+	// preparation, if set, has long reads pause.
+	preparation *preparation
 	// pacer does the same for a cut.
 	pacer *pacer
 }
@@ -59,7 +59,7 @@ func (r *reader) whole(found stored) (kv.Record, bool) {
 	if found.ref.exists() {
 		found.Value, found.borrowed = r.value(&found.ref)
 		found.Omitted = 0
-		r.plan.spend(found.Value)
+		r.preparation.spend(found.Value)
 	}
 	return found.Record, found.borrowed
 }
@@ -137,7 +137,7 @@ func (r *reader) Count(span kv.Span) (n int) {
 func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 	return func(yield func(kv.Key, stored) bool) {
 		if !sweep.Owner.Exists() {
-			for k, e := range r.plan.paced(r.layers, sweep.Span) {
+			for k, e := range r.preparation.paced(r.layers, sweep.Span) {
 				r.pacer.step()
 				if !yield(k, r.decodeEntry(k, e)) {
 					return
@@ -146,11 +146,11 @@ func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 			return
 		}
 		prefix := ownerPrefix(sweep.Owner)
-		for index := range r.plan.paced(r.layers, kv.Span{From: prefix + sweep.Span.From, To: prefix + sweep.Span.To}) {
+		for index := range r.preparation.paced(r.layers, kv.Span{From: prefix + sweep.Span.From, To: prefix + sweep.Span.To}) {
 			r.pacer.step()
 			k := index[len(prefix):]
 			found := r.record(k)
-			r.plan.spend(found.entry)
+			r.preparation.spend(found.entry)
 			if !yield(k, found) {
 				return
 			}

@@ -15,9 +15,9 @@ import (
 // searches a whole block.
 const blockBytes = 3 << 10
 
-// A run is a list of versions, ordered by key and then by revision. It is stored in
+// A sortedRun is a list of versions, ordered by key and then by revision. It is stored in
 // blocks, each under its last version, so that one seek finds any version.
-type run struct {
+type sortedRun struct {
 	id runID
 	// first and last are the lowest and the highest revision among its versions.
 	first, last kv.Revision
@@ -27,7 +27,7 @@ type run struct {
 
 type runID uint64
 
-func (r *run) code(c *codec.Coder) {
+func (r *sortedRun) code(c *codec.Coder) {
 	codec.Uint(c, &r.id)
 	codec.Uint(c, &r.first)
 	codec.Uint(c, &r.last)
@@ -41,11 +41,13 @@ func (m *meta) newRunID() runID {
 }
 
 // runsAfter returns the runs that have a version above a revision.
-func (m *meta) runsAfter(r kv.Revision) []run {
+func (m *meta) runsAfter(r kv.Revision) []sortedRun {
 	return m.runs[sort.Search(len(m.runs), func(i int) bool { return m.runs[i].last > r }):]
 }
 
-func (m *meta) addRun(r run) { m.runs = slices.Insert(m.runs, len(m.runs)-len(m.runsAfter(r.last)), r) }
+func (m *meta) addRun(r sortedRun) {
+	m.runs = slices.Insert(m.runs, len(m.runs)-len(m.runsAfter(r.last)), r)
+}
 
 func (id runID) blocks() kv.Span { return numbered(pastSpace, id).AsPrefix() }
 
@@ -90,11 +92,11 @@ func decodeVersion(c *codec.Coder) (v version) {
 
 // A blockWriter adds versions, in order, to the end of a run.
 type blockWriter struct {
-	to    sink
-	run   runID
-	bytes int
-	block entry
-	last  version
+	to        sink
+	sortedRun runID
+	bytes     int
+	block     entry
+	last      version
 }
 
 func (w *blockWriter) add(v version) {
@@ -111,7 +113,7 @@ func (w *blockWriter) add(v version) {
 
 func (w *blockWriter) endBlock() {
 	if w.block != nil {
-		k := w.run.blocksFrom(w.last).From
+		k := w.sortedRun.blocksFrom(w.last).From
 		w.to.set(k, w.block.seal(k))
 		w.bytes += len(w.block)
 		w.block = nil

@@ -50,9 +50,9 @@ type state struct {
 	receipts receipts
 	timers   timers
 	tenants  *tenants
-	// plan is that of the next update, if it needs one. worked is the work since the last
+	// preparation is that of the next update, if it needs one. worked is the work since the last
 	// pause, which comes when that reaches slice.
-	plan          *plan
+	preparation   *preparation
 	worked, slice int
 	// replacedBytes is what has been copied to the past since the last pause for that.
 	replacedBytes int
@@ -83,7 +83,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
-	s.dropPlan()
+	s.dropPreparation()
 	s.image.Close()
 	return s.disk.Close()
 }
@@ -93,7 +93,7 @@ func (s *Store) Close() error {
 func (s *Store) Replace(other *Store) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.dropPlan()
+	s.dropPreparation()
 	other.slice, other.grain = s.slice, s.grain
 	s.state, other.state = other.state, s.state
 	s.clock.Store(other.clock.Load())

@@ -71,7 +71,7 @@ func (t *tenants) hold(k kv.Key, r *kv.Record, sign int) {
 	}
 }
 
-// A census is what an update's plan has counted for the meters.
+// A census is what an update's preparation has counted for the meters.
 type census struct {
 	// swept is what its sweeps remove from each, and found what lies under the prefix of a new one.
 	swept map[*meter]kv.Amount
@@ -143,7 +143,7 @@ func (s *state) setQuota(prefix string, quota *kv.Quota) {
 	default:
 		m = &meter{Meter: kv.Meter{Prefix: prefix, Quota: *quota}}
 		t.meters.Set(prefix, m)
-		t.use(m, s.plan.census.found)
+		t.use(m, s.preparation.census.found)
 	}
 }
 

@@ -51,12 +51,12 @@ func (m *meta) sweptAt(k kv.Key, r *kv.Record) kv.Revision {
 	return never
 }
 
-// entomb gives effect to the sweeps of a plan that has not listed their keys.
-func (s *state) entomb(p *plan) {
+// entomb gives effect to the sweeps of a preparation that has not listed their keys.
+func (s *state) entomb(p *preparation) {
 	at := p.update.Revision
 	for _, sweep := range p.fruitful {
 		id := s.newRunID()
-		s.addRun(run{id: id, first: at, last: at})
+		s.addRun(sortedRun{id: id, first: at, last: at})
 		s.tombstones = append(s.tombstones, tombstone{Sweep: sweep, revision: at, next: sweep.Span.From, run: id})
 		if !sweep.Owner.Exists() {
 			s.gaps.add(sweep.Span)
@@ -85,7 +85,7 @@ func (s *Store) Purge() (worked bool, err error) {
 	}
 	t := &s.tombstones[0] // So no earlier one covers what it does.
 	keys, dead, next := s.findDead(t)
-	w := blockWriter{to: s, run: t.run} // If that run has left the history, it still releases the values.
+	w := blockWriter{to: s, sortedRun: t.run} // If that run has left the history, it still releases the values.
 	for i, k := range keys {
 		w.add(version{k, t.revision, dead[i].entry.payload()})
 	}

@@ -21,18 +21,18 @@ const (
 
 func workOf(e entry) int { return 1 + len(e)/sliceUnitBytes }
 
-// A plan is all the reading that an update with sweeps or a deferred part needs before
-// it can be applied, which may be of any number of records. So a plan is a coroutine
+// A preparation is all the reading that an update with sweeps or a deferred part needs
+// before it can be applied, which may be of any number of records. So it is a coroutine
 // that pauses after each slice of work. It changes nothing, and may be dropped at any pause.
-type plan struct {
+type preparation struct {
 	state  *state
 	update *kv.Update
-	// base is the store's revision, on which the plan rests.
+	// base is the store's revision, on which the preparation rests.
 	base   kv.Revision
 	resume func() (struct{}, bool)
 	stop   func()
 	pause  func(struct{}) bool
-	// stopped is set once the plan is dropped. Its walks then end early.
+	// stopped is set once the preparation is dropped. Its walks then end early.
 	stopped bool
 
 	outcome kv.Outcome
@@ -52,12 +52,12 @@ func (s *Store) SetSlice(records int) {
 // Prepare does one slice of the reading that the next update needs, and reports whether
 // Apply would now be quick. Between two calls the store may be read, cut and flushed.
 func (s *Store) Prepare(u *kv.Update) (ready bool) {
-	// This is the one goroutine that changes the store, and only it looks at plans and pauses.
+	// This is the one goroutine that changes the store, and only it looks at preparations and pauses.
 	if s.replacedBytes >= maxReplacedBytes {
 		s.replacedBytes = 0
 		return false
 	}
-	if len(u.Sweeps) == 0 && u.Deferred == nil && s.plan == nil && addedQuota(u) == "" {
+	if len(u.Sweeps) == 0 && u.Deferred == nil && s.preparation == nil && addedQuota(u) == "" {
 		return true
 	}
 	s.mu.RLock()
@@ -65,31 +65,31 @@ func (s *Store) Prepare(u *kv.Update) (ready bool) {
 	if s.err() != nil {
 		return true
 	}
-	if p := s.plan; p == nil || p.update != u || p.base != s.applied {
-		s.dropPlan()
-		p = &plan{state: &s.state, update: u, base: s.applied}
-		p.resume, p.stop = iter.Pull(p.run)
-		s.plan = p
+	if p := s.preparation; p == nil || p.update != u || p.base != s.applied {
+		s.dropPreparation()
+		p = &preparation{state: &s.state, update: u, base: s.applied}
+		p.resume, p.stop = iter.Pull(p.work)
+		s.preparation = p
 	}
-	_, paused := s.plan.resume()
+	_, paused := s.preparation.resume()
 	return !paused
 }
 
-func (s *state) dropPlan() {
-	if s.plan != nil {
-		s.plan.stop()
-		s.plan = nil
+func (s *state) dropPreparation() {
+	if s.preparation != nil {
+		s.preparation.stop()
+		s.preparation = nil
 	}
 }
 
-func (p *plan) run(pause func(struct{}) bool) {
+func (p *preparation) work(pause func(struct{}) bool) {
 	s, u := p.state, p.update
 	if s.judge(u) != kv.Applied {
 		return
 	}
 	p.pause = pause
 	records := s.reader()
-	records.plan = p
+	records.preparation = p
 	if u.Deferred != nil {
 		var err error
 		p.outcome.Settled, p.outcome.Answer, err = command.Settle(u, records, s.tenants)
@@ -104,7 +104,7 @@ func (p *plan) run(pause func(struct{}) bool) {
 
 // survey finds what u's sweeps remove. It lists the keys for as long as one slice of
 // work could remove them all.
-func (p *plan) survey(u *kv.Update, records *reader) {
+func (p *preparation) survey(u *kv.Update, records *reader) {
 	written := make(map[kv.Key]bool)
 	for i := range u.Accesses {
 		written[u.Accesses[i].Key] = u.Accesses[i].Effect != kv.Keep
@@ -134,18 +134,18 @@ func (p *plan) survey(u *kv.Update, records *reader) {
 	p.state.worked += removalWork * len(p.outcome.Swept)
 }
 
-func (p *plan) dropped() bool { return p != nil && p.stopped }
+func (p *preparation) dropped() bool { return p != nil && p.stopped }
 
-// spend notes the work of looking at an entry. A nil plan does nothing.
-func (p *plan) spend(e entry) {
+// spend notes the work of looking at an entry. A nil preparation does nothing.
+func (p *preparation) spend(e entry) {
 	if p != nil {
 		p.state.worked += workOf(e)
 	}
 }
 
-// paced is layers.span with a pause after each slice of work, unless the plan is nil.
+// paced is layers.span with a pause after each slice of work, unless the preparation is nil.
 // A flush may exchange the layers during a pause, so each slice seeks its place anew.
-func (p *plan) paced(l *layers, span kv.Span) iter.Seq2[kv.Key, entry] {
+func (p *preparation) paced(l *layers, span kv.Span) iter.Seq2[kv.Key, entry] {
 	if p == nil {
 		return l.span(span)
 	}
