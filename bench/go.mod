@@ -3,6 +3,7 @@ module github.com/latchkey-kv/latchkey/bench
 go 1.26.0
 
 require (
+	filippo.io/age v1.4.0
 	github.com/gin-gonic/gin v1.12.0
 	github.com/latchkey-kv/latchkey v0.0.0
 	github.com/nats-io/nats-server/v2 v2.15.3
@@ -16,6 +17,7 @@ require (
 )
 
 require (
+	filippo.io/hpke v0.4.0 // indirect
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/bytedance/gopkg v0.1.3 // indirect

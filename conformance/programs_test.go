@@ -59,23 +59,41 @@ func TestEtcdctl(t *testing.T) {
 	observer.await("bob")
 }
 
-func TestKubernetes(t *testing.T) {
+// A kubernetes is the address and the files of an API server.
+type kubernetes struct {
+	t              *testing.T
+	dir, addr, key string
+}
+
+func newKubernetes(t *testing.T) kubernetes {
 	needPrograms(t, "kube-apiserver", "kubectl")
-	c, dir, addr := startCluster(t), t.TempDir(), freeAddrs(t).HTTP
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	encoded, err := x509.MarshalECPrivateKey(private)
 	must(t, err)
-	key := save(t, dir, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: encoded})))
-	host, port, _ := net.SplitHostPort(addr)
-	start(t, "kube-apiserver", "--etcd-servers="+strings.Join(c.addrs("http://"), ","), "--etcd-compaction-interval=3s",
-		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none", "--cert-dir="+dir,
-		"--service-account-key-file="+key, "--service-account-signing-key-file="+key, "--service-account-issuer=https://issuer.example",
-		"--service-cluster-ip-range=10.0.0.0/24", "--token-auth-file="+save(t, dir, "tokens.csv", "secret,admin,1,system:masters\n"))
-	kubectl := func(args ...string) []string {
-		return slices.Concat([]string{"kubectl", "--server=https://" + addr, "--insecure-skip-tls-verify", "--token=secret", "--cache-dir=" + dir}, args)
-	}
-	prints(t, "ok", kubectl("get", "--raw=/readyz")...)
+	dir := t.TempDir()
+	return kubernetes{t, dir, freeAddrs(t).HTTP, save(t, dir, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: encoded})))}
+}
+
+// serve starts the API server on a store, and waits until it is ready.
+func (k kubernetes) serve(store []string, flags ...string) *process {
+	host, port, _ := net.SplitHostPort(k.addr)
+	server := start(k.t, append([]string{"kube-apiserver", "--etcd-servers=" + strings.Join(store, ","),
+		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port, "--endpoint-reconciler-type=none", "--cert-dir=" + k.dir,
+		"--service-account-key-file=" + k.key, "--service-account-signing-key-file=" + k.key, "--service-account-issuer=https://issuer.example",
+		"--service-cluster-ip-range=10.0.0.0/24", "--token-auth-file=" + save(k.t, k.dir, "tokens.csv", "secret,admin,1,system:masters\n")}, flags...)...)
+	prints(k.t, "ok", k.kubectl("get", "--raw=/readyz")...)
+	return server
+}
+
+func (k kubernetes) kubectl(args ...string) []string {
+	return slices.Concat([]string{"kubectl", "--server=https://" + k.addr, "--insecure-skip-tls-verify", "--token=secret", "--cache-dir=" + k.dir}, args)
+}
+
+func TestKubernetes(t *testing.T) {
+	k, c := newKubernetes(t), startCluster(t)
+	k.serve(c.addrs("http://"), "--etcd-compaction-interval=3s")
+	kubectl := k.kubectl
 	prints(t, "created", kubectl("create", "configmap", "settings", "--from-literal=state=new")...)
 	watcher := start(t, kubectl("get", "configmaps", "--watch", "--output=jsonpath={.data.state};")...)
 	watcher.await("new;")

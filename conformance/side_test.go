@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/url"
 	"slices"
 	"testing"
 	"time"
@@ -16,21 +15,12 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/embed"
-	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 )
 
 func startEtcd(t *testing.T) string {
-	config, addrs := embed.NewConfig(), freeAddrs(t)
-	config.Dir, config.UnsafeNoFsync, config.ZapLoggerBuilder = t.TempDir(), true, embed.NewZapLoggerBuilder(zap.NewNop())
-	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: addrs.Etcd}}, []url.URL{{Scheme: "http", Host: addrs.Peer}}
-	config.AdvertiseClientUrls, config.AdvertisePeerUrls = config.ListenClientUrls, config.ListenPeerUrls
-	config.InitialCluster = config.InitialClusterFromName(config.Name)
-	member, err := embed.StartEtcd(config)
-	must(t, err)
-	t.Cleanup(member.Close)
-	<-member.Server.ReadyNotify()
+	addrs := freeAddrs(t)
+	embeddedEtcd(t, addrs.Etcd, addrs.Peer, "")
 	return addrs.Etcd
 }
 

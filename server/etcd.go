@@ -49,7 +49,7 @@ func (s *Server) serveEtcd(config door.Config, api *httpapi.API) {
 	config.GRPC = true
 	entrance := door.Open(s.etcd.listener, config)
 	front := etcd.New(etcd.Config{
-		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Metrics: s.metrics, Count: api.Count,
+		Service: s.service, Limits: s.limits, Tokens: s.live.Tokens, Trail: s.trail, Metrics: s.metrics, Count: api.Count, NoteBackup: api.NoteBackup,
 		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.IsFollower(), QuotaBytes: s.config.Storage.Quota,
 		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: api.Screen, ReadBody: httpapi.ReadBody,
 	})

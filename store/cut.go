@@ -44,6 +44,9 @@ func (s *Store) Cut() (*Cut, error) {
 // Revision returns the revision at which c was taken.
 func (c *Cut) Revision() kv.Revision { return c.meta.applied }
 
+// Clock returns what the store's read when c was taken.
+func (c *Cut) Clock() kv.ServiceTime { return c.meta.savedClock }
+
 // Oldest returns the lowest revision that c can be read at.
 func (c *Cut) Oldest() kv.Revision { return c.meta.oldest() }
 

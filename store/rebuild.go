@@ -40,6 +40,15 @@ func (b *Rebuild) Apply(a Applied) error {
 	return b.flushIfDue(Retention{Above: 256})
 }
 
+// Put adds a record from outside, under a key that has none. It is quickest in the order of keys.
+func (b *Rebuild) Put(k kv.Key, r kv.Record) error {
+	s := b.s
+	written := s.packer.pack(s, s.grain, k, &r)
+	s.count(k, &written, 1)
+	s.place(k, new(kv.Record), &written, s.Clock())
+	return b.flushIfDue(Retention{})
+}
+
 func (b *Rebuild) flushIfDue(keep Retention) error {
 	if b.s.freshBytes+b.s.history.unsaved < rebuildFlushBytes {
 		return nil

@@ -223,6 +223,9 @@ func (t *term) sendFull(ctx context.Context) error {
 			t.Logger.Info("sent a full backup to the archive", "revision", o.last, "bytes", spool.Size, "after_gap", o.after > 0 && o.after < o.last)
 			return nil
 		}
+		if _, gone := spool.Stat(); gone != nil { // As when the history is erased.
+			return err
+		}
 		t.report(full, err)
 		rounds = lookRounds / 4
 	}

@@ -158,12 +158,20 @@ func (a *archiveSource) target(span kv.Span, to kv.Moment) (target *reconcile.Ta
 	return target, errors.Join(err, damage)
 }
 
-// scratchDisk returns one in a nameless file, so that no decrypted data outlives the command.
-func scratchDisk() (kv.Disk, error) {
-	const roomBytes = 64 << 30
+func scratchFile() (*os.File, error) {
 	file, err := os.CreateTemp("", "latchkey-scratch-*")
 	if err != nil {
 		return nil, fmt.Errorf("%w; set TMPDIR to a directory with room for the data", err)
+	}
+	return file, nil
+}
+
+// scratchDisk returns one in a nameless file, so that no decrypted data outlives the command.
+func scratchDisk() (kv.Disk, error) {
+	const roomBytes = 64 << 30
+	file, err := scratchFile()
+	if err != nil {
+		return nil, err
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()

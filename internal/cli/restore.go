@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/archive"
+	"github.com/latchkey-kv/latchkey/internal/archive/etcdfile"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/server"
@@ -37,6 +39,8 @@ type restoration struct {
 	// Restored is the last update that came from an archive, and Digest that of the data.
 	Restored *archive.Point `json:"restored,omitempty"`
 	Digest   string         `json:"digest,omitempty"`
+	// Etcd is what etcd's snapshot held.
+	Etcd *etcdfile.Contents `json:"etcd,omitempty"`
 }
 
 func newRestoreCommand() *cobra.Command {
@@ -47,7 +51,7 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore {FILE | --from PLACE}",
 		Short: "Fill an empty data directory from a backup or an archive, to found a new cluster",
 		Long: `Fill an empty data directory from a backup or an archive, to found a new cluster. No node need run.
-A FILE of - is standard input.
+FILE may also be from 'etcdctl snapshot save'. A FILE of - is standard input.
 
 Revisions move far ahead, so that no fencing token is issued twice, and watchers of
 the old cluster are told to start again. How far is taken from this machine's clock,
@@ -136,7 +140,11 @@ func (r *restoration) fromFile(path string) error {
 	bar := newProgress(r.cmd, "restoring", size, progressbar.OptionShowBytes(true))
 	defer bar.Close()
 	r.source = inputName(path)
-	backup := store.Source{Name: r.source, Reader: progressReader{r.cmd.Context(), in, bar}}
+	content := bufio.NewReader(progressReader{r.cmd.Context(), in, bar})
+	if head, _ := content.Peek(etcdfile.HeadBytes); etcdfile.Is(head) { // If it fails, so will the next read.
+		return r.fromEtcd(in, content, size, bar)
+	}
+	backup := store.Source{Name: r.source, Reader: content}
 	return r.fill(func(disk kv.Disk) (kv.Revision, error) { return backup.Load(disk, r.moveOn) })
 }
 

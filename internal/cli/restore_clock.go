@@ -38,3 +38,12 @@ func restoredRevision(backup kv.Revision, rules kv.Rules, now time.Time, skip cl
 	}
 	return kv.Stamp(max(wall, backup.Time()+skip), backup.Origin()), nil
 }
+
+// etcdLead is more than etcd's revision can have risen since its snapshot.
+const etcdLead = 1_000_000_000
+
+// afterEtcd returns where a restore of etcd's snapshot begins, given where the clock would have it. The two are
+// close only if the snapshot stems from a restored cluster, and even then a later restore begins higher.
+func afterEtcd(snapshot, byClock kv.Revision) kv.Revision {
+	return max(byClock, snapshot+etcdLead+(byClock-snapshot)/2)
+}

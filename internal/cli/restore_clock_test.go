@@ -79,3 +79,15 @@ func TestARestoreKeepsTo14DigitsUnlessATokenCouldRepeat(t *testing.T) {
 		t.Errorf("an older backup began at %d, and one ahead of the clock at %d; want %d", old, ahead, want)
 	}
 }
+
+func TestARestoreOfEtcdsSnapshotLeadsItAndRisesWithTheClock(t *testing.T) {
+	const snapshot = 5000
+	var last kv.Revision
+	for byClock := kv.Revision(snapshot + 32); byClock < 4*etcdLead; byClock += etcdLead / 7 {
+		got := afterEtcd(snapshot, byClock)
+		if got <= last || got < max(byClock, snapshot+etcdLead) || byClock > 3*etcdLead && got != byClock {
+			t.Errorf("with the clock at %d it begins at %d, after %d", byClock, got, last)
+		}
+		last = got
+	}
+}

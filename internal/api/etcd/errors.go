@@ -97,7 +97,6 @@ var instead = map[string]string{
 	pb.Cluster_MemberRemove_FullMethodName:   "run `latchkey member remove`",
 	pb.Cluster_MemberUpdate_FullMethodName:   "restart the node at its new address, and check it with `latchkey member list`",
 	pb.Cluster_MemberPromote_FullMethodName:  "change the node's node.role, and run `latchkey member add`",
-	pb.Maintenance_Snapshot_FullMethodName:   "run `latchkey backup`",
 	pb.Maintenance_Hash_FullMethodName:       "run `latchkey verify`",
 	pb.Maintenance_HashKV_FullMethodName:     "run `latchkey verify`",
 	pb.Maintenance_MoveLeader_FullMethodName: "every node takes writes, and any may stop; `latchkey status` shows them",

@@ -52,6 +52,8 @@ type Config struct {
 	Metrics prometheus.Registerer
 	// Count notes a refusal where those of the other API are counted.
 	Count func(*service.Problem)
+	// NoteBackup does the same for a backup that has been sent in full.
+	NoteBackup func()
 
 	ID         cluster.NodeID
 	NeverVotes bool

@@ -49,3 +49,6 @@ func (m *metrics) count(p *service.Problem) {
 		m.problems[p.Code].Inc()
 	}
 }
+
+// NoteBackup records that a backup has been sent in full.
+func (a *API) NoteBackup() { a.metrics.lastBackup.SetToCurrentTime() }
