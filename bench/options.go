@@ -40,7 +40,7 @@ type suite struct {
 
 var suites = []suite{
 	peersSuite, etcdSuite, kubernetesSuite, largeSuite, failoverSuite, apiserverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
-	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite,
+	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite, archiveSuite,
 }
 
 type options struct {
@@ -92,7 +92,7 @@ func (o *options) flags() *flag.FlagSet {
 	flags.IntVar(&o.keys, "keys", 100_000, "keys in the dataset, and pods in kubernetes; operations and growth also use ten times as many")
 	flags.IntVar(&o.objects, "objects", 5000, "objects of each kind in the fleet")
 	flags.DurationVar(&o.history, "history", time.Minute, "in kubernetes and large, the age of history that both systems keep; 0 leaves their defaults")
-	flags.IntVar(&o.mib, "mib", 8<<10, "in large, the size of the data")
+	flags.IntVar(&o.mib, "mib", 8<<10, "in large, the size of the data; archive restores an eighth of it")
 	flags.IntVar(&o.flow, "flow", 25, "in large, the MiB/s of writes during the catch-up")
 	flags.BoolVar(&o.lone, "lone", false, "in large, run one node of Latchkey, and no etcd")
 	flags.IntVar(&o.crowd, "crowd", 1000, "watchers and waiters in locks, and the most callers in growth")

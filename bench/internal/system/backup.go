@@ -8,7 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"filippo.io/age"
+
 	"github.com/latchkey-kv/latchkey/bench/internal/proc"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 )
 
 // Backup downloads a backup from the first node, in place of the last one.
@@ -17,6 +20,10 @@ func (l *Latchkey) Backup(ctx context.Context) (path string, err error) {
 	if err != nil {
 		return "", err
 	}
+	return l.save(body)
+}
+
+func (l *Latchkey) save(body io.ReadCloser) (path string, err error) {
 	defer body.Close()
 	file, err := os.Create(filepath.Join(l.dir, "backup"))
 	if err != nil {
@@ -26,15 +33,38 @@ func (l *Latchkey) Backup(ctx context.Context) (path string, err error) {
 	return file.Name(), errors.Join(err, file.Close())
 }
 
+// EtcdSnapshot saves what `etcdctl snapshot save` would.
+func (l *Latchkey) EtcdSnapshot(ctx context.Context) (path string, err error) {
+	body, err := l.etcd[0].client.Snapshot(ctx)
+	if err != nil {
+		return "", err
+	}
+	return l.save(body)
+}
+
+// Archive returns the arguments with which Restore reads the archive of a cluster that is Archived.
+func (l *Latchkey) Archive() []string {
+	return []string{"--from", filepath.Join(l.dir, "archive"), "--identity", filepath.Join(l.dir, "archive.key")}
+}
+
+func (l *Latchkey) archive(settings localcluster.Settings) error {
+	key, err := age.GenerateX25519Identity()
+	if err != nil {
+		return err
+	}
+	settings["backup.to"], settings["backup.recipients"] = l.Archive()[1], []string{key.Recipient().String()}
+	return os.WriteFile(l.Archive()[3], []byte(key.String()), 0o600)
+}
+
 // Restore runs `latchkey restore`, and returns the one-node cluster that it
 // makes, not yet started, with the command's peak memory.
-func (w *Workshop) Restore(ctx context.Context, backup string) (*Latchkey, proc.Memory, error) {
+func (w *Workshop) Restore(ctx context.Context, source ...string) (*Latchkey, proc.Memory, error) {
 	l, err := w.layOut(ctx, Setup{Nodes: 1})
 	if err != nil {
 		return nil, proc.Memory{}, err
 	}
 	var peak proc.Memory
-	command, err := proc.Start(l.dir, l.binary, "restore", backup, "--data-dir", l.Nodes[0].DataDir)
+	command, err := proc.Start(l.dir, l.binary, append([]string{"restore", "--data-dir", l.Nodes[0].DataDir}, source...)...)
 	if err == nil {
 		peak, err = proc.Peak([]int{command.PID()}, func() error { return command.Wait(ctx) })
 	}

@@ -33,6 +33,7 @@ type Setup struct {
 	Faulty   bool   // Links run through Latchkey.Network, and nodes heed HangDisk.
 	Follower bool   // One more node, which never votes.
 	Etcd     bool   // The nodes serve etcd's API too.
+	Archived bool   // The nodes ship to an encrypted archive, on their own disk.
 	Binary   string // Empty for one built from the checkout.
 	// History is the age of history to keep. At zero Latchkey has its default, and etcd never compacts.
 	History time.Duration
@@ -97,6 +98,11 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 	}
 	if setup.QuotaMiB > defaultQuotaMiB {
 		settings["storage.quota"] = fmt.Sprint(setup.QuotaMiB, "MiB")
+	}
+	if setup.Archived {
+		if err := l.archive(settings); err != nil {
+			return nil, err
+		}
 	}
 	var access credentials
 	if setup.Secure {

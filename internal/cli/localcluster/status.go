@@ -21,6 +21,7 @@ type Status struct {
 	Strategy            string
 	Revision            uint64
 	Rules               int
+	Digest              string
 	// Elections has the latest ones, oldest first.
 	Elections []Election
 }
