@@ -149,7 +149,7 @@ func (w *watcher) request() request {
 		req.target += "&after=" + w.after.text()
 	}
 	if w.initial {
-		// The node gathers the keys before it answers.
+		// A node of an earlier release gathers the keys before it answers.
 		req.target, req.manner = req.target+"&initial=true", slow
 	}
 	return req

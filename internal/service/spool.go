@@ -28,10 +28,8 @@ type Encoder func(dst []byte, key string, r kv.Record) []byte
 // for a client. They stay in memory if they are few and there is room. Otherwise they go to a
 // nameless file, which is then mapped. It is a command.Sink. A nil Spool can be closed.
 type Spool struct {
-	s      *Service
-	encode Encoder
-	// window is the most that it keeps in memory, and most the most in all.
-	window, most        int
+	s                   *Service
+	encode              Encoder
 	memory, order, disk budget.Loan
 	// tail follows the filed bytes. Once the file is mapped, it is that mapping.
 	tail   []byte
@@ -47,9 +45,9 @@ type Spool struct {
 	need    int
 }
 
-func (s *Service) newSpool(caller auth.Caller, window, most int) *Spool {
+func (s *Service) newSpool(caller auth.Caller) *Spool {
 	memory := s.limits.AnswerBytes.Loan(caller.Name)
-	return &Spool{s: s, window: window, most: most, memory: memory, order: memory, disk: s.limits.SpoolBytes.Loan(caller.Name)}
+	return &Spool{s: s, memory: memory, order: memory, disk: s.limits.SpoolBytes.Loan(caller.Name)}
 }
 
 // Bytes returns all the keys. If they are Mapped, Close makes them unreadable.
@@ -69,7 +67,7 @@ func (s *Spool) Add(k kv.Key, r kv.Record) bool {
 	if need := len(k) + len(r.Value) + framingBytes; len(s.tail)+need > cap(s.tail) && !s.makeRoom(need) {
 		return false
 	}
-	if s.tail = s.encode(s.tail, k.Name(), r); s.Len() > s.most {
+	if s.tail = s.encode(s.tail, k.Name(), r); s.Len() > maxAnswerBytes {
 		s.problem = Overloaded.Because("the answer would take more than 2 GiB, which no message can; read the keys in pages")
 	}
 	return s.problem == nil
@@ -77,7 +75,7 @@ func (s *Spool) Add(k kv.Key, r kv.Record) bool {
 
 func (s *Spool) makeRoom(need int) bool {
 	room := max(len(s.tail)+need, 2*cap(s.tail))
-	if s.filed > 0 || room > s.window || !s.memory.Hold(room) {
+	if s.filed > 0 || room > windowBytes || !s.memory.Hold(room) {
 		if len(s.tail) > 0 && !s.flush() {
 			return false
 		}

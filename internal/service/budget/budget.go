@@ -58,7 +58,7 @@ func New(bytes int) *Budget {
 	b.BodyBytes = add(&Pool{Label: "body_bytes", Unit: "bytes of request bodies in flight", Size: 4 * share, Free: SmallBytes})
 	b.AnswerBytes = add(&Pool{Label: "answer_bytes", Unit: "bytes of answers in flight", Size: 8 * share, Free: SmallBytes})
 	b.EventBytes = add(&Pool{Label: "event_bytes", Unit: "bytes of events in flight", Size: 4 * share, Elastic: true})
-	b.SpoolBytes = add(&Pool{Label: "spool_bytes", Unit: "bytes of large answers and present keys in files", Size: 4 << 30, Elastic: true})
+	b.SpoolBytes = add(&Pool{Label: "spool_bytes", Unit: "bytes of large answers in files", Size: 4 << 30})
 
 	b.Connections = add(&Pool{Label: "connections", Unit: "connections", Size: 32768})
 	b.Requests = add(&Pool{Label: "requests", Unit: "requests in flight", Size: 8192})
