@@ -53,7 +53,9 @@ func (s *Server) serveEtcd(config door.Config, api *httpapi.API) {
 		ID: cluster.NodeID(s.config.Node.ID), NeverVotes: s.config.IsFollower(), QuotaBytes: s.config.Storage.Quota,
 		Secure: config.TLS != nil, HeaderTimeout: headerTimeout, TransferTimeout: transferTimeout, Screen: api.Screen, ReadBody: httpapi.ReadBody,
 	})
-	s.etcd.attach(front, entrance.Server(front.Handler()))
+	routes := front.Handler()
+	routes.Handle("/metrics", s.routes)
+	s.etcd.attach(front, entrance.Server(routes))
 	s.run("etcd.listen", func() error { return s.etcd.http.Serve(entrance) })
 	s.run("etcd.listen", func() error { return front.Serve(entrance.GRPC()) })
 	s.tasks.Go(func() { s.etcd.drainAfter(s.life) })

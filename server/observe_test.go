@@ -7,6 +7,27 @@ import (
 	"github.com/latchkey-kv/latchkey/server"
 )
 
+func TestEtcdsPortServesTheMetricsToAnyToken(t *testing.T) {
+	c, _ := etcdNode(t, withGrants)
+	c.gateway.do("GET /metrics").is(401)
+	c.gateway.with("Authorization", "Bearer "+appToken).do("GET /metrics").is(200, "latchkey_ready 1", `latchkey_etcd_request_errors_total{code="Unavailable"} 0`)
+	c.gateway.with("Authorization", "Bearer "+rootToken).do("GET /v1/status").is(404)
+}
+
+func TestProfilesAreForUnlimitedTokens(t *testing.T) {
+	a := oneNode(t, withGrants)
+	a.do("GET /debug/pprof/heap").is(401)
+	a.with("Authorization", "Bearer "+appToken).do("GET /debug/pprof/heap").is(403)
+
+	root := a.with("Authorization", "Bearer "+rootToken)
+	root.do("GET /debug/pprof/").is(200, "goroutine\n", "profile\n")
+	root.do("GET /debug/pprof/goroutine?debug=2").is(200, "httpapi.(*API).profile")
+	root.do("GET /debug/pprof/heap?gc=1").is(200, "\x1f\x8b")
+	root.do("GET /debug/pprof/profile?seconds=1").is(200, "\x1f\x8b")
+	root.do("GET /debug/pprof/profile?seconds=301").is(400, "from 1 to 300")
+	root.do("GET /debug/pprof/cmdline").is(404)
+}
+
 func TestSlowRequestsOfBothAPIsAreLogged(t *testing.T) {
 	t.Parallel()
 	for limit, want := range map[time.Duration]int{0: 0, time.Nanosecond: 1, time.Hour: 0} {

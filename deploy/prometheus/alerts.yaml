@@ -1,9 +1,9 @@
-# These rules take each cluster to be one scrape job, and `up` to be of the job "latchkey".
+# These rules take each cluster to be one scrape job, with "latchkey" in its name.
 groups:
   - name: latchkey
     rules:
       - alert: LatchkeyDown
-        expr: up{job="latchkey"} == 0
+        expr: up{job=~".*latchkey.*"} == 0
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -15,7 +15,7 @@ groups:
         annotations:
           summary: The node runs but does not serve. `latchkey status` gives the reason.
       - alert: LatchkeyUnavailable
-        expr: max by (job) (latchkey_ready or 0 * up{job="latchkey"}) == 0
+        expr: max by (job) (latchkey_ready or 0 * up{job=~".*latchkey.*"}) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -31,6 +31,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Views keep failing, and each election pauses writes. Check the network, the disks and spare CPU.
+      - alert: LatchkeySlowRequests
+        expr: histogram_quantile(0.99, sum by (job, instance, operation, le) (rate(latchkey_request_duration_seconds_bucket{operation!~"acquire_wait|batch|list|list_locks|history|delete_prefix"}[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One HTTP request in a hundred takes over 250 ms. The log names slow requests; check the disks and spare CPU too.
+      - alert: LatchkeySlowEtcdCalls
+        expr: histogram_quantile(0.99, sum by (job, instance, method, le) (rate(latchkey_etcd_request_duration_seconds_bucket{method!~"Lock|Campaign"}[5m]))) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One call of etcd's API in a hundred takes over 250 ms. The log names slow requests; check the disks and spare CPU too.
+      - alert: LatchkeyFailedRequests
+        expr: sum by (job, instance) (rate(latchkey_request_errors_total{code=~"not_applied|outcome_unknown"}[5m])) / sum by (job, instance) (rate(latchkey_token_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 1% of the node's requests, on either API, fail by its own fault. `latchkey status` gives the reason.
+      - alert: LatchkeyFailedEtcdCalls
+        expr: sum by (job, instance) (rate(latchkey_etcd_request_errors_total{code=~"Unavailable|ResourceExhausted|DeadlineExceeded|Internal|Unknown"}[5m])) / sum by (job, instance) (rate(latchkey_etcd_request_duration_seconds_count[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 1% of the calls of etcd's API fail or time out. `latchkey status` and the log give the reason.
       - alert: LatchkeyDiskFailing
         expr: latchkey_disk_failing == 1
         for: 1m

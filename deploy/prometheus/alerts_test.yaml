@@ -194,3 +194,59 @@ tests:
           - exp_labels: {severity: warning, job: latchkey, instance: kv1}
             exp_annotations:
               summary: The certificate for HTTPS expires within two weeks. Replace its files; no restart is needed.
+  - interval: 1m
+    input_series:
+      - {series: 'latchkey_request_duration_seconds_bucket{job="latchkey",instance="kv1",operation="put",le="0.1"}', values: 0+100x19 1900x20}
+      - {series: 'latchkey_request_duration_seconds_bucket{job="latchkey",instance="kv1",operation="put",le="0.8"}', values: 0+100x40}
+      - {series: 'latchkey_request_duration_seconds_bucket{job="latchkey",instance="kv1",operation="put",le="+Inf"}', values: 0+100x40}
+      - {series: 'latchkey_request_duration_seconds_bucket{job="latchkey",instance="kv1",operation="acquire_wait",le="0.8"}', values: 0x40}
+      - {series: 'latchkey_request_duration_seconds_bucket{job="latchkey",instance="kv1",operation="acquire_wait",le="+Inf"}', values: 0+100x40}
+    alert_rule_test:
+      - {alertname: LatchkeySlowRequests, eval_time: 19m}
+      - alertname: LatchkeySlowRequests
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: latchkey, instance: kv1, operation: put}
+            exp_annotations:
+              summary: One HTTP request in a hundred takes over 250 ms. The log names slow requests; check the disks and spare CPU too.
+  - interval: 1m
+    input_series:
+      - {series: 'latchkey_etcd_request_duration_seconds_bucket{job="latchkey",instance="kv1",method="Txn",le="0.1"}', values: 0+100x19 1900x20}
+      - {series: 'latchkey_etcd_request_duration_seconds_bucket{job="latchkey",instance="kv1",method="Txn",le="0.8"}', values: 0+100x40}
+      - {series: 'latchkey_etcd_request_duration_seconds_bucket{job="latchkey",instance="kv1",method="Txn",le="+Inf"}', values: 0+100x40}
+      - {series: 'latchkey_etcd_request_duration_seconds_bucket{job="latchkey",instance="kv1",method="Lock",le="0.8"}', values: 0x40}
+      - {series: 'latchkey_etcd_request_duration_seconds_bucket{job="latchkey",instance="kv1",method="Lock",le="+Inf"}', values: 0+100x40}
+    alert_rule_test:
+      - {alertname: LatchkeySlowEtcdCalls, eval_time: 19m}
+      - alertname: LatchkeySlowEtcdCalls
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: latchkey, instance: kv1, method: Txn}
+            exp_annotations:
+              summary: One call of etcd's API in a hundred takes over 250 ms. The log names slow requests; check the disks and spare CPU too.
+  - interval: 1m
+    input_series:
+      - {series: 'latchkey_token_requests_total{job="latchkey",instance="kv1"}', values: 0+1000x40}
+      - {series: 'latchkey_request_errors_total{job="latchkey",instance="kv1",code="not_found"}', values: 0+500x40}
+      - {series: 'latchkey_request_errors_total{job="latchkey",instance="kv1",code="outcome_unknown"}', values: 0+1x19 40+20x20}
+    alert_rule_test:
+      - {alertname: LatchkeyFailedRequests, eval_time: 19m}
+      - alertname: LatchkeyFailedRequests
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: latchkey, instance: kv1}
+            exp_annotations:
+              summary: Over 1% of the node's requests, on either API, fail by its own fault. `latchkey status` gives the reason.
+  - interval: 1m
+    input_series:
+      - {series: 'latchkey_etcd_request_duration_seconds_count{job="latchkey",instance="kv1"}', values: 0+1000x40}
+      - {series: 'latchkey_etcd_request_errors_total{job="latchkey",instance="kv1",code="OutOfRange"}', values: 0+500x40}
+      - {series: 'latchkey_etcd_request_errors_total{job="latchkey",instance="kv1",code="Unavailable"}', values: 0+1x19 40+20x20}
+    alert_rule_test:
+      - {alertname: LatchkeyFailedEtcdCalls, eval_time: 19m}
+      - alertname: LatchkeyFailedEtcdCalls
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: latchkey, instance: kv1}
+            exp_annotations:
+              summary: Over 1% of the calls of etcd's API fail or time out. `latchkey status` and the log give the reason.

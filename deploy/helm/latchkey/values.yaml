@@ -76,6 +76,8 @@ backup:
 serviceMonitor:
   enabled: false
   interval: 15s
+  # What its token may read. It sees the quotas only of prefixes within this, and with "" all.
+  prefix: nothing/
   labels: {}
 
 # Further settings, as in a config file. They win over the chart's.

@@ -39,7 +39,7 @@ const (
 )
 
 // Handler serves what comes to the same port as plain HTTP: etcd's JSON gateway, and its probes.
-func (s *Server) Handler() http.Handler {
+func (s *Server) Handler() *http.ServeMux {
 	g := &gateway{Server: s, routes: make(map[string]route)}
 	register(g)
 	routes := http.NewServeMux()

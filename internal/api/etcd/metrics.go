@@ -3,16 +3,42 @@ package etcd
 import (
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 )
 
-func (s *Server) count(err error) {
+type metrics struct {
+	latency  *prometheus.HistogramVec
+	failures *prometheus.CounterVec
+}
+
+func newMetrics(registry prometheus.Registerer) metrics {
+	auto := promauto.With(registry)
+	m := metrics{
+		latency: auto.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "latchkey_etcd_request_duration_seconds", Help: "Time from the arrival of a call of etcd's API to its answer.",
+			Buckets: prometheus.ExponentialBuckets(0.0001, 2, 17),
+		}, []string{"method"}),
+		failures: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "latchkey_etcd_request_errors_total", Help: "Calls and streams of etcd's API that ended with an error.",
+		}, []string{"code"}),
+	}
+	// A rate misses the first burst of a series that did not begin at zero.
+	for code := codes.Canceled; code <= codes.Unauthenticated; code++ {
+		m.failures.WithLabelValues(code.String())
+	}
+	return m
+}
+
+func (m metrics) count(err error) {
 	if err != nil {
-		s.failures.WithLabelValues(status.Code(err).String()).Inc()
+		m.failures.WithLabelValues(status.Code(err).String()).Inc()
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3election/v3electionpb"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
@@ -74,23 +73,14 @@ type Server struct {
 	config Config
 	grpc   *grpc.Server
 	feeds  map[style]*watch.Feed
-
-	latency  *prometheus.HistogramVec
-	failures *prometheus.CounterVec
+	metrics
 }
 
 // New returns a server that has no listener yet.
 func New(config Config) *Server {
-	auto := promauto.With(config.Metrics)
 	s := &Server{
 		config: config, feeds: newFeeds(config.Service),
-		latency: auto.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "latchkey_etcd_request_duration_seconds", Help: "Time from the arrival of a call of etcd's API to its answer.",
-			Buckets: prometheus.ExponentialBuckets(0.0001, 2, 17),
-		}, []string{"method"}),
-		failures: auto.NewCounterVec(prometheus.CounterOpts{
-			Name: "latchkey_etcd_request_errors_total", Help: "Calls and streams of etcd's API that ended with an error.",
-		}, []string{"code"}),
+		metrics: newMetrics(config.Metrics),
 	}
 	s.grpc = grpc.NewServer(
 		grpc.Creds(doorCredentials{}), grpc.ForceServerCodecV2(codec{}),

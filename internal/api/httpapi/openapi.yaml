@@ -535,6 +535,22 @@ paths:
       responses: {<<: *errors, "200": {description: The text format., content: &plain {text/plain: {schema: *text}}}}
     head: {<<: *metricsRoute, operationId: metricsHead}
 
+  /debug/pprof/{name}:
+    get: &profileRoute
+      operationId: profile
+      summary: One of Go's profiles
+      description: It needs an unlimited token. The name `profile` is the CPU's, and an empty one lists them all.
+      parameters:
+        - {name: name, in: path, required: true, schema: *text}
+        - {name: debug, in: query, description: "1 or 2 for text.", schema: {type: integer, minimum: 0, maximum: 2, default: 0}}
+        - {name: gc, in: query, description: "1 collects the garbage first.", schema: {type: integer, minimum: 0, maximum: 1, default: 0}}
+        - {name: seconds, in: query, description: "How long to profile the CPU.", schema: {type: integer, minimum: 1, maximum: 300, default: 30}}
+      responses:
+        <<: *errors
+        "200": {description: "What `go tool pprof` reads, or the list.", content: {application/octet-stream: {}, text/plain: {}}}
+        "404": *problem
+    head: {<<: *profileRoute, operationId: profileHead}
+
   /healthz:
     get: {operationId: health, summary: Whether the process runs, security: [], responses: {"200": {description: It does., content: *plain}}}
     head: {operationId: headHealth, security: [], responses: {"200": {description: It runs.}}}

@@ -41,6 +41,9 @@ const (
 	pBinaryKeys // It is accepted, and changes nothing.
 	pMode
 	pEarly
+	pSeconds
+	pDebug
+	pGC
 	pAtLeast
 	pAt
 	pReadPrefix
@@ -57,6 +60,7 @@ var paramNames = [params]string{
 	pAfter: "after", pValues: "values", pInitial: "initial", pRevision: "revision",
 	pDuration: "duration", pKinds: "kinds", pFrom: "from",
 	pSeparator: "separator", pBefore: "before", pPrevious: "previous", pBinaryKeys: "binary_keys", pMode: "mode",
+	pSeconds: "seconds", pDebug: "debug", pGC: "gc",
 	pEarly: "early", pAtLeast: "at_least", pAt: "at",
 	pReadPrefix: "read_prefix", pUnlimited: "unlimited", pExpires: "expires", pBytes: "bytes", pKeys: "keys",
 }
@@ -191,17 +195,19 @@ func (q *query) duration(p param, absent, least, most time.Duration) time.Durati
 	return d
 }
 
-func (q *query) limit(absent, most int) int {
-	if !q.has(pLimit) {
+func (q *query) limit(absent, most int) int { return q.number(pLimit, absent, 1, most) }
+
+func (q *query) number(p param, absent, least, most int) int {
+	if !q.has(p) {
 		return absent
 	}
-	n, err := strconv.Atoi(q.values[pLimit])
+	n, err := strconv.Atoi(q.values[p])
 	switch {
-	case err == nil && n >= 1 && n <= most:
+	case err == nil && n >= least && n <= most:
 	case most == math.MaxInt:
-		q.malformed(pLimit, "a whole number from 1 up")
+		q.malformed(p, "a whole number from "+strconv.Itoa(least)+" up")
 	default:
-		q.malformed(pLimit, "a whole number from 1 to "+strconv.Itoa(most))
+		q.malformed(p, "a whole number from "+strconv.Itoa(least)+" to "+strconv.Itoa(most))
 	}
 	return n
 }

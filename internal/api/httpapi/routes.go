@@ -76,6 +76,7 @@ func (a *API) Handler() http.Handler {
 	e.DELETE("/v1/quotas/*name", a.asAdmin(plain(a.deleteQuota)))
 	get("/v1/openapi.json", a.guarded(plain(a.describe)))
 	get("/metrics", a.guarded(a.serveMetrics))
+	get("/debug/pprof/*name", a.asAdmin(a.profile))
 
 	get("/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
 	get("/readyz", a.ready)

@@ -18,7 +18,7 @@
 
 {{- $tokens := list (dict "name" "admin" "token_file" "admin.token") }}
 {{- if .Values.serviceMonitor.enabled }}
-{{- $tokens = append $tokens (dict "name" "metrics" "token_file" "metrics.token" "read_only" true "prefix" "no-key-begins-so/") }}
+{{- $tokens = append $tokens (dict "name" "metrics" "token_file" "metrics.token" "grants" (list (dict "prefix" .Values.serviceMonitor.prefix "read_only" true))) }}
 {{- end }}
 {{- $_ := set $config "auth" (dict "tokens" (concat $tokens .Values.tokens)) }}
 
