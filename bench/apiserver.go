@@ -20,7 +20,7 @@ var apiserverSuite = suite{
 }
 
 const (
-	kubernetesRate = 200
+	kubernetesRate = 100
 	// longFreeze outlasts the 10 s in which a controller must renew its lease.
 	longFreeze = 12 * time.Second
 )
@@ -33,7 +33,7 @@ type layout struct {
 }
 
 func runAPIServer(ctx context.Context, b *bench) error {
-	table := b.table("The pause in Kubernetes's writes when another node than the API server's freezes", "The API server's node", "Median, worst", "Trials with a failed call")
+	table := b.table("The pause in Kubernetes's writes when another node than the API server's freezes", "The API server's node", "Median, worst", "The same without a freeze", "Trials with a failed call")
 	table.Note = fmt.Sprintf("%d trials of %s each. The API server takes %d updates of ConfigMaps a second, and as many reads. "+
 		"A line appears only if the controller manager and the scheduler have kept their leases.", b.rounds, longFreeze, kubernetesRate)
 	if b.workloads.has("leader") {
@@ -69,14 +69,16 @@ func (b *bench) freezeUnderKubernetes(ctx context.Context, table *report.Table, 
 	steady := load.StartSteady(ctx, kubernetes.Target, objects, kubernetesRate)
 	defer steady.Stop()
 
-	var trials []time.Duration
+	var trials, calms []time.Duration
 	failed := 0
 	for range b.rounds {
 		err := load.Sleep(ctx, mendTime)
 		victim, noVictim := l.victim()
-		if err := errors.Join(err, noVictim, load.Sleep(ctx, time.Second)); err != nil {
+		chosen := time.Now()
+		if err := errors.Join(err, noVictim, load.Sleep(ctx, 3*time.Second)); err != nil {
 			return err
 		}
+		calm, _ := steady.Pause(0, chosen)
 		began := time.Now()
 		err = errors.Join(syscall.Kill(store.PIDs[victim], syscall.SIGSTOP), load.Sleep(ctx, longFreeze))
 		pause, failure := steady.Pause(0, began)
@@ -84,11 +86,11 @@ func (b *bench) freezeUnderKubernetes(ctx context.Context, table *report.Table, 
 			return err
 		}
 		log.Printf("%s: %s: %s", b.Suite, l.title, report.Time(pause))
-		trials = append(trials, pause)
+		trials, calms = append(trials, pause), append(calms, calm)
 		if failure != nil {
 			failed++
 		}
 	}
-	table.Add(l.title, describeSpread(trials), fmt.Sprint(failed))
+	table.Add(l.title, describeSpread(trials), describeSpread(calms), fmt.Sprint(failed))
 	return nil
 }
