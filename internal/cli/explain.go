@@ -52,7 +52,7 @@ func (r *remote) reword(err error) error {
 	case refused && refusal.Is(client.ErrConditionFailed):
 		return fmt.Errorf("the key is at revision %d, not at that of --if-revision; read it again", refusal.Revision)
 	case refused && refusal.Is(client.ErrHistoryGone):
-		return fmt.Errorf("that revision is not in the history, which goes from %d to the present; 'latchkey history' shows what is left, and storage.history sets how much is kept", refusal.Oldest)
+		return fmt.Errorf("that revision or time is not in the history, which goes from revision %d to the present; 'latchkey history' shows what is left, and storage.history_age sets how much is kept", refusal.Oldest)
 	case refused && refusal.Is(client.ErrUnauthorized) && r.config().CertFile == "":
 		return errors.New("the token is missing or unknown\n" + tokenAdvice)
 	}

@@ -73,7 +73,8 @@ func checkDirectory(t *testing.T, dir string, f facts) {
 			break
 		}
 	}
-	expect(t, "the history", strings.Join(history, " "), "text binary empty gone timed bound count -gone late count")
+	large := map[bool]string{true: "large "}[f.Large != 0]
+	expect(t, "the history", strings.Join(history, " "), "text binary empty gone timed bound count "+large+"-gone late count")
 	checkPast(t, c, f)
 	checkContent(t, url, c, f)
 }
@@ -93,6 +94,11 @@ func checkPast(t *testing.T, c *client.Client, f facts) {
 	}
 	must(t, err)
 	expect(t, "the first value", string(first.Value), "old")
+	if f.Large != 0 {
+		large, err := c.Get(t.Context(), largeKey, client.AtRevision(f.Large))
+		must(t, err)
+		expect(t, "a past value in a block", string(large.Value), largeValue)
+	}
 	swept := 0
 	for _, err := range c.List(t.Context(), sweptPrefix, client.AtRevision(f.Filled)) {
 		must(t, err)
@@ -144,6 +150,10 @@ func checkContent(t *testing.T, url string, c *client.Client, f facts) {
 		case "bound":
 			expect(t, "the key's lock", item.Lock, "leader")
 		}
+	}
+	if f.Large != 0 {
+		expect(t, "a value in a block", values["large"], largeValue)
+		delete(values, "large")
 	}
 	expect(t, "the bulk", bulk, bulkKeys)
 	expect(t, "the content", fmt.Sprint(values), fmt.Sprint(map[string]string{

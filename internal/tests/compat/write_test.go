@@ -32,6 +32,8 @@ type facts struct {
 	Filled client.Revision
 	// Permit is the token of a semaphore's holder. Format 1 has none.
 	Permit client.Revision
+	// Large is a revision at which largeKey had a value that lies in a block. Only format 3 has one.
+	Large client.Revision `json:",omitzero"`
 }
 
 const (
@@ -41,9 +43,12 @@ const (
 	// So many keys make a run of the past, and their deletion a tombstone.
 	sweptPrefix = bulkPrefix + "swept/\xff"
 	sweptKeys   = 7000
+	largeKey    = bulkPrefix + "large"
 	// The semaphore's holder binds this key in a deferred transaction.
 	permitKey = bulkPrefix + "permit"
 )
+
+var largeValue = strings.Repeat("large", 1000)
 
 func TestWriteFixture(t *testing.T) {
 	if *fixtureName == "" {
@@ -85,6 +90,9 @@ func TestWriteFixture(t *testing.T) {
 	f.Receipts["stored"] = send(t, "POST", url+"/v1/kv/count?add=1", "", "stored")
 	must(t, json.Unmarshal([]byte(send(t, "POST", url+"/v1/locks/pool?ttl=24h&limit=2", "", "")), &answer))
 	f.Permit = answer.Token
+	f.Large, _ = c.Put(t.Context(), largeKey, []byte(largeValue))
+	send(t, "DELETE", url+"/v1/kv/"+largeKey, "", "")
+	send(t, "PUT", url+"/v1/kv/large", largeValue, "")
 	f.Filled = writeSwept(t, c)
 	writeBulk(t, url)
 	stop(syscall.SIGTERM) // This moves every update to bbolt.
