@@ -7,7 +7,7 @@ for n in 1 2 3; do
 	daemon "node$n" latchkey serve --config "cluster/127.0.0.$n/latchkey.yaml" --backup.to "$home/archive" --backup.plaintext
 done
 await latchkey status
-await latchkey quota set team/ --bytes 1GiB --keys 1000
+await curl -fsS --cacert cluster/ca.pem -u ":$LATCHKEY_TOKEN" -X PUT 'https://127.0.0.1:7001/v1/quotas/team/?bytes=1GiB&keys=1000'
 
 cat >prometheus.yaml <<END
 global: {scrape_interval: 1s, evaluation_interval: 1s}
