@@ -14,20 +14,11 @@ import (
 )
 
 func newMemberCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "member",
-		Short: "List the nodes, or change which of them vote",
-		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return usageError("say 'latchkey member list', 'latchkey member add ID' or 'latchkey member remove ID'")
-		},
-	}
-	cmd.AddCommand(
+	return newGroup("member", "List the nodes, or change which of them vote",
 		newMemberListCommand(),
 		newRosterCommand("add ID", "Put a running node that has joined and caught up on the roster", (*client.Client).AddMember),
 		newRosterCommand("remove ID", "Take a node off the roster for good", (*client.Client).RemoveMember),
 	)
-	return cmd
 }
 
 type memberLine struct {

@@ -41,6 +41,8 @@ type restoration struct {
 	Digest   string         `json:"digest,omitempty"`
 	// Etcd is what etcd's snapshot held.
 	Etcd *etcdfile.Contents `json:"etcd,omitempty"`
+	// Tokens names those that the cluster held, and etcd's users.
+	Tokens []string `json:"tokens,omitempty"`
 }
 
 func newRestoreCommand() *cobra.Command {
@@ -126,8 +128,10 @@ func (r *restoration) moveOn(backup kv.Revision, rules kv.Rules) (kv.Revision, e
 
 func (r *restoration) fill(load func(kv.Disk) (kv.Revision, error)) error {
 	return node.Restore(r.DataDir, r.config.Storage.Quota, func(disk kv.Disk) (err error) {
-		r.Revision, err = load(disk)
-		return err
+		if r.Revision, err = load(disk); err != nil {
+			return err
+		}
+		return r.noteTokens(disk)
 	})
 }
 

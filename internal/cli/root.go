@@ -74,6 +74,8 @@ func newRoot() *cobra.Command {
 		newBackupsCommand(),
 		newRestoreCommand(),
 		newMemberCommand(),
+		newTokenCommand(),
+		newQuotaCommand(),
 		newBenchCommand(),
 		newVersionCommand(),
 	)

@@ -86,7 +86,7 @@ func (a *Amend) decide(d *draft) Answer {
 	if d.Rules == kv.OldRules {
 		return Answer{Refusal: NeedsUpgrade}
 	}
-	d.get(kv.TenancyKey) // Its revision vouches for all else that is read.
+	d.get(kv.TenancyKey) // So that the update depends on it.
 	r := registry{d, kv.TenancyIn(peeker{d})}
 	var refusal Refusal
 	switch a.Does.Kind() {
@@ -118,7 +118,7 @@ type registry struct {
 
 // user returns nil if there is none. It leaves out the roles that have been deleted.
 func (r *registry) user(name string) *kv.User {
-	u := kv.Decode[kv.User](r.d.peek(kv.Users.Key(name)))
+	u := kv.Decode[kv.User](r.d.get(kv.Users.Key(name)))
 	if u != nil {
 		u.Roles = slices.DeleteFunc(u.Roles, func(m kv.Membership) bool { return !r.Holds(m, r.role(m.Role)) })
 	}
@@ -126,7 +126,7 @@ func (r *registry) user(name string) *kv.User {
 }
 
 func (r *registry) role(name string) *kv.Role {
-	return kv.Decode[kv.Role](r.d.peek(kv.Roles.Key(name)))
+	return kv.Decode[kv.Role](r.d.get(kv.Roles.Key(name)))
 }
 
 // save writes a record. Unless the change narrows what it allows, the record keeps

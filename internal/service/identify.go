@@ -21,16 +21,17 @@ var (
 // Identify finds a caller by its token, if it has sent one, and else by its certificate, which a
 // browser or a proxy sends unasked. ProblemOf explains the error.
 func (s *Service) Identify(token string, secure *tls.ConnectionState) (auth.Caller, error) {
-	if s.node.Amending() { // The caller may have been told of the change. A barrier or a decision checks again.
-		_ = s.sync(node.ReadLease)
-	}
 	caller, err := s.identify(token, secure)
-	if errors.Is(err, ErrUnknownName) || errors.Is(err, ErrUnknownToken) && auth.Issued(token) {
-		// Only a node that is up to date can say that the cluster does not know it.
-		if err := s.node.Sync(replica.Everything, node.Quorum); err != nil {
-			return caller, err
-		}
-		return s.identify(token, secure)
+	// The caller may have heard of a change that has yet to be applied here. And only a node that is
+	// up to date can say that the cluster does not know it.
+	unsure := s.node.Amending() && (err != nil || caller.Replicated() || caller.Pass().Open) ||
+		errors.Is(err, ErrUnknownName) || errors.Is(err, ErrUnknownToken) && auth.Issued(token)
+	if !unsure {
+		return caller, err
+	}
+	behind := s.node.Sync(replica.Everything, node.Quorum)
+	if caller, err = s.identify(token, secure); err != nil && behind != nil {
+		return caller, behind
 	}
 	return caller, err
 }

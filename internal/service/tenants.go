@@ -111,8 +111,10 @@ func (s *Service) Quotas(caller auth.Caller) (meters []kv.Meter) {
 }
 
 func (k *check) amend(a *command.Amend) {
-	k.unlimited("managing tokens, roles and quotas")
 	k.subject = a.Name
+	if k.unlimited("managing tokens, roles and quotas"); k.beyond != nil {
+		return
+	}
 	switch a.Does {
 	case command.AddUser, command.AddRole:
 		if a.Name == "" || len(a.Name) > maxNameBytes || !utf8.ValidString(a.Name) || strings.ContainsFunc(a.Name, func(r rune) bool { return !unicode.IsPrint(r) }) {

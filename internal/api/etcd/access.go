@@ -51,6 +51,7 @@ func (doorCredentials) OverrideServerName(string) error           { return error
 // public has the methods that need no token. Patroni lists the members before it signs in.
 var public = map[string]bool{
 	pb.Auth_Authenticate_FullMethodName:        true,
+	pb.Auth_AuthStatus_FullMethodName:          true,
 	pb.Cluster_MemberList_FullMethodName:       true,
 	grpc_health_v1.Health_Check_FullMethodName: true,
 	grpc_health_v1.Health_Watch_FullMethodName: true,

@@ -44,8 +44,7 @@ func (c *call) open() bool {
 
 func (authService) AuthStatus(ctx context.Context, _ *pb.AuthStatusRequest) (*pb.AuthStatusResponse, error) {
 	c := callOf(ctx)
-	p := c.service.Sync()
-	return &pb.AuthStatusResponse{Header: c.presentHeader(), Enabled: !c.open(), AuthRevision: uint64(max(c.config.Tokens.Revision(), 1))}, c.explain(p)
+	return &pb.AuthStatusResponse{Header: c.presentHeader(), Enabled: !c.open(), AuthRevision: uint64(max(c.config.Tokens.Revision(), 1))}, nil
 }
 
 // amend makes a change, unless the request has a flaw. Only a caller who may make it is told of that.

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/netip"
@@ -72,10 +73,15 @@ func (g *guard) checkHost(host string) *service.Problem {
 	return service.Forbidden.Because("this node has no tokens, and does not know itself as %.64q; use its IP address, or add the name to http.hosts", host)
 }
 
+// tokenOf is empty only without the header, which keeps a certificate from standing in.
 func tokenOf(r *http.Request) string {
+	if r.Header["Authorization"] == nil {
+		return ""
+	}
+	const noToken = " "
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
+		return cmp.Or(strings.TrimSpace(token), noToken)
 	}
 	_, password, _ := r.BasicAuth()
-	return password
+	return cmp.Or(password, noToken)
 }
