@@ -24,12 +24,12 @@ type mixture struct {
 	released, present string
 }
 
-func startMixture(t testing.TB) *mixture {
+func startMixture(t testing.TB, settings localcluster.Settings) *mixture {
 	m := &mixture{t: t}
 	m.released, m.present = buildBoth(t, secondRelease)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	t.Cleanup(cancel)
-	cluster, err := localcluster.Start(ctx, localcluster.Config{Binary: m.released, Dir: t.TempDir(), Size: 3})
+	cluster, err := localcluster.Start(ctx, localcluster.Config{Binary: m.released, Dir: t.TempDir(), Size: 3, Settings: settings})
 	must(t, err)
 	t.Cleanup(cluster.Close)
 	m.Cluster, m.ctx = cluster, ctx
@@ -89,7 +89,7 @@ func (m *mixture) awaitProblem(n *localcluster.Node, text string) {
 }
 
 func TestTheSecondReleaseUpgradesWithNoFailedCall(t *testing.T) {
-	m := startMixture(t)
+	m := startMixture(t, nil)
 	follower := m.Node(4)
 	m.exercise()
 	load := startTally(t, m.Endpoints())
