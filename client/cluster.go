@@ -52,6 +52,8 @@ type Status struct {
 	QuotaBytes int64     `json:"quota_bytes"`
 	// TokensDigest is equal on nodes with the same auth.tokens. Only an unlimited token sees it.
 	TokensDigest string `json:"tokens_digest,omitempty"`
+	// HeldBack has the callers that the node has held to their share in the last minute.
+	HeldBack []Holdup `json:"held_back,omitempty"`
 	// RestartNeeded has the changed settings that wait for a restart.
 	RestartNeeded []string `json:"restart_needed,omitempty"`
 	// Nodes are all that this one knows of, itself included.
@@ -184,4 +186,10 @@ func (c *Client) changeRoster(ctx context.Context, method string, id NodeID) ([]
 		err = res.decode(&answer)
 	}
 	return answer.Roster, err
+}
+
+// A Holdup is a caller that has asked for more than its share of a resource.
+type Holdup struct {
+	Caller   string `json:"caller"`
+	Resource string `json:"resource"`
 }

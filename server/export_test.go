@@ -11,7 +11,7 @@ func StartLimited(config Config, sizes map[string]int64) (*Server, error) {
 	l := budget.New(budget.Memory())
 	for _, b := range l.Pools {
 		if size, ok := sizes[b.Label]; ok {
-			b.Size = int(size)
+			b.Size, b.Reserve = int(size), min(b.Reserve, int(size)/4)
 		}
 	}
 	return start(config, nil, l)

@@ -88,7 +88,8 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 	}
 	files := fileLimit()
 	connections, spares := shareFiles(files)
-	limits.Connections.Size = min(limits.Connections.Size, int(connections))
+	limits.Connections.Reserve = min(limits.Connections.Reserve, int(connections)/16)
+	limits.Connections.Size = min(limits.Connections.Size, int(connections)-limits.Connections.Reserve)
 	s.metrics = newRegistry(limits.Pools, certificate)
 	s.log, s.flushLog = queueLog(logger, s.metrics)
 	defer func() {
@@ -96,6 +97,7 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 			s.flushLog()
 		}
 	}()
+	limits.Holdups.Log = s.log
 	s.warnOfFewFiles(files)
 	s.trail = audit.New(s.log, s.metrics)
 	s.trail.SetLevel(c.AuditLevel())

@@ -188,6 +188,11 @@ func (d *diagnosis) print(out io.Writer) error {
 	if d.Healthy {
 		fmt.Fprintln(table, "It is healthy.")
 	}
+	for _, line := range d.Answers {
+		for _, h := range cmp.Or(line.Status, new(client.Status)).HeldBack {
+			fmt.Fprintf(table, "Node %d holds %s back to its share of %s.\n", line.Node, printable(h.Caller), printable(h.Resource))
+		}
+	}
 	for _, problem := range d.Problems {
 		fmt.Fprintln(table, "-", problem)
 	}

@@ -37,6 +37,10 @@ func (w *Write) Cost(records kv.Reader) Cost {
 			cost.Payer, cost.Records = Scanners, cost.Records+scanRecords
 		}
 	}
+	// Grants travel with a write that a follower passes on, or that every node decides.
+	for _, span := range w.Grants {
+		cost.Bytes += len(span.From) + len(span.To)
+	}
 	// A receipt holds the values that its write has read.
 	if w.Keyed() {
 		cost.Bytes += w.fetchedBytes(records)

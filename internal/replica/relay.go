@@ -76,12 +76,12 @@ func newRelay(r inside, member cluster.NodeID) *relay {
 func (y *relay) begin(w *Write) {
 	r := y.r
 	r.writes.prepareErrand(w, r.errands.nextWrite(r.config.Self.Boot), r.disk.Applied())
-	y.scheduler.Enqueue(&w.ticket, w, w.Cost(r), 0)
+	y.scheduler.Enqueue(&w.ticket, w, w.Author, w.Cost(r), 0)
 }
 
 func (y *relay) release(w *Write) {
 	delete(y.sent, w.errand)
-	y.scheduler.Release(&w.ticket)
+	w.HeldBack = y.scheduler.Release(&w.ticket) || w.HeldBack
 }
 
 func (y *relay) reply(w *Write, answer command.Answer, err error) {

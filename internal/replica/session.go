@@ -107,13 +107,13 @@ func (s *session) begin(w *Write) {
 		s.stall.addRenewal(w)
 		s.stall.allowFor(time.Duration(len(s.view.Members)) * (s.r.elector.LongestTrip() + s.view.MaxDelay))
 	}
-	s.scheduler.Enqueue(&w.ticket, w, cost, s.tenures.prepare(w))
+	s.scheduler.Enqueue(&w.ticket, w, w.Author, cost, s.tenures.prepare(w))
 }
 
 // release takes back the room and the stripes that w has or waits for.
 func (s *session) release(w *Write) {
 	s.tenures.release(w)
-	s.scheduler.Release(&w.ticket)
+	w.HeldBack = s.scheduler.Release(&w.ticket) || w.HeldBack
 }
 
 func (s *session) beginRead(read *Read) {

@@ -22,6 +22,8 @@ type Write struct {
 	// Done is called once, on the replica's goroutine. The error wraps
 	// ErrNotApplied or ErrOutcomeUnknown.
 	Done func(command.Answer, error)
+	// HeldBack is set before that, if the write had to wait because its author had used up its share.
+	HeldBack bool
 
 	entry
 	// ticket and hold are its places in the scheduler and in the tenures of the

@@ -45,7 +45,7 @@ func (c *call) acquires() bool {
 
 // write returns a call as the node takes it. Its end sends index to r.ready.
 func (b *Batch) write(index int) *replica.Write {
-	c, ready := &b.calls[index], b.ready
+	c, ready, holdups := &b.calls[index], b.ready, &b.service.limits.Holdups
 	w := command.Write{Command: c.Command, Fence: c.Fence, Author: b.caller.Name, Pass: b.caller.Pass()}
 	if c.leases != nil || c.acquires() {
 		w.Grants = b.caller.Spans(auth.Write)
@@ -65,6 +65,9 @@ func (b *Batch) write(index int) *replica.Write {
 	}
 	f := new(flight)
 	f.Write.Write, f.Done = w, func(answer command.Answer, err error) {
+		if f.HeldBack {
+			holdups.Note(f.Author, "writes")
+		}
 		f.answer, f.err = answer, err
 		ready <- index
 	}

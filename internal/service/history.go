@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/store"
 )
@@ -35,8 +36,8 @@ type EventSink interface {
 	AddEvent(e kv.Event, truncated bool) (answerBytes int)
 }
 
-func (s *Service) history(o *Outcome, memory *budget.Loan) error {
-	cut, err := s.scan()
+func (s *Service) history(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
+	cut, err := s.scan(caller)
 	if err != nil {
 		return err
 	}

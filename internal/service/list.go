@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Service) list(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
-	cut, err := s.scan()
+	cut, err := s.scan(caller)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (s *Service) revisionOf(m kv.Moment) (kv.Revision, *Problem) {
 	if !m.Timed() {
 		return m.Revision, nil
 	}
-	defer s.newScans.enter().leave()
+	defer s.limits.Scans.Turn("").Repay()
 	r, err := s.node.Store().RevisionAt(m.Time)
 	switch {
 	case errors.Is(err, store.ErrClocksDisagree):

@@ -32,7 +32,7 @@ func (st *Stream) Present(ctx context.Context, encode Encoder, send func([]byte)
 
 // readPiece takes keys from the start of rest. If memory ends the piece, it returns how much it lacked.
 func (st *Stream) readPiece(rest *kv.Span, encode Encoder, memory *budget.Loan) (piece []byte, lacks int, err error) {
-	cut, err := st.s.scan()
+	cut, err := st.s.scan(st.caller)
 	if err != nil {
 		return nil, 0, err
 	}

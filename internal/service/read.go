@@ -59,11 +59,11 @@ func (s *Service) read(caller auth.Caller, o *Outcome, memory *budget.Loan) {
 	case o.Read.Page != nil:
 		err = s.list(caller, o, memory)
 	case o.Read.History != nil:
-		err = s.history(o, memory)
+		err = s.history(caller, o, memory)
 	case o.Read.Lease != 0:
 		err = s.getLease(caller, o, memory)
 	case o.Read.Locks:
-		err = s.getLock(o, memory)
+		err = s.getLock(caller, o, memory)
 	default:
 		err = s.get(o, memory)
 	}
@@ -101,8 +101,8 @@ func (s *Service) get(o *Outcome, memory *budget.Loan) (err error) {
 	return err
 }
 
-func (s *Service) getLock(o *Outcome, memory *budget.Loan) (err error) {
-	defer s.newScans.enter().leave()
+func (s *Service) getLock(caller auth.Caller, o *Outcome, memory *budget.Loan) (err error) {
+	defer s.limits.Scans.Turn(caller.Name).Repay()
 	item, now := Item{Name: o.Read.Name}, s.node.Store().Clock()
 	o.Revision, err = s.node.Store().Read(func(records kv.Content) { item.inspect(records, now) })
 	if len(item.Lock.Holders) == 0 {
@@ -123,7 +123,7 @@ func (item *Item) inspect(records kv.Content, now kv.ServiceTime) {
 
 // getLease reads a lease's record, and gives its keys to the sink if there is one.
 func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
-	cut, err := s.scan()
+	cut, err := s.scan(caller)
 	if err != nil {
 		return err
 	}

@@ -4,14 +4,12 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
 const (
-	// maxScans is how many scans run at once in their first slice, and how many in a later
-	// one. The rest wait their turn, which depends on no client. An item is charged once its
-	// size is known, so this also bounds the items that are not yet charged.
-	maxScans = 4
 	// scanSlice is the length of a turn. The clock is read once in stepsPerLook records.
 	scanSlice    = 2 * time.Millisecond
 	stepsPerLook = 32
@@ -19,24 +17,26 @@ const (
 
 // A scan reads many keys from a cut, so that it holds up no update, and takes turns with the
 // other scans. First slices have a queue of their own, so a short scan waits for no long one.
+// An item is charged once its size is known, so the turns also bound the items that are not yet charged.
 type scan struct {
 	*store.Cut
-	s *Service
-	// place is where it has had its turn since began.
-	place turnstile
+	s      *Service
+	caller string
+	// turn is the one that it has had since began.
+	turn  *budget.Loan
 	began time.Time
 	steps int
 }
 
 // scan waits for a turn. The caller closes the result.
-func (s *Service) scan() (*scan, error) {
-	place := s.newScans.enter()
+func (s *Service) scan(caller auth.Caller) (*scan, error) {
+	turn := s.limits.Scans.Turn(caller.Name)
 	cut, err := s.node.Store().Cut()
 	if err != nil {
-		place.leave()
+		turn.Repay()
 		return nil, err
 	}
-	sc := &scan{Cut: cut, s: s, place: place, began: time.Now()}
+	sc := &scan{Cut: cut, s: s, caller: caller.Name, turn: turn, began: time.Now()}
 	cut.Pace(sc.step)
 	return sc, nil
 }
@@ -50,13 +50,13 @@ func (sc *scan) step() {
 // giveWay goes to the back of the queue if the slice is over. While memory is short, long
 // scans run to their end instead: many half-made answers could use it up, and all fail.
 func (sc *scan) giveWay() {
-	memory := sc.s.limits.AnswerBytes
-	if time.Since(sc.began) < scanSlice || sc.place == sc.s.longScans && memory.Used() > memory.Size/4 {
+	memory, long := sc.s.limits.AnswerBytes, sc.s.limits.LongScans
+	if time.Since(sc.began) < scanSlice || sc.turn.Pool() == long && memory.Used() > memory.Size/4 {
 		return
 	}
-	sc.place.leave()
+	sc.turn.Repay()
 	runtime.Gosched() // The event loop may be waiting for this core.
-	sc.place = sc.s.longScans.enter()
+	sc.turn = long.Turn(sc.caller)
 	sc.began = time.Now()
 }
 
@@ -70,5 +70,5 @@ func (sc *scan) unbroken(makeItem func()) {
 
 func (sc *scan) Close() {
 	sc.Cut.Close()
-	sc.place.leave()
+	sc.turn.Repay()
 }

@@ -26,9 +26,9 @@ func TestListsPassReadsThatNeverEnd(t *testing.T) {
 	defer counters.Wait()
 	defer over.Store(true)
 	span := kv.Data.Key("many/").AsPrefix()
-	for range 2 * maxScans {
+	for range 2 * f.limits.Scans.Size {
 		counters.Go(func() {
-			cut, err := f.scan()
+			cut, err := f.scan(f.caller)
 			if begun.Add(1); err != nil {
 				t.Error(err)
 				return
@@ -39,7 +39,7 @@ func TestListsPassReadsThatNeverEnd(t *testing.T) {
 			}
 		})
 	}
-	f.eventually("all have begun", func() bool { return begun.Load() == 2*maxScans })
+	f.eventually("all have begun", func() bool { return begun.Load() == int32(2*f.limits.Scans.Size) })
 	f.want(success, list("many/", Page{Limit: 1, MaxBytes: mebibyte}))
 	slow := list("many/", Page{Limit: 100, MaxBytes: mebibyte})
 	slow.Read.Into = new(slowItems)

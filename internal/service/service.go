@@ -47,10 +47,9 @@ type Service struct {
 	// majority ends when the node has been without one for maxCutOff.
 	majority atomic.Pointer[context.Context]
 
-	newScans, longScans turnstile
-	counts              counts
-	traces              traces
-	hashers             *hashers
+	counts  counts
+	traces  traces
+	hashers *hashers
 }
 
 // New returns the service of a node. Whatever waits without a short bound, as for
@@ -58,7 +57,6 @@ type Service struct {
 func New(life context.Context, n *node.Node, limits *budget.Budget, trail *audit.Trail, tokens *auth.Keyring) *Service {
 	s := &Service{
 		node: n, limits: limits, trail: trail, tokens: tokens, life: life, hashers: newHashers(),
-		newScans: make(turnstile, maxScans), longScans: make(turnstile, maxScans),
 	}
 	n.Store().Observe(tokens.Observe)
 	go n.Hub().Run(life)

@@ -179,7 +179,7 @@ func (t *transaction) attempt(at, own kv.Revision) (answer command.Answer, p *Pr
 	var err error
 	if t.brief() {
 		at, err = t.s.node.Store().ReadAt(at, func(records kv.Content) { answer = t.Evaluate(records, cmp.Or(own, kv.MaxRevision), t) })
-	} else if t.cut, err = t.s.scan(); err == nil {
+	} else if t.cut, err = t.s.scan(t.caller); err == nil {
 		defer t.cut.Close()
 		if at == kv.Present {
 			at = t.cut.Revision()

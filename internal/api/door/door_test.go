@@ -85,7 +85,7 @@ func (h *house) open() *house {
 func (h *house) serve(w http.ResponseWriter, r *http.Request) {
 	h.begun.Add(1)
 	defer h.ended.Add(1)
-	_, err := fmt.Fprint(w, "spare=", door.Spare(r))
+	_, err := fmt.Fprint(w, "spare=", !door.Admit(r, r.URL.Query().Get("caller")))
 	for r.URL.Path == "/endless" && err == nil {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(h.timeout))
 		_, err = w.Write(make([]byte, 64<<10))
@@ -304,4 +304,19 @@ func TestAClientMustSpeakTheProtocolThatItIsChargedFor(t *testing.T) {
 			t.Errorf("with %s, got %d bytes and %v", protocol, n, err)
 		}
 	}
+}
+
+func TestACallersConnectionsKeepNoOtherOut(t *testing.T) {
+	h := newHouse(t, false)
+	h.Connections.Size, h.Connections.Reserve = 4, 4
+	h.open()
+	as := func(caller string) string { return strings.Replace(small, "/", "/?caller="+caller, 1) }
+	for range 4 {
+		h.expect(h.dial(), as("flooder"), "200 spare=false")
+	}
+	refused := h.dial()
+	h.expect(refused, as("flooder"), "200 spare=true")
+	refused.Close()
+	h.await("it has gone", func() bool { return h.Connections.Used() == 4 })
+	h.expect(h.dial(), as("tenant"), "200 spare=false")
 }

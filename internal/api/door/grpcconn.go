@@ -68,6 +68,9 @@ func (c *GRPCConn) TLS() *tls.ConnectionState { return c.socket.tls }
 // RemoteAddr is the client's, even through the relay.
 func (c *GRPCConn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
+// Admit is that of an HTTP request, for a call on this connection.
+func (c *GRPCConn) Admit(caller string) bool { return c.socket.claim(caller) }
+
 // Life ends when the connection is closed.
 func (c *GRPCConn) Life() context.Context { return c.life }
 

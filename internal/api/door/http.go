@@ -46,9 +46,9 @@ type connKey struct{}
 
 func connOf(r *http.Request) *httpConn { return r.Context().Value(connKey{}).(*httpConn) }
 
-// Spare reports whether a request came on a connection for which there was no room.
-// It should be answered at once, and its connection closed.
-func Spare(r *http.Request) bool { return connOf(r).socket.spare }
+// Admit reports whether there is room for a request's connection, and charges it to the caller if
+// that has a name. If there is none, the request should be answered at once, and its connection closed.
+func Admit(r *http.Request, caller string) bool { return connOf(r).socket.claim(caller) }
 
 // An httpConn is served by net/http. With HTTP/1 it charges for each head before that is parsed,
 // since a field takes forty times its bytes, and until its request has been answered.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
@@ -27,6 +28,9 @@ type socket struct {
 	// These do not change once the socket has been sorted. http2 is set if it has paid for net/http to speak that.
 	sorted, spare, http2 bool
 	tls                  *tls.ConnectionState
+
+	// claimed is set once a caller has taken the loans over.
+	claimed atomic.Bool
 
 	mu                      sync.Mutex
 	place, memory, arriving tab
@@ -71,6 +75,18 @@ func (s *socket) reset(t *tab) {
 	defer s.mu.Unlock()
 	t.sum = 0
 	t.Repay()
+}
+
+// claim puts the connection on the account of the first named caller that uses it. It reports
+// false if there is no room for it, at all or in that caller's share.
+func (s *socket) claim(caller string) bool {
+	if s.spare || caller == "" || s.claimed.Load() {
+		return !s.spare
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.claimed.Store(s.place.PassTo(caller) && s.memory.PassTo(caller) && s.arriving.PassTo(caller))
+	return s.claimed.Load()
 }
 
 // payForHTTP2 reports whether net/http may speak it. One small request is paid for good, so that it always gets through.

@@ -27,6 +27,8 @@ type origin struct {
 	// life ends when the client has gone, or with hangUp.
 	life   context.Context
 	hangUp func()
+	// admit reports whether a caller has room for the connection.
+	admit func(caller string) bool
 }
 
 // AuthType makes an origin what gRPC keeps with a connection.
@@ -37,7 +39,7 @@ type doorCredentials struct{}
 
 func (doorCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	c := conn.(*door.GRPCConn)
-	return c, &origin{addr: c.RemoteAddr().String(), tls: c.TLS(), life: c.Life(), hangUp: func() { c.Close() }}, nil
+	return c, &origin{addr: c.RemoteAddr().String(), tls: c.TLS(), life: c.Life(), hangUp: func() { c.Close() }, admit: c.Admit}, nil
 }
 
 func (doorCredentials) ClientHandshake(context.Context, string, net.Conn) (net.Conn, credentials.AuthInfo, error) {

@@ -47,6 +47,10 @@ func (s *Server) begin(ctx context.Context, method string) (context.Context, *ca
 	if err := c.admit(ctx, method); err != nil {
 		return nil, nil, err
 	}
+	if !c.origin.admit(c.caller.Name) {
+		c.origin.hangUp()
+		return nil, nil, c.explain(service.Overloaded.Because("this caller has its share of this node's connections, or of the memory for them; try another node"))
+	}
 	c.body, c.memory = s.config.Limits.BodyBytes.Loan(c.caller.Name), s.config.Limits.AnswerBytes.Loan(c.caller.Name)
 	if err := unimplemented(method); err != nil {
 		return nil, nil, err

@@ -25,6 +25,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
+	"github.com/latchkey-kv/latchkey/internal/api/door"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
@@ -116,7 +117,9 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	life, hangUp := context.WithCancel(r.Context())
 	defer hangUp()
-	from := &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp}}
+	from := &peer.Peer{AuthInfo: &origin{addr: r.RemoteAddr, tls: r.TLS, life: life, hangUp: hangUp, admit: func(caller string) bool {
+		return door.Admit(r, caller) && memory.PassTo(caller)
+	}}}
 	ctx, err := runtime.AnnotateIncomingContext(peer.NewContext(life, from), headerRules, r, "")
 	route := g.routes[strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)]
 	x := &exchange{w: w, method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}

@@ -84,7 +84,7 @@ func New(c Config) *API {
 
 // Screen refuses what no HTTP port of a node may serve, whatever its token.
 func (a *API) Screen(r *http.Request) *service.Problem {
-	if door.Spare(r) {
+	if !door.Admit(r, "") {
 		return a.noRoom()
 	}
 	return a.guard.screen(r)

@@ -751,6 +751,10 @@ components:
           type: object
           description: Present with backup.to. Only the node that is shipping knows the latest revision that can be restored, and how long the archive has been lacking an update.
           properties: {shipping: *flag, revision: *revision, lag: *seconds}
+        held_back:
+          type: array
+          description: The callers that this node has held to their share in the last minute. A limited token sees only itself.
+          items: {type: object, properties: {caller: *text, resource: *text}}
         restart_needed: {type: array, items: *text, description: The changed settings that wait for a restart.}
         nodes:
           type: array

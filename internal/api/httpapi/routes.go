@@ -106,7 +106,7 @@ func (a *API) guarded(h handler) gin.HandlerFunc { return a.guardedWith(h, a.ref
 func (a *API) guardedWith(h handler, refuse func(*gin.Context, *service.Problem)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		caller, p := a.admit(c)
-		if door.Spare(c.Request) {
+		if !door.Admit(c.Request, caller.Name) {
 			c.Header("Connection", "close")
 			p = a.noRoom()
 		}

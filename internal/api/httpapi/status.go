@@ -45,7 +45,24 @@ type statusPage struct {
 	Access      accessRow        `json:"access"`
 	Tokens      string           `json:"tokens_digest,omitempty"`
 	Waiting     []string         `json:"restart_needed"`
+	HeldBack    []holdupRow      `json:"held_back"`
 	Archive     *archiveRow      `json:"archive,omitempty"`
+}
+
+type holdupRow struct {
+	Caller   string `json:"caller"`
+	Resource string `json:"resource"`
+}
+
+// heldBack shows a limited caller no other's name.
+func (a *API) heldBack(caller auth.Caller) []holdupRow {
+	rows := []holdupRow{}
+	for _, h := range a.Limits.Holdups.Recent() {
+		if caller.Unlimited() || h.Caller == caller.Name {
+			rows = append(rows, holdupRow(h))
+		}
+	}
+	return rows
 }
 
 // accessRow tells the caller what its own token allows. Its own fields repeat the first grant.
@@ -105,7 +122,7 @@ func (a *API) status(c *gin.Context, caller auth.Caller) *service.Problem {
 		Problems: listOf(problemsOf(&now, quota)),
 		Keys:     now.Usage.Keys, DataBytes: now.Usage.Bytes, QuotaBytes: quota,
 		ClockOffset: now.ClockOffset.Seconds(), ClockError: now.ClockError.Seconds(),
-		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller),
+		Nodes: nodesOf(&now), Elections: []electionRow{}, Access: accessOf(caller), HeldBack: a.heldBack(caller),
 	}
 	waiting, problems := a.Report()
 	page.Waiting, page.Problems = listOf(waiting), listOf(slices.Concat(page.Problems, problems, a.shadowed(caller)))

@@ -3,6 +3,7 @@ package admit
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -13,6 +14,8 @@ import (
 type bench struct {
 	*Scheduler[int]
 	tickets []*Ticket[int]
+	// caller makes the writes that are added.
+	caller string
 }
 
 func newBench() *bench { return &bench{Scheduler: New[int](3)} }
@@ -20,7 +23,7 @@ func newBench() *bench { return &bench{Scheduler: New[int](3)} }
 func (b *bench) add(count int, cost command.Cost, stripes int) {
 	for range count {
 		b.tickets = append(b.tickets, new(Ticket[int]))
-		b.Enqueue(b.tickets[len(b.tickets)-1], len(b.tickets)-1, cost, stripes)
+		b.Enqueue(b.tickets[len(b.tickets)-1], len(b.tickets)-1, b.caller, cost, stripes)
 	}
 }
 
@@ -79,4 +82,60 @@ func TestBulkyWritesPauseWhileADiskIsBehind(t *testing.T) {
 	b.add(1, command.Cost{Records: 1}, 1)
 	b.expect(t, 1, wire.BacklogHalf, 2)
 	b.expect(t, cluster.Instant(bulkPause), wire.BacklogHalf, 1)
+}
+
+func (b *bench) as(caller string) *bench {
+	b.caller = caller
+	return b
+}
+
+const second = cluster.Instant(time.Second)
+
+func TestACallerHasAllTheRoomOnlyWhileItIsAlone(t *testing.T) {
+	b, small := newBench(), command.Cost{Records: 1}
+	const room = roomBytes / recordBytes
+	count := func(now cluster.Instant, want int) (started []int) {
+		t.Helper()
+		if started = b.admit(now, wire.BacklogNone); len(started) != want {
+			t.Fatalf("%d writes start, want %d", len(started), want)
+		}
+		return started
+	}
+	release := func(writes []int) (heldBack bool) {
+		for _, w := range writes {
+			heldBack = b.Release(b.tickets[w]) || heldBack
+		}
+		return heldBack
+	}
+	b.as("flooder").add(4*room, small, 1)
+	b.as("").add(1, command.Cost{Payer: command.KeyTimers}, 1) // A node's own write is nobody's.
+	first := count(0, room+1)
+	b.as("tenant").add(1, small, 1)
+	count(0, 0)
+	release(first[:1])
+	b.expect(t, 0, wire.BacklogNone, 4*room+1)
+	if release(first[1:]) || release([]int{4*room + 1}) {
+		t.Error("a write that has not waited for its share is held back")
+	}
+	shared := count(second/2, room/2)
+	b.as("flooder").add(room, command.Cost{Payer: command.Renewers}, 1)
+	count(second/2, room)
+	if !release(shared) {
+		t.Error("the flooder is not held back")
+	}
+	count(3*second, room)
+}
+
+func TestAHeavyWriteIsFollowedByARestOnlyIfOthersWrite(t *testing.T) {
+	b := newBench()
+	b.as("flooder").add(3, large, 1)
+	b.expect(t, 0, wire.BacklogNone, 0)
+	b.expect(t, second/10, wire.BacklogNone)
+	b.Release(b.tickets[0])
+	b.expect(t, second/10, wire.BacklogNone, 1)
+	b.as("tenant").add(1, command.Cost{Records: 1}, 1)
+	b.expect(t, 2*second/10, wire.BacklogNone, 3)
+	b.Release(b.tickets[1])
+	b.expect(t, 3*second/10-1, wire.BacklogNone)
+	b.expect(t, 3*second/10, wire.BacklogNone, 2)
 }

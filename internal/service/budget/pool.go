@@ -2,24 +2,32 @@ package budget
 
 import (
 	"context"
-	"slices"
+	"math"
 	"sync"
+	"time"
 )
+
+// longWait is how long a caller waits behind its own loans before that counts as a holdup.
+const longWait = 100 * time.Millisecond
 
 // A Pool is a supply of something that callers borrow. It is safe for concurrent use,
 // and its exported fields do not change once it is in use.
 type Pool struct {
 	// Label names the pool in metrics, and Unit in a refusal.
 	Label, Unit string
-	Size        int
+	// Size is lent to whoever comes. Reserve is lent beyond it, but only to a caller that then
+	// holds no more than is left. So the one that holds most is refused first, and none gets the last of it.
+	Size, Reserve int
 	// A loan of up to Free takes nothing.
 	Free int
 	// Elastic lets a loan be larger than the pool. It then takes all of it.
 	Elastic bool
+	holdups *Holdups
 
 	mu      sync.Mutex
 	used    int
-	waiting []*waiter
+	held    map[string]int
+	waiting Line[*waiter]
 }
 
 // A waiter is a loan that waits for so much more. Its channel is closed once it has that.
@@ -27,6 +35,7 @@ type waiter struct {
 	caller string
 	more   int
 	lent   chan struct{}
+	gone   bool
 }
 
 // Used returns how much is borrowed.
@@ -36,20 +45,42 @@ func (p *Pool) Used() int {
 	return p.used
 }
 
-// lend reports whether there was room. Its caller holds the lock, as does that of serve.
-func (p *Pool) lend(_ string, n int) bool {
-	fits := p.used+n <= p.Size
+// lend reports whether there was room. Its caller holds the lock, as do those of the next three.
+func (p *Pool) lend(caller string, n int) bool {
+	fits := p.used+n <= p.Size || p.held[caller]+n <= p.Size+p.Reserve-p.used-n
 	if fits {
-		p.used += n
+		p.book(caller, n)
 	}
 	return fits
 }
 
-// serve lends to those who wait, in their order.
+func (p *Pool) book(caller string, n int) {
+	if p.held == nil {
+		p.held = make(map[string]int)
+	}
+	p.used += n
+	if held := p.held[caller] + n; held > 0 {
+		p.held[caller] = held
+	} else {
+		delete(p.held, caller)
+	}
+}
+
+// serve lends to those who wait.
 func (p *Pool) serve() {
-	for len(p.waiting) > 0 && p.lend(p.waiting[0].caller, p.waiting[0].more) {
-		close(p.waiting[0].lent)
-		p.waiting = p.waiting[1:]
+	p.waiting.Serve(math.MaxInt, func(w *waiter) bool {
+		lent := !w.gone && p.lend(w.caller, w.more)
+		if lent {
+			close(w.lent)
+		}
+		return lent || w.gone
+	})
+}
+
+// refuse notes a caller that lacks room, unless others hold more.
+func (p *Pool) refuse(caller string) {
+	if held := p.held[caller]; held > 0 && held*len(p.held) >= p.used {
+		p.holdups.Note(caller, p.Label)
 	}
 }
 
@@ -61,8 +92,15 @@ type Loan struct {
 	taken  int
 }
 
-// Loan returns an empty loan to the caller of a name.
+// Loan returns an empty loan to the caller of a name. All callers without one count as one.
 func (p *Pool) Loan(caller string) Loan { return Loan{pool: p, caller: caller} }
+
+// Turn waits for one of a pool of places that nobody keeps while waiting for a client.
+func (p *Pool) Turn(caller string) *Loan {
+	turn := p.Loan(caller)
+	turn.Await(context.Background(), 1)
+	return &turn
+}
 
 // Pool returns the pool that l is from.
 func (l *Loan) Pool() *Pool { return l.pool }
@@ -90,6 +128,8 @@ func (l *Loan) Hold(n int) bool {
 	lent := p.lend(l.caller, more)
 	if lent {
 		l.taken += more
+	} else {
+		p.refuse(l.caller)
 	}
 	return lent
 }
@@ -104,9 +144,9 @@ func (l *Loan) Await(ctx context.Context, n int) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.waiting) > 0 || !p.lend(l.caller, more) {
-		w := &waiter{l.caller, more, make(chan struct{})}
-		p.waiting = append(p.waiting, w)
+	if p.waiting.Has(l.caller) || !p.lend(l.caller, more) {
+		w := &waiter{caller: l.caller, more: more, lent: make(chan struct{})}
+		p.waiting.Push(l.caller, w)
 		if !p.await(ctx, w) {
 			return false
 		}
@@ -117,20 +157,39 @@ func (l *Loan) Await(ctx context.Context, n int) bool {
 
 // await lets go of the lock while it waits.
 func (p *Pool) await(ctx context.Context, w *waiter) (lent bool) {
+	began := time.Now()
 	p.mu.Unlock()
 	select {
 	case <-w.lent:
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
+	if p.waiting.Has(w.caller) && time.Since(began) > longWait {
+		p.refuse(w.caller)
+	}
 	select {
 	case <-w.lent:
 		return true
 	default:
-		p.waiting = slices.DeleteFunc(p.waiting, func(other *waiter) bool { return other == w })
+		w.gone = true
 		p.serve()
 		return false
 	}
+}
+
+// PassTo puts the loan in another caller's name, and reports whether that one has room for it.
+func (l *Loan) PassTo(caller string) bool {
+	p := l.pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.book(l.caller, -l.taken)
+	if l.taken > 0 && !p.lend(caller, l.taken) {
+		p.book(l.caller, l.taken)
+		p.refuse(caller)
+		return false
+	}
+	l.caller = caller
+	return true
 }
 
 // Lower gives back what the loan has beyond n.
@@ -141,7 +200,7 @@ func (l *Loan) Lower(n int) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.used -= l.taken - p.price(n)
+	p.book(l.caller, p.price(n)-l.taken)
 	l.taken = p.price(n)
 	p.serve()
 }

@@ -2,7 +2,11 @@ package budget
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
+	"math"
 	"runtime/debug"
+	"strings"
 	"testing"
 	"testing/synctest"
 )
@@ -11,9 +15,9 @@ func TestThePoolsOfMemoryAreSharesOfGosLimit(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1 << 29))
 	b, sum := New(Memory()), 0
 	for _, p := range []*Pool{b.ConnectionBytes, b.ArrivingBytes, b.BodyBytes, b.AnswerBytes, b.EventBytes} {
-		sum += p.Size
+		sum += p.Size + p.Reserve
 	}
-	if sum > 1<<29 || sum < 1<<28 {
+	if sum != 1<<29 {
 		t.Errorf("the pools have %d bytes", sum)
 	}
 }
@@ -61,5 +65,49 @@ func TestLoansWaitInTurnUntilTheyGiveUp(t *testing.T) {
 		step(giveUp, 100)
 		step(func() { go large.Await(t.Context(), 80) }, 100)
 		step(first.Repay, 90)
+	})
+}
+
+func TestACallerThatHasFilledAPoolIsRefusedFirstAndNamed(t *testing.T) {
+	b, log := New(defaultBytes), new(strings.Builder)
+	b.Holdups.Log = slog.New(slog.NewTextHandler(log, nil))
+	fill := func(caller string, most int) (got int) {
+		for loan := b.Watchers.Loan(caller); got < most && loan.Hold(got+1); {
+			got++
+		}
+		return got
+	}
+	if first, second := fill("flooder", math.MaxInt), fill("another", math.MaxInt); first != 10000 || second != 5000 {
+		t.Errorf("two flooders got %d and %d", first, second)
+	}
+	for i := range 100 {
+		if got := fill(fmt.Sprint("tenant", i), 40); got != 40 {
+			t.Fatalf("tenant %d got %d", i, got)
+		}
+	}
+	unclaimed := b.Watchers.Loan("")
+	if !unclaimed.Hold(1) || unclaimed.PassTo("flooder") || !unclaimed.PassTo("tenant0") || b.Watchers.held[""] != 0 {
+		t.Errorf("after a loan has been passed on, the callers hold %v", b.Watchers.held)
+	}
+	if got := fmt.Sprint(b.Holdups.Recent()); got != "[{flooder watchers}]" || strings.Count(log.String(), "caller=flooder") != 1 {
+		t.Errorf("the holdups are %s, and the log has %s", got, log)
+	}
+}
+
+func TestCallersThatWaitTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, order := &Pool{Size: 1}, ""
+		first := p.Turn("a")
+		for _, caller := range "aaaabbc" {
+			go func() {
+				defer p.Turn(string(caller)).Repay()
+				order += string(caller)
+			}()
+			synctest.Wait()
+		}
+		first.Repay()
+		if synctest.Wait(); order != "abcabaa" {
+			t.Errorf("the order is %s", order)
+		}
 	})
 }

@@ -2,7 +2,6 @@ package watch
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -37,13 +36,6 @@ type events struct {
 
 func newEvents(s *store.Store) *events {
 	return &events{store: s, turns: budget.Pool{Size: maxReaders}, recent: new(recent[kv.Revision, kv.Event]), pages: new(recent[kv.Revision, *page])}
-}
-
-// turn waits for a caller's turn to read, which depends on no client.
-func (es *events) turn(caller string) *budget.Loan {
-	turn := es.turns.Loan(caller)
-	turn.Await(context.Background(), 1)
-	return &turn
 }
 
 // A page is the events after one revision and through another, of all keys.
@@ -84,7 +76,7 @@ func (p *page) hides(e kv.Event, span kv.Span) bool {
 
 // search is Watcher.next for one page of the history.
 func (es *events) search(caller string, span kv.Span, after, limit kv.Revision) (revisions []kv.Revision, through kv.Revision, err error) {
-	defer es.turn(caller).Repay()
+	defer es.turns.Turn(caller).Repay()
 	p, list, err := es.from(after)
 	if err != nil {
 		return nil, after, err

@@ -77,7 +77,7 @@ func (f *Feed) make(w *Watcher, id frameID) ([]byte, error) {
 	if content, ok := f.rendered.get(id); ok {
 		return content, nil
 	}
-	defer w.hub.events.turn(w.caller).Repay()
+	defer w.hub.events.turns.Turn(w.caller).Repay()
 	changes, err := w.hub.events.changes(id.span, id.revision)
 	if err != nil || len(changes) == 0 {
 		return nil, err

@@ -20,6 +20,7 @@ import (
 	"go.etcd.io/etcd/pkg/v3/adt"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -45,7 +46,7 @@ type Hub struct {
 	// spans has the same groups, by the keys that they cover.
 	spans adt.IntervalTree
 	// due are the watchers that are to be woken.
-	due []*Watcher
+	due budget.Line[*Watcher]
 }
 
 // A group is the watchers of one span.
@@ -170,13 +171,12 @@ func (h *Hub) Round() bool {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	woken := h.due[:min(len(h.due), roundWakes+taken)]
-	for i, w := range woken {
-		w.due, woken[i] = false, nil
+	h.due.Serve(roundWakes+taken, func(w *Watcher) bool {
+		w.due = false
 		w.notify()
-	}
-	h.due = h.due[len(woken):]
-	return taken == roundNotices || len(h.due) > 0
+		return true
+	})
+	return taken == roundNotices || !h.due.Empty()
 }
 
 func (h *Hub) takeNotice() bool {

@@ -72,7 +72,8 @@ func (w *Watcher) rest() {
 
 func (w *Watcher) wake() {
 	if !w.due {
-		w.due, w.hub.due = true, append(w.hub.due, w)
+		w.due = true
+		w.hub.due.Push(w.caller, w)
 		w.hub.work.Ring()
 	}
 }
