@@ -5,11 +5,11 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
-// maxNesting is how deep transactions may lie within each other.
-const maxNesting = 64
+// MaxNesting is how deep transactions may lie within each other.
+const MaxNesting = 64
 
 func (k *check) txn(txn *command.Txn, fence command.Fence) {
-	k.branches(txn, fence, maxNesting)
+	k.branches(txn, fence, MaxNesting)
 	switch {
 	case k.invalid != nil:
 	case txn.Total() > command.MaxTxnTotal:
@@ -41,7 +41,7 @@ func (k *check) branches(txn *command.Txn, fence command.Fence, depthLeft int) {
 			case op.Kind != command.Nest:
 				k.op(op, fence)
 			case op.Txn == nil || depthLeft == 0:
-				k.refuse(BadRequest.Because("a nested transaction is missing, or lies more than %d deep", maxNesting))
+				k.refuse(BadRequest.Because("a nested transaction is missing, or lies more than %d deep", MaxNesting))
 			default:
 				k.branches(op.Txn, fence, depthLeft-1)
 			}

@@ -54,6 +54,9 @@ func newFixture(t *testing.T) fixture {
 	}
 	life, endLife := context.WithCancelCause(context.Background())
 	f := fixture{Service: New(life, n, budget.New(budget.Memory()), audit.New(slog.New(slog.DiscardHandler), nil), auth.NewKeyring(nil)), t: t, endLife: endLife}
+	for _, pool := range f.limits.Pools {
+		pool.Reserve = 0 // Tests shrink the pools.
+	}
 	t.Cleanup(func() {
 		endLife(nil)
 		for _, b := range f.limits.Pools {

@@ -49,6 +49,7 @@ func newHouse(t *testing.T, secure bool) *house {
 	h := &house{t: t, secure: secure, timeout: 2 * patience}
 	h.Budget = budget.New(1 << 30)
 	h.ArrivingBytes.Size = 1 << 20
+	h.Connections.Reserve, h.ConnectionBytes.Reserve, h.ArrivingBytes.Reserve = 0, 0, 0
 	return h
 }
 

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"iter"
+	"runtime"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -50,6 +51,8 @@ type txnRequest struct {
 const (
 	// entryBytes is about what an entry takes as a message, an operation, a result and an answer.
 	entryBytes = 1 << 10
+	// fewEntries are decoded at once.
+	fewEntries = 32
 	// decodePatience bounds the wait for that memory.
 	decodePatience = time.Second
 )
@@ -64,42 +67,61 @@ func (c *call) decodeTxn(r *txnRequest) (*parcel, error) {
 	return c.txn(&r.TxnRequest)
 }
 
-func (c *call) decode(encoded mem.Buffer, into *pb.TxnRequest) error {
+func (c *call) decode(encoded mem.Buffer, into *pb.TxnRequest) (err error) {
 	defer encoded.Free()
-	room := roomAfter(encoded.ReadOnlyData(), command.MaxTxnTotal)
+	// Thousands may arrive at once, so the work on one of many entries takes turns with the scans.
+	inTurn := func(do func()) { do() }
+	room, tooDeep := roomAfter(encoded.ReadOnlyData(), fewEntries, service.MaxNesting)
+	entries := fewEntries - room
 	if room < 0 {
+		inTurn = func(do func()) { c.inTurn(c.caller.Name, do) }
+		inTurn(func() { room, tooDeep = roomAfter(encoded.ReadOnlyData(), command.MaxTxnTotal, service.MaxNesting) })
+		entries = command.MaxTxnTotal - room
+	}
+	if tooDeep {
+		return c.explain(service.BadRequest.Because("a nested transaction lies more than %d deep", service.MaxNesting))
+	} else if room < 0 {
 		return rpctypes.ErrGRPCTooManyOps
 	}
-	if size := encoded.Len() + (command.MaxTxnTotal-room)*entryBytes; !c.body.Hold(size) {
+	if size := encoded.Len() + entries*entryBytes; !c.body.Hold(size) {
 		patience, stop := context.WithTimeout(c.client, decodePatience)
 		defer stop()
 		if !c.body.Await(patience, size) {
 			return c.explain(service.NoRoom(&c.body))
 		}
 	}
-	if err := proto.Unmarshal(encoded.ReadOnlyData(), into); err != nil {
+	if inTurn(func() { err = proto.Unmarshal(encoded.ReadOnlyData(), into) }); err != nil {
 		return status.Errorf(codes.Internal, "grpc: error unmarshalling request: %v", err)
 	}
 	return nil
 }
 
+// inTurn does work that is too long to be done by any number of calls at once.
+func (s *Server) inTurn(caller string, do func()) {
+	defer s.config.Limits.Scans.Turn(caller).Repay()
+	runtime.Gosched() // The event loop may be waiting for this core.
+	do()
+}
+
 // The numbers of TxnRequest.compare and of RequestOp.request_txn.
 const compareField, nestedField protowire.Number = 1, 4
 
-// roomAfter takes the entries of an encoded transaction from room, until that is negative.
-func roomAfter(txn []byte, room int) int {
+// roomAfter takes the entries of an encoded transaction from room, until that is negative or they lie too deep.
+func roomAfter(txn []byte, room, depthLeft int) (_ int, tooDeep bool) {
+	if depthLeft < 0 {
+		return room, true
+	}
 	for list, entry := range embedded(txn) {
-		room--
-		if room < 0 {
+		if room--; room < 0 || tooDeep {
 			break
 		}
 		for kind, request := range embedded(entry) {
-			if list != compareField && kind == nestedField {
-				room = roomAfter(request, room)
+			if list != compareField && kind == nestedField && !tooDeep {
+				room, tooDeep = roomAfter(request, room, depthLeft-1)
 			}
 		}
 	}
-	return room
+	return room, tooDeep
 }
 
 // embedded yields the fields of an encoded message that have a length, as far as it is well formed.

@@ -97,7 +97,7 @@ func (g *gateway) RegisterService(desc *grpc.ServiceDesc, impl any) {
 }
 
 var (
-	requestJSON = &runtime.JSONPb{UnmarshalOptions: protojson.UnmarshalOptions{DiscardUnknown: true}}
+	requestJSON = &runtime.JSONPb{UnmarshalOptions: protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 4 * service.MaxNesting}}
 	// headerRules say which headers are a call's metadata.
 	headerRules = runtime.NewServeMux()
 )
@@ -123,6 +123,12 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, err := runtime.AnnotateIncomingContext(peer.NewContext(life, from), headerRules, r, "")
 	route := g.routes[strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)]
 	x := &exchange{w: w, method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
+	if decoder := x.requests; opened > 4*fewEntries {
+		x.requests = runtime.DecoderFunc(func(into any) (err error) {
+			g.inTurn("", func() { err = decoder.Decode(into) })
+			return err
+		})
+	}
 	if p != nil {
 		err = g.explainRefusal(r, p)
 		w.Header().Set("Connection", "close")

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"bytes"
+	"net/http"
 	"net/url"
 	"runtime"
 	"strconv"
@@ -94,6 +95,15 @@ func (a *API) batch(c *gin.Context, caller auth.Caller) *service.Problem {
 	frames, p := SplitBatch(make([]Frame, 0, 64), body)
 	if p != nil {
 		return p
+	}
+	held := cap(body)
+	for _, f := range frames {
+		if f.method == http.MethodPost {
+			held += decodedBytes(f.body)
+		}
+	}
+	if !memory.Hold(min(held, max(cap(body), memory.Pool().Size/2))) { // Even the largest must get through.
+		return service.NoRoom(&memory)
 	}
 	began := time.Now()
 	batch, p := a.Service.StartBatch(caller, len(frames), func(i int, op *service.Operation) *service.Problem {

@@ -25,6 +25,9 @@ func (a *API) operate(route Route) handler {
 		if p == nil && route.Kind.Writes() {
 			request.Body, p = ReadBody(r, route.Kind.MaxBodyBytes(), &memory)
 		}
+		if p == nil && route.Kind == Txn && !memory.Hold(cap(request.Body)+decodedBytes(request.Body)) {
+			p = service.NoRoom(&memory)
+		}
 		if p != nil {
 			return p
 		}

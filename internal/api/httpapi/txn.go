@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"math"
@@ -156,4 +157,10 @@ func (d *decoder) ttl() (ttl time.Duration, bind bool) {
 		d.fail(`expected a number of seconds from %v to %.0f, a duration such as "7d", or "lock"`, command.MinTTL.Seconds(), command.MaxTTL.Seconds())
 	}
 	return time.Duration(math.Round(seconds * float64(time.Second))), false
+}
+
+// decodedBytes is the most that a transaction's entries take, beside its body.
+func decodedBytes(txn []byte) int {
+	const entryBytes = 512
+	return entryBytes * min(bytes.Count(txn, []byte("{")), 3*command.MaxTxnItems)
 }

@@ -43,6 +43,7 @@ var greedyInputs = []struct {
 	{"Transactions", (*greed).transactions},
 	{"NestedTransactions", (*greed).nestedTransactions},
 	{"GatewayTransactions", (*greed).gatewayTransactions},
+	{"HTTPTransactions", (*greed).httpTransactions},
 	{"OverlappingRanges", func(g *greed) { g.overlappingRanges(10_000) }},
 	{"Streams", func(g *greed) { g.streams(10_000) }},
 	{"Together", (*greed).together},
@@ -221,6 +222,16 @@ func (g *greed) gatewayTransactions() {
 			in.Body.Close()
 		}
 		if err != nil || in.StatusCode != http.StatusOK {
+			g.refused.Add(1)
+		}
+	})
+}
+
+// httpTransactions have as many gets as fit in 8 KiB.
+func (g *greed) httpTransactions() {
+	body := `{"then":[` + strings.Repeat(`{"op":"get","key":"k"},`, 350) + `{"op":"get","key":"k"}]}`
+	atOnce(4000, func(int) {
+		if !(request{method: "POST", path: "/v1/txn", body: body}).send(g.n).ok() {
 			g.refused.Add(1)
 		}
 	})
