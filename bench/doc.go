@@ -6,6 +6,7 @@
 //	go -C bench run . kubernetes -workloads fleet -duration 3m
 //	go -C bench run . kubernetes -workloads pods -duration 20s
 //	go -C bench run . large -duration 1m
+//	go -C bench run . tenants -duration 20s -warmup 5s
 //
 // With -h it lists the suites, their workloads and the flags. Tables go to standard
 // output as Markdown, and progress to standard error. The exit status is 1 if a

@@ -40,14 +40,14 @@ type suite struct {
 
 var suites = []suite{
 	peersSuite, etcdSuite, kubernetesSuite, largeSuite, failoverSuite, apiserverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
-	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite, archiveSuite,
+	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite, tenantsSuite, archiveSuite,
 }
 
 type options struct {
 	suites                                []suite
 	systems, workloads, strategies, nodes choice
 	client                                string
-	objects, mib, flow                    int
+	objects, mib, flow, tenants           int
 	lone                                  bool
 	rounds, keys, crowd                   int
 	duration, warmUp, soak, history       time.Duration
@@ -92,6 +92,7 @@ func (o *options) flags() *flag.FlagSet {
 	flags.IntVar(&o.keys, "keys", 100_000, "keys in the dataset, and pods in kubernetes; operations and growth also use ten times as many")
 	flags.IntVar(&o.objects, "objects", 5000, "objects of each kind in the fleet")
 	flags.DurationVar(&o.history, "history", time.Minute, "in kubernetes and large, the age of history that both systems keep; 0 leaves their defaults")
+	flags.IntVar(&o.tenants, "tenants", 100, "tenants beside the flooder")
 	flags.IntVar(&o.mib, "mib", 8<<10, "in large, the size of the data; archive restores an eighth of it")
 	flags.IntVar(&o.flow, "flow", 25, "in large, the MiB/s of writes during the catch-up")
 	flags.BoolVar(&o.lone, "lone", false, "in large, run one node of Latchkey, and no etcd")
@@ -148,8 +149,8 @@ func parse(args []string) (options, error) {
 		errs = append(errs, choice{o.client}.within("client", []string{"http", "go"}))
 		o.client = "latchkey-" + o.client
 	}
-	if o.duration <= 0 || o.soak <= 0 || o.keys <= 0 || min(o.crowd, o.objects, o.mib, o.flow) <= 0 || o.warmUp < 0 || o.rounds < 0 || o.history < 0 {
-		errs = append(errs, errors.New("-duration, -soak, -keys, -crowd, -objects, -mib and -flow must be positive, and -warmup, -rounds and -history not negative"))
+	if o.duration <= 0 || o.soak <= 0 || o.keys <= 0 || min(o.crowd, o.objects, o.mib, o.flow, o.tenants) <= 0 || o.warmUp < 0 || o.rounds < 0 || o.history < 0 {
+		errs = append(errs, errors.New("-duration, -soak, -keys, -crowd, -objects, -mib, -flow and -tenants must be positive, and -warmup, -rounds and -history not negative"))
 	}
 	if o.chart != "" && names.has(peersSuite.name) == names.has(failoverSuite.name) {
 		errs = append(errs, errors.New("-chart draws the peers suite or the failover suite; name one of them"))
