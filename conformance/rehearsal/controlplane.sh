@@ -24,7 +24,7 @@ podman network create --disable-dns --subnet 198.51.100.0/24 pods >/dev/null
 
 await kubectl get --raw /readyz
 daemon controllers kube-controller-manager --kubeconfig $KUBECONFIG --secure-port 0 --leader-elect=false --root-ca-file $pki/ca.crt --pvclaimbinder-sync-period 1s \
-	--controllers '*,-node-lifecycle-controller'
+	--controllers '*,-node-lifecycle-controller' --flex-volume-plugin-dir "$home/plugins"
 daemon scheduler kube-scheduler --kubeconfig $KUBECONFIG --secure-port 0 --leader-elect=false
 printf '. {\n bind %s\n kubernetes cluster.local {\n  kubeconfig %s\n  ttl 1\n }\n}\n' $address $KUBECONFIG >"$home/Corefile"
 daemon coredns coredns -conf "$home/Corefile"

@@ -25,8 +25,8 @@ const (
 	configMaps = "/api/v1/namespaces/default/configmaps/"
 )
 
-// controllers are named as their leases are.
-var controllers = []string{"kube-controller-manager", "kube-scheduler"}
+// controllers are programs with their flags. Each is named as its lease is. The first would make its directory under /usr.
+var controllers = [][]string{{"kube-controller-manager", "--flex-volume-plugin-dir=plugins"}, {"kube-scheduler"}}
 
 // A ControlPlane is Kubernetes's API server and its controllers, from the PATH. Its one
 // Conn keeps each key in a ConfigMap.
@@ -83,9 +83,9 @@ func (c *ControlPlane) start(ctx context.Context, dir, endpoint string) error {
 		_, err := c.api.Call(ctx, http.MethodGet, "/readyz", nil)
 		return err
 	})
-	for _, name := range controllers {
+	for _, command := range controllers {
 		if err == nil {
-			err = c.run(filepath.Join(dir, name), name, "--kubeconfig=../kubeconfig", "--secure-port=0")
+			err = c.run(filepath.Join(dir, command[0]), command[0], append([]string{"--kubeconfig=../kubeconfig", "--secure-port=0"}, command[1:]...)...)
 		}
 	}
 	if err != nil {
@@ -97,9 +97,9 @@ func (c *ControlPlane) start(ctx context.Context, dir, endpoint string) error {
 // AwaitRenewals returns once each controller has renewed its lease. One that has lost it has exited, which is an error.
 func (c *ControlPlane) AwaitRenewals(ctx context.Context) error {
 	began := time.Now()
-	for i, name := range controllers {
+	for i, command := range controllers {
 		err := c.processes[1+i].Await(ctx, startLimit, func(ctx context.Context) error {
-			lease, err := Decode[struct{ Spec struct{ RenewTime time.Time } }](ctx, c.api, http.MethodGet, "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/"+name)
+			lease, err := Decode[struct{ Spec struct{ RenewTime time.Time } }](ctx, c.api, http.MethodGet, "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/"+command[0])
 			if err == nil && lease.Spec.RenewTime.Before(began) {
 				return errors.New("its lease is not renewed")
 			}
