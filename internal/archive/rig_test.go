@@ -140,7 +140,7 @@ func (m *member) Coordinates() cluster.ID {
 	return 0
 }
 
-func (m *member) Spool(write func(*store.Cut, io.Writer) error) (*node.Spool, error) {
+func (m *member) Spool(write func(*store.Cut, *os.File) error) (*node.Spool, error) {
 	cut, file := testkit.Value(m.store.Cut()), testkit.Value(os.CreateTemp("", "spool"))
 	defer cut.Close()
 	err := errors.Join(os.Remove(file.Name()), write(cut, file))

@@ -3,8 +3,8 @@ package archive
 import (
 	"cmp"
 	"context"
-	"io"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -35,7 +35,7 @@ const (
 // A Node is what a shipper runs on.
 type Node interface {
 	Store() *store.Store
-	Spool(write func(*store.Cut, io.Writer) error) (*node.Spool, error)
+	Spool(write func(*store.Cut, *os.File) error) (*node.Spool, error)
 	// Coordinates returns the node's cluster if the node coordinates that now, and else zero.
 	Coordinates() cluster.ID
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -202,9 +203,9 @@ func (t *term) keepFulls(ctx context.Context) {
 // sendFull spools a full backup, so that no cut waits for the network, and sends it until that succeeds.
 func (t *term) sendFull(ctx context.Context) error {
 	o := object{kind: full}
-	spool, err := t.node.Spool(func(cut *store.Cut, w io.Writer) error {
+	spool, err := t.node.Spool(func(cut *store.Cut, file *os.File) error {
 		o.last, o.time = cut.Revision(), time.Now()
-		return seal(stoppable{ctx, w}, t.Recipients, header{t.shelf.cluster, o.last}, cut.WriteBackup)
+		return seal(stoppable{ctx, file}, t.Recipients, header{t.shelf.cluster, o.last}, cut.WriteBackup)
 	})
 	if err != nil {
 		return err

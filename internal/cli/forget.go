@@ -37,6 +37,9 @@ The node erases when it returns.`,
 		if err := r.print(f, "The history before revision %d is erased on %d of %d nodes.\n", f.Oldest, len(f.Confirmed), len(f.Confirmed)+len(f.Unconfirmed)); err != nil {
 			return err
 		}
+		if status, err := c.Status(r.Context()); err == nil && status.Archive != nil {
+			r.warn("this erases nothing in the archive, which keeps the old values until backup.keep removes them")
+		}
 		if len(f.Unconfirmed) == 0 {
 			return nil
 		}

@@ -35,7 +35,7 @@ func (s *Spool) Close() error {
 
 // Spool takes a cut, and has write turn it into a Spool. Call Sync first for a
 // cut that is up to date.
-func (n *Node) Spool(write func(*store.Cut, io.Writer) error) (_ *Spool, err error) {
+func (n *Node) Spool(write func(*store.Cut, *os.File) error) (_ *Spool, err error) {
 	s := &Spool{scrubbed: n.disk.store.Usage().Scrubbed, care: &n.care}
 	cut, err := n.disk.store.Cut()
 	if err != nil {
@@ -95,7 +95,7 @@ func (n *Node) namelessFile() (*os.File, error) {
 }
 
 func (n *Node) serveSnapshot(peer cluster.Member, w io.Writer) error {
-	spool, err := n.Spool((*store.Cut).WriteSnapshot)
+	spool, err := n.Spool(func(cut *store.Cut, file *os.File) error { return cut.WriteSnapshot(file) })
 	if err != nil {
 		return err
 	}

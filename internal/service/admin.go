@@ -12,8 +12,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
-	"github.com/latchkey-kv/latchkey/internal/service/budget"
-	"github.com/latchkey-kv/latchkey/store"
 )
 
 // Ready reports whether the node takes requests. Anybody may ask.
@@ -62,30 +60,6 @@ func (s *Service) Admin(caller auth.Caller, request string) (Admin, *Problem) {
 	}
 	return Admin{s, caller}, nil
 }
-
-// A Backup is leave to copy the data, which is at least at Revision.
-type Backup struct {
-	Revision kv.Revision
-	s        *Service
-	place    *budget.Loan
-}
-
-// Backup waits until the store is up to date. The caller closes the result.
-func (a Admin) Backup() (Backup, *Problem) {
-	place := a.s.limits.Backups.Loan(a.caller.Name)
-	p := a.s.enter(a.caller, &place, node.Quorum)
-	a.s.record(audit.Notable, a.caller, "backup", "", p)
-	if p != nil {
-		return Backup{}, p
-	}
-	return Backup{a.s.node.Store().Revision(), a.s, &place}, nil
-}
-
-// Spool writes the backup to a file, so a stalled download holds no part of the store.
-func (b Backup) Spool() (*node.Spool, error) { return b.s.node.Spool((*store.Cut).WriteBackup) }
-
-// Close makes room for another backup.
-func (b Backup) Close() { b.place.Repay() }
 
 // ChangeRoster adds a node or removes one, and returns the new roster.
 func (a Admin) ChangeRoster(change cluster.Change) (_ []cluster.NodeID, p *Problem) {
