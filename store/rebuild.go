@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -73,6 +74,11 @@ func (b *Rebuild) Finish(moveOn MoveOn) (kv.Revision, error) {
 
 // Close ends the rebuild, whether it is finished or not.
 func (b *Rebuild) Close() { _ = b.s.Close() } // That of a lent disk cannot fail.
+
+// WriteEmptyBackup writes that of a store before its first update.
+func WriteEmptyBackup(w io.Writer) error {
+	return newSnapshotWriter(w, inlineFormat, 0).end(meta{outdated: true}, new(damage))
+}
 
 // LastBy is RevisionAt among some consecutive updates. The time is known to lie after that of an earlier revision.
 func LastBy(earlier kv.Revision, updates []*kv.Update, t time.Time) (kv.Revision, error) {

@@ -76,6 +76,7 @@ func TestTheShipper(t *testing.T) {
 		if s := m.Status(); s != (Status{Shipping: true, Revision: r.store.Revision()}) {
 			r.Errorf("the status is %+v", s)
 		}
+		testkit.Must(r, r.restore(r.open(), testkit.Value(r.open().RevisionAt(r.Context(), r.times[0]))))
 		r.pass(time.Minute)
 		before := r.place.requests.Load()
 		if r.pass(10 * time.Minute); r.place.requests.Load() != before {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -179,7 +180,7 @@ func (t *term) keepFulls(ctx context.Context) {
 		case !known:
 			continue
 		case now.wantsFull(t.node.Store().Usage().HistoryFloor, t.Keep):
-			err = t.sendFull(ctx)
+			err = t.sendFull(ctx, now)
 			if err == nil {
 				seen, _ = t.current()
 				fulls, err = t.prune(ctx, seen)
@@ -201,11 +202,14 @@ func (t *term) keepFulls(ctx context.Context) {
 }
 
 // sendFull spools a full backup, so that no cut waits for the network, and sends it until that succeeds.
-func (t *term) sendFull(ctx context.Context) error {
+func (t *term) sendFull(ctx context.Context, from tip) error {
 	o := object{kind: full}
 	spool, err := t.node.Spool(func(cut *store.Cut, file *os.File) error {
-		o.last, o.time = cut.Revision(), time.Now()
-		return seal(stoppable{ctx, file}, t.Recipients, header{t.shelf.cluster, o.last}, cut.WriteBackup)
+		write, usage := cut.WriteBackup, t.node.Store().Usage()
+		if o.last, o.time = cut.Revision(), time.Now(); from.beginsEmpty(usage.Oldest, usage.HistoryBytes) {
+			write, o.last, o.time = store.WriteEmptyBackup, 0, cmp.Or(usage.OldestTime, o.time)
+		}
+		return seal(stoppable{ctx, file}, t.Recipients, header{t.shelf.cluster, o.last}, write)
 	})
 	if err != nil {
 		return err

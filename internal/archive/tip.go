@@ -60,6 +60,12 @@ func (t tip) wantsFull(floor kv.Revision, keep time.Duration) bool {
 		t.end.Revision > t.base.last && t.end.Time.Sub(t.base.time) >= keep/2
 }
 
+// beginsEmpty reports whether the first full backup can be that of revision zero, given how far back the
+// history goes and its size. A new cluster's archive so has even its first updates.
+func (t tip) beginsEmpty(oldest kv.Revision, historyBytes int) bool {
+	return t == tip{} && oldest == 0 && historyBytes <= leastWeight
+}
+
 // admits reports whether a full backup of a revision may be stored. It waits for the batches that
 // lead up to it, if those can still be sent, or else the next shipper would leave them out.
 func (t tip) admits(r, floor kv.Revision) bool { return !t.follows(floor) || r <= t.end.Revision }
