@@ -1,16 +1,26 @@
 package server
 
 import (
+	"os"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/latchkey-kv/latchkey/internal/archive"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node"
+	"github.com/latchkey-kv/latchkey/store"
 )
 
 func (s *Server) shipperBehind(r kv.Revision) bool {
 	status := s.shipper.Status()
 	return status.Shipping && status.Revision < r
+}
+
+type shippingNode struct{ *node.Node }
+
+func (n shippingNode) Spool(write func(*store.Cut, *os.File) error) (archive.Spool, error) {
+	return n.Node.Spool(write)
 }
 
 // newShipper returns nil if the config names no archive.

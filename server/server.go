@@ -124,7 +124,7 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 		s.node.SetSettings(changed.Vote())
 	})
 	if s.shipper != nil {
-		s.shipper.Start(s.node)
+		s.shipper.Start(shippingNode{s.node})
 		s.node.AddReader(s.shipperBehind)
 	}
 	s.close = sync.OnceValue(s.shutDown)

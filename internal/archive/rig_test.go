@@ -25,7 +25,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/internal/tests/memdisk"
 	"github.com/latchkey-kv/latchkey/internal/tests/naive"
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
@@ -140,11 +139,10 @@ func (m *member) Coordinates() cluster.ID {
 	return 0
 }
 
-func (m *member) Spool(write func(*store.Cut, *os.File) error) (*node.Spool, error) {
+func (m *member) Spool(write func(*store.Cut, *os.File) error) (Spool, error) {
 	cut, file := testkit.Value(m.store.Cut()), testkit.Value(os.CreateTemp("", "spool"))
 	defer cut.Close()
-	err := errors.Join(os.Remove(file.Name()), write(cut, file))
-	return &node.Spool{File: file, Size: testkit.Value(file.Seek(0, io.SeekCurrent))}, err
+	return file, errors.Join(os.Remove(file.Name()), write(cut, file))
 }
 
 func (r *rig) pass(d time.Duration) {

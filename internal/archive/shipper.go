@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
 	"os"
 	"sync"
@@ -13,7 +14,6 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/archive/place"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
-	"github.com/latchkey-kv/latchkey/internal/node"
 	"github.com/latchkey-kv/latchkey/store"
 )
 
@@ -35,9 +35,16 @@ const (
 // A Node is what a shipper runs on.
 type Node interface {
 	Store() *store.Store
-	Spool(write func(*store.Cut, *os.File) error) (*node.Spool, error)
+	Spool(write func(*store.Cut, *os.File) error) (Spool, error)
 	// Coordinates returns the node's cluster if the node coordinates that now, and else zero.
 	Coordinates() cluster.ID
+}
+
+// A Spool is a file that was written from a cut. Its node may close it early, to erase what it holds.
+type Spool interface {
+	io.ReaderAt
+	io.Closer
+	Stat() (os.FileInfo, error)
 }
 
 // Config says where and how a cluster is archived.

@@ -220,16 +220,17 @@ func (t *term) sendFull(ctx context.Context, from tip) error {
 		if rounds = 1; !known || !now.admits(o.last, t.node.Store().Usage().HistoryFloor) {
 			continue
 		}
+		info, err := spool.Stat()
+		if err != nil {
+			return err
+		}
 		o.after = min(now.end.Revision, o.last)
 		if err = errors.Join(t.shelf.MakeFolder(t.shelf.folder(full)), t.shelf.MakeFolder(t.shelf.folder(batch))); err == nil {
-			err = t.put(ctx, o, spool, spool.Size)
+			err = t.put(ctx, o, spool, info.Size())
 		}
 		if err == nil {
-			t.Logger.Info("sent a full backup to the archive", "revision", o.last, "bytes", spool.Size, "after_gap", o.after > 0 && o.after < o.last)
+			t.Logger.Info("sent a full backup to the archive", "revision", o.last, "bytes", info.Size(), "after_gap", o.after > 0 && o.after < o.last)
 			return nil
-		}
-		if _, gone := spool.Stat(); gone != nil { // As when the history is erased.
-			return err
 		}
 		t.report(full, err)
 		rounds = lookRounds / 4
