@@ -126,9 +126,10 @@ func (d *decider) decide(w *Write) {
 	d.foresaw = false
 	decision := w.Decide(command.Env{
 		Records: d, Epoch: d.s.view.Epoch, Revision: d.s.nextRevision(), Rules: d.s.rules.deciding, Present: d.s,
-		RoomBytes: r.config.QuotaBytes - usage.Bytes, Meters: r.store.Meters(), ReceiptBytes: usage.ReceiptBytes,
+		RoomBytes: r.config.QuotaBytes - usage.Bytes, Meters: r.store.Meters(), ReceiptBytes: usage.ReceiptBytes + r.ownReceipts(w, nil),
 		Compacted: usage.Compacted, Restored: usage.Restored, UnixMilli: r.config.Wall().UnixMilli(),
 	})
+	r.ownReceipts(w, decision.Update)
 	switch {
 	case r.err != nil:
 	case decision.Update == nil:
@@ -143,6 +144,19 @@ func (d *decider) decide(w *Write) {
 		decision.Answer.Revision = r.disk.Applied()
 		d.confirming = append(d.confirming, unconfirmed{w, decision.Answer, d.s.prober.need()})
 	}
+}
+
+// ownReceipts counts the receipt of an update that w has come to, if any, and returns how much its author's
+// receipts count a second time. So one caller's large answers leave an eighth of the room to the others.
+func (r inside) ownReceipts(w *Write, u *kv.Update) int {
+	if !w.Keyed() {
+		return 0
+	}
+	bytes := 0
+	if u != nil {
+		bytes = len(u.Receipt.Answer)
+	}
+	return min(r.receipts.Add(r.now, w.Author, bytes), command.MaxReceiptBytes/8)
 }
 
 // receiptOf returns the receipt that an earlier attempt at w has left, under these rules or the old.

@@ -11,6 +11,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node/wal"
+	"github.com/latchkey-kv/latchkey/internal/replica/admit"
 	"github.com/latchkey-kv/latchkey/internal/replica/catchup"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/replica/upkeep"
@@ -76,6 +77,9 @@ type route interface {
 // concurrent use, except for its Gate. Its caller sets the time with Advance,
 // gives it any number of inputs, and then calls Settle.
 type Replica struct {
+	// receipts are the bytes that each caller has had this node keep for idempotency keys.
+	receipts admit.Tally
+
 	config  Config
 	host    Host
 	store   *store.Store

@@ -139,3 +139,12 @@ func TestAHeavyWriteIsFollowedByARestOnlyIfOthersWrite(t *testing.T) {
 	b.expect(t, 3*second/10-1, wire.BacklogNone)
 	b.expect(t, 3*second/10, wire.BacklogNone, 2)
 }
+
+func TestATallyIsKeptByCallerAndForgets(t *testing.T) {
+	var tally Tally
+	const period = cluster.Instant(tallyTime)
+	got := []int{tally.Add(0, "a", 1), tally.Add(1, "b", 10), tally.Add(period, "a", 2), tally.Add(2*period, "a", 0), tally.Add(4*period, "a", 0)}
+	if want := []int{1, 10, 3, 2, 0}; !slices.Equal(got, want) {
+		t.Errorf("the sums are %v, want %v", got, want)
+	}
+}
