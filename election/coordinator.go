@@ -14,14 +14,25 @@ func (e *Elector) rivals() (higher []cluster.NodeID, ok bool) {
 	p := s.plan(allIDs)
 	e.steward.consider(p, e.now.Add(2*e.bully.roundTrip))
 	if !e.steward.accepts(p, e.now) {
+		e.stall(s)
 		return nil, false
 	}
+	e.stopwatch.resume(e.now)
 	for _, n := range s.peers {
 		if n.ID > e.Self.ID && (!e.health.Shuns(n.ID) || p.flawed() && among(p.nodes)(n.Voter)) {
 			higher = append(higher, n.ID)
 		}
 	}
 	return higher, true
+}
+
+// stall notes that no election could succeed. Once that has long been for want of a majority,
+// what ended the last view no longer explains the next one.
+func (e *Elector) stall(s *survey) {
+	e.stopwatch.stall(e.now)
+	if e.seat.served.Epoch > 0 && e.stopwatch.stalledLong(e.now) && !e.latestView().Roster.Majority(among(append(s.peers, s.self))) {
+		e.seat.explain(cluster.Cause{Reason: cluster.Majority, Node: e.Self.ID})
+	}
 }
 
 func (e *Elector) sendElection(to cluster.NodeID) { e.send(to, &wire.Election{After: e.seat.last}) }

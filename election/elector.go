@@ -2,6 +2,7 @@ package election
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"github.com/latchkey-kv/latchkey/clock"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
@@ -81,6 +82,8 @@ type Event struct {
 	Step  Step
 	Cause cluster.Cause
 	View  *cluster.View
+	// Took, with Activated, is how long the election lasted.
+	Took time.Duration
 }
 
 // Step says what an Event reports.
@@ -116,6 +119,7 @@ type Elector struct {
 	steward   steward
 	seat      seat
 	demand    demand
+	stopwatch stopwatch
 	// proposal is set while this node coordinates a forming view.
 	proposal *proposal
 
@@ -138,8 +142,8 @@ func New(config Config, host Host, now cluster.Instant) *Elector {
 		Config: config, host: host, started: now, now: now, nextBeat: now, tails: make(map[cluster.NodeID][]*kv.Update),
 		health: health.NewMonitor(config.Self.Voter, config.NeverVotes, host.Condition().View.Roster, now), demand: noDemand,
 		granted: readlease.NewLedger(host.Condition().View, now), readLease: readlease.None(),
-		steward: steward{compromiseAt: cluster.Never},
-		seat:    seat{served: new(cluster.View), last: wire.End{Cause: cluster.Cause{Reason: cluster.Startup, Node: config.Self.ID}}},
+		steward: steward{compromiseAt: cluster.Never}, stopwatch: startedAt(now),
+		seat: seat{served: new(cluster.View), last: wire.End{Cause: cluster.Cause{Reason: cluster.Startup, Node: config.Self.ID}}},
 	}
 	e.bully = bully{node: e, rand: config.Rand}
 	return e

@@ -52,6 +52,7 @@ func (e *Elector) promise(v *cluster.View, why cluster.Cause, patience time.Dura
 		invariant.Broken("epoch %d is promised after epoch %d", v.Epoch, before)
 	}
 	e.seat.becomePromising(v, why, e.now.Add(patience))
+	e.stopwatch.resume(e.now)
 	e.health.ViewPromised(v)
 	e.bully.onCoordinator()
 	e.steward.stopCompromising()
@@ -123,7 +124,7 @@ func (e *Elector) activate() {
 	e.demand.viewChanged()
 	e.laggards = nil
 	e.proposal, e.readLease = nil, readlease.NewHolder(v, e.Self)
-	e.host.Notify(Event{Step: Activated, Cause: e.seat.last.Cause, View: v})
+	e.host.Notify(Event{Step: Activated, Cause: e.seat.last.Cause, View: v, Took: e.stopwatch.elapsed(e.now)})
 	e.host.Activate(v)
 	e.announce()
 }
@@ -135,7 +136,7 @@ func (e *Elector) End(cause cluster.Cause) {
 		return
 	}
 	if wasActive {
-		step = Ended
+		step, e.stopwatch = Ended, startedAt(e.now)
 	}
 	cause = e.health.Review(cause)
 	end := &wire.End{Ballot: v.Ballot, Cause: cause}

@@ -77,6 +77,8 @@ func (s *seat) becomeIdle(cause cluster.Cause) {
 	s.phase, s.last.Ballot, s.view = idle, s.view.Ballot, nil
 }
 
+func (s *seat) explain(why cluster.Cause) { s.last.Cause = why }
+
 func (s *seat) waitUntil(giveUpAt cluster.Instant) { s.giveUpAt = giveUpAt }
 
 // hearOf notes the end of a view that this node is not in, and reports whether it is news.

@@ -42,6 +42,9 @@ type world struct {
 
 // A host is a node without data, whose disk is its Condition.
 type host struct {
+	// won is the end of its last election.
+	won Event
+
 	w       *world
 	self    cluster.Member
 	vote    cluster.Settings
@@ -223,6 +226,9 @@ func (h *host) Activate(v *cluster.View) { h.serving = v }
 func (h *host) End() { h.serving = nil }
 
 func (h *host) Notify(event Event) {
+	if event.Step == Activated {
+		h.won = event
+	}
 	switch {
 	case event.Step == Proposed:
 		h.w.proposed = append(h.w.proposed, event.View)

@@ -29,6 +29,8 @@ const (
 	Overdue
 	SlowLink
 	SlowDisk
+	// Majority ends no view. It begins the election that ends an outage.
+	Majority
 	// Reasons is how many there are.
 	Reasons
 )
@@ -50,6 +52,7 @@ var reasons = [Reasons]struct{ label, text string }{
 	Overdue:       {"overdue", "node %d answers much later than a majority"},
 	SlowLink:      {"slow_link", "round trips to node %d stay far above what a majority needs"},
 	SlowDisk:      {"slow_disk", "the disk of node %d holds writes back"},
+	Majority:      {"majority", "node %d reaches a majority again"},
 	Unknown:       {"unknown", "of node %d, for a reason that only a later release knows"},
 }
 

@@ -16,7 +16,7 @@ const keptElections = 16
 type Election struct {
 	View  *cluster.View
 	Cause cluster.Cause
-	// At is when the view became active here, and Took how long there was none.
+	// At is when the view became active here, and Took how long the election lasted.
 	At   time.Time
 	Took time.Duration
 	// Sent counts the election messages that this node sent meanwhile, by kind.
@@ -26,7 +26,7 @@ type Election struct {
 type elections struct {
 	// recent is oldest first.
 	recent []Election
-	// since and sent describe the election under way.
+	// since is when the last view ended, and sent counts the messages from then on.
 	since time.Time
 	sent  [wire.Kinds]int
 }
@@ -47,7 +47,7 @@ func (n *Node) noteElection(event election.Event) {
 		n.log.Warn(fmt.Sprintf("node %d is kept out of the view until it keeps pace, because %s", event.Cause.Node, event.Cause),
 			"laggard", event.Cause.Node, "reason", event.Cause.Reason.String())
 	case election.Activated:
-		done := Election{View: v, Cause: event.Cause, At: time.Now(), Took: time.Since(e.since), Sent: make(map[string]int)}
+		done := Election{View: v, Cause: event.Cause, At: time.Now(), Took: event.Took, Sent: make(map[string]int)}
 		for kind, count := range e.sent {
 			if count > 0 {
 				done.Sent[wire.Kind(kind).String()] = count

@@ -13,8 +13,8 @@ import (
 // A Report describes a replica for an operator.
 type Report struct {
 	Cluster cluster.ID
-	// View is the last one installed, or that of the Source. Active is set while this
-	// node is active in it.
+	// View is the last one installed, or that of the Source, or the latest that a follower
+	// without one has heard of. Active is set while this node is active in it.
 	View   *cluster.View
 	Active bool
 	// Serving is set if the node takes requests. If not, Reason says why.
@@ -48,6 +48,12 @@ func (r *Replica) Report() Report {
 	}
 	if report.Source != 0 {
 		report.View = cmp.Or(r.viewOf(report.Source), report.View)
+	} else if r.config.NeverVotes {
+		for _, p := range report.Peers {
+			if p.View.Epoch > report.View.Epoch && (report.Cluster == 0 || p.Cluster == report.Cluster) {
+				report.View = p.View
+			}
+		}
 	}
 	if !report.Serving {
 		report.Reason = r.reason()
