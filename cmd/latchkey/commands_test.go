@@ -62,6 +62,20 @@ func TestWatchRunsACommandOnceForEachUpdate(t *testing.T) {
 	watch.exits(0, "the command failed: exit status 1")
 }
 
+func TestWatchRunsACommandOnceForABurst(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, latchkeytest.Endpoint(t))
+	sh.says(`latchkey watch a --settle -1s`, 2, "--settle")
+	sh.says(`latchkey put a 0 >then && for n in 1 2 3; do latchkey put a $n; done`, 0)
+	watch := sh.start(`latchkey watch a --after $(cat then) --settle 500ms -- cut -d[ -f2`)
+	watch.awaitOutput(`"value":"3"`)
+	watch.signal(syscall.SIGTERM)
+	watch.exits(0)
+	if got := watch.out.String(); got != `{"type":"put","key":"a","value":"3"}]}`+"\n" {
+		t.Errorf("the runs printed %q", got)
+	}
+}
+
 func TestARegistrationOutlivesAnOutage(t *testing.T) {
 	t.Parallel()
 	cluster := testcluster.Start(t, 1)

@@ -149,7 +149,7 @@ func TestHistoryAndRollback(t *testing.T) {
 	sh.says(as+`latchkey rollback c/a`, 2, "--to")
 	sh.says(as+`latchkey rollback c/a --to 9000000000000`, 1, "not in the history")
 	sh.says(as+`latchkey rollback c/ --to $(cat then)`, 0, "add --prefix", "0 created, 0 updated, 0 deleted")
-	sh.says(as+`latchkey rollback c/a --to $(cat then) --dry-run`, 0, "update\tc/a\n0 created, 1 updated, 0 deleted")
+	sh.says(as+`latchkey rollback c/a --to $(cat then) --dry-run`, 0, "update\tc/a\n\t- 2\n\t+ 1\n0 created, 1 updated, 0 deleted")
 	sh.says(as+`latchkey rollback c/ --prefix --to $(cat then)`, 0, "1 created, 1 updated, 1 deleted")
 	sh.prints(as+`latchkey list c/; latchkey history c/ --prefix --limit 1 | cut -f4,5`, "c/a\t1\nc/ab\t1\nput\tc/a\nput\tc/ab\ndelete\tc/new\n")
 }
@@ -243,4 +243,15 @@ func TestAnImportFromEtcdMovesTheRevisionPastTheDumps(t *testing.T) {
 	sh.says(run+admin, 0, "1 unchanged")
 	sh.write("dump", `{"header":{"revision":700000000000000},"kvs":[{"key":"YQ==","value":"MQ=="}]}`)
 	sh.says(run+admin, 1, "restore clock", "Restart every program")
+}
+
+func TestARollbacksDryRunShowsTheValues(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, latchkeytest.Endpoint(t))
+	sh.says(`latchkey put c/b old --ttl 1h && latchkey put c/d '' && latchkey put c/same 1 && latchkey put c/z 1 >then`, 0)
+	sh.says(`printf 'x\ny' | latchkey put c/a && latchkey put c/b new && latchkey delete c/d && latchkey put c/z 2`, 0)
+	const run = `latchkey rollback c/ --prefix --to $(cat then) --dry-run`
+	sh.says(run, 0, "update\tc/b\n\t- new\n\t+ old\tTTL 1h0m0s\n"+"create\tc/d\n\t+ \"\"\n"+
+		"update\tc/z\n\t- 2\n\t+ 1\n"+"delete\tc/a\n\t- \"x\\ny\"\n"+"1 created, 2 updated, 1 deleted, 1 unchanged")
+	sh.says(run+` --json`, 0, `{"action":"update","key":"c/b","old":{"value":"new"},"new":{"value":"old","ttl":3600}}`)
 }

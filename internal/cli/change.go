@@ -22,6 +22,8 @@ type change struct {
 	dryRun bool
 	when   conditions
 
+	// show prints one change of a dry run.
+	show func(reconcile.Change) error
 	// beforeSplit, if set, is called before a change that takes several transactions.
 	beforeSplit func() error
 	// afterwards, if set, is called once all changes are made.
@@ -47,6 +49,7 @@ type changeReport struct {
 func (g *change) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&g.dryRun, "dry-run", false, "print each key that would change, and write nothing")
 	g.when.addFence(cmd)
+	g.show = g.showKey
 }
 
 // run takes the arguments of Target.Compare.
@@ -102,11 +105,15 @@ func (g *change) attempt(c *client.Client, target *reconcile.Target, list reconc
 	return err
 }
 
-func (g *change) show(c reconcile.Change) error {
-	return g.print(struct {
-		Action string `json:"action"`
-		dump.KeyJSON
-	}{c.Action.String(), dump.KeyOf(c.Key)}, "%v\t%s\n", c.Action, printable(c.Key))
+type actionJSON struct {
+	Action string `json:"action"`
+	dump.KeyJSON
+}
+
+func actionOf(c reconcile.Change) actionJSON { return actionJSON{c.Action.String(), dump.KeyOf(c.Key)} }
+
+func (g *change) showKey(c reconcile.Change) error {
+	return g.print(actionOf(c), "%v\t%s\n", c.Action, printable(c.Key))
 }
 
 func (g *change) Split() error {

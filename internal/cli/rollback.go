@@ -37,7 +37,8 @@ func newRollbackCommand() *cobra.Command {
 		Use:   "rollback KEY --to REVISION",
 		Short: "Make a key, or all with a prefix, as they were at a revision",
 		Long: `Make a key, or all with a prefix, as they were at a revision. Keys made since are deleted.
-Keys that are or were tied to a lock or a lease are left alone.
+Keys that are or were tied to a lock or a lease are left alone. --dry-run shows each
+key's present value after a -, and the one that it would get after a +.
 
 This is a new update, which can be rolled back in turn. Changes that fit one transaction
 are atomic. If they do not, it says so, and can be run again on this machine, even once
@@ -112,6 +113,9 @@ func (b *rollback) fromArchive() error {
 }
 
 func (b *rollback) reach(target *reconcile.Target) error {
+	values := &preview{remote: b.remote, list: func() iter.Seq2[client.Item, error] { return b.list() }}
+	defer values.close()
+	b.show = values.show
 	err := b.run(b.client, target, func(string) iter.Seq2[client.Item, error] { return b.list() }, &b.key)
 	if err == nil && !b.prefix && target.Len()+b.total+b.report.Skipped == 0 {
 		b.warn(fmt.Sprintf("there is no key %.64q, now or at that revision; for the keys that begin with it, add --prefix", b.key))

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +23,7 @@ const revisionVariable = "LATCHKEY_REVISION"
 
 func newWatchCommand() *cobra.Command {
 	var prefix, initial bool
+	var settle time.Duration
 	var after kv.Moment
 	cmd := newRemote(&cobra.Command{
 		Use:   "watch KEY [-- COMMAND [ARGUMENT...]]",
@@ -28,7 +31,10 @@ func newWatchCommand() *cobra.Command {
 		Long: `Print the changes to a key, or to all with a prefix, until interrupted.
 
 With a COMMAND, run that after each update instead, one run at a time. It gets the
-update as JSON on standard input, and its revision in LATCHKEY_REVISION.`,
+update as JSON on standard input, and its revision in LATCHKEY_REVISION.
+
+With --settle, a burst of updates counts as one, which has the last change to each key.
+A burst ends when no update has come for that time, or after ten times as long.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); len(args) == 1 && dash != 1 || len(args) > 1 && dash == 1 {
 				return nil
@@ -39,6 +45,9 @@ update as JSON on standard input, and its revision in LATCHKEY_REVISION.`,
 	}, func(r *remote, c *client.Client, args []string) error {
 		if args[0] == "" && !prefix {
 			return errors.New("the key is empty; name one, or add --prefix to watch every key")
+		}
+		if settle < 0 || settle > time.Hour {
+			return usageError("--settle takes a time of up to an hour, such as 1s")
 		}
 		handle := func(event client.Event) error { return printEvent(r, event) }
 		if argv := args[1:]; len(argv) > 0 {
@@ -65,7 +74,12 @@ update as JSON on standard input, and its revision in LATCHKEY_REVISION.`,
 		if prefix {
 			watch = c.WatchPrefix
 		}
-		for event, err := range watch(r.Context(), args[0], options...) {
+		follow := func(ctx context.Context) events { return watch(ctx, args[0], options...) }
+		updates := follow(r.Context())
+		if settle > 0 {
+			updates = settled(r.Context(), settle, follow)
+		}
+		for event, err := range updates {
 			if err == nil {
 				err = handle(event)
 			}
@@ -81,6 +95,7 @@ update as JSON on standard input, and its revision in LATCHKEY_REVISION.`,
 	cmd.Flags().BoolVar(&prefix, "prefix", false, "watch all keys that begin with KEY")
 	cmd.Flags().BoolVar(&initial, "initial", false, "begin with the present keys, as puts")
 	cmd.Flags().Var(&after, "after", "begin after this point in the history, and not now")
+	cmd.Flags().DurationVar(&settle, "settle", 0, "take updates that come within this time of each other as one")
 	return cmd
 }
 
