@@ -91,7 +91,7 @@ func TestRecipeLeaderElection(t *testing.T) {
 		candidates = append(candidates, sh.start("./leader "+name))
 		sh.awaitWaiters("scheduler", i)
 	}
-	for i, end := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL, syscall.SIGINT} {
+	for i, end := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL, syscall.SIGTERM} {
 		name := "abc"[i : i+1]
 		candidates[i].awaitOutput(name + " leads")
 		sh.prints(`latchkey get scheduler`, name)
@@ -188,7 +188,8 @@ func TestRecipePython(t *testing.T) {
 		t.Skip("it needs python3")
 	}
 	t.Parallel()
-	sh := newShell(t, testcluster.Start(t, 1).URL(0))
+	cluster := testcluster.Start(t, 1)
+	sh := newShell(t, cluster.URL(0))
 	for _, name := range []string{"latchkey.py", "count.py", "follow.py"} {
 		sh.write(name, sh.recipe(name))
 	}
@@ -211,6 +212,14 @@ with latchkey.lock("report", ttl=3): print("held", flush=True); input()'`)
 	holder.exits(0)
 	counter.exits(0)
 	follower.awaitOutput("put report/runs 1\n")
+
+	for _, lose := range []func(){func() { sh.says(`latchkey unlock report`, 0) }, func() { cluster.Stop(0) }} {
+		worker := sh.start(`python3 -c 'import latchkey, time
+with latchkey.lock("report", ttl=3): print("held", flush=True); time.sleep(600)'`)
+		worker.awaitOutput("held")
+		lose()
+		worker.exits(1, "latchkey.LockLost")
+	}
 }
 
 func TestRecipeConfigFromGit(t *testing.T) {
