@@ -64,6 +64,7 @@ func (a api) holds(t testing.TB, escapedKey, want string) {
 type item struct {
 	Version int
 	TTL     float64
+	Lease   string
 }
 
 func (a api) item(t testing.TB, escapedKey string) item {

@@ -100,9 +100,13 @@ func (b *tab) lists(selector, ids string) {
 	b.until(`[...document.querySelectorAll(%q)].map((e) => e.dataset.id).join(" ") === %q`, selector, ids)
 }
 
+// moveAway takes the pointer off the page, so that the next click is no part of a burst.
+const moveAway = `dispatchEvent(new PointerEvent("pointermove", { clientX: -999, clientY: -999 }))`
+
 // aim returns the middle of an element, if a click there would reach it. Should the
 // page move before the click, that click does nothing but set window.missed.
 const aim = `((element) => {
+	` + moveAway + `;
 	element.scrollIntoView({ block: "center", inline: "center" });
 	const box = element.getBoundingClientRect();
 	const [x, y] = [Math.round(box.x + box.width / 2), Math.round(box.y + box.height / 2)];

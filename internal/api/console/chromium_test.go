@@ -88,19 +88,18 @@ func (b *chromeTab) prefer(feature, value string) {
 
 var phone = chromedp.EmulateViewport(360, 640, chromedp.EmulateMobile, chromedp.EmulateTouch)
 
-// doubleTap taps a button, and then whatever is where its answer appears, for both are put
-// in one place. Time stops, so the taps are quick on any machine.
-func (b *chromeTab) doubleTap(button, answer string) {
+// tapBurst taps one place again and again, and puts there each of the elements in turn, once it has
+// appeared. Time stops, so the taps are quick on any machine.
+func (b *chromeTab) tapBurst(selectors ...string) {
 	b.t.Helper()
-	b.counts(".shield", 0)
-	b.eval(`document.styleSheets[0].insertRule("%s, %s { position: fixed; left: 90px; top: 290px }")`, button, answer)
-	b.eval(`(window.setTimeout = performance.now = () => 0, window.taps = 0, addEventListener("click", () => taps++))`)
-	for tapped, selector := range []string{button, answer} {
-		b.counts(selector, 1)
+	b.eval(moveAway)
+	b.eval(`(performance.now = () => 0, window.taps = 0, addEventListener("click", () => taps++, true), document.adoptedStyleSheets = [new CSSStyleSheet()])`)
+	for tapped, selector := range selectors {
+		b.eval(`document.adoptedStyleSheets[0].replaceSync(%q)`, selector+" { position: fixed; left: 90px; top: 290px; z-index: 1 }")
+		b.until(`document.elementFromPoint(100, 300).matches(%q)`, selector)
 		call(b.t, b.ctx, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: "touchStart", TouchPoints: []*input.TouchPoint{{X: 100, Y: 300}}})
 		call(b.t, b.ctx, input.DispatchTouchEvent, input.DispatchTouchEventParams{Type: "touchEnd", TouchPoints: []*input.TouchPoint{}})
 		b.until(`taps > %d`, tapped)
-		b.eval(`document.querySelector(%q).style.visibility = "hidden"`, button)
 	}
 }
 

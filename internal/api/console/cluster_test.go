@@ -3,6 +3,7 @@ package console_test
 import (
 	"bytes"
 	"net/http"
+	"regexp"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -41,6 +42,8 @@ func TestTheClusterViewFollowsFailuresAndRecovers(t *testing.T) {
 	api(c.URL(1)).do(t, "PUT /v1/kv/back", "")
 	b.sees("#keys", "back")
 	b.counts("#notices .bad, .stale", 0)
+	c.Restart(2)
+	b.counts(".notice", 0)
 }
 
 func TestFollowersAndTheBusiestTokensAreShown(t *testing.T) {
@@ -61,6 +64,18 @@ func TestFollowersAndTheBusiestTokensAreShown(t *testing.T) {
 		return b.eval(`document.querySelector("#tokens tr").dataset.id`) == "billing"
 	})
 	b.shoot("followers")
+
+	f := open(t, c.URL(1))
+	f.fill("#token", adminToken+kb.Enter)
+	f.sees("#nodes [data-id='2']", "serves through node 1")
+	c.Stop(0)
+	f.sees("#nodes [data-id='1']", "Out of the viewDown")
+	f.sees("#nodes [data-id='2']", "It has no vote.")
+	f.shoot("follower-outage")
+	c.Restart(0)
+	b.sees("#headline", "1 follower")
+	c.Stop(1)
+	b.until(`((row) => !row || row.includes("Down") && !row.includes("serves"))(document.querySelector("#nodes [data-id='2']")?.textContent)`)
 }
 
 // The fault tests make real laggards. Here a status names one.
@@ -72,4 +87,25 @@ func TestALaggardIsShownWithItsReason(t *testing.T) {
 		_, _ = w.Write(bytes.Replace(status, []byte(`"nodes":[`), []byte(`"nodes":[`+row), 1)) // It fails if the browser has gone.
 	})
 	b.sees("#nodes [data-id='2']", "LaggardIts disk holds writes back")
+
+	g.meddle("/v1/status", func(w http.ResponseWriter, _ *http.Request, status []byte) {
+		_, _ = w.Write(bytes.Replace(status, []byte(`"nodes":[{`), []byte(`"nodes":[{"laggard":"slow_link",`), 1)) // Likewise.
+	})
+	b.sees("#health", "Node 1 lags")
+	b.sees("#notices", "This node lags. Its round trips")
+}
+
+func TestTheHistorysAgeAndTheArchivesLagAreShown(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	node := api(testcluster.Start(t, 1, func(c *server.Config) { c.Backup.To, c.Backup.Plaintext = dir, true }).URL(0))
+	g := startGateway(t, node)
+	b := open(t, g.url)
+	node.do(t, "PUT /v1/kv/k", "")
+	b.sees(".tile", " sBack to ")
+	b.sees(".tile", "Archive0 s behind")
+	g.meddle("/v1/status", func(w http.ResponseWriter, _ *http.Request, status []byte) {
+		_, _ = w.Write(regexp.MustCompile(`"lag":[^,}]+`).ReplaceAll(status, []byte(`"lag":300`))) // It fails if the browser has gone.
+	})
+	b.sees(".tile", "Archive5 min behind")
 }

@@ -36,8 +36,10 @@ func TestNoWriteOverwritesAChangeMadeMeanwhile(t *testing.T) {
 	node.do(t, "PUT /v1/kv/k", "third")
 	b.click("#delete")
 	b.agree()
-	b.sees("#conflict", "was changed meanwhile")
+	b.sees("#conflict", "Nothing was deleted: this key was changed meanwhile")
+	b.counts("#keep-mine", 0)
 	node.holds(t, "k", "third")
+	b.sees("#take-theirs", "Open their version")
 }
 
 func TestAConflictIsAboutOneName(t *testing.T) {
@@ -105,7 +107,7 @@ func TestADoubleTapOnSaveSettlesNoConflict(t *testing.T) {
 	b.edit("k")
 	b.fill("#value", "mine")
 	node.do(t, "PUT /v1/kv/k", "theirs")
-	b.doubleTap("#save", "#take-theirs")
+	b.tapBurst("#save", "#take-theirs")
 	if value := b.eval(`document.querySelector("#value").value`); value != "mine" {
 		t.Errorf("the edit has become %q", value)
 	}
@@ -224,6 +226,9 @@ func TestALeasedKeyIsNeitherUntiedNorRevived(t *testing.T) {
 	b.fill("#value", "saved")
 	b.save()
 	node.holds(t, "k", "saved")
+	if lease := node.item(t, "k").Lease; lease != "000000000000000a" {
+		t.Fatalf("the saved key has the lease %q", lease)
+	}
 
 	b.edit("k")
 	etcd("lease/revoke", `{"ID":10}`)

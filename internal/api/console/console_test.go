@@ -133,3 +133,34 @@ func TestAnEditOutlivesASignInPrompt(t *testing.T) {
 	b.save()
 	node.holds(t, "k", "mine")
 }
+
+func TestTenantsShowsWhatEachTokenMayKnow(t *testing.T) {
+	t.Parallel()
+	node := api(testcluster.Start(t, 1, withNames).URL(0))
+	for _, line := range []string{
+		"PUT /v1/quotas/billing/?keys=2", "PUT /v1/quotas/app/?bytes=1KiB&keys=1000", "PUT /v1/kv/billing/a", "PUT /v1/kv/billing/b", "PUT /v1/kv/app/a",
+		"POST /v1/tokens/reports?read_prefix=app/&prefix=reports/&expires=90d",
+	} {
+		node.do(t, line, "")
+	}
+	b := open(t, string(node)+"/#tenants")
+	b.fill("#token", adminToken+kb.Enter)
+	b.lists("#quota-list tbody tr", "billing/ app/")
+	b.sees("[data-id='billing/']", "full")
+	b.sees("[data-id='app/']", "B of 1 KiB1 of 1,000")
+	b.sees("#token-list tr", "admin Unlimited")
+	b.sees("#token-list tr", "app/ read-only")
+	b.sees("#token-list tr", "In 90 days")
+	b.shoot("tenants")
+	b.do(phone)
+	b.until(fits)
+	b.shoot("tenants-phone")
+	b.fill("#tenants-view input", "rep")
+	b.counts("#tenants-view tbody tr", 1)
+
+	b.click("#sign-out")
+	b.fill("#token", tenantToken+kb.Enter)
+	b.click("header [href='#tenants']")
+	b.lists("#quota-list tbody tr", "billing/")
+	b.counts("#token-list, .notice", 0)
+}

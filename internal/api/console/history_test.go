@@ -2,7 +2,9 @@ package console_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 )
 
 func TestADeletedKeyIsRestoredFromItsOlderHistory(t *testing.T) {
@@ -87,5 +89,55 @@ func TestChangesOmitNothingAndLightTheirRowEachTime(t *testing.T) {
 		b.eval(`window.lit = undefined`)
 		node.do(t, "PUT /v1/kv/unseen", "")
 		b.until(`window.lit === "unseen"`)
+	}
+}
+
+func TestARestoreBringsBackTheTTLThatHistoryShows(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	for _, line := range []string{"PUT /v1/kv/k?ttl=1h", "PUT /v1/kv/k", "PUT /v1/kv/k?ttl=2h", "DELETE /v1/kv/k"} {
+		node.do(t, line, "")
+	}
+	b.eval(`location.hash = "#keys?key=k"`)
+	for i, told := range []string{"The value was empty", "changed from none to 2 h", "changed from 1 h to none", "is 1 h.The value is empty"} {
+		b.sees(fmt.Sprintf("#versions li:nth-child(%d)", i+1), told)
+	}
+	b.shoot("history-ttl")
+	b.click("#versions li:nth-child(2) button")
+	b.sees("#consequence", "expires after 2 h")
+	b.agree()
+	b.counts("dialog", 0)
+	node.expires(t, "k", 2*time.Hour)
+
+	b.edit("k")
+	b.click("#history summary")
+	b.sees("#versions li:first-child", "time to live is 2 h")
+	b.click("#versions li:nth-child(4) button")
+	b.sees("#consequence", "never expires, while the key now has a time to live of 2 h")
+	b.agree()
+	b.counts("dialog", 0)
+	node.expires(t, "k", 0)
+}
+
+func TestEveryChangeInALongLineIsShownAndEveryFoldOpens(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	filler := strings.Repeat(`"field":"the same",`, 200)
+	value := func(a, b, c string) string {
+		return fmt.Sprintf(`{"first":%q,%s"middle":%q,%[2]s"last":%[4]q}`, a, filler, b, c) + strings.Repeat("\nline", 500)
+	}
+	node.do(t, "PUT /v1/kv/k", value("a", "b", "c"))
+	node.do(t, "PUT /v1/kv/k", value("x", "y", "z"))
+	b.do(phone)
+	b.edit("k")
+	b.click("#history summary")
+	const newest = "#versions li:first-child"
+	b.until(`[...document.querySelectorAll("%s mark")].map((e) => e.textContent).join("") === "abcxyz"`, newest)
+	b.shoot("history-long-phone")
+	for b.eval(`document.querySelector("%s button.gap")`, newest) != "null" {
+		b.click(newest + " button.gap")
+	}
+	if shown := b.eval(`[...document.querySelectorAll("%s .diff > :not(del)")].map((e) => e.textContent).join("\n")`, newest); shown != value("x", "y", "z") {
+		t.Errorf("unfolded, the new value is %q", shown)
 	}
 }

@@ -148,7 +148,10 @@ func TestTheTTLFieldReadsWhatTheConsolePrints(t *testing.T) {
 	b.fill("#key", "k"+kb.Enter+"v") // Enter moves on to the value.
 	b.fill("#ttl", "5"+kb.Enter)
 	b.sees("#editor-error", "with a unit")
+	b.fill("#ttl", "90 days"+kb.Enter)
+	b.sees("#editor-error", "too long: a time to live is from 100 ms to 30 days")
 	b.fill("#ttl", "5 min")
+	b.counts("#editor-error", 0)
 	b.save()
 	node.holds(t, "k", "v")
 	node.expires(t, "k", 5*time.Minute)
@@ -162,7 +165,7 @@ func TestTheTTLFieldReadsWhatTheConsolePrints(t *testing.T) {
 	node.expires(t, "k", 0)
 
 	if misread := b.eval(`Promise.all([import("./console/ttl.js"), import("./console/format.js")]).then(([{ parseTTL, formatTTL }, { duration }]) =>
-		[100, 1500, 9e4, 3e5, 54e5, 9e6, 216e6, 2592e6].filter((ms) => parseTTL("in " + duration(ms / 1000)) !== ms || parseTTL(formatTTL(ms + 1)) !== ms + 1))`); misread != "" {
+		[101, 1500, 9e4, 3e5, 54e5, 9e6, 216e6, 2592e6].filter((ms) => parseTTL("in " + duration(ms / 1000)) !== ms || parseTTL(formatTTL(ms - 1)) !== ms - 1))`); misread != "" {
 		t.Errorf("these times, in ms, are not read back: %s", misread)
 	}
 }
@@ -182,4 +185,34 @@ func TestKeysThatAreNotTextAreListedAndEdited(t *testing.T) {
 	b.save()
 	node.holds(t, "%FF/%C3%A9%FE", "new")
 	b.sees("#changes", `changed\xff/é\xfe`)
+}
+
+func TestANewKeyLandsInItsFolderWhateverItsName(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	for _, folder := range []string{"a%0Ab/", "%FF%0D/", "a%5Cx0ab/"} {
+		b.eval(`location.hash = "#keys?prefix=%s"`, folder)
+		b.counts("#keys tr", 0)
+		b.click("#new-key")
+		b.sees("#key", `\x`)
+		b.press(kb.End + "k" + kb.Enter + "v")
+		b.save()
+		node.holds(t, folder+"k", "v")
+		b.press("/" + kb.End + "k")
+		b.until(`location.hash.toUpperCase() === "#keys?prefix=%sk".toUpperCase()`, folder)
+		b.counts("#keys tr", 1)
+	}
+}
+
+func TestAnOpenKeyTellsOfItsRenewalAndItsEnd(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	node.do(t, "PUT /v1/kv/k?ttl=5m", "")
+	b.sees("#keys td", "empty")
+	b.edit("k")
+	node.do(t, "PUT /v1/kv/k?ttl=90m", "")
+	b.sees("#editor-facts", "written since")
+	b.sees("#editor-facts", "expires in 1 h")
+	node.do(t, "PUT /v1/kv/k?ttl=100ms", "")
+	b.sees("#editor-facts", "has expired or been deleted")
 }

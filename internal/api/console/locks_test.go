@@ -89,7 +89,7 @@ func TestAReleaseThatTimedOutSparesTheNextHolder(t *testing.T) {
 	node.isHeldBy(t, "l", "second")
 }
 
-func TestADoubleTapOnlyAsks(t *testing.T) {
+func TestABurstOfTapsAsksOnceOrReleasesOnce(t *testing.T) {
 	t.Parallel()
 	b, node := openLocks(t)
 	node.do(t, "POST /v1/locks/l?ttl=1h&owner=first", "")
@@ -97,9 +97,18 @@ func TestADoubleTapOnlyAsks(t *testing.T) {
 	b.click("#locks button")
 	b.shoot("release-phone")
 	b.press(kb.Escape)
-	b.doubleTap("#locks button", "#agree")
+	granted := node.queue(t, "l")
+	b.sees("[data-label=Queue]", "second")
+	b.tapBurst("#locks button", "#agree", "#agree")
 	b.counts("#confirm:not([aria-busy=true])", 1)
 	node.isHeldBy(t, "l", "first")
+
+	b.reload()
+	b.click("#locks button")
+	b.tapBurst("#agree", "#locks button", "#locks button")
+	granted()
+	b.counts("dialog", 0)
+	node.isHeldBy(t, "l", "second")
 }
 
 func TestEveryHolderIsShownAndReleasedAlone(t *testing.T) {

@@ -3,6 +3,7 @@ package console_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 )
 
@@ -88,4 +89,59 @@ func TestAnEditOutlivesThePageBehindIt(t *testing.T) {
 	b.click("#keep-mine")
 	b.save()
 	node.holds(t, "k", "mine")
+}
+
+func TestTurningThePageWhileAKeyOpensLeavesNoDialog(t *testing.T) {
+	t.Parallel()
+	b, node, g := openThroughGateway(t, "keys?prefix=k/")
+	node.do(t, "POST /v1/txn", putMany(0))
+	b.counts("#keys tr", 50)
+	release := g.hold("/v1/kv")
+	b.click("#keys tr:first-child button")
+	b.eval(`document.querySelector("#keys-view .next").click()`)
+	release()
+	b.sees("#keys tr:first-child", "000050")
+	b.counts("dialog", 0)
+	b.eval("history.back()")
+	b.click("#close")
+	b.counts("dialog", 0)
+	b.until(`location.hash === "#keys?prefix=k/"`)
+}
+
+func TestBackAndReloadKeepTheScrollPosition(t *testing.T) {
+	t.Parallel()
+	b, node := openKeys(t)
+	var puts []string
+	for i := range 40 {
+		puts = append(puts, fmt.Sprintf(`{"op":"put","key":"%02d/sub/k","value":""}`, i))
+	}
+	node.do(t, "POST /v1/txn", `{"then":[`+strings.Join(puts, ",")+`]}`)
+	b.counts("#keys tr", 40)
+	b.eval(`addEventListener("click", () => sessionStorage.top = scrollY, { once: true })`)
+	b.click("#keys [data-id='30/'] a")
+	b.lists("#keys tr", "30/sub/")
+	b.eval("history.back()")
+	const back = `scrollY > 500 && scrollY === Number(sessionStorage.top)`
+	b.until(back)
+	b.reload()
+	b.until(back)
+
+	// A double click opens one folder.
+	b.tapBurst("#keys [data-id='30/'] a", "#keys [data-id='30/sub/'] a")
+	if place := b.eval("location.hash"); place != "#keys?prefix=30/" {
+		t.Errorf("it has led to %s", place)
+	}
+}
+
+func TestANoticeGoesWithItsCause(t *testing.T) {
+	t.Parallel()
+	b, _, g := openThroughGateway(t, "trace")
+	b.sees("#health", "serving")
+	mendStatus, mendTrace := g.lose("/v1/status"), g.meddle("/v1/trace", func(w http.ResponseWriter, _ *http.Request, _ []byte) { w.WriteHeader(http.StatusBadGateway) })
+	b.eval(`document.querySelector("#duration").value = 1`)
+	b.click("#record")
+	b.counts(".notice", 2)
+	mendStatus()
+	mendTrace()
+	b.counts(".notice", 0)
 }

@@ -113,6 +113,15 @@ func TestALongRecordingIsPagedAndFilteredByKey(t *testing.T) {
 
 	b.fill("#trace-key", "pl")
 	b.until(`((text) => text.includes("plain") && !text.includes("onerror"))(document.querySelector("#diagram").textContent)`)
+
+	first = b.eval(`document.querySelector(".event").dataset.at`)
+	b.reload()
+	b.sees("#trace-key", "pl")
+	b.until(`document.querySelector(".event").dataset.at === %q`, first)
+	c.Stop(0)
+	c.Restart(0)
+	b.reload()
+	b.sees("#trace-hint", "no longer has the last recording")
 }
 
 func TestARefusedRecordingWritesNothingAndLeavesNoOldState(t *testing.T) {

@@ -50,10 +50,10 @@ export const text = async (...call) => (await request(...call)).text();
 
 // readKey returns a key's item, with its value and TTL, or undefined: now, or at a revision.
 // A key sorts first among those that begin with it.
-export async function readKey(key, signal, revision) {
-  const { items } = await json("v1/kv", { prefix: key, limit: 1, revision }, { signal });
+export async function readKey(key, signal, { revision, values } = {}) {
+  const { items } = await json("v1/kv", { prefix: key, limit: 1, revision, values }, { signal });
   const item = items.find((candidate) => keyOf(candidate) === key);
-  return item && { ...item, key, readAt: Date.now() };
+  return item && { ...item, key };
 }
 
 // After any other error, the same write may yet succeed.

@@ -5,14 +5,11 @@ import { json } from "./api.js";
 import { $, html, render, say } from "./dom.js";
 import { keyOf, spell } from "./names.js";
 import { session } from "./session.js";
-import { pause, repeat } from "./time.js";
+import { repeat, rest } from "./time.js";
 import { kindTag, timeOf } from "./versions.js";
 
 const feedLength = 14;
 const periodMs = 500;
-// An update of very many keys is costly to read, so a slow answer is followed by a longer rest.
-const restFactor = 4;
-const maxRestMs = 5000;
 
 let shownPrefix;
 
@@ -41,7 +38,7 @@ export function followChanges(prefix, signal, { revision, changed, open }) {
     changed(entries.filter(({ update }) => update.revision > newest).map(({ key }) => key));
     [asOf, newest] = [latest, items[0]?.revision ?? 0];
     showState("good", "Live");
-    await pause(Math.min(restFactor * (performance.now() - began), maxRestMs), signal);
+    await rest(began, signal); // An update may have very many keys.
   }, () => {
     newest = undefined;
     showState("warn", "Out of date");

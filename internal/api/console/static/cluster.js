@@ -2,6 +2,7 @@
 
 import { $, html, render, say, tag } from "./dom.js";
 import { count, duration, moment, plural, sentence, short, size } from "./format.js";
+import { slowness } from "./notice.js";
 import { rateTiles, sampleRates, tile, tokenRates } from "./rates.js";
 import { unlimited } from "./session.js";
 import { repeat } from "./time.js";
@@ -9,12 +10,6 @@ import { topology } from "./topology.js";
 
 const ratePeriodMs = 1000;
 const tokensShown = 8;
-
-const slowness = {
-  overdue: "It answers much later than a majority",
-  slow_link: "Its round trips are far above the others'",
-  slow_disk: "Its disk holds writes back",
-};
 
 export function show(_, signal) {
   // The page's notice already tells of a node that does not answer.
@@ -38,6 +33,8 @@ export function update(status) {
     tile("Keys", count(status.keys), "", html("div", { class: "usage quiet" },
       `${size(status.data_bytes)} of ${size(status.quota_bytes)}`,
       html("progress", { value: status.data_bytes, max: status.quota_bytes, "aria-label": "Share of the quota in use" }))),
+    historyTile(status),
+    archiveTile(status),
   ]);
   render($("#topology"), topology(status));
   const foremost = Math.max(...nodes.filter((node) => node.linked).map((node) => node.revision));
@@ -48,19 +45,37 @@ export function update(status) {
   render($("#elections"), status.elections.toReversed().map(electionRow));
 }
 
+const caption = (text) => html("div", { class: "usage quiet" }, text);
+
+function historyTile({ oldest_time: time, oldest_revision: revision }) {
+  const reach = revision ? `It has all since revision ${revision}` : "It has every update";
+  if (!time) return tile("History", "–", "", caption(reach));
+  const [age, unit] = duration(Math.max(1, Math.round((Date.now() - new Date(time)) / 1000))).split(" ");
+  return tile("History", age, ` ${unit}`, caption(`Back to ${moment(new Date(time))}`));
+}
+
+function archiveTile({ archive, ready, node, coordinator }) {
+  if (!archive) return tile("Archive", "Off", "", caption("This node has no backup.to"));
+  if (!archive.shipping) return tile("Archive", "–", "", caption(ready && coordinator !== node ? `Node ${coordinator} ships it, and its console has the lag` : "This node does not ship it now"));
+  const [lag, unit] = archive.lag ? duration(archive.lag).split(" ") : [0, "s"];
+  return tile("Archive", lag, ` ${unit} behind`, caption(`It has revision ${archive.revision}`));
+}
+
 function roleOf(node, status) {
   if (node.member) return node.id === status.coordinator ? tag("accent", "Coordinator") : tag("", "Member");
   if (node.laggard) return tag("warn", "Laggard");
   if (node.follower) return tag(node.voter ? "warn" : "", "Follower");
-  return tag("warn", node.voter ? "Out of the view" : "No vote");
+  // A node that has heard of no roster cannot tell who votes.
+  return tag("warn", node.voter ? "Out of the view" : status.roster.length ? "No vote" : "Unknown");
 }
 
 // reasonOf says why a node is not a member.
 function reasonOf(node, status) {
-  const source = node.id === status.node && status.source ? `node ${status.source}` : "a member";
+  const source = node.id === status.node && status.source && `node ${status.source}`;
   if (node.member) return undefined;
-  if (node.laggard) return slowness[node.laggard] ?? node.laggard;
-  if (node.follower) return node.voter ? `Outside the view for now; it serves through ${source}` : `It has no vote, and serves through ${source}`;
+  if (node.laggard) return sentence(slowness(node.laggard));
+  if (node.follower && node.voter) return `Outside the view for now; it serves through ${source || "a member"}.`;
+  if (node.follower) return source ? `It has no vote, and serves through ${source}.` : "It has no vote.";
 }
 
 const tokenRow = ({ name, rate, requests }) =>

@@ -2,15 +2,11 @@
 // that comes late can reach no dialog but the one that asked for it.
 
 import { isFinal } from "./api.js";
-import { $, html, say } from "./dom.js";
-import { sentence } from "./format.js";
+import { $, say } from "./dom.js";
+import { complain } from "./notice.js";
 import { latest, pause } from "./time.js";
 
-const doubleTapMs = 1000;
 const outcomeMs = 6000;
-
-let lastTap;
-addEventListener("click", (event) => (lastTap = event.detail > 0 ? event : undefined), true);
 
 export class Dialog {
   #life = new AbortController();
@@ -46,18 +42,6 @@ export class Dialog {
   show() {
     document.body.append(this.element);
     this.element.showModal();
-    this.shield();
-  }
-
-  // shield keeps the second half of a double tap from pressing what has just appeared under the finger.
-  async shield() {
-    if (!lastTap || performance.now() - lastTap.timeStamp >= doubleTapMs) return;
-    const shield = html("div", { class: "shield" });
-    Object.assign(shield.style, { left: `${lastTap.clientX}px`, top: `${lastTap.clientY}px` });
-    shield.onmousedown = (event) => event.preventDefault(); // The focus stays where it is.
-    this.element.append(shield);
-    await pause(doubleTapMs);
-    shield.remove();
   }
 
   // dismiss is the user's wish to leave. A dialog stays until it has its answer.
@@ -83,7 +67,7 @@ export class Dialog {
       try {
         await action();
       } catch (error) {
-        say(this.$(".error"), sentence(error.message));
+        complain(this.$(".error"), error);
         this.$(".error").scrollIntoView({ block: "nearest" });
       } finally {
         this.#setBusy(false, "", fields);
@@ -126,7 +110,7 @@ export function ask({ question, subject, consequence, figure, verb, refusal = "C
 
 const nextOutcome = latest();
 
-// announce tells of a write that succeeded, as its dialog goes.
+// announce tells for a few seconds how something ended that has no dialog to say so.
 export async function announce(outcome) {
   const signal = nextOutcome();
   say($("#outcome"), outcome);

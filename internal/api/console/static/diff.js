@@ -1,35 +1,40 @@
-// Shows how two values differ, line by line. Whatever is left out is marked.
+// Shows how two values differ, line by line and word by word. Whatever is left out unfolds.
 
 import { html } from "./dom.js";
 import { plural } from "./format.js";
 import { notate, sameBytes } from "./value.js";
 
 const contextLines = 2;
-const contextCharacters = 60;
+const contextCharacters = 30;
 const maxCharacters = 2000;
 const maxRows = 400;
-// The search takes time and memory in the square of this.
-const maxEdits = 1000;
+// The search takes time and memory in the square of these.
+const maxLineEdits = 1000;
+const maxWordEdits = 200;
+// A run of letters that is too long for a word, such as base64, is compared letter by letter.
+const word = /(?<![\p{L}\p{N}])[\p{L}\p{N}]{1,24}(?![\p{L}\p{N}])|[^]/gu;
 
+// diff takes undefined for the value of a key that does not exist.
 export function diff(before, after) {
-  if (sameBytes(before, after)) return html("p", { class: "quiet" }, "The value is the same.");
-  let [a, b] = [notate(before), notate(after)];
-  if (a.notation !== b.notation) [a, b] = [notate(before, "hex"), notate(after, "hex")];
+  const [old, now] = [before ?? new Uint8Array(), after ?? new Uint8Array()];
+  if (sameBytes(old, now)) return html("p", { class: "quiet" }, !after ? "The value was empty." : now.length ? "The value is the same." : "The value is empty.");
+  let [a, b] = [notate(old), notate(now)];
+  if (a.notation !== b.notation) [a, b] = [notate(old, "hex"), notate(now, "hex")];
   const lines = ({ source }) => (source ? source.split("\n") : []);
-  const rows = hunks(lines(a), lines(b)).flatMap(hunkRows);
   const traits = (text) => text.traits || "no byte order mark or CRLF";
   return html("div", { class: "diff text", tabindex: 0, role: "group", "aria-label": "Difference" },
-    a.traits !== b.traits && gap(`The text had ${traits(a)}, and now has ${traits(b)}.`),
-    a.notation === "hex" && gap("In hex"),
-    rows.slice(0, maxRows).map((row) => row()),
-    rows.length > maxRows && gap(`${plural(rows.length - maxRows, "more line")} of the difference not shown`));
+    before?.length === 0 && note("The value was empty."),
+    a.traits !== b.traits && note(`The text had ${traits(a)}, and now has ${traits(b)}.`),
+    a.notation === "hex" && note("In hex"),
+    build(hunks(lines(a), lines(b), maxLineEdits).flatMap(hunkRows)),
+    after?.length === 0 && note("The value is now empty."));
 }
 
-// hunks returns runs of kept lines, each with the lines removed and added after it.
-function hunks(a, b) {
+// hunks returns runs of kept lines or words, each with those removed and added after it.
+function hunks(a, b, maxEdits) {
   const result = [{ kept: [], removed: [], added: [] }];
   let [i, j] = [0, 0];
-  for (const run of [...commonRuns(a, b), { x: a.length, y: b.length, length: 0 }]) {
+  for (const run of [...commonRuns(a, b, maxEdits), { x: a.length, y: b.length, length: 0 }]) {
     Object.assign(result.at(-1), { removed: a.slice(i, run.x), added: b.slice(j, run.y) });
     [i, j] = [run.x + run.length, run.y + run.length];
     if (run.length > 0) result.push({ kept: a.slice(run.x, i), removed: [], added: [] });
@@ -39,7 +44,7 @@ function hunks(a, b) {
 
 // commonRuns is Myers's search for the shortest edit. On each diagonal x - y it keeps the
 // path that has come furthest. Past maxEdits it settles for the best start so far.
-function commonRuns(a, b) {
+function commonRuns(a, b, maxEdits) {
   const paths = new Map([[1, { x: 0, y: -1, length: 0 }]]);
   const reach = (path) => (path ? path.x + path.length : -1);
   const progress = (path) => path.x + path.y + 2 * path.length;
@@ -61,45 +66,56 @@ function commonRuns(a, b) {
   return runs;
 }
 
-const gap = (note) => html("div", { class: "gap" }, note);
+const note = (text) => html("div", { class: "gap" }, text);
+
+// fold is a button that gives way to what content returns.
+function fold(label, content) {
+  const onclick = ({ currentTarget: button }) => {
+    button.closest(".diff").focus({ preventScroll: true });
+    button.replaceWith(...content());
+  };
+  return html("button", { type: "button", class: "gap", title: "Show them", onclick }, label);
+}
+
+// build takes a function for each row, since only the rows that are shown are ever made.
+const build = (rows) => [
+  ...rows.slice(0, maxRows).map((row) => row()),
+  ...(rows.length > maxRows ? [fold(plural(rows.length - maxRows, "more line"), () => build(rows.slice(maxRows)))] : []),
+];
 
 const changes = (hunk) => hunk !== undefined && hunk.removed.length + hunk.added.length > 0;
 
-// hunkRows returns a function for each row, since only the first rows are ever built.
-function hunkRows(hunk, place, all) {
-  const { kept, removed, added } = hunk;
-  const head = changes(all[place - 1]) ? contextLines : 0;
-  const tail = changes(hunk) ? contextLines : 0;
+// context returns how much of a hunk's kept part is shown at its head and at its tail.
+const context = (all, place, amount) => [changes(all[place - 1]) ? amount : 0, changes(all[place]) ? amount : 0];
+
+function hunkRows({ kept, removed, added }, place, all) {
+  const [head, tail] = context(all, place, contextLines);
   const skipped = kept.length - head - tail;
-  const keptRow = (line) => () => html("div", {}, clip(line, contextCharacters, contextCharacters));
+  const rows = kept.map((line) => () => html("div", {}, clip(line, 2 * contextCharacters, 2 * contextCharacters)));
   return [
     ...(skipped > 1
-      ? [...kept.slice(0, head).map(keptRow), () => gap(plural(skipped, "unchanged line")), ...kept.slice(head + skipped).map(keptRow)]
-      : kept.map(keptRow)),
-    ...removed.map((line, i) => () => html("del", {}, contrast(line, added[i]))),
-    ...added.map((line, i) => () => html("ins", {}, contrast(line, removed[i]))),
+      ? [...rows.slice(0, head), () => fold(plural(skipped, "unchanged line"), () => build(rows.slice(head, head + skipped))), ...rows.slice(head + skipped)]
+      : rows),
+    ...removed.map((line, i) => () => html("del", {}, contrast(line, added[i], "removed"))),
+    ...added.map((line, i) => () => html("ins", {}, contrast(removed[i], line, "added"))),
   ];
 }
 
-// contrast marks where a line differs from its counterpart, however far in that is.
-function contrast(line, other) {
-  if (other === undefined) return clip(line, maxCharacters / 2, maxCharacters / 2);
-  const [own, theirs] = [[...line], [...other]];
-  const most = Math.min(own.length, theirs.length);
-  let [start, end] = [0, 0];
-  while (start < most && own[start] === theirs[start]) start++;
-  while (start + end < most && own.at(-1 - end) === theirs.at(-1 - end)) end++;
-  const part = (from, to) => own.slice(from, to).join("");
-  return [
-    ...clip(part(0, start), 0, contextCharacters),
-    html("mark", {}, clip(part(start, own.length - end), maxCharacters / 2, maxCharacters / 2)),
-    ...clip(part(own.length - end), contextCharacters, 0),
-  ];
+// contrast shows one side of a pair of lines, and marks each place in which they differ.
+function contrast(before, after, side) {
+  const whole = (text) => clip(text, maxCharacters / 2, maxCharacters / 2);
+  if (before === undefined || after === undefined) return whole(before ?? after);
+  return hunks(before.match(word) ?? [], after.match(word) ?? [], maxWordEdits).flatMap((hunk, place, all) => [
+    ...clip(hunk.kept.join(""), ...context(all, place, contextCharacters)),
+    hunk[side].length > 0 && html("mark", {}, whole(hunk[side].join(""))),
+  ]);
 }
 
 // clip keeps the head and the tail of a long text.
 function clip(text, head, tail) {
-  const skipped = text.length - head - tail;
-  if (skipped < contextCharacters) return [text];
-  return [text.slice(0, head), html("span", { class: "gap" }, ` … ${plural(skipped, "character")} … `), text.slice(head + skipped)];
+  const all = [...text];
+  const skipped = all.length - head - tail;
+  if (skipped < 2 * contextCharacters) return [text];
+  const part = (from, to) => all.slice(from, to).join("");
+  return [part(0, head), fold(`… ${plural(skipped, "character")} …`, () => [part(head, head + skipped)]), part(head + skipped)];
 }

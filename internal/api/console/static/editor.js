@@ -5,19 +5,20 @@ import { readKey, Write } from "./api.js";
 import { announce, ask, Dialog } from "./dialog.js";
 import { diff } from "./diff.js";
 import { say } from "./dom.js";
-import { isText, spell } from "./names.js";
-import { mayWrite } from "./session.js";
+import { isText, spell, unspell } from "./names.js";
+import { mayWrite, session } from "./session.js";
 import { repeat } from "./time.js";
-import { formatTTL, parseTTL, tieOf, ttlOf } from "./ttl.js";
+import { formatTTL, lifetime, parseTTL, tieOf, ttlOf } from "./ttl.js";
 import { bytesOf, sameBytes } from "./value.js";
 import { fix, ValueBox } from "./valuebox.js";
 import { Versions } from "./versions.js";
+
+const periodMs = 1000;
 
 // A draft is what a key is to hold: { key, bytes, ttl }.
 const draftOf = (key, item) => ({ key, bytes: bytesOf(item ?? {}), ttl: ttlOf(item) });
 const sameDraft = (a, b) => a.key === b.key && a.ttl === b.ttl && sameBytes(a.bytes, b.bytes);
 const isConflict = (error) => error.code === "condition_failed";
-const lifetime = (item) => (tieOf(item) ? `the life of its ${tieOf(item)}` : formatTTL(ttlOf(item)) || "none");
 
 export class Editor extends Dialog {
   // key is undefined in the dialog for a new key, whose name can change.
@@ -44,7 +45,7 @@ export class Editor extends Dialog {
     this.#writable = key === undefined || mayWrite(key);
     this.#value = new ValueBox(this, this.#writable, () => spell(this.#name).split("/").at(-1));
     this.element.classList.toggle("read-only", !this.#writable);
-    this.$("#key").value = key === undefined ? prefix : spell(key);
+    this.$("#key").value = spell(key ?? prefix);
     fix(this.$("#key"), key !== undefined);
     this.#fill(item);
     this.#listen();
@@ -55,7 +56,7 @@ export class Editor extends Dialog {
     }
     this.show();
     this.$(key === undefined ? "#key" : "#value").focus();
-    repeat(250, this.signal, () => this.#showFacts());
+    repeat(periodMs, this.signal, () => this.#refreshFacts(), () => {}); // The page tells of an outage.
   }
 
   #listen() {
@@ -69,15 +70,14 @@ export class Editor extends Dialog {
       event.preventDefault();
     };
     this.$("#delete").onclick = this.handler("", () => this.#delete());
+    // A doubt is not settled by typing, as any other error may be.
+    form.oninput = () => this.#doubts.length || say(this.$(".error"), "");
     // A conflict is about one name.
-    this.$("#key").oninput = () => {
-      say(this.$(".error"), "");
-      this.#rebase(this.#seen);
-    };
+    this.$("#key").oninput = () => this.#rebase(this.#seen);
   }
 
   get #name() {
-    return this.#key ?? this.$("#key").value;
+    return this.#key ?? unspell(this.$("#key").value);
   }
 
   get #base() {
@@ -92,14 +92,17 @@ export class Editor extends Dialog {
     return this.#saves.filter(({ write }) => write.inDoubt);
   }
 
-  // unsaved is set while closing would lose an edit, or the outcome of a write.
-  get unsaved() {
-    if (this.#finished) return false;
+  get #edited() {
     try {
-      return this.busy || this.#doubts.length > 0 || !sameDraft(this.#draft, this.#clean);
+      return !sameDraft(this.#draft, this.#clean);
     } catch {
       return true; // Only an edit can fail to parse.
     }
+  }
+
+  // unsaved is set while closing would lose an edit, or the outcome of a write.
+  get unsaved() {
+    return !this.#finished && (this.busy || this.#doubts.length > 0 || this.#edited);
   }
 
   async dismiss() {
@@ -131,17 +134,26 @@ export class Editor extends Dialog {
     this.$("#delete").hidden = !this.#base;
     this.$("#conflict").hidden = true;
     say(this.$("#editor-title"), !this.#writable ? "Key" : this.#base ? "Edit key" : this.#key === undefined ? "New key" : "Absent key");
-    this.#showFacts();
+    this.#showFacts(this.#base);
   }
 
-  #showFacts() {
-    const item = this.#base;
-    const left = item?.ttl && Math.ceil((item.ttl_left ?? 0) - (Date.now() - item.readAt) / 1000);
+  // Only the node knows the time left: others renew a key, and an outage stops its clock.
+  async #refreshFacts() {
+    const base = this.#base;
+    if (!session.serving || this.busy || (!base && this.#key === undefined)) return;
+    const now = await readKey(this.#name, this.signal, { values: false });
+    if (base === this.#base && !this.busy && !this.#finished) this.#showFacts(now);
+  }
+
+  // now is the key's present item, which may be newer than the one in the fields.
+  #showFacts(now) {
+    const base = this.#base;
     say(this.$("#editor-facts"), [
-      item ? `Revision ${item.revision}` : this.#key !== undefined && "It does not exist now",
+      base ? `Revision ${base.revision}` : this.#key !== undefined && !now && "It does not exist now",
+      now?.revision !== base?.revision && (now ? `written since, at revision ${now.revision}` : "it has expired or been deleted since"),
       !isText(this.#name) && "its name is not text",
-      item?.ttl && (left > 0 ? `expires in ${formatTTL(1000 * left)}` : "its time has run out"),
-      tieOf(item) && `ends with its ${tieOf(item)}, also after a save`,
+      now?.ttl && `expires in ${formatTTL(1000 * Math.ceil(now.ttl_left)) || "a moment"}`,
+      tieOf(now) && `ends with its ${tieOf(now)}, also after a save`,
     ].filter(Boolean).join(" · "));
   }
 
@@ -178,33 +190,39 @@ export class Editor extends Dialog {
     if (!(await ask({ question: "Delete this key?", subject: spell(key), consequence, verb: "Delete", act }))) return;
     if (deleted) return this.#finish(`Deleted ${spell(key)}.`);
     const theirs = await readKey(key);
-    if (theirs) this.#showConflict(theirs, this.#draft);
+    if (theirs) this.#showConflict(theirs, undefined);
     else this.#finish(`${spell(key)} has already been deleted.`);
   }
 
-  async #restore(version) {
+  async #restore(chosen) {
     const now = await readKey(this.#name);
-    // Only an item tells of its tie, and a change in the history is none.
-    const tie = tieOf(version.type ? await readKey(this.#name, undefined, version.revision) : version);
-    if (tie && !tieOf(now)) throw new Error(`this version was tied to a ${tie}, and would now never end, so it is left alone; only a holder can put it back`);
-    const edited = !sameBytes(this.#value.bytes, this.#clean.bytes);
-    const consequence = `The value of revision ${version.revision} is saved as a new version${edited ? ", in place of your unsaved edit" : ""}.`;
-    const figure = diff(bytesOf(now ?? {}), bytesOf(version));
+    // Only an item tells of its TTL and its tie, and a change in the history is none.
+    const version = chosen.type ? await readKey(this.#name, undefined, { revision: chosen.revision }) : chosen;
+    if (tieOf(version) && !tieOf(now)) throw new Error(`this version was tied to a ${tieOf(version)}, and would now never end, so it is left alone; only a holder can put it back`);
+    const life = tieOf(now) ? `The key still ends with its ${tieOf(now)}.`
+      : version.ttl ? `It expires after ${lifetime(version)}, counted from now.`
+      : now?.ttl ? `It never expires, while the key now has a time to live of ${lifetime(now)}.` : "";
+    const consequence = `Revision ${version.revision} is saved as a new version${this.#edited ? ", in place of your unsaved edit" : ""}. ${life}`;
+    const figure = diff(now && bytesOf(now), bytesOf(version));
     if (!(await ask({ question: "Restore this version?", subject: spell(this.#name), consequence, figure, verb: "Restore" }))) return;
     this.#value.show(bytesOf(version));
+    if (!tieOf(this.#base)) this.$("#ttl").value = formatTTL(ttlOf(version));
     this.#restored = true;
     say(this.$(".progress"), "Restoring…");
     await this.#save();
   }
 
+  // mine is the draft that was refused, or undefined for a delete.
   #showConflict(theirs, mine) {
     const base = this.#base;
-    const now = draftOf(mine.key, theirs);
+    const now = draftOf(this.#name, theirs);
     // To write it again would make it outlive its holder.
     const ended = !theirs && tieOf(base);
-    this.$("#keep-mine").hidden = Boolean(ended);
+    const edited = Boolean(mine) || this.#edited;
+    this.$("#keep-mine").hidden = this.$("#keeping").hidden = Boolean(ended) || !edited;
+    say(this.$("#take-theirs"), edited ? "Discard my edit" : "Open their version");
     const what = ended ? `was tied to a ${ended}, and has ended` : !theirs ? "was deleted meanwhile" : base ? "was changed meanwhile" : "exists already";
-    say(this.$("#conflict-title"), `Nothing was written: this key ${what}.`);
+    say(this.$("#conflict-title"), `Nothing was ${mine ? "written" : "deleted"}: this key ${what}.`);
     say(this.$("#their-ttl"), !theirs || lifetime(theirs) === lifetime(base ?? {}) ? ""
       : base ? `Its time to live was changed from ${lifetime(base)} to ${lifetime(theirs)}.` : `Its time to live is ${lifetime(theirs)}.`);
     say(this.$("#their-caption"), !theirs ? "" : base ? `Their change, at revision ${theirs.revision}:` : "Your value would change it so:");
@@ -220,7 +238,6 @@ export class Editor extends Dialog {
     choose("#keep-mine", () => this.#keepEdit(theirs));
     this.$("#conflict").hidden = false;
     this.$("#conflict").scrollIntoView({ block: "nearest" });
-    this.shield();
   }
 
   // keepEdit keeps what the user changed, and takes the rest from their version.
@@ -228,7 +245,7 @@ export class Editor extends Dialog {
     const [mine, now] = [this.#draft, draftOf(this.#name, theirs)];
     if (theirs && this.#base) {
       if (!this.#restored && sameBytes(mine.bytes, this.#clean.bytes)) this.#value.show(now.bytes);
-      if (mine.ttl === this.#clean.ttl) this.$("#ttl").value = formatTTL(now.ttl);
+      if (!this.#restored && mine.ttl === this.#clean.ttl) this.$("#ttl").value = formatTTL(now.ttl);
     }
     this.#clean = now;
     this.#rebase(theirs);

@@ -2,7 +2,8 @@
 
 import { json, readKey } from "./api.js";
 import { followChanges } from "./changes.js";
-import { $, html, render, say, tag } from "./dom.js";
+import { announce } from "./dialog.js";
+import { $, html, render, tag } from "./dom.js";
 import { Editor } from "./editor.js";
 import { duration, sentence, size } from "./format.js";
 import { Listing, prefixLink, prefixOf } from "./listing.js";
@@ -67,22 +68,19 @@ export function show(place, signal) {
   if (!editing && (place.key || place.create)) edit(place, signal);
 }
 
-function open(key) {
-  say($("#open-error"), "");
-  visit({ key, create: false });
-}
+const open = (key) => visit({ key });
 
 // An editor is one step from its list, even if another was asked for and has not yet opened.
 const visit = (editor) => (here().key ? correct : go)(link(editor));
 
 async function edit(place, signal) {
-  const leave = () => retreat(link({ key: undefined, create: false }));
+  const leave = () => retreat(link({}));
   try {
     const content = place.key ? { key: place.key, item: await readKey(place.key, signal) } : { prefix: prefixOf(place) };
     if (!signal.aborted) editing = { subject: subjectOf(place), url: location.hash, editor: new Editor(content, leave) };
   } catch (error) {
     if (signal.aborted) return;
-    say($("#open-error"), sentence(`the key cannot be opened: ${error.message}`));
+    announce(sentence(`the key cannot be opened: ${error.message}`));
     leave();
   }
 }
@@ -103,7 +101,7 @@ function keyRow(item, folder) {
   const key = keyOf(item);
   return html("tr", { "data-id": key },
     html("td", {}, html("div", { class: "name" }, html("button", { class: "link text", onclick: () => open(key) }, spell(key.slice(folder.length) || key)), notText(key))),
-    html("td", { class: "number" }, size(item.size)),
+    html("td", { class: "number" }, item.size ? size(item.size) : html("span", { class: "quiet" }, "empty")),
     html("td", { class: "number wide quiet" }, item.revision),
     html("td", { class: "number" }, expiry(item)));
 }
@@ -122,5 +120,5 @@ function glow(names) {
   });
 }
 
-$("#new-key").onclick = () => visit({ key: undefined, create: true });
+$("#new-key").onclick = () => visit({ create: true });
 $("#folders").onchange = ({ target }) => go(link({ flat: !target.checked, after: [] }));

@@ -2,21 +2,20 @@
 // It asks again and again, and holds no connection open: a browser has only six for all its tabs.
 
 import { $, html, render, say, tag } from "./dom.js";
-import { count, sentence } from "./format.js";
-import { spell } from "./names.js";
+import { count } from "./format.js";
+import { spell, unspell } from "./names.js";
+import { complaint } from "./notice.js";
 import { Pager } from "./pager.js";
-import { correct, go, link } from "./place.js";
+import { correct, go, here, link, scrolled } from "./place.js";
 import { mayRead, session } from "./session.js";
 import { repeat } from "./time.js";
 
 const pageSize = 50;
 const periodMs = 500;
-// These are told once, above the view.
-const told = ["unreachable", "not_applied", "unauthorized"];
 
 export const prefixOf = (place) => place.prefix ?? (mayRead("") ? "" : session.access.grants[0].prefix);
 
-export const prefixLink = (prefix) => link({ prefix, after: [], key: undefined, create: false });
+export const prefixLink = (prefix) => link({ prefix, after: [] });
 
 export class Listing {
   #view;
@@ -28,20 +27,20 @@ export class Listing {
   constructor(view) {
     this.#view = view;
     this.#pager = new Pager($(".pager", view), (after) => go(link({ after })));
-    $(".prefix input", view).oninput = ({ target }) => correct(prefixLink(target.value));
+    $(".prefix input", view).oninput = ({ target }) => correct(prefixLink(unspell(target.value)));
   }
 
   // follow keeps a place's page up to date. load(params) returns its rows, the last name
   // on it, and whether more follow.
   follow(place, signal, load) {
     const prefix = prefixOf(place);
-    const page = link({ key: undefined, create: false });
-    if (page !== this.#wanted) {
-      this.#pager.offer(place.after, undefined, ""); // Where the new page ends is not known yet.
-      scrollTo(0, 0);
-    }
+    const page = link({});
+    const top = scrolled() ?? (page === this.#wanted ? scrollY : 0);
+    scrollTo(0, top);
+    if (page !== this.#wanted) this.#pager.offer(place.after, undefined, ""); // Where the new page ends is not known yet.
     this.#wanted = page;
-    if ($(".prefix input", this.#view).value !== prefix) $(".prefix input", this.#view).value = prefix;
+    const field = $(".prefix input", this.#view);
+    if (unspell(field.value) !== prefix) field.value = spell(prefix);
     this.#showGrants(prefix);
     $(".listed", this.#view).hidden = !mayRead(prefix);
     say($(".notice", this.#view), mayRead(prefix) ? "" : "Your token does not reach this prefix. Choose one of its own.");
@@ -51,8 +50,8 @@ export class Listing {
       // A node that cannot serve takes seconds to say so, on a connection that others need.
       if (!session.serving) return this.#fail("");
       const listed = await load({ prefix, after: place.after.at(-1), limit: pageSize });
-      if (!signal.aborted) this.#show(place.after, listed);
-    }, (error) => this.#fail(told.includes(error.code) ? "" : sentence(error.message)));
+      if (!signal.aborted) this.#show(place.after, listed, top);
+    }, (error) => this.#fail(complaint(error)));
   }
 
   #showGrants(current) {
@@ -61,14 +60,15 @@ export class Listing {
       html("a", { href: prefixLink(prefix), "aria-current": current.startsWith(prefix) }, html("code", {}, spell(prefix) || "Everything"), readOnly && tag("", "read-only"))));
   }
 
-  #show(trail, { rows, shown, last, more }) {
-    if (shown === 0 && trail.length > 0) return correct(link({ after: trail.slice(0, -1) }));
-    this.#shown = this.#wanted;
+  #show(trail, { rows, shown, last, more }, top) {
+    if (shown === 0 && trail.length > 0) return correct(link({ ...here(), after: trail.slice(0, -1) }));
     this.#view.classList.remove("stale");
     say($(".notice", this.#view), "");
     render($("tbody", this.#view), rows);
     $(".empty", this.#view).hidden = shown > 0;
     this.#pager.offer(trail, more ? last : undefined, `${count(shown)} shown`);
+    if (top > 0 && this.#shown !== this.#wanted) scrollTo(0, top);
+    this.#shown = this.#wanted;
   }
 
   #fail(message) {

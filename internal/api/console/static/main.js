@@ -10,13 +10,15 @@ import { showNoContact, showStatus } from "./notice.js";
 import { go, here, link } from "./place.js";
 import { session } from "./session.js";
 import { signIn, signOut } from "./signin.js";
+import { guardTaps } from "./taps.js";
+import * as tenants from "./tenants.js";
 import { latest, repeat } from "./time.js";
 import * as trace from "./trace.js";
 
 const statusPeriodMs = 1000;
 
 // Each view has show(place, signal), and stops its work when the signal aborts.
-const views = new Map(Object.entries({ cluster, keys, locks, trace }));
+const views = new Map(Object.entries({ cluster, keys, locks, tenants, trace }));
 const nextPlace = latest();
 // warned is set once the user has been told, in the middle of an edit, that the token is refused.
 let warned = false;
@@ -30,7 +32,7 @@ function route() {
     $(`header [href="#${name}"]`).ariaCurrent = name === current ? "page" : null;
   }
   // Coming back to a view, the user finds the page that they left.
-  const left = link({ key: undefined, create: false });
+  const left = link({});
   $(`header [href="#${current}"]`).onclick = (event) => {
     if (event.ctrlKey || event.metaKey || here().view === current) return;
     event.preventDefault();
@@ -55,6 +57,7 @@ function admit(access) {
 }
 
 function onStatus(status) {
+  if (status.ready && !session.serving) dispatchEvent(new Event("recovered"));
   session.serving = status.ready;
   warned = false;
   if (!session.access) admit(status.access);
@@ -80,6 +83,7 @@ async function onRefusal() {
   if (!$("#sign-in")) await signIn({ editing });
 }
 
+guardTaps();
 $("#sign-out").onclick = signOut;
 addEventListener("unauthorized", onRefusal);
 addEventListener("popstate", route);

@@ -31,8 +31,12 @@ export const nameFromBase64 = (base64) => decodeName(percent(fromBase64(base64))
 // keyOf returns the key of an item or a change.
 export const keyOf = ({ key, key_base64: base64 }) => key ?? nameFromBase64(base64);
 
-// spell writes a name for people to read, with \xff for a byte that does not print.
-export const spell = (name) => name.replace(/[\0-\x1f\x7f\udc80-\udcff]/gu, (c) => `\\x${hex(c.charCodeAt(0) & 0xff)}`);
+// spell writes a name for people to read, with \xff for a byte that does not print, and
+// for a backslash that would look like the start of one.
+export const spell = (name) => name.replace(/[\0-\x1f\x7f\udc80-\udcff]|\\(?=x[0-9a-f]{2})/gu, (c) => `\\x${hex(c.charCodeAt(0) & 0xff)}`);
+
+// unspell reads a name back. A field has to hold it spelled, since it would drop a line break.
+export const unspell = (spelled) => decodeName(encodeName(spelled).replace(/%5Cx([0-9a-f]{2})/g, "%$1"));
 
 // The node orders names by their bytes, and JavaScript would order them by UTF-16.
 export function byBytes(a, b) {

@@ -10,9 +10,10 @@ export function here() {
   return { view, prefix: all("prefix")[0], flat: all("flat").length > 0, after: all("after"), key: all("key")[0], create: all("new").length > 0 };
 }
 
-// link returns the URL of a place that differs from this one by the changes.
+// link returns the URL of a place that differs from this one by the changes. An open
+// editor is left behind, unless they name it.
 export function link(changes) {
-  const { view, prefix, flat, after, key, create } = { ...here(), ...changes };
+  const { view, prefix, flat, after, key, create } = { ...here(), key: undefined, create: false, ...changes };
   const pair = (name, value) => value !== undefined && `${name}=${encodeName(value).replaceAll("%2F", "/")}`;
   const query = [pair("prefix", prefix), flat && "flat", ...after.map((name) => pair("after", name)), pair("key", key), create && "new"].filter(Boolean);
   return `#${view}${query.length ? "?" : ""}${query.join("&")}`;
@@ -22,7 +23,7 @@ const arrive = () => dispatchEvent(new PopStateEvent("popstate"));
 
 // go adds a step for Back to undo.
 export function go(url) {
-  history.pushState({ stepped: true }, "", url);
+  history.pushState({ from: location.hash }, "", url);
   arrive();
 }
 
@@ -32,5 +33,12 @@ export function correct(url) {
   arrive();
 }
 
-// retreat undoes the step that led here. If the user came by a link, it goes to the URL.
-export const retreat = (url) => (history.state?.stepped ? history.back() : correct(url));
+// retreat goes to a URL, by undoing the last step if that came from there.
+export const retreat = (url) => (history.state?.from === url ? history.back() : correct(url));
+
+// scrolled is how far down the user was when they last saw this step, if they have. The
+// browser's own memory of that fails, since the rows come later than it looks.
+export const scrolled = () => history.state?.scrolled;
+
+const noteScroll = () => scrollY !== scrolled() && history.replaceState({ ...history.state, scrolled: scrollY }, "");
+for (const event of ["click", "scrollend", "beforeunload"]) addEventListener(event, noteScroll, true);

@@ -20,6 +20,7 @@ export function signIn({ editing }) {
   if (!editing) dialog.dismiss = () => {};
   say(dialog.$(".error"), token.get() && !editing ? unknown : "");
   token.forget();
+  dialog.$("#token").oninput = () => say(dialog.$(".error"), "");
   dialog.$("form").onsubmit = dialog.handler("Signing in…", async () => {
     token.set($("#token").value.trim());
     await json("v1/status").catch((error) => {

@@ -27,6 +27,12 @@ export async function repeat(periodMs, signal, step, failed) {
   }
 }
 
+const restFactor = 4;
+const maxRestMs = 5000;
+
+// rest follows a read that may be costly for the node: the slower it was, the longer.
+export const rest = (began, signal) => pause(Math.min(restFactor * (performance.now() - began), maxRestMs), signal);
+
 // latest returns a function whose every call aborts the signal of the call before.
 export function latest() {
   let controller;

@@ -3,7 +3,8 @@
 import { request, text, Write } from "./api.js";
 import { clearSelection, explore } from "./causality.js";
 import { $, say, svg } from "./dom.js";
-import { plural, sentence } from "./format.js";
+import { plural } from "./format.js";
+import { complain } from "./notice.js";
 import { Pager } from "./pager.js";
 import { unlimited } from "./session.js";
 import { latest, pause } from "./time.js";
@@ -13,6 +14,8 @@ const demoWrites = 3;
 // The other nodes begin to record a little later.
 const demoDelayMs = 200;
 const gatherMs = 15_000;
+// The node keeps a recording for some minutes. The tab keeps its name and what was drawn of it.
+const drawingItem = "latchkey-drawing";
 
 // The only markup that the page ever parses. The node has escaped the text in it,
 // and the Content-Security-Policy would let no script in it run.
@@ -25,12 +28,28 @@ let busy = false;
 
 export function show() {
   say($("#trace-error"), "");
-  if (unlimited()) return;
+  if (unlimited()) return recording || busy ? undefined : resume();
   for (const control of ["#duration", "#record", "#demonstrate"]) $(control).hidden = true;
   hint("A trace shows the names of all keys, so it needs a token that may read and write them all.");
 }
 
-const fail = (error) => say($("#trace-error"), sentence(error.message));
+function resume() {
+  const drawn = JSON.parse(sessionStorage.getItem(drawingItem));
+  if (!drawn) return;
+  $("#trace-key").value = drawn.prefix;
+  for (const box of $("#filters fieldset").elements) box.checked = drawn.kinds.includes(box.value);
+  adopt(drawn.recording);
+  draw(drawn.trail);
+}
+
+// adopt makes a recording, or none, the one that is shown.
+function adopt(recorded) {
+  recording = recorded;
+  $("#filters").hidden = pager.element.hidden = !recorded;
+  if (!recorded) sessionStorage.removeItem(drawingItem);
+}
+
+const fail = (error) => complain($("#trace-error"), error);
 
 function hint(message) {
   say($("#trace-hint"), message);
@@ -48,13 +67,12 @@ async function record(meanwhile) {
   nextDrawing();
   say($("#trace-error"), "");
   present(undefined, `Recording for ${plural(seconds, "second")}…`);
-  $("#filters").hidden = pager.element.hidden = true;
+  adopt(undefined);
   try {
     // The answer begins once the node records, so nothing is written for a recording that it refuses.
     const response = await request("v1/trace", { duration: `${seconds}s`, early: true }, { method: "POST", timeoutMs: 1000 * seconds + gatherMs });
     const writes = meanwhile?.().catch((error) => new Error(`a demo write failed: ${error.message}`));
-    recording = await response.json().catch(() => Promise.reject(new Error("the recording was broken off")));
-    $("#filters").hidden = pager.element.hidden = false;
+    adopt(await response.json().catch(() => Promise.reject(new Error("the recording was broken off"))));
     await redraw();
     const failure = await writes;
     if (failure) fail(failure);
@@ -82,21 +100,25 @@ function redraw() {
 
 async function draw(trail) {
   const signal = nextDrawing();
-  const kinds = [...document.querySelectorAll("#filters :checked")].map(({ value }) => value).join(",");
+  const kinds = [...document.querySelectorAll("#filters :checked")].map(({ value }) => value);
+  const prefix = $("#trace-key").value;
+  sessionStorage.setItem(drawingItem, JSON.stringify({ recording, prefix, kinds, trail }));
   const caption = `${plural(recording.events, "event")} recorded${recording.truncated ? ", when the recording was full" : ""}`;
   say($("#trace-error"), "");
   pager.offer(trail, undefined, caption);
-  if (!kinds) return present(undefined, "Choose at least one kind of message.");
+  if (kinds.length === 0) return present(undefined, "Choose at least one kind of message.");
   try {
-    const source = await text(`v1/trace/${recording.id}`, { prefix: $("#trace-key").value, kinds, from: trail.at(-1) }, { signal });
+    const source = await text(`v1/trace/${recording.id}`, { prefix, kinds: kinds.join(","), from: trail.at(-1) }, { signal });
     const diagram = new DOMParser().parseFromString(trusted?.createHTML(source) ?? source, "image/svg+xml").documentElement;
     pager.offer(trail, diagram.dataset.next, caption);
     if ($(".event", diagram)) present(diagram, "");
     else present(undefined, "No event matches. Widen the filter, or record while something is written.");
   } catch (error) {
     if (signal.aborted) return;
-    present(undefined, "");
-    fail(error);
+    const gone = error.code === "not_found";
+    present(undefined, gone ? "The node no longer has the last recording. Make a new one." : "");
+    if (gone) adopt(undefined);
+    else fail(error);
   }
 }
 

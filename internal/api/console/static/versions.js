@@ -1,9 +1,10 @@
 // The part of the editor that lists a key's history.
 
-import { json } from "./api.js";
+import { json, readKey } from "./api.js";
 import { diff } from "./diff.js";
 import { html, say, tag } from "./dom.js";
 import { moment, sentence } from "./format.js";
+import { lifetime } from "./ttl.js";
 import { bytesOf } from "./value.js";
 
 const pageSize = 10;
@@ -16,12 +17,18 @@ export function kindTag(update, change) {
 
 export const timeOf = ({ time }) => html("time", { class: "quiet", datetime: time }, time && moment(new Date(time)));
 
+const lifeChange = (before, after) =>
+  lifetime(before) !== lifetime(after) &&
+  html("p", { class: "life" }, before ? `The time to live changed from ${lifetime(before)} to ${lifetime(after)}.` : `The time to live is ${lifetime(after)}.`);
+
 export class Versions {
   #dialog;
   #key;
   #restore;
   // before is the revision at which the next page begins.
   #before;
+  // earliest is the item that the oldest change so far replaced, and so the one that the next made.
+  #earliest;
   #loading = false;
 
   // restore(item), if given, makes an item's value the key's own again.
@@ -42,9 +49,12 @@ export class Versions {
     say(note, "Loading…");
     try {
       const { items, more } = await json("v1/history", { key: this.#key, before, limit: pageSize }, { signal });
+      // A change has only a value. The item that it made, with its TTL, is what the next one replaced.
+      const newest = before ? this.#earliest : await readKey(this.#key, signal);
+      const made = [newest, ...items.map(({ changes }) => changes[0].previous)];
+      const earliest = (this.#earliest = items.length ? made.at(-1) : undefined);
       if (!before) list.replaceChildren();
-      list.append(...items.map((update) => this.#updateRow(update)));
-      const earliest = items.at(-1)?.changes[0].previous;
+      list.append(...items.map((update, i) => this.#updateRow(update, made[i]?.revision === update.revision ? made[i] : undefined)));
       if (!more && earliest) list.append(html("li", {}, html("div", { class: "toolbar" }, html("span", {}, `Before that: revision ${earliest.revision}`), this.#restoreButton(earliest))));
       this.#before = items.at(-1)?.revision;
       this.#dialog.$("#older").hidden = !more;
@@ -56,7 +66,7 @@ export class Versions {
     this.#loading = false;
   }
 
-  #updateRow(update) {
+  #updateRow(update, item) {
     const [change] = update.changes;
     return html("li", { "data-id": update.revision },
       html("div", { class: "toolbar" },
@@ -65,8 +75,9 @@ export class Versions {
           timeOf(update),
           update.by && html("span", {}, "by ", html("strong", { class: "text" }, update.by)),
           html("span", { class: "quiet" }, `revision ${update.revision}`)),
-        change.type === "put" && this.#restoreButton({ ...change, revision: update.revision })),
-      diff(bytesOf(change.previous ?? {}), bytesOf(change)));
+        change.type === "put" && this.#restoreButton(item ?? { ...change, revision: update.revision })),
+      item && lifeChange(change.previous, item),
+      diff(change.previous && bytesOf(change.previous), change.type === "put" ? bytesOf(change) : undefined));
   }
 
   #restoreButton(item) {
