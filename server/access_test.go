@@ -70,7 +70,7 @@ func TestAnEmptyListOfTokensRefusesEverybody(t *testing.T) {
 	w.as(rootToken).do("GET /v1/kv/a").is(404)
 
 	// A node could not start with this file, and still it revokes. The address is never bound.
-	save(t, w.path, tokenList()+"etcd: {listen: '192.0.2.1:2379'}\ncluster: {secrets: ["+secret+"]}")
+	save(t, w.path, tokenList()+"etcd: {listen: '192.0.2.1:2379'}\nhttp: {plaintext: true}\ncluster: {secrets: ["+secret+"]}")
 	_, err := server.LoadConfig(w.path, nil)
 	mentions(t, err, "set auth.tokens")
 	w.as(rootToken).comesTo("GET /v1/kv/a", 401)
