@@ -12,14 +12,16 @@ import (
 // pages and whatever they once held.
 //
 // It copies in key order, a slice at a time, between flushes. A flush writes to both disks
-// what lies below the next key to be copied. So the two are always equal below that key,
-// and no rate of writes keeps a move from its end.
+// what lies below the next key to be copied, so the two are always equal below that key.
+// What it writes above makes the next slice larger, so no rate of writes keeps a move from its end.
 type Move struct {
 	store *Store
 	to    kv.Disk
 	// The store's committing lock guards the rest. Keys from next on are yet to be copied.
 	next kv.Key
-	err  error
+	// addedBytes is what flushes have written among those since the last step.
+	addedBytes int
+	err        error
 }
 
 // lastKey lies above the keys of every space.
@@ -34,12 +36,13 @@ func (s *Store) BeginMove(to kv.Disk) *Move {
 	return s.move
 }
 
-// Step copies about so many bytes, and reports whether that was the last of them.
+// Step leaves about so many bytes fewer to copy than the last one did, and reports whether none are left.
 func (m *Move) Step(bytes int) (done bool, err error) {
 	s := m.store
 	s.committing.Lock()
 	defer s.committing.Unlock()
 	from, slice, next := imageLayers(s.image, s.damage), batch{disk: m.to}, lastKey
+	bytes, m.addedBytes = bytes+m.addedBytes, 0
 copying:
 	for _, space := range spaces {
 		for k, e := range from.span(space.All().Within(kv.Span{From: m.next, To: lastKey})) {
@@ -63,7 +66,9 @@ func (m *Move) follow(writes iter.Seq2[kv.Key, []byte]) {
 	}
 	m.err = m.to.Commit(func(yield func(kv.Key, []byte) bool) {
 		for k, e := range writes {
-			if k < m.next && !yield(k, e) {
+			if k >= m.next {
+				m.addedBytes += len(k) + len(e)
+			} else if !yield(k, e) {
 				return
 			}
 		}

@@ -17,7 +17,7 @@ import (
 const (
 	// leastFreeBytes is the least that a node rebuilds its file for, by itself.
 	leastFreeBytes = 16 << 20
-	// stepBytes is how much is copied while a flush waits.
+	// stepBytes is how much the copy gains while a flush waits.
 	stepBytes = 4 << 20
 	// marginBytes of the disk are left to writes: both files grow by 16 MiB at a time, and so may the log.
 	marginBytes = 64 << 20
