@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -10,13 +12,16 @@ import (
 // had been replaced or deleted by then. Flushes carry it out, in three stages:
 //
 //  1. The receipts up to that revision lose their values, a slice in each flush.
-//  2. Once the disk has the records as of then, and no tombstone hides a dead one, the floor moves.
+//  2. Once no tombstone hides a dead record, and the disk has the records as of that moment, the floor moves.
 //  3. The reclaimer drops what lies below the floor, however little of a run or a segment that is.
 //
 // Each can be done twice, so a restart begins again. Free pages are left to a [Move].
 type scrub struct {
 	// redacted and ended are the revisions up to which the first two stages are done.
 	redacted, ended kv.Revision
+	// awaited is what the second stage needs settled. The end would not do: a purge passes over
+	// a key that has been written again, whose dead record the disk has until that write settles.
+	awaited kv.Revision
 }
 
 // redactSliceBytes is how much of the receipts one flush looks at.
@@ -28,13 +33,16 @@ func (s *state) scrubTo(end kv.Revision) {
 		return
 	}
 	s.redactReceipts(end)
-	if s.scrub.redacted < end || s.settled < end || len(s.tombstones) > 0 && s.tombstones[0].revision <= end {
+	if s.scrub.redacted < end || len(s.tombstones) > 0 && s.tombstones[0].revision <= end {
+		return
+	}
+	if s.scrub.awaited = cmp.Or(s.scrub.awaited, s.applied); s.settled < s.scrub.awaited {
 		return
 	}
 	if end > s.floor {
 		s.endHistory(end)
 	}
-	s.scrub.ended = end
+	s.scrub.ended, s.scrub.awaited = end, 0
 }
 
 func (s *state) redactReceipts(end kv.Revision) {
