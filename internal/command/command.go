@@ -222,7 +222,11 @@ func (w *Write) Decide(env Env) Decision {
 // namesLongKey reports whether w has a key that an older node could fail to store.
 func (w *Write) namesLongKey() (long bool) {
 	const oldKeyBytes = 1024
-	w.Names(func(name string) { long = long || len(name) > oldKeyBytes })
+	names := w.Names
+	if t, ok := w.Command.(*Txn); ok {
+		names = t.allNames // A wide one locks none of them.
+	}
+	names(func(name string) { long = long || len(name) > oldKeyBytes })
 	return long
 }
 
