@@ -124,8 +124,13 @@ func NewTenancy(ctx context.Context, target load.Target, tenants, keys int) (*Te
 	t := new(Tenancy)
 	_, err := root.AuthEnable(ctx)
 	dial := func(into *[]*clientv3.Client, name string, node int) {
+		// With a password, the client would sign in again for each stream, and the hashing would be measured.
+		var signedIn *clientv3.AuthenticateResponse
+		if signedIn, err = client(node).Authenticate(ctx, name, name); err != nil {
+			return
+		}
 		var c *clientv3.Client
-		if c, err = clientv3.New(clientv3.Config{Endpoints: client(node).Endpoints(), Username: name, Password: name, Context: ctx, Logger: zap.NewNop()}); err == nil {
+		if c, err = clientv3.New(clientv3.Config{Endpoints: client(node).Endpoints(), Token: signedIn.Token, Context: ctx, Logger: zap.NewNop()}); err == nil {
 			*into = append(*into, c)
 		}
 	}
@@ -232,7 +237,7 @@ func (s *stay) live(ctx context.Context, c *clientv3.Client, key string, first, 
 		return
 	}
 	events := c.Watch(ctx, key, clientv3.WithRev(lease.Revision+1))
-	for due := time.Now(); due.Before(end) && load.Sleep(ctx, time.Until(due)) == nil; due = due.Add(tenantPause) {
+	for due := first; due.Before(end) && load.Sleep(ctx, time.Until(due)) == nil; due = due.Add(tenantPause) {
 		try(func(patience context.Context) error {
 			put, err := c.Put(patience, key, "v", clientv3.WithLease(lease.ID))
 			s.puts = append(s.puts, time.Since(due))
