@@ -30,6 +30,7 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service"
 	"github.com/latchkey-kv/latchkey/internal/service/audit"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const (
@@ -122,7 +123,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}}}
 	ctx, err := runtime.AnnotateIncomingContext(peer.NewContext(life, from), headerRules, r, "")
 	route := g.routes[strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)]
-	x := &exchange{w: w, method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
+	x := &exchange{w: w, turn: g.config.Limits.LongScans.Loan(""), method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
 	if decoder := x.requests; opened > 4*fewEntries {
 		x.requests = runtime.DecoderFunc(func(into any) (err error) {
 			g.inTurn("", func() { err = decoder.Decode(into) })
@@ -183,6 +184,8 @@ type exchange struct {
 	method   protoreflect.MethodDescriptor
 	requests runtime.Decoder
 	answered bool
+	// turn is an empty loan, for the making of large answers.
+	turn     budget.Loan
 	metadata runtime.ServerTransportStream
 }
 
@@ -208,10 +211,14 @@ func (x *exchange) SendMsg(answer any) error {
 	defer data.Free()
 	x.answered = true
 	x.w.Header().Set("Content-Type", "application/json")
+	out := &pacedWriter{to: x.w, turn: x.turn}
+	defer out.turn.Repay()
 	if !x.method.IsStreamingServer() {
-		return writeJSON(x.w, "", x.method.Output(), data, "")
+		return writeJSON(out, "", x.method.Output(), data, "")
 	}
-	return cmp.Or(writeJSON(x.w, `{"result":`, x.method.Output(), data, "}\n"), http.NewResponseController(x.w).Flush())
+	err = writeJSON(out, `{"result":`, x.method.Output(), data, "}\n")
+	out.turn.Repay()
+	return cmp.Or(err, http.NewResponseController(x.w).Flush())
 }
 
 // fail gives an error the fields of etcd 3.5 beside those of later releases.

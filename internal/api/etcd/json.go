@@ -1,15 +1,19 @@
 package etcd
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
+	"runtime"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 // pieceBytes is about how much JSON is made at a time. Base64 needs a multiple of three.
@@ -104,4 +108,21 @@ func (t *transcoder) value(field protoreflect.FieldDescriptor, n uint64) {
 	default:
 		t.piece = fmt.Append(t.piece, int64(n))
 	}
+}
+
+// A pacedWriter has each piece after the first made in a turn, which it gives up while it waits for
+// its client. Hundreds of answers that are made at once would keep the event loop from its core.
+type pacedWriter struct {
+	to   io.Writer
+	turn budget.Loan
+}
+
+func (w *pacedWriter) Write(piece []byte) (int, error) {
+	w.turn.Repay()
+	n, err := w.to.Write(piece)
+	if len(piece) >= pieceBytes { // Else it was the last.
+		w.turn.Await(context.Background(), 1)
+		runtime.Gosched()
+	}
+	return n, err
 }
