@@ -16,6 +16,8 @@ const (
 	// roundInterval is how often the caretaker looks for work, and retryInterval how long it waits after a failure.
 	roundInterval, retryInterval = time.Second, 10 * time.Second
 	pollInterval                 = 20 * time.Millisecond
+	// maxStandstill is how long the others wait for a job that makes no headway, as on a full or stalled disk.
+	maxStandstill = maxReaderWait + 5*time.Second
 )
 
 // A caretaker does the long jobs on a node's files, one at a time, beside the event loop: it
@@ -32,7 +34,10 @@ type caretaker struct {
 	storeFile     sync.Mutex
 	snapshotWaits atomic.Bool
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// stage is that of the present job, which last made headway at movedAt.
+	stage   gossip.Stage
+	movedAt time.Time
 	readers []func(kv.Revision) bool
 	spools  map[*Spool]struct{}
 	// answers has the channels that close when the files from AnswerFile are gone.
@@ -110,7 +115,44 @@ func (n *Node) makeRound(mustRebuild bool) error {
 }
 
 func (n *Node) announce(stage gossip.Stage) {
-	n.network.pool.Announce(gossip.Care{Erased: kv.Revision(n.care.erased.Load()), Stage: stage})
+	n.care.enter(stage)
+	n.network.pool.Announce(n.care.shown())
+}
+
+// watchCare keeps gossip true while the caretaker is held up.
+func (n *Node) watchCare() {
+	for tick := time.Tick(roundInterval); ; {
+		select {
+		case <-tick:
+			n.network.pool.Announce(n.care.shown())
+		case <-n.life.Done():
+			return
+		}
+	}
+}
+
+func (c *caretaker) enter(stage gossip.Stage) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stage, c.movedAt = stage, time.Now()
+}
+
+func (c *caretaker) noteHeadway() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.movedAt = time.Now()
+}
+
+// shown is what the others are told. A job at a standstill counts as none, so it holds up
+// neither their rebuilds nor the answer to 'latchkey forget'.
+func (c *caretaker) shown() gossip.Care {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	care := gossip.Care{Erased: kv.Revision(c.erased.Load())}
+	if time.Since(c.movedAt) < maxStandstill {
+		care.Stage = c.stage
+	}
+	return care
 }
 
 // Defragment rebuilds the store's file, at the node's turn. The end of ctx ends only the wait for that.

@@ -221,6 +221,8 @@ func (n *Node) flush(f *store.Flush) {
 	n.metrics.flush.Observe(time.Since(began).Seconds())
 	if err != nil {
 		n.log.Error("the store cannot be written; its updates stay in the log until it can", "error", err)
+	} else {
+		n.care.noteHeadway()
 	}
 	n.disk.measureRoom(n.config)
 	n.inbox.post(input{call: func() { n.replica.Flushed(err) }})

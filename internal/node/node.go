@@ -149,6 +149,7 @@ func Start(config Config) (_ *Node, err error) {
 
 	n.tasks.Go(n.writeLog)
 	n.tasks.Go(n.takeCare)
+	n.tasks.Go(n.watchCare)
 	n.tasks.Go(n.watchMajority)
 	go n.run()
 	n.network.mesh.Start()

@@ -48,6 +48,7 @@ func (n *Node) awaitTurn() error {
 	n.announce(gossip.Queued)
 	heard := time.Now().Add(hearingTime)
 	return poll(n.life, func() bool {
+		n.care.noteHeadway() // The wait is for the headway of others.
 		peers := n.network.pool.Peers()
 		return len(peers) < 2 || time.Now().After(heard) && !slices.ContainsFunc(peers, func(p gossip.Peer) bool {
 			return p.Care.Stage == gossip.Rebuilding || p.Care.Stage == gossip.Queued && p.ID < n.self.ID
@@ -97,6 +98,7 @@ func (n *Node) copyStore(r *store.Move, temp string) (old kv.Disk, err error) {
 		if n.care.snapshotWaits.Load() {
 			return nil, errSnapshotFirst
 		}
+		n.care.noteHeadway()
 		d.copyBytes.Store(fileBytes(temp))
 		if err := cmp.Or(n.life.Err(), d.roomToRebuild(d.copyBytes.Load())); err != nil {
 			return nil, err
