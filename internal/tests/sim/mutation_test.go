@@ -66,7 +66,7 @@ var mutations = []mutation{
 	{"reclaiming takes the neighbour of a dead value", "store/reclaim.go",
 		"value.block.slot()+value.index, 1)", "value.block.slot()+value.index+1, 1)", 1000},
 	{"a flush passes a rebuild's copy by", "store/move.go",
-		"if k < m.next && ", "if false && ", 500},
+		"if k >= m.next {", "if true {", 500},
 	{"a flush leaves out the open block of values", "store/meta.go",
 		"s.packer.endBlock(s, s.grain)", "", 1000},
 	{"a write forgets the dead record that it replaces", "store/apply.go",
