@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/latchkey-kv/latchkey/server"
 )
 
@@ -38,11 +40,14 @@ func TestSlowRequestsOfBothAPIsAreLogged(t *testing.T) {
 		a := adopt(t, s, err)
 		a.do("PUT /v1/kv/native", "a secret").is(201)
 		a.do("POST /v1/locks/awaited?wait=1s").is(200)
-		dialEtcd(t, s.EtcdAddr()).put("foreign", "a secret")
+		foreign := dialEtcd(t, s.EtcdAddr())
+		foreign.put("foreign", "a secret")
+		must(t, errorOf(foreign.Txn(foreign.ctx, &pb.TxnRequest{Compare: []*pb.Compare{{Key: []byte("compared")}}})))
 		must(t, s.Close())
 
 		equal(t, "lines of the put", log.count("action=put subject=native outcome=ok took="), want)
 		equal(t, "lines of etcd's put", log.count("action=Put subject=foreign outcome=ok took="), want)
+		equal(t, "lines of etcd's transaction", log.count("action=Txn subject=compared outcome=ok took="), want)
 		equal(t, "lines with a wait for a lock, or a value", log.count("awaited")+log.count("a secret"), 0)
 	}
 }

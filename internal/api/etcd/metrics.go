@@ -5,7 +5,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -58,7 +57,7 @@ func firstKey(request any) []byte {
 	switch r := request.(type) {
 	case interface{ GetKey() []byte }:
 		return r.GetKey()
-	case *pb.TxnRequest:
+	case *txnRequest:
 		if len(r.Compare) > 0 {
 			return r.Compare[0].GetKey()
 		}
