@@ -225,6 +225,11 @@ func (t *transaction) Begin(kind command.OpKind) {
 	}
 }
 
+// Add implements command.Reading. A range that has outgrown the memory ends with its client.
+func (t *transaction) Add(k kv.Key, r kv.Record) bool {
+	return (t.filed == 0 || !t.Over()) && t.Spool.Add(k, r)
+}
+
 // Over implements command.Reading. The store cannot close under a cut, so a long reading ends with the node.
 func (t *transaction) Over() bool {
 	if t.steps++; t.failure == nil && t.cut != nil && t.steps > briefEntries {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -55,6 +56,31 @@ func TestAnAnswerBeyondTheMemoryComesWholeFromAFile(t *testing.T) {
 		t.Errorf("got %d bytes, or the wrong ones; want %d", len(got), len(want))
 	}
 	f.want(NotFound, get("0"))
+}
+
+func TestALargeRangeEndsWithItsClient(t *testing.T) {
+	const keys, hangUpAt = 40, 20
+	f, encoded := newFixture(t), 0
+	var puts []command.Op
+	for i := range keys {
+		puts = append(puts, command.Op{Kind: command.Put, Key: fmt.Sprint(i), Value: make([]byte, 50_000)})
+	}
+	f.want(success, txn(puts...))
+	f.limits.AnswerBytes.Size, f.limits.AnswerBytes.Reserve = mebibyte/4, 0
+	client, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	encode := func(dst []byte, _ string, r kv.Record) []byte {
+		if encoded++; encoded == hangUpAt {
+			hangUp()
+		}
+		return append(dst, r.Value...)
+	}
+	all := &command.Txn{Then: []command.Op{selection(command.Range{Span: kv.Data.All()})}}
+	_, spool, p := f.Transact(client, f.caller, Transaction{Txn: all, Encoder: func(command.OpKind) Encoder { return encode }})
+	spool.Close()
+	if p == nil || encoded != hangUpAt {
+		t.Errorf("a client that left after %d keys was read %d, with the problem %v", hangUpAt, encoded, p)
+	}
 }
 
 // A tally counts the keys that it is asked to count. Each byte is a key.
