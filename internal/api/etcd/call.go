@@ -26,10 +26,9 @@ type call struct {
 	client context.Context
 	// needsLeader is set if the client would rather fail than wait on a node that is cut off.
 	needsLeader bool
-	// body is what the request has borrowed. The answer under way has its keys in spool, or else
-	// has borrowed answerBytes of memory.
+	// body is what the request has borrowed. The answer under way has borrowed memory for its
+	// message, and has its keys in spool.
 	body, memory budget.Loan
-	answerBytes  int
 	spool        *service.Spool
 }
 
@@ -86,7 +85,12 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 		return nil, err
 	}
 	p := parcelOf(answer)
-	if p.spool = c.takeSpool(); c.answerBytes+p.fieldBytes() <= budget.SmallBytes && !p.spool.Mapped() {
+	size := proto.Size(p.message)
+	if !c.memory.Hold(size) {
+		c.forget()
+		return nil, c.explain(service.NoRoom(&c.memory))
+	}
+	if p.spool = c.takeSpool(); size+p.fieldBytes() <= budget.SmallBytes && !p.spool.Mapped() {
 		p.spool.Close()
 		c.forget()
 		return p, nil
@@ -105,15 +109,6 @@ func (s *Server) serveStream(impl any, stream grpc.ServerStream, info *grpc.Stre
 	return handler(impl, &admittedStream{ServerStream: stream, ctx: ctx})
 }
 
-// grow charges for more of the answer.
-func (c *call) grow(bytes int) *service.Problem {
-	c.answerBytes += bytes
-	if !c.memory.Hold(c.answerBytes) {
-		return service.NoRoom(&c.memory)
-	}
-	return nil
-}
-
 // takeSpool passes the duty to close it on.
 func (c *call) takeSpool() (spool *service.Spool) {
 	spool, c.spool = c.spool, nil
@@ -122,7 +117,6 @@ func (c *call) takeSpool() (spool *service.Spool) {
 
 // forget gives back the memory of an answer that has been sent, or that will not be.
 func (c *call) forget() {
-	c.answerBytes = 0
 	c.memory.Repay()
 	c.takeSpool().Close()
 }

@@ -79,3 +79,11 @@ func cutFragment(events []byte) (fragment, rest []byte) {
 	}
 	return events[:end], events[end:]
 }
+
+// itemOf shares the record's value.
+func itemOf(name string, r *kv.Record) *mvccpb.KeyValue {
+	return &mvccpb.KeyValue{
+		Key: []byte(name), Value: r.Value, Lease: int64(r.Lease),
+		CreateRevision: int64(r.Created), ModRevision: int64(r.Revision), Version: int64(r.Version),
+	}
+}

@@ -117,14 +117,17 @@ func (c *call) renew(ids []int64) ([]service.Outcome, *service.Problem) {
 
 // A nameList is a sink that keeps only names.
 type nameList struct {
-	names []string
+	names [][]byte
 	bytes int
 }
+
+// nameBytes is what a name takes in the list and in its answer, beside its text.
+const nameBytes = 160
 
 func (*nameList) Begin(kv.Revision) {}
 
 func (l *nameList) Add(item service.Item) int {
-	l.names, l.bytes = append(l.names, item.Name), l.bytes+itemBytes+len(item.Name)
+	l.names, l.bytes = append(l.names, []byte(item.Name)), l.bytes+nameBytes+len(item.Name)
 	return l.bytes
 }
 
@@ -142,14 +145,11 @@ func (leaseService) LeaseTimeToLive(ctx context.Context, r *pb.LeaseTimeToLiveRe
 	response.Header = c.header(o.Revision)
 	switch {
 	case o.Problem == nil:
-		response.TTL, response.GrantedTTL = seconds(o.Left), seconds(o.Record.TTL)
+		response.TTL, response.GrantedTTL, response.Keys = seconds(o.Left), seconds(o.Record.TTL), keys.names
 	case o.Problem.Code != service.NotFound:
 		return nil, c.explain(o.Problem)
 	}
-	for _, name := range keys.names {
-		response.Keys = append(response.Keys, []byte(name))
-	}
-	return response, c.explain(c.grow(keys.bytes))
+	return response, nil
 }
 
 func (leaseService) LeaseLeases(ctx context.Context, _ *pb.LeaseLeasesRequest) (*pb.LeaseLeasesResponse, error) {
@@ -160,7 +160,7 @@ func (leaseService) LeaseLeases(ctx context.Context, _ *pb.LeaseLeasesRequest) (
 	}
 	response := &pb.LeaseLeasesResponse{Header: c.header(o.Revision)}
 	for _, name := range leases.names {
-		response.Leases = append(response.Leases, &pb.LeaseStatus{ID: int64(kv.Leases.Key(name).Lease())})
+		response.Leases = append(response.Leases, &pb.LeaseStatus{ID: int64(kv.Leases.Key(string(name)).Lease())})
 	}
-	return response, c.explain(c.grow(leases.bytes))
+	return response, nil
 }

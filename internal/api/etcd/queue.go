@@ -1,7 +1,6 @@
 package etcd
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,8 +68,10 @@ func (c *call) unpack(into proto.Message) func(*parcel, error) error {
 			return err
 		}
 		encoded := slices.Concat(p.fields...)
-		c.forget()
-		return cmp.Or(c.explain(c.grow(len(encoded))), proto.Unmarshal(encoded, into))
+		if c.forget(); !c.memory.Hold(len(encoded)) {
+			return c.explain(service.NoRoom(&c.memory))
+		}
+		return proto.Unmarshal(encoded, into)
 	}
 }
 

@@ -122,6 +122,10 @@ func (s *Server) Close() { s.grpc.Stop() }
 // epoch may be on a node that is up to date, so it never changes.
 const term = 1
 
+// shown gives a store without updates the revision 1, as etcd does. Kubernetes takes zero for an
+// error, and no update has a revision this low.
+func shown(r kv.Revision) int64 { return max(int64(r), 1) }
+
 func (s *Server) header(r kv.Revision) *pb.ResponseHeader {
 	return &pb.ResponseHeader{ClusterId: uint64(s.config.Service.Cluster()), MemberId: uint64(s.config.ID), Revision: shown(r), RaftTerm: term}
 }
