@@ -1,7 +1,6 @@
 package service
 
 import (
-	"context"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -21,11 +20,6 @@ func (a Admin) AdvanceRevision(atLeast kv.Revision) (kv.Revision, *Problem) {
 }
 
 func (a Admin) write(c command.Command) (kv.Revision, *Problem) {
-	run, p := a.s.Start(a.caller, &Operation{Command: c})
-	if p != nil {
-		return 0, p
-	}
-	defer run.Close()
-	_, o := run.Next(context.Background())
+	o := a.s.Perform(a.caller, &Operation{Command: c})
 	return o.Answer.Revision, o.Problem
 }

@@ -63,9 +63,6 @@ func (k *check) op(op *command.Op, fence command.Fence) {
 		k.changes(op.Key)
 	case op.Kind == command.Delete:
 		k.span(op.Span, auth.Write)
-		if op.Items {
-			k.span(op.Span, auth.Read)
-		}
 	default:
 		k.refuse(BadRequest.Because("only a delete can be of a range of keys"))
 	}

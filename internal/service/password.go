@@ -8,6 +8,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
 const (
@@ -24,14 +26,14 @@ const (
 // hashers share out a quarter of the cores, or one, among passwords. Only one of a name asks at
 // a time, so that a flood under one name leaves the others their turns.
 type hashers struct {
-	byName [256]turnstile
-	cores  turnstile
+	byName [256]budget.Pool
+	cores  budget.Pool
 }
 
 func newHashers() *hashers {
-	h := &hashers{cores: make(turnstile, max(runtime.GOMAXPROCS(0)/4, 1))}
+	h := &hashers{cores: budget.Pool{Size: max(runtime.GOMAXPROCS(0)/4, 1)}}
 	for i := range h.byName {
-		h.byName[i] = make(turnstile, 1)
+		h.byName[i].Size = 1
 	}
 	return h
 }
@@ -40,23 +42,17 @@ func newHashers() *hashers {
 func (h *hashers) run(client context.Context, name string, hash func() error) (bool, *Problem) {
 	ctx, cancel := context.WithTimeout(client, maxHashWait)
 	defer cancel()
-	own := h.byName[xxhash.Sum64String(name)%uint64(len(h.byName))]
-	for _, t := range [...]turnstile{own, h.cores} {
-		select {
-		case t <- struct{}{}:
-		case <-ctx.Done():
-			if t != own {
-				own.leave()
-			}
-			return false, Overloaded.Because("this node has too many passwords to check; try again shortly, or sign in with a token or a certificate")
-		}
+	own, core := h.byName[xxhash.Sum64String(name)%uint64(len(h.byName))].Loan(""), h.cores.Loan("")
+	if !own.Await(ctx, 1) || !core.Await(ctx, 1) {
+		own.Repay()
+		return false, Overloaded.Because("this node has too many passwords to check; try again shortly, or sign in with a token or a certificate")
 	}
 	began, rest := time.Now(), time.Duration(0)
 	err := hash()
-	if h.cores.leave(); err != nil {
+	if core.Repay(); err != nil {
 		rest = wrongRest * time.Since(began)
 	}
-	time.AfterFunc(rest, own.leave)
+	time.AfterFunc(rest, own.Repay)
 	return err == nil, nil
 }
 

@@ -55,9 +55,7 @@ type Service struct {
 // New returns the service of a node. Whatever waits without a short bound, as for
 // a lock, ends with life.
 func New(life context.Context, n *node.Node, limits *budget.Budget, trail *audit.Trail, tokens *auth.Keyring) *Service {
-	s := &Service{
-		node: n, limits: limits, trail: trail, tokens: tokens, life: life, hashers: newHashers(),
-	}
+	s := &Service{node: n, limits: limits, trail: trail, tokens: tokens, life: life, hashers: newHashers()}
 	n.Store().Observe(tokens.Observe)
 	go n.Hub().Run(life)
 	go s.watchMajority(s.renewMajority())
@@ -100,13 +98,3 @@ func until(ctx context.Context, others ...context.Context) (context.Context, con
 		end(nil)
 	}
 }
-
-// A turnstile lets in as many at once as it has capacity. The others wait.
-type turnstile chan struct{}
-
-func (t turnstile) enter() turnstile {
-	t <- struct{}{}
-	return t
-}
-
-func (t turnstile) leave() { <-t }

@@ -2,7 +2,6 @@ package service
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 	"time"
@@ -90,13 +89,7 @@ func (a Admin) DeleteQuota(prefix string) *Problem {
 }
 
 func (a Admin) amend(c *command.Amend) *Problem {
-	run, p := a.s.Start(a.caller, &Operation{Command: c})
-	if p != nil {
-		return p
-	}
-	defer run.Close()
-	_, o := run.Next(context.Background())
-	return o.Problem
+	return a.s.Perform(a.caller, &Operation{Command: c}).Problem
 }
 
 // Quotas returns the meters of the prefixes that a caller may read in full, as this node has them.

@@ -47,7 +47,7 @@ func (a *API) backup(c *gin.Context, admin service.Admin) *service.Problem {
 		a.Log.Warn("a backup was not sent in full", "revision", spool.Revision, "error", err)
 		return nil
 	}
-	a.metrics.lastBackup.SetToCurrentTime()
+	a.NoteBackup()
 	return nil
 }
 

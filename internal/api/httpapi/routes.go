@@ -39,7 +39,11 @@ func (a *API) Handler() http.Handler {
 	// A key is never cleaned or redirected: a, a/ and a//b are three keys.
 	e.RedirectTrailingSlash, e.HandleMethodNotAllowed, e.ForwardedByClientIP = false, true, false
 
-	e.Use(a.frame)
+	e.Use(func(c *gin.Context) {
+		if isRead(c.Request) {
+			c.Writer.Header()["Cache-Control"] = noStore
+		}
+	})
 	get := func(pattern string, h gin.HandlerFunc) {
 		e.Match([]string{http.MethodGet, http.MethodHead}, pattern, h)
 	}
@@ -90,13 +94,6 @@ func (a *API) Handler() http.Handler {
 		a.refuse(c, MethodNotAllowed.Because("this route does not take %.16q; use %s", c.Request.Method, c.Writer.Header().Get("Allow")))
 	})
 	return e
-}
-
-// frame does what every request needs, whatever its route.
-func (a *API) frame(c *gin.Context) {
-	if isRead(c.Request) {
-		c.Writer.Header()["Cache-Control"] = noStore
-	}
 }
 
 func isRead(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
