@@ -333,3 +333,17 @@ func TestEtcdsPortObeysTheRulesForAddresses(t *testing.T) {
 	config.Etcd.Listen, config.Etcd.Advertise = "", "node1.example.com:2379"
 	mentions(t, errorOf(server.Start(config, nil)), "set etcd.listen")
 }
+
+func TestAListOfRolesBorrowsItsMemory(t *testing.T) {
+	t.Parallel()
+	config := localConfig(t)
+	config.Etcd.Listen = "127.0.0.1:0"
+	s, err := server.StartLimited(config, map[string]int64{"answer_bytes": 1})
+	adopt(t, s, err)
+	c := dialEtcd(t, s.EtcdAddr())
+	roles := pb.NewAuthClient(c.conn)
+	for i := range 40 {
+		must(t, errorOf(roles.RoleAdd(c.ctx, &pb.AuthRoleAddRequest{Name: fmt.Sprintf("%0256d", i)})))
+	}
+	equal(t, "the list's code", status.Code(errorOf(roles.RoleList(c.ctx, new(pb.AuthRoleListRequest)))), codes.ResourceExhausted)
+}
