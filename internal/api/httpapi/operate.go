@@ -75,13 +75,6 @@ func readHeaders(h http.Header, r *Request) *service.Problem {
 	return cmp.Or(match, noneMatch, key, sent, checkConditions(h, "If-Match", "If-None-Match"))
 }
 
-func readFirstSent(h http.Header) (service.FirstSent, *service.Problem) {
-	since, badSince := singleHeader(h, "Idempotency-Since")
-	age, badAge := singleHeader(h, "Idempotency-Age")
-	sent, p := ParseFirstSent(since, age)
-	return sent, cmp.Or(badSince, badAge, p)
-}
-
 // singleHeader returns the value of a header, given in its canonical form, or ""
 // if it is absent.
 func singleHeader(h http.Header, name string) (string, *service.Problem) {

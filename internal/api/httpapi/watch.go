@@ -56,14 +56,9 @@ func AppendPresent(dst []byte, key string, r kv.Record) []byte {
 // Event returns the frame of one update.
 func Event(e kv.Event) []byte { return buffer(nil).revision("id: ", e.Revision).raw("\n").event(e) }
 
-// AppendMark appends a frame which says that all up to a revision has been sent.
-func AppendMark(dst []byte, through kv.Revision) []byte {
-	return buffer(dst).revision("id: ", through).raw("\n\n")
-}
-
-// AppendFailure appends the frame that ends a stream.
-func AppendFailure(dst []byte, p *service.Problem) []byte {
-	return append(Refusal(p, append(dst, "event: error\ndata: "...)).Body, '\n')
+// failure returns the frame that ends a stream.
+func failure(p *service.Problem) []byte {
+	return append(Refusal(p, []byte("event: error\ndata: ")).Body, '\n')
 }
 
 func (b buffer) event(e kv.Event) buffer {
@@ -115,8 +110,8 @@ func (a *API) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	if request.Initial {
 		p = changes.Present(ctx, AppendPresent, func(keys []byte) error { return out.send(keys) })
 	}
-	mark := func(through kv.Revision) *service.Problem {
-		return service.ProblemOf(out.send(AppendMark(nil, through)))
+	mark := func(through kv.Revision) *service.Problem { // All up to there has been sent.
+		return service.ProblemOf(out.send(buffer(nil).revision("id: ", through).raw("\n\n")))
 	}
 	if p == nil {
 		p = mark(changes.After())
@@ -137,7 +132,7 @@ func (a *API) watch(c *gin.Context, caller auth.Caller) *service.Problem {
 	}
 	if client.Err() == nil { // A failed write ends that context too.
 		a.metrics.count(p)
-		_ = out.send(AppendFailure(nil, p)) // The stream ends either way.
+		_ = out.send(failure(p)) // The stream ends either way.
 	}
 	return nil
 }
@@ -159,7 +154,7 @@ func (a *API) refuseWatch(c *gin.Context, p *service.Problem) {
 	}
 	a.metrics.count(p)
 	setEventsType(c)
-	_ = stream{c.Writer}.send(AppendFailure(nil, p)) // It fails if the browser has gone.
+	_ = stream{c.Writer}.send(failure(p)) // It fails if the browser has gone.
 }
 
 // fromEventSource leaves out the programs that merely accept events, since they can

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -47,8 +48,12 @@ func (r *Request) parseWrite(op *service.Operation, q *query, c conditions) {
 	}
 }
 
-// ParseFirstSent reads the headers Idempotency-Since and Idempotency-Age, which are empty if they are absent.
-func ParseFirstSent(since, age string) (f service.FirstSent, _ *service.Problem) {
+func readFirstSent(h http.Header) (f service.FirstSent, _ *service.Problem) {
+	since, badSince := singleHeader(h, "Idempotency-Since")
+	age, badAge := singleHeader(h, "Idempotency-Age")
+	if p := cmp.Or(badSince, badAge); p != nil {
+		return f, p
+	}
 	var ok bool
 	if f.After, ok = parseRevision(cmp.Or(since, "0")); !ok {
 		return f, service.BadRequest.Because("Idempotency-Since: %.64q is not valid; give a revision from before the first attempt", since)
