@@ -35,7 +35,12 @@ func newTimers() (ts timers) {
 
 func (ts timers) start(t timer) { ts[t.Key.TimerKind()].Set(t) }
 
-func (ts timers) count() int { return ts[kv.LockTimer].Len() + ts[kv.KeyTimer].Len() }
+func (ts timers) count() (n int) {
+	for _, ofKind := range ts {
+		n += ofKind.Len()
+	}
+	return n
+}
 
 func timerKey(k kv.Key) kv.Key { return timerSpace.Key(string(k)) }
 

@@ -18,6 +18,7 @@ type Payer uint8
 const (
 	Clients Payer = iota
 	LockTimers
+	LeaseTimers
 	KeyTimers
 	// Scanners are the clients whose transactions test ranges.
 	Scanners
@@ -146,7 +147,7 @@ func (t *Txn) cost() (c Cost) {
 func (e *Expire) cost() (c Cost) {
 	for _, t := range e.Timers {
 		c.add(&Op{Key: t.Key.Name()})
-		c.Payer = [...]Payer{kv.LockTimer: LockTimers, kv.KeyTimer: KeyTimers}[t.Key.TimerKind()]
+		c.Payer = [...]Payer{kv.LockTimer: LockTimers, kv.LeaseTimer: LeaseTimers, kv.KeyTimer: KeyTimers}[t.Key.TimerKind()]
 	}
 	return c
 }

@@ -178,20 +178,24 @@ type Timer struct {
 	TimedAt Revision
 }
 
-// A TimerKind tells the timers of locks, their waiters and leases from those of keys.
+// A TimerKind tells apart the timers of locks and their waiters, of leases, and of keys.
 type TimerKind uint8
 
 // The kinds of timer, the more urgent first, and their number.
 const (
 	LockTimer TimerKind = iota
+	LeaseTimer
 	KeyTimer
 	TimerKinds
 )
 
 // TimerKind returns the kind of timer that k's record has, if it has a TTL.
 func (k Key) TimerKind() TimerKind {
-	if k.Space() == Data {
+	switch k.Space() {
+	case Data:
 		return KeyTimer
+	case Leases:
+		return LeaseTimer
 	}
 	return LockTimer
 }

@@ -94,42 +94,40 @@ func (g *Gate) lastSweep(name string) kv.Revision {
 	if !g.sweeping() {
 		return 0
 	}
+	k, byOwner := kv.Data.Key(name), g.sweeps.ofAnyOwner()
 	// The store knows the key's owner only if no update that writes the key is pending.
-	k, unsure := kv.Data.Key(name), g.lastTouch(kv.StripeOf(name)) > kv.Revision(g.applied.Load())
-	var owner *kv.Owner
-	return g.sweeps.last(k, func(o kv.Owner) bool {
-		if owner == nil && !unsure {
-			// If this fails, so does the read that follows.
-			_, _ = g.store.ReadAt(kv.Present, func(records kv.Content) {
-				r := records.Head(k)
-				owner = new(r.Owner())
-			})
-		}
-		return owner == nil || *owner == o
-	})
+	if byOwner != 0 && g.lastTouch(kv.StripeOf(name)) <= kv.Revision(g.applied.Load()) {
+		// If this fails, so does the read that follows.
+		_, _ = g.store.ReadAt(kv.Present, func(records kv.Content) {
+			r := records.Head(k)
+			byOwner = g.sweeps.ofOwner(r.Owner())
+		})
+	}
+	return max(g.sweeps.ofSpans(k), byOwner)
 }
 
-func (g *Gate) sweeping() bool { return g.sweeps.load() != nil }
+func (g *Gate) sweeping() bool { return !g.sweeps.empty() }
+
+func raise(mark *atomic.Uint64, to kv.Revision) {
+	if mark.Load() < uint64(to) {
+		mark.Store(uint64(to))
+	}
+}
 
 // touch notes a received update, before it is acknowledged.
 func (g *Gate) touch(u *kv.Update) {
-	raise := func(mark *atomic.Uint64) {
-		if mark.Load() < uint64(u.Revision) {
-			mark.Store(uint64(u.Revision))
-		}
-	}
-	raise(&g.received)
+	raise(&g.received, u.Revision)
 	g.sweeps.add(u)
 	if u.Deferred != nil {
 		for _, k := range u.Deferred.Keys {
-			raise(&g.touched[k.Stripe()])
+			raise(&g.touched[k.Stripe()], u.Revision)
 		}
 	}
 	for i := range u.Accesses {
 		if a := &u.Accesses[i]; a.Effect != kv.Keep {
-			raise(&g.touched[a.Key.Stripe()])
+			raise(&g.touched[a.Key.Stripe()], u.Revision)
 			if a.Key == kv.TenancyKey {
-				raise(&g.amended)
+				raise(&g.amended, u.Revision)
 			}
 		}
 	}

@@ -121,6 +121,7 @@ func (r inside) Applied(u *kv.Update, outcome kv.Outcome) {
 	}
 	switch {
 	case w == nil:
+		r.keeper.Witness(u)
 	case outcome.Verdict == kv.Applied:
 		answer := w.answer
 		if err := answer.Conclude(outcome); err != nil {

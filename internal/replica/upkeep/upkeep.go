@@ -19,17 +19,18 @@ import (
 
 // A Duty is a member's share in the upkeep.
 type Duty struct {
-	// grace is how long it leaves an ended timer to another member.
+	// grace is how long it leaves an ended timer to another member, and how long after
+	// another has last ended any.
 	grace time.Duration
 	// round bounds the timers of each kind that it takes on at once.
 	round [kv.TimerKinds]int
 }
 
-// The other members step in when the coordinator is late. They take few timers,
-// since a coordinator that is only busy would have their work done twice.
+// The other members step in when the coordinator stands still. They take few timers, in case
+// it has only paused. Its own round is made in one turn of its loop, which has to be short.
 var (
-	Coordinator = Duty{round: [...]int{kv.LockTimer: 8 << 10, kv.KeyTimer: 128 << 10}}
-	Member      = Duty{grace: 50 * time.Millisecond, round: [...]int{64, 64}}
+	Coordinator = Duty{round: [...]int{kv.LockTimer: 8 << 10, kv.LeaseTimer: 32 << 10, kv.KeyTimer: 32 << 10}}
+	Member      = Duty{grace: 50 * time.Millisecond, round: [...]int{64, 64, 64}}
 )
 
 // A Keeper outlasts views, as the writes that it has started do.
@@ -37,7 +38,9 @@ type Keeper struct {
 	store *store.Store
 	write func(c command.Command, done func(error))
 	// expiring counts the unfinished writes of each kind of timer's round.
-	expiring   [kv.TimerKinds]int
+	expiring [kv.TimerKinds]int
+	// othersEnded is when another member's expiry of each kind was last applied.
+	othersEnded [kv.TimerKinds]kv.ServiceTime
 	forgetting bool
 	chores     []command.Command
 	// The patrol goes on at patrolAt, after the waiter patrolled.
@@ -117,7 +120,17 @@ func (k *Keeper) NextExpiry(duty Duty) (first time.Duration, found bool) {
 
 func (k *Keeper) next(kind kv.TimerKind, duty Duty) (time.Duration, bool) {
 	left, ok := k.store.NextExpiry(kind)
+	if duty.grace > 0 {
+		left = max(left, time.Duration(k.othersEnded[kind]-k.store.Clock()))
+	}
 	return left + duty.grace, ok && k.expiring[kind] == 0
+}
+
+// Witness hears of an update that another member made, once it is applied.
+func (k *Keeper) Witness(u *kv.Update) {
+	if u.Label.Expiry && len(u.Accesses) > 0 {
+		k.othersEnded[u.Accesses[0].Key.TimerKind()] = k.store.Clock()
+	}
 }
 
 // Expire begins a round for each kind of timer whose last round is over.
@@ -133,8 +146,8 @@ func (k *Keeper) Expire(duty Duty) {
 	}
 }
 
-// group divides timers among writes. A lock's timer has its own. Keys of one
-// stripe share one.
+// group divides timers among writes. A lock's timer has its own. The keys or the
+// leases of one stripe share one.
 func group(kind kv.TimerKind, timers []kv.Timer) (groups [][]kv.Timer) {
 	if kind == kv.LockTimer {
 		return slices.Collect(slices.Chunk(timers, 1))

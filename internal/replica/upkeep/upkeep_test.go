@@ -41,6 +41,23 @@ func TestAMemberEndsATimerOnlyIfTheCoordinatorIsLate(t *testing.T) {
 	}
 }
 
+func TestAMemberLeavesTimersToACoordinatorThatGetsOn(t *testing.T) {
+	k, writes := newKeeper(t)
+	expiryOf := func(key kv.Key) *kv.Update {
+		return &kv.Update{Label: kv.Label{Expiry: true}, Accesses: []kv.Access{{Key: key}}}
+	}
+	k.store.Advance(time.Minute)
+	k.Witness(expiryOf(kv.Data.Key("other")))
+	if k.Expire(Member); len(*writes) > 0 {
+		t.Fatal("a member does the work of a coordinator that is only busy")
+	}
+	k.store.Advance(Member.grace)
+	k.Witness(expiryOf(kv.Locks.Key("other")))
+	if k.Expire(Member); len(*writes) != 1 {
+		t.Errorf("a member starts %d writes once the coordinator ends no more keys", len(*writes))
+	}
+}
+
 func TestAChoreIsRepeatedUntilItSucceeds(t *testing.T) {
 	k, writes := newKeeper(t)
 	k.Add(&command.Forget{Through: 1})

@@ -136,7 +136,7 @@ func (m *machine) shunsAny() bool {
 // timersEnded reports whether all that is left are the places of parked waiters.
 func (w *world) timersEnded() bool {
 	s := w.coordinator().store
-	timers := slices.Concat(s.Expired(kv.LockTimer, -command.MaxTTL, 1<<10), s.Expired(kv.KeyTimer, -command.MaxTTL, 1))
+	timers := slices.Concat(s.Expired(kv.LockTimer, -command.MaxTTL, 1<<10), s.Expired(kv.LeaseTimer, -command.MaxTTL, 1<<10), s.Expired(kv.KeyTimer, -command.MaxTTL, 1))
 	return !slices.ContainsFunc(timers, func(t kv.Timer) bool { return t.Key.Space() != kv.Waiters })
 }
 

@@ -58,7 +58,7 @@ var mutations = []mutation{
 	{"a read does not wait for received updates", "internal/replica/gate.go",
 		"return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name), g.lastAmendment())", "return 0", 100},
 	{"a read does not wait for a pending sweep of its key's owner", "internal/replica/gate.go",
-		"return owner == nil || *owner == o", "return false", 100},
+		"return max(g.sweeps.ofSpans(k), byOwner)", "return g.sweeps.ofSpans(k)", 100},
 	{"a purge begins before the disk has the records", "store/tombstone.go",
 		" || s.settled < s.tombstones[0].revision", "", 1000},
 	{"values are reclaimed while the past refers to them", "store/reclaim.go",
