@@ -1,13 +1,11 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"net/url"
-	"slices"
 )
 
 // List yields the keys that begin with prefix, in order, and ends after the first error.
@@ -19,7 +17,7 @@ func (c *Client) List(ctx context.Context, prefix string, options ...ReadOption)
 	target := "/v1/kv?prefix=" + url.QueryEscape(prefix)
 	return func(yield func(Item, error) bool) {
 		for after, options := "", options; ; {
-			page, err := doJSON[listJSON](ctx, c, read(withOptions(target+after, options), alone))
+			page, err := c.page(ctx, withOptions(target+after, options))
 			if errors.Is(err, ErrHistoryGone) && after != "" {
 				err = fmt.Errorf("%w\nThe list is incomplete, since its revision left the history between two pages; read it again", err)
 			}
@@ -27,43 +25,25 @@ func (c *Client) List(ctx context.Context, prefix string, options ...ReadOption)
 				yield(Item{}, err)
 				return
 			}
-			items := page.items()
-			for _, item := range items {
+			for _, item := range page.items {
 				if !yield(item, nil) {
 					return
 				}
 			}
-			if !page.More || len(items) == 0 {
+			if !page.more || len(page.items) == 0 {
 				return
 			}
-			after = "&after=" + url.QueryEscape(items[len(items)-1].Key)
-			options = replacing(options, AtRevision(page.Revision))
+			after = "&after=" + url.QueryEscape(page.items[len(page.items)-1].Key)
+			options = replacing(options, AtRevision(page.revision))
 		}
 	}
 }
 
-type listJSON struct {
-	Revision      Revision   `json:"revision"`
-	Items         []itemJSON `json:"items"`
-	Folders       []string   `json:"folders"`
-	BinaryFolders [][]byte   `json:"folders_base64"`
-	More          bool       `json:"more"`
-}
-
-// items returns the page's keys and folders, in one order.
-func (j *listJSON) items() []Item {
-	items := make([]Item, 0, len(j.Items))
-	for _, entry := range j.Items {
-		items = append(items, entry.item(j.Revision))
+func (c *Client) page(ctx context.Context, target string) (page, error) {
+	res, err := c.do(ctx, read(target, alone))
+	if err != nil {
+		return page{}, err
 	}
-	for _, name := range j.Folders {
-		items = append(items, Item{Key: name, Folder: true, AsOf: j.Revision})
-	}
-	for _, name := range j.BinaryFolders {
-		items = append(items, Item{Key: string(name), Folder: true, AsOf: j.Revision})
-	}
-	if len(items) > len(j.Items) {
-		slices.SortFunc(items, func(a, b Item) int { return cmp.Compare(a.Key, b.Key) })
-	}
-	return items
+	p, err := readPage(res.body)
+	return p, res.foreign(err)
 }

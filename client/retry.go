@@ -147,8 +147,11 @@ func doJSON[T any](ctx context.Context, c *Client, req request) (answer T, err e
 	return answer, err
 }
 
-func (r *response) decode(into any) error {
-	if err := json.Unmarshal(r.body, into); err != nil {
+func (r *response) decode(into any) error { return r.foreign(json.Unmarshal(r.body, into)) }
+
+// foreign explains the error of decoding the body, if there is one.
+func (r *response) foreign(err error) error {
+	if err != nil {
 		return fmt.Errorf("latchkey: the answer of %s is not Latchkey's; check the endpoint: %w", r.from.name(), err)
 	}
 	return nil

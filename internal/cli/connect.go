@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -93,21 +95,28 @@ func (r *remote) print(asJSON any, format string, args ...any) error {
 func (r *remote) warn(text string) { fmt.Fprintln(r.ErrOrStderr(), "latchkey:", printableLines(text)) }
 
 func printJSON(out io.Writer, value any) error {
-	var encoded, safe strings.Builder
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(terminalSafe{out})
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	for _, r := range encoded.String() {
-		if r >= 0x7f && unicode.IsControl(r) { // JSON allows these, and terminals obey them.
-			fmt.Fprintf(&safe, `\u%04x`, r)
-		} else {
-			safe.WriteRune(r)
+	return encoder.Encode(value)
+}
+
+// terminalSafe takes whole JSON values. It escapes the control characters that JSON allows, and terminals obey.
+type terminalSafe struct{ io.Writer }
+
+func (w terminalSafe) Write(text []byte) (int, error) {
+	safe := text
+	if bytes.IndexByte(text, 0x7f) >= 0 || bytes.IndexByte(text, 0xc2) >= 0 { // Each of them begins so.
+		safe = nil
+		for _, r := range string(text) {
+			if r >= 0x7f && unicode.IsControl(r) {
+				safe = fmt.Appendf(safe, `\u%04x`, r)
+			} else {
+				safe = utf8.AppendRune(safe, r)
+			}
 		}
 	}
-	_, err := io.WriteString(out, safe.String())
-	return err
+	_, err := w.Writer.Write(safe)
+	return len(text), err
 }
 
 // onTerminal reports whether a reader or a writer is a terminal.

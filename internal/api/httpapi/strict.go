@@ -2,14 +2,13 @@ package httpapi
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/latchkey-kv/latchkey/internal/service"
 )
@@ -18,7 +17,7 @@ import (
 // fields that are repeated, null or in the wrong case, and broken Unicode, which
 // would be stored as U+FFFD. It stops at the first problem.
 type decoder struct {
-	tokens *json.Decoder
+	tokens *jsontext.Decoder
 	// path leads to the present value, as in then[2].key.
 	path    []step
 	problem *service.Problem
@@ -30,27 +29,10 @@ type step struct {
 	index int
 }
 
-// escapes matches each escape that matters, and captures a lone surrogate.
-var escapes = regexp.MustCompile(`(?i)\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))`)
-
 func newDecoder(body []byte) *decoder {
-	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
-	d := &decoder{tokens: json.NewDecoder(bytes.NewReader(body))}
-	d.tokens.UseNumber()
-	if !utf8.Valid(body) || hasLoneSurrogate(body) {
-		d.fail("is not valid UTF-8; send binary data as key_base64 or value_base64")
-	}
-	return d
-}
-
-func hasLoneSurrogate(body []byte) bool {
-	for {
-		match := escapes.FindSubmatchIndex(body)
-		if match == nil || match[2] >= 0 {
-			return match != nil
-		}
-		body = body[match[1]:]
-	}
+	// A Buffer is read in place. Repeated fields are left to object, which says more of them.
+	in := bytes.NewBuffer(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	return &decoder{tokens: jsontext.NewDecoder(in, jsontext.AllowDuplicateNames(true))}
 }
 
 func (d *decoder) fail(format string, args ...any) {
@@ -76,27 +58,40 @@ func (d *decoder) refuse(p *service.Problem) {
 	d.problem = p.Code.Because("%s: %s", strings.TrimPrefix(where, "."), p.Detail)
 }
 
-func (d *decoder) next() json.Token {
+// next returns a token that is valid until the next call.
+func (d *decoder) next() jsontext.Token {
 	if d.problem != nil {
-		return nil
+		return jsontext.Null
 	}
-	token, err := d.tokens.Token()
+	token, err := d.tokens.ReadToken()
 	if err != nil {
-		d.fail("malformed JSON near byte %d (%v); send one whole JSON object", d.tokens.InputOffset(), err)
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			err = syntax.Err
+		}
+		d.fail("malformed JSON near byte %d (%v); send one whole JSON object in UTF-8, with binary data as key_base64 or value_base64", d.tokens.InputOffset(), err)
+		return jsontext.Null
 	}
 	return token
 }
 
-func (d *decoder) more() bool { return d.problem == nil && d.tokens.More() }
+// more reports whether anything comes before a closing bracket. If that is malformed, next says how.
+func (d *decoder) more() bool {
+	if d.problem != nil {
+		return false
+	}
+	kind := d.tokens.PeekKind()
+	return kind != '}' && kind != ']'
+}
 
 // object calls read for each field, which must consume the field's value. It
 // returns the fields that were given.
 func (d *decoder) object(known []string, read func(field string)) (given []string) {
-	if d.next() != json.Delim('{') {
+	if d.next().Kind() != '{' {
 		d.fail("expected an object")
 	}
+	given = make([]string, 0, 4)
 	for d.more() {
-		field, _ := d.next().(string)
+		field := d.next().String()
 		if !slices.Contains(known, field) {
 			d.fail("the field %.64q is unknown; the fields are %s", field, strings.Join(known, ", "))
 		} else if slices.Contains(given, field) {
@@ -111,7 +106,7 @@ func (d *decoder) object(known []string, read func(field string)) (given []strin
 
 // list calls read for each element, which must consume it.
 func (d *decoder) list(read func()) {
-	if d.next() != json.Delim('[') {
+	if d.next().Kind() != '[' {
 		d.fail("expected a list")
 	}
 	for i := 0; d.more(); i++ {
@@ -128,21 +123,23 @@ func (d *decoder) within(s step, read func()) {
 }
 
 func (d *decoder) text() string {
-	s, ok := d.next().(string)
-	if !ok {
+	token := d.next()
+	if token.Kind() != '"' {
 		d.fail("expected a string")
 	}
-	return s
+	return token.String()
 }
 
 // number returns a number as it was written, or "" for any other value.
 func (d *decoder) number() string {
-	n, _ := d.next().(json.Number)
-	return string(n)
+	if token := d.next(); token.Kind() == '0' {
+		return token.String()
+	}
+	return ""
 }
 
 func (d *decoder) end() *service.Problem {
-	if _, err := d.tokens.Token(); !errors.Is(err, io.EOF) {
+	if _, err := d.tokens.ReadToken(); !errors.Is(err, io.EOF) {
 		d.fail("more follows the JSON object; send only one")
 	}
 	return d.problem

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"math"
 	"slices"
 	"strconv"
@@ -144,12 +143,12 @@ func (d *decoder) value(field string) []byte {
 
 func (d *decoder) ttl() (ttl time.Duration, bind bool) {
 	token := d.next()
-	if token == "lock" {
+	text, quoted := token.String(), token.Kind() == '"'
+	if text == "lock" {
 		return 0, true
 	}
-	number, _ := token.(json.Number)
-	seconds, err := number.Float64()
-	if text, ok := token.(string); ok {
+	seconds, err := strconv.ParseFloat(text, 64)
+	if quoted {
 		ttl, err = duration.Parse(text)
 		seconds = ttl.Seconds()
 	}

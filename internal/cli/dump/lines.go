@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strings"
 	"time"
 	"unicode/utf8"
 
-	strictjson "sigs.k8s.io/json"
+	strictjson "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A line is an item as a list gives it.
@@ -84,36 +84,43 @@ func either(field string, text *string, binary *[]byte) ([]byte, error) {
 
 // decodeStrictly refuses all that the decoder would drop or alter in silence.
 func decodeStrictly(text []byte, into *line) error {
-	if !utf8.Valid(text) {
+	err := strictjson.Unmarshal(text, into, strictjson.RejectUnknownMembers(true))
+	if err == nil {
+		return nil
+	}
+	syntax, malformed := errors.AsType[*jsontext.SyntacticError](err)
+	wrong, misread := errors.AsType[*strictjson.SemanticError](err)
+	switch {
+	case !utf8.Valid(text):
 		return errors.New("it is not UTF-8; save the file as UTF-8, and give binary data in value_base64")
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return fmt.Errorf("the field %.64q has a duplicate", syntax.JSONPointer.LastToken())
+	case malformed:
+		return plainly(syntax.Err)
+	case errors.Is(err, strictjson.ErrUnknownName):
+		return fmt.Errorf("the field %.64q is unknown", wrong.JSONPointer.LastToken())
+	case misread && wrong.Err != nil:
+		return fmt.Errorf("the field %s: %w", wrong.JSONPointer.LastToken(), wrong.Err)
+	case misread:
+		return mistyped(wrong.JSONPointer.LastToken(), kinds[wrong.JSONKind])
 	}
-	strayFields, err := strictjson.UnmarshalStrict(text, into)
-	if err != nil {
-		return plainly(err)
+	return err
+}
+
+var kinds = map[jsontext.Kind]string{'"': "string", '0': "number", 't': "bool", 'f': "bool", '[': "array", '{': "object"}
+
+func mistyped(field, kind string) error {
+	if field == "" {
+		return fmt.Errorf("it is a JSON %s, and not an object", kind)
 	}
-	if len(strayFields) > 0 {
-		return strayFields[0]
-	}
-	const replacement = "\uFFFD"
-	made := 0
-	for _, field := range []*string{into.Key, into.Value} {
-		if field != nil {
-			made += strings.Count(*field, replacement)
-		}
-	}
-	if made > 0 && made > bytes.Count(text, []byte(replacement))+bytes.Count(bytes.ToLower(text), []byte(`\ufffd`)) {
-		return errors.New(`it has half of a surrogate pair, such as \ud800, which is no character`)
-	}
-	return nil
+	return fmt.Errorf("the field %s cannot be a JSON %s", field, kind)
 }
 
 // plainly rewords an error of a JSON decoder, which speaks of Go's types.
 func plainly(err error) error {
-	switch wrong, mistyped := errors.AsType[*json.UnmarshalTypeError](err); {
-	case mistyped && wrong.Field != "":
-		return fmt.Errorf("the field %s cannot be a JSON %s", wrong.Field, wrong.Value)
-	case mistyped:
-		return fmt.Errorf("it is a JSON %s, and not an object", wrong.Value)
+	switch wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); {
+	case ok:
+		return mistyped(wrong.Field, wrong.Value)
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("it is cut off")
 	}

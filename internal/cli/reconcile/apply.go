@@ -71,10 +71,9 @@ func (d *Diff) Apply(ctx context.Context, c *client.Client, progress Progress, o
 func (d *Diff) sendAll(ctx context.Context, s *sender) error {
 	b, split := new(batch), false
 	err := d.Each(func(c Change) error {
-		op, err := c.encode()
-		next := &step{guard: guard{c.Key, c.seen}, action: c.Action, op: op}
-		if err != nil || b.add(next) {
-			return err
+		next := &step{guard: guard{c.Key, c.seen}, action: c.Action, op: c.encode()}
+		if b.add(next) {
+			return nil
 		}
 		if !split {
 			if err := d.checkAccess(ctx, s.client); err != nil {
@@ -84,7 +83,8 @@ func (d *Diff) sendAll(ctx context.Context, s *sender) error {
 				return err
 			}
 		}
-		err, b, split = s.send(ctx, b), new(batch), true
+		err := s.send(ctx, b)
+		b, split = new(batch), true
 		b.add(next)
 		return err
 	})

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"slices"
-	"unicode/utf8"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/latchkey-kv/latchkey/client"
-	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 	"github.com/latchkey-kv/latchkey/internal/command"
 )
 
@@ -42,38 +43,33 @@ type guard struct {
 }
 
 func (g guard) encode() []byte {
-	text, _ := json.Marshal(struct { // Text and numbers cannot fail.
-		dump.KeyJSON
-		Revision client.Revision `json:"revision"`
-	}{dump.KeyOf(g.key), g.seen.revision})
-	return text
-}
-
-type operation struct {
-	Op string `json:"op"`
-	dump.KeyJSON
-	dump.ValueJSON
-	TTL float64 `json:"ttl,omitempty"`
+	text := appendField(append(make([]byte, 0, len(g.key)+frameBytes), '{'), "key", g.key)
+	return append(strconv.AppendUint(append(text, `,"revision":`...), uint64(g.seen.revision), 10), '}')
 }
 
 // encode does the client's work, since transactions are filled up to a limit on their
 // encoded size.
-func (c Change) encode() ([]byte, error) {
-	op := operation{Op: "put", KeyJSON: dump.KeyOf(c.Key), TTL: c.TTL.Seconds()}
-	switch {
-	case c.Action == Delete:
-		op.Op = "delete"
-	case utf8.Valid(c.Value):
-		op.Text = new(string(c.Value))
-		text, err := json.Marshal(op)
-		if len(text) <= base64.StdEncoding.EncodedLen(max(len(c.Key), 1<<10)+len(c.Value)) || len(c.Value) == 0 {
-			return text, err
-		}
-		fallthrough // Its escapes take more room than base64.
-	default:
-		op.Text, op.Binary = nil, c.Value
+func (c Change) encode() []byte {
+	text := make([]byte, 0, len(c.Key)+len(c.Value)+2*frameBytes)
+	if c.Action == Delete {
+		return append(appendField(append(text, `{"op":"delete",`...), "key", c.Key), '}')
 	}
-	return json.Marshal(op)
+	text = appendField(append(text, `{"op":"put",`...), "key", c.Key)
+	text = appendField(append(text, ','), "value", c.Value)
+	if c.TTL > 0 {
+		text = strconv.AppendFloat(append(text, `,"ttl":`...), c.TTL.Seconds(), 'f', -1, 64)
+	}
+	return append(text, '}')
+}
+
+// appendField gives a key or a value as text, or in base64 if it is not UTF-8 or its escapes take more room.
+func appendField[Bytes string | []byte](to []byte, name string, content Bytes) []byte {
+	to = append(append(to, '"'), name...)
+	text, err := jsontext.AppendQuote(append(to, `":`...), content)
+	if err == nil && len(text)-len(to) <= len(`_base64":""`)+base64.StdEncoding.EncodedLen(len(content)) {
+		return text
+	}
+	return append(base64.StdEncoding.AppendEncode(append(to, `_base64":"`...), []byte(content)), '"')
 }
 
 // A step is a change within a transaction. It runs only while its key is at a revision
@@ -143,8 +139,8 @@ func (b *batch) commit(ctx context.Context, c *client.Client, options []client.W
 			return 0, err
 		}
 		var outcome struct {
-			Succeeded bool
-			Revision  client.Revision
+			Succeeded bool            `json:"succeeded"`
+			Revision  client.Revision `json:"revision"`
 		}
 		if err := json.Unmarshal(answer, &outcome); err != nil || outcome.Succeeded {
 			return outcome.Revision, err

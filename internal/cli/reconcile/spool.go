@@ -11,6 +11,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/cli/dump"
 )
 
+const spoolBufferBytes = 64 << 10
+
 // A spool is a list of entries in a temporary file. The file has no name, so it goes
 // with the process, however that ends.
 type spool struct {
@@ -28,7 +30,7 @@ func newSpool() (*spool, error) {
 	if err := os.Remove(file.Name()); err != nil {
 		return nil, spoolError(errors.Join(err, file.Close()))
 	}
-	buffer := bufio.NewWriter(file)
+	buffer := bufio.NewWriterSize(file, spoolBufferBytes)
 	return &spool{file: file, buffer: buffer, encoder: gob.NewEncoder(buffer)}, nil
 }
 
@@ -49,7 +51,7 @@ func (s *spool) each(visit func(place int, e dump.Entry) error) error {
 	if err := s.buffer.Flush(); err != nil {
 		return spoolError(err)
 	}
-	decoder := gob.NewDecoder(io.NewSectionReader(s.file, 0, 1<<62))
+	decoder := gob.NewDecoder(bufio.NewReaderSize(io.NewSectionReader(s.file, 0, 1<<62), spoolBufferBytes))
 	for place := range s.length {
 		var e dump.Entry
 		if err := decoder.Decode(&e); err != nil {
