@@ -69,7 +69,7 @@ type deferrable interface {
 
 // putOff has every node decide r, which may write what deferred names.
 func (d *draft) putOff(r deferrable, deferred *kv.Deferred) {
-	c := codec.Encoder(make([]byte, 0, 64+r.cost().Bytes))
+	c := encoderFor(r)
 	w := Write{Command: r, Fence: d.fence, Author: d.caller.name, Grants: d.caller.grants}
 	w.codeDeferred(&c, d.Rules)
 	deferred.Txn = c.Buffer()
@@ -121,6 +121,7 @@ func Settle(u *kv.Update, records Settling, meters Meters) (settled *kv.Update, 
 
 func (w *Write) settle(u *kv.Update, records Settling, meters Meters, rehearsal bool) (*draft, Answer) {
 	d := newSettlement(u, records, meters, w, rehearsal)
+	d.expect(len(u.Accesses) + len(u.Deferred.Keys))
 	d.adopt(u.Accesses)
 	a := w.Command.(deferrable).answer(d)
 	if refused, over := d.overQuota(); over {

@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
@@ -55,6 +56,14 @@ func newSettlement(u *kv.Update, records Settling, meters Meters, w *Write, rehe
 	d := newDraft(Env{Records: records, Meters: meters, Epoch: u.Epoch, Revision: u.Revision, Rules: u.Rules}, w)
 	d.ranges, d.rehearsal, d.effort = records, rehearsal, effort{old: u.Rules == kv.OldRules}
 	return d
+}
+
+// expect makes room for so many accesses in a new draft.
+func (d *draft) expect(accesses int) {
+	d.update.Accesses, d.found = slices.Grow(d.update.Accesses, accesses), slices.Grow(d.found, accesses)
+	if accesses > maxScannedAccesses {
+		d.index = make(map[kv.Key]int, accesses)
+	}
 }
 
 // adopt takes over what the origin has decided.

@@ -111,6 +111,7 @@ func (t *Txn) run(d *draft) (Result, Refusal) {
 		return Result{}, refusal
 	}
 	branch := t.Branch(all.Succeeded)
+	all.Results = slices.Grow(all.Results, len(branch))
 	for i := range branch {
 		result, refusal := branch[i].run(d)
 		refusal = cmp.Or(d.effort.excess(), refusal)

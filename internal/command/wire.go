@@ -163,9 +163,16 @@ func (w *Write) Lacks(rules kv.Rules) bool { return w.Keyed() && w.IDUnder(rules
 
 // Marshal encodes a client's write for a member.
 func (w *Write) Marshal() []byte {
-	c := codec.Encoder(make([]byte, 0, 128+w.Command.cost().Bytes))
+	c := encoderFor(w.Command)
 	w.code(&c)
 	return c.Buffer()
+}
+
+// encoderFor returns one with room for a write of c, so that a large one is not copied as it grows.
+func encoderFor(c Command) codec.Coder {
+	const fixedBytes, entryBytes = 128, 24
+	cost := c.cost()
+	return codec.Encoder(make([]byte, 0, fixedBytes+cost.Bytes+cost.Records*entryBytes))
 }
 
 // UnmarshalWrite undoes Write.Marshal. The write's values alias data.

@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/latchkey-kv/latchkey/internal/base/codec"
@@ -127,6 +128,12 @@ func (u *Update) Seal() {
 	for i := range u.Accesses {
 		a := &u.Accesses[i]
 		size += accessBytes + len(a.Key) + len(a.Record.Lock) + len(a.Record.Value)
+	}
+	if d := u.Deferred; d != nil {
+		size += len(d.Txn)
+		for _, k := range d.Keys {
+			size += binary.MaxVarintLen16 + len(k)
+		}
 	}
 	c := codec.Encoder(make([]byte, 0, size))
 	u.codeFields(&c)
