@@ -30,6 +30,7 @@ var (
 
 	titles = map[string]string{
 		viaHTTP: "Latchkey, plain HTTP", viaGo: "Latchkey, Go client", etcd: "etcd", nats: "NATS KV",
+		staleHTTP: "Latchkey, plain HTTP, stale", staleGo: "Latchkey, Go client, stale",
 		viaEtcd: "Latchkey, etcd's client", empty: "Empty gin handler", disk: "Bare fdatasync loop",
 	}
 )
@@ -117,11 +118,7 @@ func (b *bench) measure(ctx context.Context, name string, s subject, workload lo
 	if ctx.Err() != nil {
 		return
 	}
-	if b.profile != "" && s.cluster != nil {
-		stem := fmt.Sprintf("%s %s %s %d", b.Suite, name, s.name, b.summary(name, s.name).Rounds+1)
-		plan.Window = profiled(s.cluster, filepath.Join(b.profile, strings.ReplaceAll(stem, " ", "_")), plan.Window)
-	}
-	result, err := load.Run(ctx, s.target, workload, plan)
+	result, err := load.Run(ctx, s.target, workload, b.profiling(name, s, plan))
 	if err != nil {
 		b.fail(ctx, name+" on "+s.name, err)
 		return
@@ -129,6 +126,15 @@ func (b *bench) measure(ctx context.Context, name string, s subject, workload lo
 	b.Samples = append(b.Samples, sample{name, s.name, result})
 	log.Printf("%s: %-12s %-22s %8s/s  p50 %-8s p99 %-8s CPU %s + %s", b.Suite, name, s.name, report.Rate(result.Rate),
 		report.Time(result.P50), report.Time(result.P99), report.Time(result.ServerCPU), report.Time(result.GeneratorCPU))
+}
+
+// profiling makes a plan leave profiles, if they are wanted.
+func (b *bench) profiling(name string, s subject, plan load.Plan) load.Plan {
+	if b.profile != "" && s.cluster != nil {
+		stem := fmt.Sprintf("%s %s %s %d", b.Suite, name, s.name, b.summary(name, s.name).Rounds+1)
+		plan.Window = profiled(s.cluster, filepath.Join(b.profile, strings.ReplaceAll(stem, " ", "_")), plan.Window)
+	}
+	return plan
 }
 
 func profiled(cluster *system.Latchkey, stem string, window func(context.Context) error) func(context.Context) error {

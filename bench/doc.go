@@ -1,6 +1,8 @@
 // Command bench measures Latchkey, alone and beside etcd and NATS. It needs Linux.
 //
 //	go -C bench run . [FLAGS] [SUITE...]
+//	go -C bench run . table
+//	go -C bench run . table -keys 10000 -workloads list,txn -systems latchkey-go,etcd
 //	go -C bench run . peers -json /tmp/peers.json -chart /tmp/peers.svg
 //	go -C bench run . peers -systems latchkey-go -workloads put -rounds 1 -profile /tmp/profiles
 //	go -C bench run . kubernetes -workloads fleet -duration 3m

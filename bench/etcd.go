@@ -68,7 +68,7 @@ func (b *bench) hold(ctx context.Context, contests []contest, subjects []subject
 	for round := range b.rounds {
 		for _, c := range contests {
 			for _, s := range rotated(subjects, round) {
-				if c.name != "lock" || s.name != nats {
+				if c.suits(s) {
 					b.settle(ctx)
 					b.measure(ctx, c.name, s, c.workload, b.plan())
 				}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"sync"
 	"time"
@@ -18,21 +17,21 @@ import (
 )
 
 var locksSuite = suite{
-	name: "locks", about: "locks, watchers and TTLs, in crowds",
+	name: "locks", about: "locks and watchers, in crowds",
 	rounds: 3, client: viaHTTP, run: runLocks,
-	workloads: []string{"lock", "watch", "ttl", "idle-watcher", "idle-waiter"},
+	workloads: []string{"lock", "watch", "idle-watcher", "idle-waiter"},
 }
 
 // waitLimit bounds a wait for something that should take a second or two.
 const waitLimit = time.Minute
 
 func runLocks(ctx context.Context, b *bench) error {
-	table := b.findings("Locks, watchers and TTLs on three nodes")
+	table := b.findings("Locks and watchers on three nodes")
 	for _, part := range []struct {
 		name    string
 		measure func(context.Context, findings, *system.Latchkey) error
 	}{
-		{"lock", b.measureLocks}, {"watch", b.measureWatched}, {"ttl", b.measureExpiry},
+		{"lock", b.measureLocks}, {"watch", b.measureWatched},
 		{"idle-watcher", b.measureIdleWatchers}, {"idle-waiter", b.measureIdleWaiters},
 	} {
 		// A new cluster has no spare heap that would hide what a crowd needs.
@@ -168,63 +167,3 @@ func await(ctx context.Context, cluster *system.Latchkey, check func(context.Con
 
 // measureExpiry gives each key the TTL that is left until one moment. A TTL starts
 // when its write is applied, so the time measured from that moment errs upwards.
-func (b *bench) measureExpiry(ctx context.Context, table findings, cluster *system.Latchkey) error {
-	data, start := load.NewDataset("ttl-", b.keys, valueBytes), time.Now()
-	if err := b.preload(ctx, "latchkey", cluster.OverGo(), data, 0); err != nil {
-		return err
-	}
-	epoch, err := cluster.Epoch(ctx)
-	if err != nil {
-		return err
-	}
-	// The plain load has shown how long it takes to write the keys.
-	const margin = time.Second
-	due := time.Now().Add(2*time.Since(start) + 2*margin)
-	log.Printf("%s: setting TTLs that end in %s", b.Suite, report.Time(time.Until(due)))
-	err = load.Each(ctx, 0, data.Keys, data.Callers(), func(ctx context.Context, i int) error {
-		if time.Until(due) < margin {
-			return errors.New("the TTLs could not all be set before the first would end")
-		}
-		return cluster.Go[i%len(cluster.Go)].PutFor(ctx, data.Key(i), data.Value(nil, i, 0), time.Until(due))
-	})
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(load.Sleep(ctx, time.Until(due)-margin), data.Check(ctx, cluster.HTTP[0])); err != nil {
-		return fmt.Errorf("before the TTLs ended: %w", err)
-	}
-	// A list of half-deleted keys is costly, so the count in the status is polled first.
-	count := func(ctx context.Context) (struct{ Keys int }, error) {
-		return system.Decode[struct{ Keys int }](ctx, cluster.HTTP[0], http.MethodGet, "/v1/status")
-	}
-	before, err := count(ctx)
-	if err != nil {
-		return err
-	}
-	err = await(ctx, cluster, func(ctx context.Context) error {
-		if now, err := count(ctx); err != nil || now.Keys > before.Keys-data.Keys {
-			return errors.Join(errors.New("keys outlive their TTL"), err)
-		}
-		for _, node := range cluster.HTTP {
-			page, err := system.Decode[struct{ Items []struct{} }](ctx, node, http.MethodGet, "/v1/kv?limit=1&prefix="+data.Prefix)
-			if err != nil || len(page.Items) > 0 {
-				return errors.Join(errors.New("keys outlive their TTL"), err)
-			}
-		}
-		return nil
-	})
-	took := time.Since(due)
-	if err != nil {
-		return err
-	}
-	if took <= 0 {
-		return fmt.Errorf("the TTLs ended %s early", -took)
-	}
-	after, err := cluster.Epoch(ctx)
-	if err != nil {
-		return err
-	}
-	table.Add(report.Count(data.Keys)+" TTLs that end together are gone", "after "+report.Time(took))
-	table.Add("The view meanwhile", fmt.Sprintf("epoch %d, then %d", epoch, after))
-	return nil
-}

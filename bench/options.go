@@ -17,18 +17,20 @@ import (
 
 // The names that -systems takes.
 const (
-	viaHTTP = "latchkey-http"
-	viaGo   = "latchkey-go"
-	etcd    = "etcd"
-	nats    = "nats"
-	empty   = "empty"
-	disk    = "disk"
+	viaHTTP   = "latchkey-http"
+	viaGo     = "latchkey-go"
+	staleHTTP = "latchkey-http-stale"
+	staleGo   = "latchkey-go-stale"
+	etcd      = "etcd"
+	nats      = "nats"
+	empty     = "empty"
+	disk      = "disk"
 )
 
 // viaEtcd is Latchkey through etcd's client, which has suites of its own.
 const viaEtcd = "latchkey-etcd"
 
-var systemNames = []string{viaHTTP, viaGo, etcd, nats, empty, disk}
+var systemNames = []string{viaHTTP, viaGo, staleHTTP, staleGo, etcd, nats, empty, disk}
 
 type suite struct {
 	name, about string
@@ -39,7 +41,7 @@ type suite struct {
 }
 
 var suites = []suite{
-	peersSuite, etcdSuite, kubernetesSuite, largeSuite, failoverSuite, apiserverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
+	tableSuite, peersSuite, etcdSuite, kubernetesSuite, largeSuite, failoverSuite, apiserverSuite, basicsSuite, locksSuite, strategiesSuite, operationsSuite, growthSuite,
 	pausesSuite, slowSuite, soakSuite, againstSuite, historySuite, tenantsSuite, archiveSuite,
 }
 
@@ -79,7 +81,7 @@ func (c choice) within(what string, known []string) error {
 
 func (o *options) flags() *flag.FlagSet {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.Var(&o.systems, "systems", "in peers, measure only these `names`: "+strings.Join(systemNames, ",")+"; in kubernetes and large: "+viaEtcd+","+etcd)
+	flags.Var(&o.systems, "systems", "in peers, measure only these `names`: "+strings.Join(systemNames, ",")+"; in kubernetes and large: "+viaEtcd+","+etcd+"; in table: "+strings.Join(columnNames(), ","))
 	flags.Var(&o.workloads, "workloads", "measure only these `names`, from the lists above")
 	flags.Var(&o.strategies, "strategies", "in basics, strategies, pauses and slow, measure only these `names`")
 	flags.Var(&o.nodes, "nodes", "in strategies, measure only clusters of this `size`: 3 or 5")
@@ -88,8 +90,8 @@ func (o *options) flags() *flag.FlagSet {
 	flags.DurationVar(&o.duration, "duration", 2*time.Second, "length of one measurement")
 	flags.DurationVar(&o.warmUp, "warmup", 500*time.Millisecond, "load before each measurement")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "length of the soak")
-	flags.StringVar(&o.binary, "binary", "", "in against, compare with the latchkey program at this `path`")
-	flags.IntVar(&o.keys, "keys", 100_000, "keys in the dataset, and pods in kubernetes; operations and growth also use ten times as many")
+	flags.StringVar(&o.binary, "binary", "", "in against, compare with the latchkey program at this `path`; in table, measure it")
+	flags.IntVar(&o.keys, "keys", 100_000, "keys in the dataset, and pods in kubernetes; table, operations and growth use ten times as many")
 	flags.IntVar(&o.objects, "objects", 5000, "objects of each kind in the fleet")
 	flags.DurationVar(&o.history, "history", time.Minute, "in kubernetes and large, the age of history that both systems keep; 0 leaves their defaults")
 	flags.IntVar(&o.tenants, "tenants", 100, "tenants beside the flooder")
@@ -140,7 +142,7 @@ func parse(args []string) (options, error) {
 	}
 	errs := []error{
 		names.within("suite", known),
-		o.systems.within("system", append(slices.Clone(systemNames), viaEtcd)),
+		o.systems.within("system", slices.Compact(slices.Sorted(slices.Values(slices.Concat(systemNames, columnNames()))))),
 		o.workloads.within("workload", slices.Compact(slices.Sorted(slices.Values(workloads)))),
 		o.strategies.within("strategy", lockmgr.Names()),
 		o.nodes.within("cluster size", []string{strconv.Itoa(strategySizes[0]), strconv.Itoa(strategySizes[1])}),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/latchkey-kv/latchkey/bench/internal/load"
 	"github.com/latchkey-kv/latchkey/bench/internal/report"
@@ -21,6 +22,14 @@ var peersSuite = suite{
 type contest struct {
 	name, title string
 	workload    load.Workload
+}
+
+// suits reports whether a subject can run the contest. NATS KV has no lock, and only reads can be stale.
+func (c contest) suits(s subject) bool {
+	if s.name == staleHTTP || s.name == staleGo {
+		return strings.HasPrefix(c.name, "get")
+	}
+	return c.name != "lock" || s.name != nats
 }
 
 func contests(data load.Dataset) []contest {
@@ -46,7 +55,7 @@ func runPeers(ctx context.Context, b *bench) error {
 	}
 
 	var subjects []subject
-	if b.systems.hasAny(viaHTTP, viaGo) {
+	if b.systems.hasAny(viaHTTP, viaGo, staleHTTP, staleGo) {
 		cluster, err := b.shop.StartLatchkey(ctx, system.Setup{Nodes: 3})
 		if err != nil {
 			return err
@@ -55,7 +64,8 @@ func runPeers(ctx context.Context, b *bench) error {
 		if err := prepare("latchkey", cluster.OverGo()); err != nil {
 			return err
 		}
-		subjects = []subject{{viaHTTP, cluster.OverHTTP(), cluster}, {viaGo, cluster.OverGo(), cluster}}
+		overHTTP, overGo := cluster.Stale()
+		subjects = []subject{{viaHTTP, cluster.OverHTTP(), cluster}, {viaGo, cluster.OverGo(), cluster}, {staleHTTP, overHTTP, cluster}, {staleGo, overGo, cluster}}
 		subjects = slices.DeleteFunc(subjects, func(s subject) bool { return !b.systems.has(s.name) })
 	}
 	for _, other := range []struct {
@@ -78,11 +88,12 @@ func runPeers(ctx context.Context, b *bench) error {
 
 	b.hold(ctx, chosen, subjects)
 	for range b.rounds {
-		b.fail(ctx, "limits", b.measureLimits(ctx))
+		b.fail(ctx, "limits", b.measureLimits(ctx, chosen))
 	}
 	versions, err := b.shop.PeerVersions(ctx)
 	b.fail(ctx, "versions", err)
 	b.tabulateRatios(chosen, versions)
+	b.tabulateLikeWithLike(chosen)
 	b.tabulateFigures(chosen)
 	if b.chart == "" || ctx.Err() != nil {
 		return nil
@@ -92,16 +103,11 @@ func runPeers(ctx context.Context, b *bench) error {
 
 // measureLimits measures what no system could beat on this machine, beside the
 // workloads that it bounds.
-func (b *bench) measureLimits(ctx context.Context) error {
-	if b.systems.has(empty) {
-		for _, line := range []struct {
-			name    string
-			callers int
-		}{{"get-lone", 1}, {"get", manyCallers}} {
-			if b.workloads.has(line.name) {
-				if err := b.measureEmpty(ctx, line.name, line.callers); err != nil {
-					return err
-				}
+func (b *bench) measureLimits(ctx context.Context, chosen []contest) error {
+	for _, callers := range []int{1, manyCallers} {
+		if b.systems.has(empty) && slices.ContainsFunc(chosen, func(c contest) bool { return c.workload.Callers == callers }) {
+			if err := b.measureEmpty(ctx, limitFor(callers), callers); err != nil {
+				return err
 			}
 		}
 	}
@@ -162,6 +168,29 @@ func (b *bench) tabulateRatios(chosen []contest, versions string) {
 		}
 		costs.Add(row...)
 	}
+}
+
+func (b *bench) tabulateLikeWithLike(chosen []contest) {
+	table := b.table("Like with like", "Workload", "Stale over NATS, plain HTTP", "Stale over NATS, Go client", "Plain HTTP, of an empty gin handler")
+	table.Note = "With consistency=stale, a read promises what one of NATS does. The empty handler is one process, with as many callers."
+	for _, c := range chosen {
+		if c.name == "lock" { // Its call is two requests, which wait for others.
+			continue
+		}
+		over := func(subject string, base load.Summary) report.Ratio {
+			return report.RatioOf(b.summary(c.name, subject).Rate, base.Rate)
+		}
+		theirs := b.summary(c.name, nats)
+		table.Add(c.title, over(staleHTTP, theirs).Standing(), over(staleGo, theirs).Standing(), over(viaHTTP, b.summary(limitFor(c.workload.Callers), empty)).Percent())
+	}
+}
+
+// limitFor names the workload under which the empty handler is measured with so many callers.
+func limitFor(callers int) string {
+	if callers == 1 {
+		return "get-lone"
+	}
+	return "get"
 }
 
 var figureColumns = []string{"Rate/s", "Range", "p50", "p99", "CPU/op, servers", "CPU/op, generator", "RssAnon", "RSS"}

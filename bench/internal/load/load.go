@@ -160,3 +160,21 @@ func Each(ctx context.Context, first, limit, callers int, do func(ctx context.Co
 	}
 	return group.Wait()
 }
+
+// A Span is what a window cost that had no callers.
+type Span struct{ window }
+
+// Observe runs a plan whose window does the work itself.
+func Observe(ctx context.Context, target Target, plan Plan) (Span, error) {
+	w, err := observe(ctx, target.PIDs, plan, time.Now())
+	return Span{w}, err
+}
+
+// Length returns how long the work took.
+func (s Span) Length() time.Duration { return s.end - s.start }
+
+// Over returns the result of work on so many things.
+func (s Span) Over(things int) Result {
+	each := time.Duration(max(things, 1))
+	return Result{Rate: float64(things) / s.Length().Seconds(), ServerCPU: s.serverCPU / each, GeneratorCPU: s.generatorCPU / each, Memory: s.memory, Calls: 1}
+}

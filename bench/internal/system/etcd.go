@@ -64,6 +64,7 @@ func (w *Workshop) StartEtcd(ctx context.Context, setup Setup) (*Peer, error) {
 				return err
 			}
 			p.Conns, p.undo = append(p.Conns, conn), append(p.undo, conn.close)
+			p.gateways = append(p.gateways, "http://"+node.Gossip)
 			err = p.processes[i].Await(ctx, startLimit, func(ctx context.Context) error {
 				_, err := conn.client.Get(ctx, "ready")
 				return err
@@ -94,17 +95,6 @@ type etcdConn struct {
 func (c *etcdConn) Put(ctx context.Context, key string, value []byte) error {
 	_, err := c.client.Put(ctx, key, string(value))
 	return err
-}
-
-func (c *etcdConn) Get(ctx context.Context, key string) ([]byte, error) {
-	got, err := c.client.Get(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	if len(got.Kvs) == 0 {
-		return nil, fmt.Errorf("%s is absent", key)
-	}
-	return got.Kvs[0].Value, nil
 }
 
 // Increment has a failed swap return the new value, so a retry is one round trip.

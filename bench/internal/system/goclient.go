@@ -2,22 +2,18 @@ package system
 
 import (
 	"context"
-	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
 )
 
 // GoClient calls one node through Latchkey's Go client, with its defaults.
-type GoClient struct{ client *client.Client }
+type GoClient struct {
+	unable
+	client *client.Client
+}
 
 func (g GoClient) Put(ctx context.Context, key string, value []byte) error {
 	_, err := g.client.Put(ctx, key, value)
-	return err
-}
-
-// PutFor sets a key with a TTL.
-func (g GoClient) PutFor(ctx context.Context, key string, value []byte, ttl time.Duration) error {
-	_, err := g.client.Put(ctx, key, value, client.TTL(ttl))
 	return err
 }
 

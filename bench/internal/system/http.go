@@ -16,6 +16,7 @@ const maxIdleConns = 2048
 
 // HTTP calls one node with net/http: HTTP/1.1, keep-alive, one request for each operation.
 type HTTP struct {
+	unable
 	url, authorization string
 	client             *http.Client
 }

@@ -130,7 +130,7 @@ func (w *Workshop) layOut(ctx context.Context, setup Setup) (_ *Latchkey, err er
 			return nil, err
 		}
 		plain := newHTTP(node.URL(), access.token, access.trust)
-		l.HTTP, l.Go = append(l.HTTP, plain), append(l.Go, GoClient{coalescing})
+		l.HTTP, l.Go = append(l.HTTP, plain), append(l.Go, GoClient{client: coalescing})
 		l.undo = append(l.undo, plain.close, func() { _ = coalescing.Close() })
 		if setup.Etcd {
 			conn, err := dialEtcd(node.Etcd)

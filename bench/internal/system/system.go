@@ -26,6 +26,7 @@ type Peer struct {
 	load.Target
 	processes []*proc.Process
 	undo      []func()
+	gateways  []string // The URLs of etcd's.
 }
 
 // Close ends the peer's clients and processes, and deletes its files.

@@ -41,8 +41,8 @@ type Keeper struct {
 	expiring [kv.TimerKinds]int
 	// othersEnded is when another member's expiry of each kind was last applied.
 	othersEnded [kv.TimerKinds]kv.ServiceTime
-	forgetting bool
-	chores     []command.Command
+	forgetting  bool
+	chores      []command.Command
 	// The patrol goes on at patrolAt, after the waiter patrolled.
 	patrolAt  cluster.Instant
 	patrolled kv.Key
