@@ -45,7 +45,7 @@ const HeadBytes = 20
 // windowBytes bounds the memory for sorting, where an entry takes entryBytes beside its name.
 var windowBytes = 48 << 20
 
-const entryBytes = 72
+const entryBytes = 80
 
 // A window holds the lowest of some names, as many as fit.
 type window[V any] struct {

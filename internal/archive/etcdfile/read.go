@@ -2,6 +2,7 @@ package etcdfile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -10,7 +11,9 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
+	"unsafe"
 
 	bolt "go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -25,9 +28,8 @@ import (
 )
 
 const (
-	// mappedBytes is about how much of the file is read before its mapping is given back. The kernel
-	// maps seekBytes around each place that is looked up.
-	mappedBytes, seekBytes = 32 << 20, 128 << 10
+	// mappedBytes is about how much of the file is read before its mapping is given back.
+	mappedBytes = 32 << 20
 	// maxNamed is how many of the things that cannot be carried over are named.
 	maxNamed = 10
 )
@@ -51,6 +53,7 @@ type reader struct {
 	to       *store.Rebuild
 	leases   map[kv.LeaseID]bool
 	refused  []error
+	buffer   []byte
 
 	db *bolt.DB
 	tx *bolt.Tx
@@ -218,14 +221,14 @@ func (r *reader) readLeases() error {
 }
 
 func (r *reader) readKeys() error {
-	return inOrder(func(latest *window[[revisionBytes]byte]) error {
+	return inOrder(func(latest *window[extent]) error {
 		return r.each(keyBucket, func(key, value []byte) error {
 			switch name := nameIn(value); {
 			case len(name) == 0: // It only marks a revision.
 			case len(key) > revisionBytes:
 				latest.delete(name)
 			default:
-				latest.set(name, [revisionBytes]byte(key))
+				latest.set(name, r.extentOf(value))
 			}
 			return nil
 		})
@@ -240,14 +243,33 @@ func nameIn(version []byte) (name []byte) {
 	return name
 }
 
-func (r *reader) readKey(name string, key [revisionBytes]byte) error {
+// An extent is where a version lies in the file. To read it there costs far less than a lookup through the mapping.
+type extent struct {
+	offset, size int64
+	// copied has the version itself if bbolt has shown it from elsewhere, as it may in a tiny bucket.
+	copied *[]byte
+}
+
+func (r *reader) extentOf(version []byte) extent {
+	offset := int64(uintptr(unsafe.Pointer(unsafe.SliceData(version))) - r.db.Info().Data)
+	if offset < 0 || offset >= r.tx.Size() {
+		return extent{copied: new(bytes.Clone(version))}
+	}
+	return extent{offset: offset, size: int64(len(version))}
+}
+
+func (r *reader) readKey(name string, at extent) (err error) {
 	var item mvccpb.KeyValue
-	version := r.get(keyBucket, key[:])
-	if err := proto.Unmarshal(version, &item); err != nil {
+	version := slices.Grow(r.buffer[:0], int(at.size))[:at.size]
+	if r.buffer = version; at.copied != nil {
+		version = *at.copied
+	} else {
+		_, err = r.file.ReadAt(version, at.offset)
+	}
+	if err := cmp.Or(err, r.ctx.Err(), proto.Unmarshal(version, &item)); err != nil {
 		return fmt.Errorf("the key %.100q: %w", name, err)
 	}
 	_, _ = r.progress.Write(version) // Only a bar is drawn.
-	r.mapped += len(version) + seekBytes
 	record := kv.Record{
 		Revision: kv.Revision(item.ModRevision), Created: kv.Revision(item.CreateRevision), Version: kv.Version(item.Version),
 		Lease: kv.LeaseID(item.Lease), Value: item.Value,
@@ -262,9 +284,7 @@ func (r *reader) readKey(name string, key [revisionBytes]byte) error {
 	case !record.Exists() || record.Revision > r.Revision:
 		r.refuse("the key %q has the revision %d, which cannot be", name, item.ModRevision)
 	case r.refused == nil:
-		if err := r.to.Put(kv.Data.Key(name), record); err != nil {
-			return err
-		}
+		return r.to.Put(kv.Data.Key(name), record)
 	}
-	return r.refresh()
+	return nil
 }
