@@ -57,7 +57,7 @@ const (
 	Erased
 	// TooMuchWork refuses a transaction whose ranges take more than MaxSteps.
 	TooMuchWork
-	// LeaseBeyond refuses to renew or revoke a lease that has a key beyond the write's Grants.
+	// LeaseBeyond refuses to renew or revoke a lease that has a key beyond the write's Grants, or that is Foreign to them.
 	LeaseBeyond
 	// ForeignLease refuses a write with Grants that puts a key on a lease which another made.
 	ForeignLease

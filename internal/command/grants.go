@@ -28,6 +28,18 @@ func (g Grants) Reach(id kv.LeaseID, records Settling) bool {
 	return true
 }
 
+// Foreign reports whether a lease is none of the business of the caller with these grants and
+// this name: another has made it, and it has no key by which grants could reach it.
+func (g Grants) Foreign(name string, id kv.LeaseID, lease kv.Record, records Settling) bool {
+	if g == nil || (caller{name, g}).mayHaveMade(lease) {
+		return false
+	}
+	for range records.Covered(kv.Owner{Lease: id}.Sweep()) {
+		return false
+	}
+	return true
+}
+
 func (g *Grants) code(c *codec.Coder) {
 	limited := *g != nil
 	if codec.Bool(c, &limited); !limited {

@@ -50,6 +50,11 @@ func reachesLease(caller auth.Caller, access auth.Access, id kv.LeaseID, records
 	return command.Grants(caller.Spans(access)).Reach(id, records)
 }
 
+// seesLease reports whether a lease is in a caller's list.
+func seesLease(caller auth.Caller, id kv.LeaseID, lease kv.Record, records kv.Content) bool {
+	return reachesLease(caller, auth.Read, id, records) && !command.Grants(caller.Spans(auth.Write)).Foreign(caller.Name, id, lease, records)
+}
+
 func leaseBeyond() *Problem {
-	return Forbidden.Because("the lease has keys beyond this token's grants; use a lease of its own, or another token")
+	return Forbidden.Because("the lease has keys beyond this token's grants, or has none and is another's; use a lease of its own, or another token")
 }

@@ -56,7 +56,7 @@ func (l *lister) readStretch(records kv.Content, span kv.Span) (rest kv.Span) {
 			}
 			return kv.Span{From: l.behind(folder), To: span.To}
 		}
-		if l.Read.Page.Leases && !reachesLease(l.caller, auth.Read, k.Lease(), records) {
+		if l.Read.Page.Leases && !seesLease(l.caller, k.Lease(), record, records) {
 			continue
 		}
 		if l.Read.Locks {

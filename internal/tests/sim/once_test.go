@@ -86,7 +86,7 @@ func TestARevokeNeverTakesAKeyThatCameWhileItWasUnderWay(t *testing.T) {
 		refusals := map[command.Refusal]int{}
 		for round := range 20 {
 			id, key := kv.LeaseID(round+1), fmt.Sprint("foreign", round)
-			s.do(1, command.Write{Command: &command.GrantLease{ID: id, TTL: time.Hour}})
+			s.do(1, command.Write{Command: &command.GrantLease{ID: id, TTL: time.Hour}, Author: tenant})
 			attach := unlockedIncrement("n")
 			attach.Command.(*command.Txn).Then[0] = command.Op{Kind: command.Put, Key: key, Value: []byte("v"), Leasing: command.Leasing{Lease: id}}
 			attached := s.send(3, attach)
