@@ -99,7 +99,7 @@ func start(c Config, logger *slog.Logger, limits *budget.Budget) (_ *Server, err
 	}()
 	limits.Holdups.Log = s.log
 	s.warnOfFewFiles(files)
-	s.trail = audit.New(s.log, s.metrics)
+	s.trail = audit.New(s.log)
 	s.trail.SetLevel(c.AuditLevel())
 	s.trail.SetSlow(c.Log.Slow)
 	if s.shipper, err = s.newShipper(); err != nil {

@@ -56,7 +56,7 @@ type Service struct {
 // a lock, ends with life.
 func New(life context.Context, n *node.Node, limits *budget.Budget, trail *audit.Trail, tokens *auth.Keyring) *Service {
 	s := &Service{node: n, limits: limits, trail: trail, tokens: tokens, life: life, hashers: newHashers()}
-	n.Store().Observe(tokens.Observe)
+	n.Store().Observe(s.observe)
 	go n.Hub().Run(life)
 	go s.watchMajority(s.renewMajority())
 	return s

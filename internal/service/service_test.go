@@ -53,7 +53,7 @@ func newFixture(t *testing.T) fixture {
 		t.Fatal(err)
 	}
 	life, endLife := context.WithCancelCause(context.Background())
-	f := fixture{Service: New(life, n, budget.New(budget.Memory()), audit.New(slog.New(slog.DiscardHandler), nil), auth.NewKeyring(nil)), t: t, endLife: endLife}
+	f := fixture{Service: New(life, n, budget.New(budget.Memory()), audit.New(slog.New(slog.DiscardHandler)), auth.NewKeyring(nil)), t: t, endLife: endLife}
 	for _, pool := range f.limits.Pools {
 		pool.Reserve = 0 // Tests shrink the pools.
 	}

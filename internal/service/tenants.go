@@ -92,6 +92,16 @@ func (a Admin) amend(c *command.Amend) *Problem {
 	return a.s.Perform(a.caller, &Operation{Command: c}).Problem
 }
 
+// observe is the store's Observer.
+func (s *Service) observe(records []kv.Item, all bool) {
+	s.tokens.Observe(records, all)
+	for _, item := range records {
+		if kind, name := item.Key.Kind(); kind == kv.Users && !item.Record.Exists() && !s.tokens.InConfig(name) {
+			s.trail.Forget(name)
+		}
+	}
+}
+
 // Quotas returns the meters of the prefixes that a caller may read in full, as this node has them.
 func (s *Service) Quotas(caller auth.Caller) (meters []kv.Meter) {
 	if caller.Unlimited() {

@@ -165,10 +165,15 @@ var quotaMetrics = [...]*prometheus.Desc{
 	quotaMetric("max_keys", "The number of keys that a prefix's quota allows, or 0 for any."),
 }
 
-// serveMetrics adds to the node's metrics those of the quotas that the caller may see.
+var requestsMetric = prometheus.NewDesc("latchkey_token_requests_total", "Requests and batched operations, by the name of their token.", []string{"token"}, nil)
+
+// serveMetrics adds to the node's metrics those of the quotas and the tokens that the caller may see.
 func (a *API) serveMetrics(c *gin.Context, caller auth.Caller) *service.Problem {
-	meters, own := a.Service.Quotas(caller), prometheus.NewRegistry()
+	meters, requests, own := a.Service.Quotas(caller), a.Trail.Requests(caller), prometheus.NewRegistry()
 	own.MustRegister(prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+		for name, count := range requests {
+			metrics <- prometheus.MustNewConstMetric(requestsMetric, prometheus.CounterValue, float64(count), name)
+		}
 		for _, m := range meters {
 			for i, value := range [...]int64{m.Used.Bytes, m.Used.Keys, m.Max.Bytes, m.Max.Keys} {
 				metrics <- prometheus.MustNewConstMetric(quotaMetrics[i], prometheus.GaugeValue, float64(value), m.Prefix)

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
@@ -38,7 +36,7 @@ type Trail struct {
 	level atomic.Int32
 	// slowAfter is a time.Duration, and zero if no call counts as slow.
 	slowAfter atomic.Int64
-	requests  *prometheus.CounterVec
+	requests  requests
 	// Each kind of line has its own allowance, so a flood of one hides none of another.
 	refused, notable, routine, slow allowance
 }
@@ -51,10 +49,8 @@ type allowance struct {
 }
 
 // New returns a trail at the level Notable.
-func New(log *slog.Logger, registry prometheus.Registerer) *Trail {
-	t := &Trail{log: log, requests: promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "latchkey_token_requests_total", Help: "Requests and batched operations, by the name of their token.",
-	}, []string{"token"})}
+func New(log *slog.Logger) *Trail {
+	t := &Trail{log: log}
 	t.refused.limiter, t.notable.limiter, t.routine.limiter = rate.NewLimiter(5, 20), rate.NewLimiter(20, 100), rate.NewLimiter(1000, 1000)
 	t.slow.limiter = rate.NewLimiter(5, 20)
 	t.SetLevel(Notable)
@@ -66,11 +62,6 @@ func (t *Trail) SetLevel(l Level) { t.level.Store(int32(l)) }
 
 // Logs reports whether calls of a level are logged.
 func (t *Trail) Logs(l Level) bool { return l <= Level(t.level.Load()) }
-
-// Count adds to a caller's requests.
-func (t *Trail) Count(caller auth.Caller, requests int) {
-	t.requests.WithLabelValues(caller.Name).Add(float64(requests))
-}
 
 // A Call is what a caller has asked for, and what came of it.
 type Call struct {
