@@ -26,6 +26,13 @@ func (p *Pass) code(c *codec.Coder) {
 	}
 }
 
+// HeedsAmendments reports whether w must wait until every earlier Amend is applied, for its pass or
+// for the meters. An Amend that needs neither is ordered by its stripe, so that many can share an fsync.
+func (w *Write) HeedsAmendments() bool {
+	_, amends := w.Command.(*Amend)
+	return !amends || w.Pass.Open || len(w.Pass.Records) > 0
+}
+
 // Check returns why the pass no longer holds, given the last change to the records of tenants.
 func (p *Pass) Check(records kv.Reader, amended kv.Revision) Refusal {
 	if amended <= p.At {

@@ -136,7 +136,10 @@ func (s *session) locked(w *Write, after kv.Revision) {
 	if s.r.gate.sweeping() {
 		after = max(after, s.lastSweep(w))
 	}
-	s.decider.add(w, max(after, s.r.gate.lastAmendment()))
+	if w.HeedsAmendments() {
+		after = max(after, s.r.gate.lastAmendment())
+	}
+	s.decider.add(w, after)
 }
 
 func (s *session) lastSweep(w *Write) (last kv.Revision) {
