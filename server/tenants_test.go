@@ -2,14 +2,17 @@ package server_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/authpb"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
@@ -29,11 +32,11 @@ func TestATokenWorksAndEndsOnEveryNodeAtOnce(t *testing.T) {
 	t.Parallel()
 	config := localConfig(t)
 	nodes := testcluster.Start(t, 3, withTokens, func(c *server.Config) { config.Cluster, config.Auth = c.Cluster, c.Auth })
-	config.Node.ID, config.Node.Role = 9, "follower"
+	config.Node.ID, config.Node.Role, config.Etcd.Listen = 9, "follower", testcluster.FreeAddr(t)
 	s, err := server.Start(config, nil)
 	all := []api{connect(t, nodes.URL(0)), connect(t, nodes.URL(1)), connect(t, nodes.URL(2)), adopt(t, s, err)}
 	eventually(t, "the follower serves", func() bool { return all[3].do("GET /readyz").status == 200 })
-	requests := []string{"GET /v1/kv/t/k", "PUT /v1/kv/t/k", "GET /v1/kv/t/k?consistency=lease", "GET /v1/kv?prefix=t/", "GET /v1/watch?prefix=t/", "GET /v1/quotas"}
+	requests := []string{"GET /v1/kv/t/k", "PUT /v1/kv/t/k", "GET /v1/kv/t/k?consistency=lease", "GET /v1/kv?prefix=t/", "GET /v1/watch?prefix=t/", "GET /v1/quotas", "GET /v1/status", "GET /metrics"}
 	for i := range 4 * len(requests) {
 		root, user := all[i/3%4].as(rootToken), all[i%4]
 		tenant := user.as(root.newToken("t?prefix=t/"))
@@ -54,6 +57,102 @@ func TestATokenWorksAndEndsOnEveryNodeAtOnce(t *testing.T) {
 	nodes.Restart(0)
 	nodes.WaitReady()
 	all[0].as(token).do("GET /v1/kv/t/0").is(200)
+
+	// A node that could not hear of a revocation answers only a stale read, or a token of its config.
+	nodes.Stop(1)
+	nodes.Stop(2)
+	all[0].as(token).do("GET /v1/status").is(503, "auth.tokens")
+	all[0].as(token).do("GET /metrics").is(503)
+	dialEtcd(t, config.Etcd.Listen).gateway.with("Authorization", token).do("POST /v3/maintenance/status", "{}").is(503)
+	all[0].as(token).do("GET /v1/kv/t/0?consistency=stale").is(200)
+	root.do("GET /v1/status").is(200)
+}
+
+func TestAFollowerHonoursAGrantAsSoonAsItIsAnswered(t *testing.T) {
+	t.Parallel()
+	config, addr := localConfig(t), testcluster.FreeAddr(t)
+	nodes := testcluster.Start(t, 1, withTokens, func(c *server.Config) { config.Cluster, config.Auth, c.Etcd.Listen = c.Cluster, c.Auth, addr })
+	config.Node.ID, config.Node.Role, config.Etcd.Listen = 9, "follower", testcluster.FreeAddr(t)
+	s, err := server.Start(config, nil)
+	token := connect(t, nodes.URL(0)).as(rootToken).newToken("t?prefix=t/")
+	a := adopt(t, s, err).as(token)
+	eventually(t, "the follower serves", func() bool { return a.do("GET /readyz").status == 200 })
+	root, etcd := dialEtcd(t, addr).with(rpctypes.TokenFieldNameGRPC, rootToken), dialEtcd(t, config.Etcd.Listen).with(rpctypes.TokenFieldNameGRPC, token)
+	users := pb.NewAuthClient(root.conn)
+	must(t, errorOf(users.RoleAdd(root.ctx, &pb.AuthRoleAddRequest{Name: "r"})))
+	must(t, errorOf(users.UserGrantRole(root.ctx, &pb.AuthUserGrantRoleRequest{User: "t", Role: "r"})))
+
+	// Both streams are older than the grants.
+	watches := etcd.watch()
+	renewals, err := etcd.LeaseKeepAlive(etcd.ctx)
+	must(t, err)
+	etcd.grant(1, 60)
+	uses := []func(key string){
+		func(key string) { must(t, etcd.tryPut(key, "", 1)) },
+		func(key string) { must(t, errorOf(etcd.Range(etcd.ctx, between(key, "")))) },
+		func(key string) { a.do("GET /v1/kv/" + key).is(404) },
+		func(key string) {
+			equal(t, "a watch's end", watches.create(&pb.WatchCreateRequest{Key: []byte(key)}).CancelReason, "")
+		},
+	}
+	for i := range 10 * len(uses) {
+		key := fmt.Sprint("k", i)
+		perm := &authpb.Permission{PermType: authpb.Permission_READWRITE, Key: []byte(key)}
+		must(t, errorOf(users.RoleGrantPermission(root.ctx, &pb.AuthRoleGrantPermissionRequest{Name: "r", Perm: perm})))
+		uses[i%len(uses)](key)
+		must(t, renewals.Send(&pb.LeaseKeepAliveRequest{ID: 1}))
+		must(t, errorOf(renewals.Recv()))
+	}
+}
+
+func TestATenantNeitherSeesNorEndsAnothersLeaseThatHasNoKeys(t *testing.T) {
+	etcd, a := etcdNode(t, withTokens)
+	tenant := func(query string) etcdClient {
+		return etcd.with(rpctypes.TokenFieldNameGRPC, a.as(rootToken).newToken(query))
+	}
+	listed := func(c etcdClient) int {
+		list, err := c.LeaseLeases(c.ctx, new(pb.LeaseLeasesRequest))
+		must(t, err)
+		return len(list.Leases)
+	}
+	one, two := tenant("one?prefix=one/"), tenant("two?prefix=two/&prefix=one/")
+	one.grant(1, 60)
+	equal(t, "the leases that each lists", fmt.Sprint(listed(one), listed(two)), "1 0")
+	failsAs(t, "a revoke", errorOf(two.LeaseRevoke(two.ctx, &pb.LeaseRevokeRequest{ID: 1})), rpctypes.ErrGRPCPermissionDenied)
+
+	must(t, one.tryPut("one/a", "", 1))
+	equal(t, "the leases in reach of its grants", listed(two), 1)
+	must(t, errorOf(two.LeaseRevoke(two.ctx, &pb.LeaseRevokeRequest{ID: 1})))
+	one.grant(2, 60)
+	must(t, errorOf(one.LeaseRevoke(one.ctx, &pb.LeaseRevokeRequest{ID: 2})))
+}
+
+func TestMetricsNameNoOtherTenantAndNoRevokedOne(t *testing.T) {
+	a := oneNode(t, withTokens)
+	root := a.as(rootToken)
+	one, two := a.as(root.newToken("one?prefix=one/")), a.as(root.newToken("two?prefix=two/"))
+	two.do("GET /v1/kv/two/a").is(404)
+	const others, ofTwo = `latchkey_token_requests_total{token=""}`, `token="two"`
+	equal(t, "a tenant sees the other", strings.Contains(one.do("GET /metrics").is(200, `token="one"`).body, ofTwo), false)
+	root.do("GET /metrics").is(200, ofTwo)
+	before := one.metric(others)
+	root.do("DELETE /v1/tokens/two").is(200)
+	equal(t, "the others' sum", one.metric(others), before+1)
+	equal(t, "a revoked name stays", strings.Contains(root.do("GET /metrics").body, ofTwo), false)
+}
+
+func TestABackupsDownloadEndsWithItsToken(t *testing.T) {
+	a := oneNode(t, withTokens)
+	root, value := a.as(rootToken), make([]byte, 1<<20)
+	for i := range 24 { // More than the sockets hold.
+		rand.Read(value)
+		root.do(fmt.Sprint("PUT /v1/kv/", i), string(value)).is(201)
+	}
+	download, err := a.as(root.newToken("admin?unlimited=true")).open(t.Context(), "GET /v1/backup", nil)
+	must(t, err)
+	defer download.Body.Close()
+	root.do("DELETE /v1/tokens/admin").is(200)
+	failsAs(t, "the rest", errorOf(io.Copy(io.Discard, download.Body)), io.ErrUnexpectedEOF)
 }
 
 func TestTokensAreManagedByTheUnlimitedAndLeaveNoSecret(t *testing.T) {

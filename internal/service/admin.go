@@ -48,17 +48,20 @@ type Admin struct {
 // Admin is the only way to an Admin. It refuses a token that has any limit, and
 // logs that under the name that the front end has for the request.
 func (s *Service) Admin(caller auth.Caller, request string) (Admin, *Problem) {
-	if !caller.Unlimited() {
+	if p := s.Confirm(caller); p != nil {
+		return Admin{}, p
+	}
+	if caller = s.tokens.Current(caller); !caller.Unlimited() {
 		p := Forbidden.Because("this token has a prefix or is read-only; use one without limits")
 		s.record(audit.Notable, caller, request, "", p)
 		return Admin{}, p
 	}
-	if caller.Replicated() {
-		if p := s.SyncFor(caller); p != nil {
-			return Admin{}, p
-		}
-	}
 	return Admin{s, caller}, nil
+}
+
+// Lasting is that of the Service, for a request that needs no majority.
+func (a Admin) Lasting(client context.Context) (context.Context, context.CancelFunc) {
+	return a.s.Lasting(client, a.caller, false)
 }
 
 // ChangeRoster adds a node or removes one, and returns the new roster.

@@ -70,7 +70,11 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Batch, *Problem) {
 	} else if _, renews := op.Command.(*command.Renew); renews {
 		places = s.limits.Renewals
 	}
-	if p := c.admit(caller, s.limits); p != nil {
+	p := c.admit(caller, s.limits)
+	if s.regranted(&caller, p) {
+		p = c.admit(caller, s.limits)
+	}
+	if p != nil {
 		s.recordCall(caller, &c, p)
 		return nil, p
 	}
@@ -119,7 +123,7 @@ func (s *Service) StartRenewals(caller auth.Caller, size int, lease func(index i
 	if !place.Hold(size) {
 		return nil, NoRoom(&place)
 	}
-	b := &Batch{service: s, caller: caller, place: place}
+	b := &Batch{service: s, caller: s.tokens.Current(caller), place: place} // Its stream may be older than a grant.
 	b.startBatch(size, func(i int, op *Operation) *Problem {
 		op.Command = &command.RenewLease{ID: lease(i)}
 		return nil
@@ -129,11 +133,17 @@ func (s *Service) StartRenewals(caller auth.Caller, size int, lease func(index i
 
 func (b *Batch) startBatch(size int, parse func(index int, op *Operation) *Problem) {
 	b.began, b.calls, b.ready = time.Now(), make([]call, size), make(chan int, size)
+	upToDate := false
 	for i := range b.calls {
 		c := &b.calls[i]
 		c.problem = parse(i, &c.Operation)
 		if c.problem == nil {
 			c.problem = c.admit(b.caller, b.service.limits)
+			if !upToDate && c.problem != nil && c.problem.Code == Forbidden {
+				if upToDate = true; b.service.regranted(&b.caller, c.problem) {
+					c.problem = c.admit(b.caller, b.service.limits)
+				}
+			}
 		}
 		if c.problem == nil && c.Wait() > 0 {
 			c.problem = BadRequest.Because("an acquire in a batch cannot wait; send it as a request of its own")

@@ -35,7 +35,7 @@ func (a Admin) Forget(client context.Context, before *kv.Moment) (f Forgotten, p
 	if _, p := a.write(&command.Erase{Through: f.Oldest}); p != nil {
 		return f, p
 	}
-	ctx, end := a.s.Lasting(client, a.caller, false)
+	ctx, end := a.Lasting(client)
 	defer end()
 	f.Confirmed, f.Unconfirmed = a.s.node.AwaitErased(ctx, f.Oldest)
 	return f, nil
@@ -43,7 +43,7 @@ func (a Admin) Forget(client context.Context, before *kv.Moment) (f Forgotten, p
 
 // Defragment returns once this node has rebuilt its store's file.
 func (a Admin) Defragment(client context.Context) *Problem {
-	ctx, end := a.s.Lasting(client, a.caller, false)
+	ctx, end := a.Lasting(client)
 	defer end()
 	p := ProblemOf(a.s.node.Defragment(ctx))
 	a.s.record(audit.Notable, a.caller, "defragment", "", p)

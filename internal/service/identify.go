@@ -71,3 +71,25 @@ func (s *Service) SyncFor(caller auth.Caller) *Problem {
 	}
 	return ended(caller)
 }
+
+// Confirm comes before an answer from the node's own state, which no barrier guards. A token
+// of the config needs no majority, and so is the way to a node that has none.
+func (s *Service) Confirm(caller auth.Caller) *Problem {
+	if !caller.Replicated() {
+		return nil
+	}
+	if !s.CutOff() && s.Sync() == nil {
+		return ended(caller)
+	}
+	return NotApplied.Because("this node reaches no majority, and so cannot tell whether this token has been revoked; use one of auth.tokens, or try another node")
+}
+
+// regranted reports whether a check that has come to p is worth repeating, and then brings its caller
+// up to date. A node may have yet to apply a grant that another has answered.
+func (s *Service) regranted(caller *auth.Caller, p *Problem) bool {
+	if p == nil || p.Code != Forbidden || !caller.Replicated() || !s.node.Ready() || s.Sync() != nil {
+		return false
+	}
+	*caller = s.tokens.Current(*caller)
+	return true
+}

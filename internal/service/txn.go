@@ -40,9 +40,12 @@ type Transaction struct {
 // else the one that it read, which is no lower than that of any write answered before the call.
 // The selections lie in the spool, which the caller closes in any case. Only reading ends with ctx.
 func (s *Service) Transact(ctx context.Context, caller auth.Caller, txn Transaction) (answer command.Answer, _ *Spool, p *Problem) {
-	t := &transaction{Transaction: txn, ctx: ctx, caller: caller, Spool: s.newSpool(caller)}
 	c := call{Operation: Operation{Command: txn.Txn}}
 	consistency, p := node.Quorum, c.admit(caller, s.limits)
+	if s.regranted(&caller, p) {
+		p = c.admit(caller, s.limits)
+	}
+	t := &transaction{Transaction: txn, ctx: ctx, caller: caller, Spool: s.newSpool(caller)}
 	writing := txn.Has(writes)
 	if (txn.Stale || writing) && !txn.Has(func(op *command.Op) bool { return reads(op) && op.Range.At != 0 && isAhead(op.Range.At, s.Revision()) }) {
 		consistency = node.Stale // A write makes sure of the present by itself.

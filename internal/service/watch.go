@@ -65,9 +65,13 @@ type Stream struct {
 // Watch admits a watch. Whenever Step may have something to send, notify is called, which
 // must not block. The caller closes the stream.
 func (s *Service) Watch(caller auth.Caller, w Watch, notify func()) (*Stream, *Problem) {
-	caller = caller.Current() // One of etcd's streams opens watches for as long as it lasts.
+	caller = s.tokens.Current(caller) // One of etcd's streams opens watches for as long as it lasts.
 	k := check{caller: caller}
 	p := k.watch(w)
+	if s.regranted(&caller, p) {
+		k = check{caller: caller}
+		p = k.watch(w)
+	}
 	s.record(audit.All, caller, "watch", k.subject, p)
 	if p != nil {
 		return nil, p

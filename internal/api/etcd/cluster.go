@@ -68,6 +68,9 @@ type maintenanceService struct {
 // Status calls the coordinator the leader, the epoch the term and the revision the index.
 func (maintenanceService) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
 	c := callOf(ctx)
+	if p := c.service.Confirm(c.caller); p != nil {
+		return nil, c.explain(p)
+	}
 	known, _ := c.service.Status(c.caller)
 	index := uint64(shown(known.Usage.Revision))
 	response := &pb.StatusResponse{
@@ -86,7 +89,8 @@ func (maintenanceService) Alarm(ctx context.Context, r *pb.AlarmRequest) (*pb.Al
 	if r.Action == pb.AlarmRequest_ACTIVATE {
 		return nil, detailed(codes.Unimplemented, "alarms are not offered; `latchkey status` tells of problems")
 	}
-	return &pb.AlarmResponse{Header: callOf(ctx).presentHeader()}, nil
+	c := callOf(ctx)
+	return &pb.AlarmResponse{Header: c.presentHeader()}, c.explain(c.service.Confirm(c.caller))
 }
 
 // Defragment rebuilds the file of this node alone, as etcd's does.

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"slices"
@@ -49,8 +50,9 @@ func (authService) AuthStatus(ctx context.Context, _ *pb.AuthStatusRequest) (*pb
 
 // amend makes a change, unless the request has a flaw. Only a caller who may make it is told of that.
 func (c *call) amend(a command.Amend, flaw error) (*pb.ResponseHeader, error) {
-	if flaw != nil && c.caller.Unlimited() {
-		return nil, flaw
+	if flaw != nil {
+		_, p := c.service.Admin(c.caller, "amend")
+		return nil, cmp.Or(c.explain(p), flaw)
 	}
 	answer, err := c.write(&a)
 	return c.header(answer.Revision), err

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -43,7 +44,14 @@ func (a *API) backup(c *gin.Context, admin service.Admin) *service.Problem {
 	setType(c.Writer.Header(), rawType)
 	setRevision(c, spool.Revision)
 	c.Header("Content-Length", strconv.FormatInt(spool.Size, 10))
-	if _, err := io.Copy(out, spool); err != nil {
+	ctx, end := admin.Lasting(c.Request.Context())
+	defer end()
+	for left := spool.Size; left > 0 && err == nil; left -= pieceBytes {
+		if err = context.Cause(ctx); err == nil {
+			_, err = io.CopyN(out, spool, min(left, pieceBytes))
+		}
+	}
+	if err != nil {
 		a.Log.Warn("a backup was not sent in full", "revision", spool.Revision, "error", err)
 		return nil
 	}

@@ -22,11 +22,10 @@ paths:
         - &ifNoneMatch {$ref: "#/components/parameters/ifNoneMatch"}
       responses:
         <<: &readErrors
-          <<: &errors
-            "400": &problem {$ref: "#/components/responses/Problem"}
-            "401": *problem
-            "403": *problem
-            "429": *problem
+          "400": &problem {$ref: "#/components/responses/Problem"}
+          "401": *problem
+          "403": *problem
+          "429": *problem
           "503": *problem
         "200":
           description: The value.
@@ -173,7 +172,7 @@ paths:
         description: Up to 4 MiB of "METHOD SP path?query SP body-length [SP idempotency-key] LF body LF".
         content: &frames {application/vnd.latchkey.batch: {schema: {type: string, format: binary}}}
       responses:
-        <<: *errors
+        <<: *readErrors
         "200":
           description: In any order, "index SP status SP body-length SP revision SP etag-revision LF body LF".
           content: *frames
@@ -319,7 +318,7 @@ paths:
       operationId: status
       summary: What this node knows of the cluster
       responses:
-        <<: *errors
+        <<: *readErrors
         "200": {description: Ready or not., content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
     head: {<<: *statusRoute, operationId: statusHead}
 
@@ -377,7 +376,7 @@ paths:
         - {name: from, in: query, description: The time in the recording at which to begin., schema: {type: string, default: 0s}}
         - {name: limit, in: query, description: How many events to draw., schema: {type: integer, minimum: 1, maximum: 2000, default: 300}}
       responses:
-        <<: *errors
+        <<: *readErrors
         "200": {description: "If more follows, the root's data-next is its `from`.", content: {image/svg+xml: {}}}
         "404": *problem
     head: {<<: *drawTraceRoute, operationId: drawTraceHead}
@@ -525,14 +524,14 @@ paths:
     get: &describeRoute
       operationId: describe
       summary: This document
-      responses: {<<: *errors, "200": {description: OpenAPI 3., content: {application/json: {schema: {type: object}}}}}
+      responses: {<<: *readErrors, "200": {description: OpenAPI 3., content: {application/json: {schema: {type: object}}}}}
     head: {<<: *describeRoute, operationId: describeHead}
 
   /metrics:
     get: &metricsRoute
       operationId: metrics
       summary: Metrics for Prometheus
-      responses: {<<: *errors, "200": {description: The text format., content: &plain {text/plain: {schema: *text}}}}
+      responses: {<<: *readErrors, "200": {description: The text format., content: &plain {text/plain: {schema: *text}}}}
     head: {<<: *metricsRoute, operationId: metricsHead}
 
   /debug/pprof/{name}:
@@ -546,7 +545,7 @@ paths:
         - {name: gc, in: query, description: "1 collects the garbage first.", schema: {type: integer, minimum: 0, maximum: 1, default: 0}}
         - {name: seconds, in: query, description: "How long to profile the CPU.", schema: {type: integer, minimum: 1, maximum: 300, default: 30}}
       responses:
-        <<: *errors
+        <<: *readErrors
         "200": {description: "What `go tool pprof` reads, or the list.", content: {application/octet-stream: {}, text/plain: {}}}
         "404": *problem
     head: {<<: *profileRoute, operationId: profileHead}

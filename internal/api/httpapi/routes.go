@@ -62,7 +62,7 @@ func (a *API) Handler() http.Handler {
 	e.POST("/v1/batch", a.guarded(plain(a.batch)))
 	get("/v1/watch", a.guardedWith(a.watch, a.refuseWatch))
 
-	get("/v1/status", a.guarded(plain(a.status)))
+	get("/v1/status", a.confirmed(plain(a.status)))
 	get("/v1/digest", a.asAdmin(a.digest))
 	get("/v1/backup", a.asAdmin(plain(a.backup)))
 	e.DELETE("/v1/history", a.asAdmin(a.forget))
@@ -78,8 +78,8 @@ func (a *API) Handler() http.Handler {
 	get("/v1/quotas", a.guarded(plain(a.listQuotas)))
 	e.PUT("/v1/quotas/*name", a.asAdmin(a.setQuota))
 	e.DELETE("/v1/quotas/*name", a.asAdmin(plain(a.deleteQuota)))
-	get("/v1/openapi.json", a.guarded(plain(a.describe)))
-	get("/metrics", a.guarded(a.serveMetrics))
+	get("/v1/openapi.json", a.confirmed(plain(a.describe)))
+	get("/metrics", a.confirmed(a.serveMetrics))
 	get("/debug/pprof/*name", a.asAdmin(a.profile))
 
 	get("/healthz", func(c *gin.Context) { c.String(http.StatusOK, "ok\n") })
@@ -150,6 +150,16 @@ func (a *API) discardBody(c *gin.Context) {
 	for read := 0; err == nil && read < maxDiscardBytes && (read == 0 || a.discards.AllowN(time.Now(), pieceBytes)); read += pieceBytes {
 		_, err = io.CopyN(io.Discard, r.Body, pieceBytes)
 	}
+}
+
+// confirmed is guarded for an answer that the node makes from its own state.
+func (a *API) confirmed(h handler) gin.HandlerFunc {
+	return a.guarded(func(c *gin.Context, caller auth.Caller) *service.Problem {
+		if p := a.Service.Confirm(caller); p != nil {
+			return p
+		}
+		return h(c, caller)
+	})
 }
 
 // asAdmin keeps h for the tokens that the service takes for an administrator's.

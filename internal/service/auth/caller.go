@@ -57,14 +57,6 @@ func (c Caller) From(addr string) Caller {
 	return c
 }
 
-// Current returns c with what it has been granted since it was admitted.
-func (c Caller) Current() Caller {
-	if c.holder != nil {
-		c.rights = c.holder.rights.Load()
-	}
-	return c
-}
-
 func (c Caller) has() *rights {
 	if c.rights == nil {
 		return unlimited

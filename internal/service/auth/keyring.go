@@ -182,6 +182,16 @@ func (k *Keyring) ByToken(token string) (Caller, bool) {
 // ByCertificate returns the caller for the common name of a verified certificate.
 func (k *Keyring) ByCertificate(name string) (Caller, bool) { return k.find(proof{name: name}) }
 
+// Current returns a caller with what it has been granted since it was admitted. One whose Life has ended stays as it is.
+func (k *Keyring) Current(c Caller) Caller {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	if c.holder != nil && c.holder.life.Err() == nil {
+		c.rights, c.at = c.holder.rights.Load(), k.directory.at
+	}
+	return c
+}
+
 // find takes the write lock only for the first showing of a valid proof.
 func (k *Keyring) find(p proof) (Caller, bool) {
 	k.mu.RLock()
