@@ -20,6 +20,7 @@ import (
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+	"golang.org/x/crypto/bcrypt"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -52,6 +53,7 @@ func embeddedEtcd(t *testing.T, addr, peer, file string) func() {
 	config.ListenClientUrls, config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: addr}}, []url.URL{{Scheme: "http", Host: peer}}
 	config.AdvertiseClientUrls, config.AdvertisePeerUrls = config.ListenClientUrls, config.ListenPeerUrls
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
+	config.BcryptCost = uint(bcrypt.MinCost)
 	if file != "" {
 		must(t, snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
 			SnapshotPath: file, Name: config.Name, OutputDataDir: config.Dir, PeerURLs: []string{"http://" + peer},

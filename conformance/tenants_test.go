@@ -108,7 +108,7 @@ func TestTwoAPIServersShareAClusterAndOneFillsItsQuota(t *testing.T) {
 func TestTenThousandTokensRolesAndQuotas(t *testing.T) {
 	const tenants = 10_000
 	c, secrets := startGuardedCluster(t), make([]string, tenants)
-	root := signIn(t, clientv3.Config{Endpoints: c.addrs(""), Username: "app", Password: appToken})
+	root := signIn(t, clientv3.Config{Endpoints: c.addrs("")[:1], Username: "app", Password: appToken})
 	admin := manage(t, client.Config{Endpoints: []string{c.Nodes[0].HTTP}})
 	work, ctx := errgroup.WithContext(t.Context())
 	work.SetLimit(64)

@@ -5,6 +5,7 @@ package conformance
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/authpb"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"golang.org/x/crypto/bcrypt"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
@@ -71,6 +73,23 @@ func (r realm) run(turn int, by string, e errand) string {
 		return fmt.Sprint("ok ", a.Count)
 	}
 	return "ok"
+}
+
+// hashed returns e with a cheap hash in the place of a password that it sets. Else a run would be little but bcrypt.
+func (e errand) hashed(t *testing.T) errand {
+	hash := func(password string) (string, string) {
+		hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
+		must(t, err)
+		return "", base64.StdEncoding.EncodeToString(hash)
+	}
+	e.request = proto.Clone(e.request)
+	switch r := e.request.(type) {
+	case *pb.AuthUserAddRequest:
+		r.Password, r.HashedPassword = hash(r.Password)
+	case *pb.AuthUserChangePasswordRequest:
+		r.Password, r.HashedPassword = hash(r.Password)
+	}
+	return e
 }
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
@@ -148,7 +167,11 @@ func TestRandomCallsOfUsersGetEtcdsAnswers(t *testing.T) {
 			theirs, ours := newRealm(t, startEtcd(t)), newRealm(t, startCluster(t).addrs("")...)
 			for i := range *calls {
 				by, e := pick(random, "root", "root", "root", "ann", "ann", "bob", "nobody"), randomErrand(random)
-				want, got := theirs.run(i, by, e), ours.run(i, by, e)
+				want := theirs.run(i, by, e)
+				if i%16 != 0 {
+					e = e.hashed(t)
+				}
+				got := ours.run(i, by, e)
 				if said[want] = true; got != want {
 					t.Fatalf("call %d, by %s: %s %v\ngot  %s\nwant %s", i, by, e.method, e.request, got, want)
 				}
