@@ -132,3 +132,38 @@ func TestALockEndsOnTimeAmidAMassExpiry(t *testing.T) {
 		s.expect("keys are still expiring", 0, func() bool { return s.n(1).process.store.Usage().Keys > 0 })
 	})
 }
+
+func TestLeasesThatEndTogetherShareUpdatesAndTakeOnlyTheirOwnKeys(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		const leases, ttl = 40, time.Second
+		var ids []kv.LeaseID
+		for id := kv.LeaseID(1); len(ids) <= leases; id++ {
+			if id.Key().Stripe() == 0 {
+				ids = append(ids, id)
+			}
+		}
+		lasting, ending := ids[0], ids[1:]
+		s.do(1, command.Write{Command: &command.GrantLease{ID: lasting, TTL: time.Hour}})
+		var grants []*reply
+		for _, id := range ending {
+			grants = append(grants, s.send(1, command.Write{Command: &command.GrantLease{ID: id, TTL: ttl}}))
+		}
+		for _, r := range grants {
+			s.must(s.await(r).err)
+		}
+		for _, id := range ids {
+			write := put(fmt.Sprint("k", id), "v")
+			write.Lease = id
+			s.do(2, command.Write{Command: write})
+		}
+		keys := func() int { return int(s.n(1).process.store.Usage().Keys) }
+		before := len(s.oracle.history)
+		s.expect("the leases end", 2*ttl, func() bool { return keys() == 1 })
+		if s.value(1, fmt.Sprint("k", lasting)) != "v" {
+			s.failf("a lasting lease has lost its key")
+		}
+		if updates := len(s.oracle.history) - before; updates > leases/4 {
+			s.failf("%d leases took %d updates to end", leases, updates)
+		}
+	})
+}
