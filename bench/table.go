@@ -21,7 +21,7 @@ var tableSuite = suite{
 const (
 	smallKeys = 1000
 	// The table has so many cells that each gets only this part of -duration and -warmup.
-	tableHaste = 4
+	tableHaste = 6
 )
 
 // The columns, by the names that -systems takes.
