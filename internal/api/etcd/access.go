@@ -65,7 +65,8 @@ func (c *call) admit(ctx context.Context, method string) error {
 	case err == nil:
 		c.caller = caller.From(c.origin.addr)
 		c.config.Trail.Count(c.caller, 1)
-	case public[method]:
+	// As on etcd, AuthStatus needs no token, but tells of one that is no longer valid.
+	case public[method] && (method != pb.Auth_AuthStatus_FullMethodName || !errors.Is(err, rpctypes.ErrGRPCInvalidAuthToken)):
 		c.caller = auth.Nobody().From(c.origin.addr)
 	default:
 		c.noteStranger(method)
