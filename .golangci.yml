@@ -17,7 +17,7 @@ linters:
     - revive
     - unconvert
   settings:
-    # Imports point down the picture in docs/architecture.md.
+    # Imports point down the picture in docs/internals/architecture.md.
     depguard:
       rules:
         # Only tests use the code for tests.

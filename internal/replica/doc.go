@@ -2,7 +2,7 @@
 // Messages, requests and disk completions go in; messages, disk requests and
 // answers come out through a [Host]. Its only other contact with the world is
 // to read the store. A node's event loop and the simulator drive the same code.
-// docs/protocol.md gives the rules and their reasons.
+// docs/internals/protocol.md gives the rules and their reasons.
 //
 // # A write
 //

@@ -12,7 +12,7 @@ import (
 
 const fits = `[document.documentElement, ...document.querySelectorAll(".card, dialog")].every((e) => e.scrollWidth <= e.clientWidth)`
 
-// It also takes the manual's screenshot: see docs/contributing.md.
+// It also takes the manual's screenshot: see docs/internals/contributing.md.
 func TestEveryViewFitsInLightAndDarkAndOnAPhone(t *testing.T) {
 	t.Parallel()
 	c := testcluster.Start(t, 3)

@@ -64,13 +64,15 @@ func brokenLinks(t *testing.T, tree fs.FS, page string) (broken []string) {
 
 func TestEveryRelativeLinkResolves(t *testing.T) {
 	tree := os.DirFS("../../..")
-	pages, err := fs.Glob(tree, "docs/*.md")
-	if err != nil || len(pages) == 0 {
-		t.Fatalf("found the pages %v, and %v", pages, err)
-	}
-	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
-		for _, target := range brokenLinks(t, tree, page) {
-			t.Errorf("%s links to %s, which does not exist", page, target)
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md", "docs/internals/*.md"} {
+		pages, err := fs.Glob(tree, pattern)
+		if err != nil || len(pages) == 0 {
+			t.Fatalf("found no page like %s: %v", pattern, err)
+		}
+		for _, page := range pages {
+			for _, target := range brokenLinks(t, tree, page) {
+				t.Errorf("%s links to %s, which does not exist", page, target)
+			}
 		}
 	}
 }
