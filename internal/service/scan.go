@@ -30,15 +30,26 @@ type scan struct {
 
 // scan waits for a turn. The caller closes the result.
 func (s *Service) scan(caller auth.Caller) (*scan, error) {
-	turn := s.limits.Scans.Turn(caller.Name)
-	cut, err := s.node.Store().Cut()
-	if err != nil {
-		turn.Repay()
+	sc := &scan{s: s, caller: caller.Name}
+	sc.beginSlice(s.limits.Scans)
+	var err error
+	if sc.Cut, err = s.node.Store().Cut(); err != nil {
+		sc.endSlice()
 		return nil, err
 	}
-	sc := &scan{Cut: cut, s: s, caller: caller.Name, turn: turn, began: time.Now()}
-	cut.Pace(sc.step)
+	sc.Pace(sc.step)
 	return sc, nil
+}
+
+// beginSlice pays for a whole slice ahead, so that the scans of a caller that must rest wake one by one.
+func (sc *scan) beginSlice(turns *budget.Pool) {
+	time.Sleep(sc.s.limits.Cores.Use(sc.caller, scanSlice))
+	sc.turn, sc.began = turns.Turn(sc.caller), time.Now()
+}
+
+func (sc *scan) endSlice() {
+	sc.s.limits.Cores.Use(sc.caller, time.Since(sc.began)-scanSlice)
+	sc.turn.Repay()
 }
 
 func (sc *scan) step() {
@@ -54,10 +65,9 @@ func (sc *scan) giveWay() {
 	if time.Since(sc.began) < scanSlice || sc.turn.Pool() == long && memory.Used() > memory.Size/4 {
 		return
 	}
-	sc.turn.Repay()
+	sc.endSlice()
 	runtime.Gosched() // The event loop may be waiting for this core.
-	sc.turn = long.Turn(sc.caller)
-	sc.began = time.Now()
+	sc.beginSlice(long)
 }
 
 // unbroken keeps the turn while an item is made, since nothing is charged for that yet.
@@ -70,5 +80,5 @@ func (sc *scan) unbroken(makeItem func()) {
 
 func (sc *scan) Close() {
 	sc.Cut.Close()
-	sc.turn.Repay()
+	sc.endSlice()
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math"
 	"runtime/debug"
+	"time"
 )
 
 // SmallBytes is the size of head, body, answer or event that is lent for nothing: it is
@@ -38,6 +39,7 @@ type Budget struct {
 
 	// Scans are the turns of long reads at their first slice, and LongScans at a later one.
 	Scans, LongScans *Pool
+	Cores            *Cores
 
 	// Pools has them all.
 	Pools   []*Pool
@@ -77,5 +79,6 @@ func New(bytes int) *Budget {
 	b.Backups = add(&Pool{Label: "backups", Unit: "backups at once", Size: 2})
 	b.Scans = add(&Pool{Label: "scans", Unit: "scans at once", Size: 4})
 	b.LongScans = add(&Pool{Label: "long_scans", Unit: "long scans at once", Size: 4})
+	b.Cores = &Cores{requests: b.Requests, holdups: &b.Holdups, paid: make(map[string]time.Time)}
 	return b
 }

@@ -89,7 +89,7 @@ func TestABulkyPutPassesTransactionsThatGatherStripes(t *testing.T) {
 func TestBulkyWritesSlowDownButGoOnWhileAFlushIsBehind(t *testing.T) {
 	play(t, 3, "central", func(s script) {
 		s.n(3).disk.flushTime = 4 * time.Second
-		for i := range 3 {
+		for i := range 4 {
 			s.do(1, command.Write{Command: put(fmt.Sprint("bulk/", i), largestValue)})
 		}
 		s.runFor(50 * time.Millisecond)

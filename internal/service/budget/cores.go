@@ -1,0 +1,50 @@
+package budget
+
+import (
+	"maps"
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// coreShares is into how many shares the cores are divided. A caller has one of them.
+	coreShares = 8
+	// burst is how far a caller may be ahead of its share before it waits.
+	burst = time.Second
+	// company is how long a request of one caller holds the others to their shares.
+	company = time.Second
+)
+
+// Cores hold each caller's scans to a share of the processors while other callers make
+// requests. Turns alone cannot: scans that always have one leave no core to the writes.
+// They are safe for concurrent use.
+type Cores struct {
+	requests *Pool
+	holdups  *Holdups
+
+	mu sync.Mutex
+	// paid is when each caller's share will have made up for what it has used.
+	paid map[string]time.Time
+}
+
+// Use charges a caller for some time on a core, or refunds a negative time. It
+// returns how long the caller must rest first.
+func (c *Cores) Use(caller string, d time.Duration) time.Duration {
+	now := time.Now()
+	if now.Sub(c.requests.lastShared()) > company {
+		return 0
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	paid, known := c.paid[caller]
+	if !known {
+		maps.DeleteFunc(c.paid, func(_ string, paid time.Time) bool { return paid.Before(now) })
+	}
+	owed := max(paid.Sub(now), 0) + d*coreShares/time.Duration(runtime.GOMAXPROCS(0))
+	c.paid[caller] = now.Add(owed)
+	if owed > burst+longWait {
+		c.holdups.Note(caller, "cores")
+	}
+	return max(owed-burst, 0)
+}
