@@ -81,10 +81,11 @@ func (d *draft) decideOnLease(r deferrable, id kv.LeaseID, deletes []kv.Span) An
 
 // reachLease returns the record of a lease, if the caller may decide on the fate of its keys.
 func (d *draft) reachLease(id kv.LeaseID) (kv.Record, Refusal) {
-	switch lease, g := d.get(id.Key()), d.caller.grants; {
+	switch lease := d.get(id.Key()); {
 	case !lease.Exists():
 		return lease, NoLease
-	case d.limited() && (!g.Reach(id, d.ranges) || g.Foreign(d.caller.name, id, lease, d.ranges)):
+	case d.limited() && !d.caller.grants.Reach(id, d.ranges),
+		d.limited() && d.caller.grants.Foreign(d.caller.name, id, lease, d.ranges):
 		return lease, LeaseBeyond
 	default:
 		return lease, Accepted
