@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/latchkey-kv/latchkey/internal/config"
+	"github.com/latchkey-kv/latchkey/internal/node"
 )
 
 type (
@@ -34,7 +35,7 @@ func CheckConfig(c Config, logger *slog.Logger) error {
 		return err
 	}
 	certificate, err := loadCertificate(&c, live)
-	if err != nil {
+	if err = cmp.Or(err, node.CheckJoin(c.Cluster.Join, c.IsFollower())); err != nil {
 		return err
 	}
 	logger = cmp.Or(logger, slog.New(slog.DiscardHandler))

@@ -127,3 +127,18 @@ func TestASavedStrategyTakesEffectAndABadFileDoesNot(t *testing.T) {
 	runs("synchronized-clocks")
 	equal(t, "changes of the delay", log.count("lock.max_delay=1ms"), 1)
 }
+
+func TestACheckRefusesWhatAStartWould(t *testing.T) {
+	for want, spoil := range map[string]func(*server.Config){
+		"is not a number up to 65535": func(c *server.Config) { c.Cluster.Join = []string{"127.0.0.1:72010"} },
+		"names no other node":         func(c *server.Config) { c.Node.Role = "follower" },
+		"a port of its own":           func(c *server.Config) { c.HTTP.Listen, c.Etcd.Listen = "127.0.0.1:2379", "127.0.0.1:2379" },
+	} {
+		config := localConfig(t)
+		must(t, server.CheckConfig(config, nil))
+		spoil(&config)
+		if err := server.CheckConfig(config, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("the check gives %v, which lacks %q", err, want)
+		}
+	}
+}

@@ -199,6 +199,7 @@ func (c *Config) checkAddresses(closed bool) error {
 	if !closed {
 		missing = append(missing, "auth.tokens")
 	}
+	bound := make(map[string]string)
 	for _, s := range c.settings() {
 		listens, address := strings.HasSuffix(s.key, ".listen"), fmt.Sprint(s.value())
 		if !listens && !strings.HasSuffix(s.key, ".advertise") || address == "" && (!listens || s.key == "etcd.listen") {
@@ -208,6 +209,12 @@ func (c *Config) checkAddresses(closed bool) error {
 		number, badPort := strconv.ParseUint(port, 10, 16)
 		if err != nil || badPort != nil || number == 0 && !listens {
 			return fmt.Errorf("%s %q is not an address; write host:port, as in 127.0.0.1:7001", s.key, address)
+		}
+		if listens && number != 0 {
+			if other, taken := bound[address]; taken {
+				return fmt.Errorf("%s and %s are both %q; give each a port of its own", other, s.key, address)
+			}
+			bound[address] = s.key
 		}
 		// No name but localhost is trusted, since DNS may answer otherwise later.
 		ip, _ := netip.ParseAddr(host)

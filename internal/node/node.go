@@ -18,6 +18,7 @@ import (
 	"github.com/latchkey-kv/latchkey/election"
 	"github.com/latchkey-kv/latchkey/internal/cluster"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/node/gossip"
 	"github.com/latchkey-kv/latchkey/internal/replica"
 	"github.com/latchkey-kv/latchkey/internal/replica/durable"
 	"github.com/latchkey-kv/latchkey/internal/service/watch"
@@ -156,6 +157,16 @@ func Start(config Config) (_ *Node, err error) {
 	return n, nil
 }
 
+var errNoneToFollow = errors.New("node.role is follower, but cluster.join names no other node; give the gossip addresses of the cluster to follow")
+
+// CheckJoin returns what Start would refuse in Config.Join, as far as that shows without a network.
+func CheckJoin(join []string, neverVotes bool) error {
+	if neverVotes && len(join) == 0 {
+		return errNoneToFollow
+	}
+	return gossip.CheckJoin(join)
+}
+
 // checkRole refuses a follower that could not follow, or whose vote would be missed.
 func (n *Node) checkRole(last *cluster.View) error {
 	switch {
@@ -165,7 +176,7 @@ func (n *Node) checkRole(last *cluster.View) error {
 		return fmt.Errorf("node.role is follower, but %s is a voter's directory; to make this node a follower, run "+
 			"'latchkey member remove %d' and empty the directory", n.config.DataDir, n.config.ID)
 	case !n.network.pool.NamesOthers():
-		return errors.New("node.role is follower, but cluster.join names no other node; give the gossip addresses of the cluster to follow")
+		return errNoneToFollow
 	}
 	return nil
 }

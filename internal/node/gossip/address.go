@@ -40,6 +40,12 @@ func parseAddress(text string) (address, error) {
 	return address{host, uint16(number)}, nil
 }
 
+// CheckJoin returns the error that Listen would for Config.Join.
+func CheckJoin(join []string) error {
+	_, err := parseSeeds(join)
+	return err
+}
+
 func parseSeeds(join []string) ([]address, error) {
 	seeds := make([]address, len(join))
 	for i, text := range join {
