@@ -3,6 +3,7 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -65,22 +66,22 @@ func newTransport(cfg Config) (*transport, error) {
 		return nil, errors.New("latchkey: the token contains a line break or another control character; copy it again")
 	}
 	if cfg.CAFile != "" {
-		pem, err := os.ReadFile(cfg.CAFile)
+		pem, err := readPEM(cfg.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("latchkey: cannot read the CA file: %w", err)
 		}
 		t.tls.RootCAs = x509.NewCertPool()
-		if !t.tls.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+		if !t.tls.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("latchkey: the CA file %s holds no certificate; it must be in PEM form", cfg.CAFile)
 		}
 	}
 	if cfg.CertFile != "" || cfg.KeyFile != "" {
-		first, err := tls.LoadX509KeyPair(cfg.CertFile, cfg.KeyFile)
+		first, err := readKeyPair(cfg)
 		if err != nil {
 			return nil, fmt.Errorf("latchkey: the client certificate %q and its key %q: %w; name both, in PEM form", cfg.CertFile, cfg.KeyFile, err)
 		}
 		t.tls.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			if renewed, err := tls.LoadX509KeyPair(cfg.CertFile, cfg.KeyFile); err == nil {
+			if renewed, err := readKeyPair(cfg); err == nil {
 				return &renewed, nil
 			}
 			return &first, nil // A renewal may be between its two files.
@@ -88,6 +89,18 @@ func newTransport(cfg Config) (*transport, error) {
 	}
 	t.dialing, t.stopDials = context.WithCancel(context.Background())
 	return t, nil
+}
+
+func readPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+}
+
+func readKeyPair(cfg Config) (tls.Certificate, error) {
+	cert, certErr := readPEM(cfg.CertFile)
+	key, keyErr := readPEM(cfg.KeyFile)
+	pair, err := tls.X509KeyPair(cert, key)
+	return pair, cmp.Or(certErr, keyErr, err)
 }
 
 // take returns an idle connection to a node, or else a new one.

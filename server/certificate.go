@@ -2,16 +2,19 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/latchkey-kv/latchkey/internal/base/pki"
 	"github.com/latchkey-kv/latchkey/internal/config"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
@@ -28,6 +31,8 @@ const (
 type certificate struct {
 	certFile, keyFile string
 	current           atomic.Pointer[keyPair]
+	// host is that of http.advertise, if that is set.
+	host string
 	// clientCAs is nil unless clients may show certificates.
 	clientCAs []*x509.Certificate
 	tokens    *auth.Keyring
@@ -48,6 +53,7 @@ func loadCertificate(config *Config, live *config.Live) (*certificate, error) {
 		return nil, nil
 	}
 	c := &certificate{certFile: paths.CertFile, keyFile: paths.KeyFile, clientCAs: live.ClientCAs, tokens: live.Tokens}
+	c.host, _, _ = net.SplitHostPort(config.HTTP.Advertise)
 	pair, err := c.read()
 	c.current.Store(pair)
 	c.complaints.Store(new([]string))
@@ -62,7 +68,10 @@ func (c *certificate) attach(log *slog.Logger) {
 
 func (c *certificate) read() (_ *keyPair, err error) {
 	var pair keyPair
-	if pair.Certificate, err = tls.LoadX509KeyPair(c.certFile, c.keyFile); err == nil {
+	certPEM, certErr := pki.ReadFile(c.certFile)
+	keyPEM, keyErr := pki.ReadFile(c.keyFile)
+	pair.Certificate, err = tls.X509KeyPair(certPEM, keyPEM)
+	if err = cmp.Or(certErr, keyErr, err); err == nil {
 		pair.chain, err = x509.ParseCertificates(slices.Concat(pair.Certificate.Certificate...))
 	}
 	if err != nil {
@@ -83,7 +92,8 @@ func lapsed(chain []*x509.Certificate, now time.Time) (n int) {
 }
 
 // refresh keeps the old pair while the new one is unreadable, as it is between the writes of
-// its two files, or has more in its chain that is not valid now. It logs each complaint once.
+// its two files, or has more in its chain that is not valid now, or is another machine's.
+// It logs each complaint once.
 func (c *certificate) refresh() {
 	const kept = "the old certificate stays in use, since "
 	now, old := time.Now(), c.current.Load()
@@ -94,6 +104,8 @@ func (c *certificate) refresh() {
 		complaints = []string{kept + "its files are unreadable or do not match; the log gives the reason"}
 	case lapsed(pair.chain, now) > lapsed(old.chain, now) || lapsed(pair.chain[:1], now) > lapsed(old.chain[:1], now):
 		complaints = expiring(kept+"the new ", "http.tls.cert_file", pair.chain, now)
+	case lapsed(old.chain, now) == 0 && old.Leaf.VerifyHostname(c.host) == nil && pair.Leaf.VerifyHostname(c.host) != nil:
+		complaints = []string{fmt.Sprintf("%sthe new one does not name %s, the host of http.advertise; install this machine's own", kept, c.host)}
 	case !slices.EqualFunc(old.Certificate.Certificate, pair.Certificate.Certificate, bytes.Equal):
 		c.current.Store(pair)
 		c.log.Info("a new certificate is in use", "file", c.certFile, "expires", pair.Leaf.NotAfter)

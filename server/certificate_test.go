@@ -35,6 +35,7 @@ func startCertified(t *testing.T, authority, own pki.Term) *certified {
 	n.install(t, own, nil)
 	config.HTTP.TLS.CertFile, config.HTTP.TLS.KeyFile = n.file, n.file
 	config.HTTP.TLS.ClientCAFile = save(t, filepath.Join(dir, "ca.pem"), string(ca.Cert))
+	config.HTTP.Advertise = "127.0.0.1:7001"
 	withTokens(&config)
 	s, err := server.Start(config, n.log.logger())
 	n.api = adopt(t, s, err).as(rootToken)
@@ -68,6 +69,15 @@ func TestACertificateThatIsNotValidReplacesNoGoodOne(t *testing.T) {
 			n.do("GET /v1/status").is(200, "old certificate stays", c.fault)
 		})
 	}
+}
+
+func TestAnotherMachinesCertificateReplacesNoGoodOne(t *testing.T) {
+	n := startCertified(t, days(-99, 999), days(-1, 90))
+	pair, err := n.authority.Issue(pki.Server("kv2.example.com"), days(-1, 90))
+	must(t, err)
+	save(t, n.file, string(pair.Cert)+string(pair.Key))
+	eventually(t, "it is logged", func() bool { return n.log.count("does not name 127.0.0.1") > 0 })
+	n.do("GET /v1/status").is(200, "old certificate stays", "http.advertise")
 }
 
 func TestExpiringCertificatesAreNamed(t *testing.T) {

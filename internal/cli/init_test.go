@@ -88,11 +88,21 @@ func TestANodeFromInitServesTokensAndRenewedCertificates(t *testing.T) {
 	exits(t, 0, "", "init", "--dir", dir, "--hosts", "127.0.0.1")
 	exits(t, 0, "admin.key", "init", "client", "admin", "--dir", dir)
 	certFile := filepath.Join(dir, "clients", "admin.pem")
+	saveOnWindows := func(names ...string) {
+		for _, name := range names {
+			path := filepath.Join(dir, name)
+			if err := os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(string(succeeds(os.ReadFile(path))), "\n", "\r\n")), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
 	before := succeeds(os.ReadFile(certFile))
+	saveOnWindows("ca.pem", "ca.key", "127.0.0.1/cert.pem", "127.0.0.1/key.pem", "clients/admin.key")
 	exits(t, 0, "cert.pem", "init", "renew", "--dir", dir)
 	if bytes.Equal(before, succeeds(os.ReadFile(certFile))) {
 		t.Error("the client's certificate is not renewed")
 	}
+	saveOnWindows("127.0.0.1/cert.pem", "clients/admin.pem")
 	config := succeeds(server.LoadConfig(filepath.Join(dir, "127.0.0.1", "latchkey.yaml"), nil))
 	config.HTTP.Listen, config.Peer.Listen, config.Gossip.Listen = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
 	config.HTTP.Advertise, config.Peer.Advertise, config.Gossip.Advertise, config.Cluster.Join = "", "", "", nil

@@ -2,6 +2,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -12,8 +13,15 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"os"
 	"time"
 )
+
+// ReadFile returns PEM text without the byte-order mark that an editor may have put before it.
+func ReadFile(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+}
 
 // Certificates returns those that PEM text holds. As Go's TLS does, it skips all else.
 func Certificates(text []byte) (all []*x509.Certificate) {

@@ -138,7 +138,7 @@ func (d Dir) Renew() (written []string, _ error) {
 		return nil, err
 	}
 	for _, path := range append(d.find("*/"+certFile), d.find(clientsDir+"/*.pem")...) {
-		text, err := os.ReadFile(path)
+		text, err := pki.ReadFile(path)
 		if err != nil {
 			return written, err
 		}
@@ -173,7 +173,7 @@ func (d Dir) find(pattern string) []string {
 
 func (d Dir) secrets() (s secrets, err error) {
 	read := func(name string) []byte {
-		content, failure := os.ReadFile(d.Path(name))
+		content, failure := pki.ReadFile(d.Path(name))
 		err = cmp.Or(err, failure)
 		return content
 	}
