@@ -94,7 +94,7 @@ func TestTheManifestIsWhatTheChartGenerates(t *testing.T) {
 
 func TestNodesAcceptAllThatTheChartOffers(t *testing.T) {
 	objects := render(t, "etcd.enabled=true,followers.replicas=2,serviceMonitor.enabled=true,serviceMonitor.prefix=,tokens[0].name=apiserver,tls.clientCASecret=clients,"+
-		"config.storage.quota=16GiB,backup.claim=archive,backup.recipients[0]="+testkit.Value(age.GenerateX25519Identity()).Recipient().String())
+		"tls.names={192.0.2.9,2001:db8::9,kv.example.com},config.storage.quota=16GiB,backup.claim=archive,backup.recipients[0]="+testkit.Value(age.GenerateX25519Identity()).Recipient().String())
 	expect(t, "having a ServiceMonitor", objects["ServiceMonitor/shop-latchkey"].Kind != "", true)
 	for name, id := range map[string]int{"shop-latchkey": 1, "shop-latchkey-follower": 101} {
 		t.Run(name, func(t *testing.T) {
@@ -110,7 +110,7 @@ func TestNodesAcceptAllThatTheChartOffers(t *testing.T) {
 			host := fmt.Sprintf("%s-%d.%[1]s-peers.team.svc.cluster.local", name, id-1)
 			expect(t, "etcd.advertise", config.Etcd.Advertise, host+":2379")
 			certificate := pki.Certificates([]byte(read(t, config.HTTP.TLS.CertFile)))[0]
-			for _, host := range []string{host, name + ".team.svc", "127.0.0.1"} {
+			for _, host := range []string{host, name + ".team.svc", "127.0.0.1", "192.0.2.9", "2001:db8::9", "kv.example.com"} {
 				must(t, certificate.VerifyHostname(host))
 			}
 		})
@@ -128,6 +128,7 @@ func TestTheChartNamesBadValues(t *testing.T) {
 	need(t, "helm")
 	for values, want := range map[string]string{
 		"replicas=5": "replicas", "voters.replicas=10": "maximum", "tls.source=cert-manager": "issuerRef", "backup.to=s3://bucket": "backup.recipients",
+		"tls.source=none,tls.clientCASecret=clients": "tls.clientCASecret",
 	} {
 		if out, err := exec.CommandContext(t.Context(), "helm", template(values)...).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("%s gives %v, and does not name %s: %.200s", values, err, want, out)

@@ -57,7 +57,7 @@ tls:
   source: chart
   issuerRef: {}
   secretName: ""
-  # Further DNS names for the certificate, such as a load balancer's.
+  # Further DNS names or IP addresses for the certificate, such as a load balancer's.
   names: []
   # A Secret whose ca.crt vouches for clients. Whoever it signs for can take any token's name.
   clientCASecret: ""

@@ -23,5 +23,5 @@ app.kubernetes.io/part-of: {{ include "latchkey.name" . }}
 {{- $names = concat $names (list $set (trimSuffix ".svc" $svc) $svc (printf "%s.%s" $svc $.Values.clusterDomain)) }}
 {{- $names = append $names (printf "*.%s-peers.%s.svc.%s" $set $.Release.Namespace $.Values.clusterDomain) }}
 {{- end }}
-{{- concat $names (list "localhost") .Values.tls.names | toJson }}
+{{- append $names "localhost" | toJson }}
 {{- end }}

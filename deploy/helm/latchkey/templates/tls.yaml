@@ -1,5 +1,16 @@
 {{- $name := include "latchkey.name" . }}
 {{- $names := include "latchkey.dnsNames" . | fromJsonArray }}
+{{- $addresses := list "127.0.0.1" }}
+{{- range .Values.tls.names }}
+{{- if regexMatch "^[0-9.]+$|:" . }}
+{{- $addresses = append $addresses . }}
+{{- else }}
+{{- $names = append $names . }}
+{{- end }}
+{{- end }}
+{{- if and .Values.tls.clientCASecret (eq .Values.tls.source "none") }}
+{{- fail "tls.clientCASecret is set, but without TLS no client can show a certificate; choose another tls.source" }}
+{{- end }}
 
 {{- if eq .Values.tls.source "chart" }}
 {{- $authority := "" }}
@@ -8,7 +19,7 @@
 {{- else }}
 {{- $authority = genCA (printf "%s authority" $name) 7300 }}
 {{- end }}
-{{- $pair := genSignedCert $name (list "127.0.0.1") $names 730 $authority }}
+{{- $pair := genSignedCert $name $addresses $names 730 $authority }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -43,7 +54,7 @@ spec:
   issuerRef: {{- toYaml .Values.tls.issuerRef | nindent 4 }}
   commonName: {{ $name }}
   dnsNames: {{- toYaml $names | nindent 4 }}
-  ipAddresses: [127.0.0.1]
+  ipAddresses: {{- toYaml $addresses | nindent 4 }}
   usages: [digital signature, server auth]
   privateKey: {algorithm: ECDSA}
 {{- end }}
