@@ -8,8 +8,12 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// rebuildFlushBytes is larger than a node's, since nobody waits for a rebuild's flushes.
-const rebuildFlushBytes = 4 << 20
+const (
+	// rebuildFlushBytes is larger than a node's, since nobody waits for a rebuild's flushes.
+	rebuildFlushBytes = 4 << 20
+	// rebuildAbove is how many records go to the disk together, without a tour.
+	rebuildAbove = 256
+)
 
 // A Rebuild brings the store on a disk forward, outside any cluster. It keeps no history.
 type Rebuild struct{ s *Store }
@@ -38,7 +42,7 @@ func (b *Rebuild) Apply(a Applied) error {
 			return err
 		}
 	}
-	return b.flushIfDue(Retention{Above: 256})
+	return b.flushIfDue(Retention{Above: rebuildAbove})
 }
 
 // Put adds a record from outside, under a key that has none. It is quickest in the order of keys.
@@ -62,6 +66,12 @@ func (b *Rebuild) Store() *Store { return b.s }
 
 // Finish leaves the disk as Load does for a restore, and returns its revision.
 func (b *Rebuild) Finish(moveOn MoveOn) (kv.Revision, error) {
+	// The waiting records touch nearly every page, and so are too many for one commit.
+	for b.s.active.Len() > rebuildAbove {
+		if err := b.s.BeginFlush(Retention{Above: rebuildAbove}).Commit(); err != nil {
+			return 0, err
+		}
+	}
 	if err := b.s.BeginFlush(Retention{}).Commit(); err != nil {
 		return 0, err
 	}
