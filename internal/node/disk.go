@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"sync/atomic"
@@ -99,6 +100,17 @@ func fileBytes(path string) int64 {
 		return 0
 	}
 	return info.Size()
+}
+
+// readAhead brings the store's file into the page cache, until it is stopped. A walk over the
+// whole store would else wait for the disk at every page, since bbolt has the kernel read no further.
+func (d *disk) readAhead() (stop func()) {
+	file, err := os.Open(d.dir.Path(storeFile))
+	if err != nil {
+		return func() {} // The walk is only slower.
+	}
+	go func() { _, _ = io.Copy(io.Discard, file) }()
+	return func() { _ = file.Close() }
 }
 
 // replay opens the store, and brings it up to date from the log.

@@ -42,6 +42,7 @@ func (n *Node) Spool(write func(*store.Cut, *os.File) error) (_ *Spool, err erro
 		return nil, err
 	}
 	defer cut.Close()
+	defer n.disk.readAhead()()
 	s.Revision = cut.Revision()
 	s.File, err = n.namelessFile()
 	if err != nil {
