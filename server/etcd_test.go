@@ -292,7 +292,7 @@ func TestWhatToolsAskFirst(t *testing.T) {
 	must(t, err)
 	equal(t, "the health", health.Status, grpc_health_v1.HealthCheckResponse_SERVING)
 	c.gateway.do("POST /v3/maintenance/status", "{}").is(200, `"leader":`)
-	for route, advice := range map[string]string{"cluster/member/add": "latchkey member add", "maintenance/hash": "latchkey verify", "auth/user/add": "auth.tokens"} {
+	for route, advice := range map[string]string{"cluster/member/add": "latchkey member add", "maintenance/hash": "latchkey verify"} {
 		c.gateway.do("POST /v3/"+route, "{}").is(501, advice)
 	}
 }

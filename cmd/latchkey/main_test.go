@@ -141,6 +141,11 @@ func (p *process) exits(status int, phrases ...string) {
 
 func (p *process) awaitOutput(phrase string) {
 	p.Helper()
+	defer func() {
+		if p.Failed() {
+			p.Logf("it has printed %q", p.out.String())
+		}
+	}()
 	eventually(p.T, p.cmd.Args[2]+" prints "+phrase, func() bool { return strings.Contains(p.out.String(), phrase) })
 }
 
