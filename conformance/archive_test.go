@@ -103,7 +103,7 @@ func churn(t *testing.T, c *clientv3.Client) (stop func()) {
 
 func TestArchiveInS3(t *testing.T) {
 	const place = "s3://" + bucket + "/some/path"
-	server, key := startS3(t), testkit.Value(age.GenerateX25519Identity())
+	server, key := startS3(t), testkit.Value(age.GenerateHybridIdentity())
 	c := layOut(t, localcluster.Settings{"backup.to": place, "backup.recipients": []string{key.Recipient().String()}, "backup.keep": "8s"})
 	must(t, c.Start(bounded(t)))
 	native := testkit.Value(client.New(client.Config{Endpoints: c.Endpoints()}))

@@ -94,7 +94,7 @@ func TestTheManifestIsWhatTheChartGenerates(t *testing.T) {
 
 func TestNodesAcceptAllThatTheChartOffers(t *testing.T) {
 	objects := render(t, "etcd.enabled=true,followers.replicas=2,serviceMonitor.enabled=true,serviceMonitor.prefix=,tokens[0].name=apiserver,tls.clientCASecret=clients,"+
-		"tls.names={192.0.2.9,2001:db8::9,kv.example.com},config.storage.quota=16GiB,backup.claim=archive,backup.recipients[0]="+testkit.Value(age.GenerateX25519Identity()).Recipient().String())
+		"tls.names={192.0.2.9,2001:db8::9,kv.example.com},config.storage.quota=16GiB,backup.claim=archive,backup.recipients[0]="+testkit.Value(age.GenerateHybridIdentity()).Recipient().String())
 	expect(t, "having a ServiceMonitor", objects["ServiceMonitor/shop-latchkey"].Kind != "", true)
 	for name, id := range map[string]int{"shop-latchkey": 1, "shop-latchkey-follower": 101} {
 		t.Run(name, func(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3lock/v3lockpb"
-	"golang.org/x/net/http2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -121,9 +120,11 @@ func TestEtcdsPortServesGRPCAndHTTPOverOneHTTP2Connection(t *testing.T) {
 	call, err := proto.Marshal(between("k", ""))
 	must(t, err)
 	call = append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(call))), call...)
+	var onlyHTTP2 http.Protocols
+	onlyHTTP2.SetHTTP2(true)
 	for _, transport := range []http.RoundTripper{
 		&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true},
-		&http2.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}},
+		&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, Protocols: &onlyHTTP2},
 	} {
 		a := proxy.gateway
 		a.url, a.client = "https://"+s.EtcdAddr(), &http.Client{Transport: transport}

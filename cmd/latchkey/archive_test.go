@@ -15,7 +15,7 @@ import (
 
 func TestRecoveryFromAnArchive(t *testing.T) {
 	t.Parallel()
-	place, key := filepath.Join(t.TempDir(), "new"), testkit.Value(age.GenerateX25519Identity())
+	place, key := filepath.Join(t.TempDir(), "new"), testkit.Value(age.GenerateX25519Identity()) //nolint:staticcheck // Most users have such keys.
 	archived := func(c *server.Config) { c.Backup.To, c.Backup.Recipients = place, []string{key.Recipient().String()} }
 	cluster := testcluster.Start(t, 3, archived)
 	sh := newShell(t, cluster.URL(0))

@@ -60,7 +60,8 @@ func TestARestoredLockFencesNothing(t *testing.T) {
 	send := func(node int, method, target string, want int) []byte {
 		req := testkit.Value(http.NewRequestWithContext(t.Context(), method, cluster.URL(node)+target, nil))
 		req.Header.Set("Idempotency-Key", method+target)
-		res := testkit.Value(http.DefaultClient.Do(req))
+		res, err := http.DefaultClient.Do(req)
+		check(t, err)
 		defer res.Body.Close()
 		if res.StatusCode != want {
 			t.Errorf("%s %s on node %d gets %d, want %d", method, target, node+1, res.StatusCode, want)

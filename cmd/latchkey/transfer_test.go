@@ -159,7 +159,8 @@ func TestLeasedKeysAreLeftAlone(t *testing.T) {
 	etcd := testcluster.FreeAddr(t)
 	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) { c.Etcd.Listen = etcd }).URL(0))
 	call := func(path, body string) {
-		answer := testkit.Value(http.Post("http://"+etcd+"/v3/"+path, "application/json", strings.NewReader(body)))
+		answer, err := http.Post("http://"+etcd+"/v3/"+path, "application/json", strings.NewReader(body))
+		check(t, err)
 		defer answer.Body.Close()
 		if answer.StatusCode != http.StatusOK {
 			t.Fatalf("%s: %s", path, answer.Status)

@@ -174,7 +174,7 @@ func TestOnlyARecipientReads(t *testing.T) {
 	withRig(t, "encrypted", 0, func(r *rig) {
 		r.start(true)
 		r.write(20)
-		for want, keys := range map[string][]age.Identity{"with --identity": nil, "none of the keys": {testkit.Value(age.GenerateX25519Identity())}} {
+		for want, keys := range map[string][]age.Identity{"with --identity": nil, "none of the keys": {testkit.Value(age.GenerateHybridIdentity())}} {
 			if r.keys = keys; !strings.Contains(fmt.Sprint(r.check()), want) || len(r.open().Stretches()) != 1 {
 				r.Errorf("the check gave %v, want %q", r.check(), want)
 			}

@@ -107,7 +107,7 @@ func newRig(t *testing.T, seed uint64, encrypt bool) *rig {
 	r := &rig{T: t, Dice: naive.Dice{Rand: rand.New(rand.NewPCG(seed, 0))}, id: 1, store: memdisk.Open(t, new(memdisk.Disk))}
 	r.place = &memory{objects: map[string][]byte{}}
 	r.config = Config{Place: r.place, Keep: 24 * time.Hour, Logger: slog.New(slog.DiscardHandler)}
-	if key := testkit.Value(age.GenerateX25519Identity()); encrypt {
+	if key := testkit.Value(age.GenerateHybridIdentity()); encrypt {
 		r.config.Recipients, r.keys = []age.Recipient{key.Recipient()}, []age.Identity{key}
 	}
 	r.store.SetSlice(4)

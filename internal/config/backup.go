@@ -37,8 +37,8 @@ func (b Backup) check() error {
 // Open returns what To and Recipients stand for.
 func (b Backup) Open() (_ place.Place, recipients []age.Recipient, _ error) {
 	for i, text := range b.Recipients {
-		parsed, err := age.ParseRecipients(strings.NewReader(text))
-		if err != nil { // It may be the private key, and so is not repeated.
+		parsed, err := age.ParseRecipients(strings.NewReader(text)) //nolint:staticcheck // Its successor refuses the X25519 keys that users have.
+		if err != nil {                                             // It may be the private key, and so is not repeated.
 			return nil, nil, fmt.Errorf("backup.recipients: entry %d is not a public key; give one that begins with age1, as 'age-keygen -y' prints it", i+1)
 		}
 		recipients = append(recipients, parsed...)

@@ -88,7 +88,7 @@ func (d *disk) measureRoom(config Config) {
 func (d *disk) volume() (freeBytes, bytes int64, err error) {
 	var v unix.Statfs_t
 	err = os.NewSyscallError("statfs", unix.Statfs(d.dir.Path(storeFile), &v))
-	return int64(v.Bavail) * int64(v.Bsize), int64(v.Blocks) * int64(v.Bsize), err
+	return int64(v.Bavail * uint64(v.Bsize)), int64(v.Blocks * uint64(v.Bsize)), err
 }
 
 func (d *disk) storeBytes() int64 { return fileBytes(d.dir.Path(storeFile)) }

@@ -34,7 +34,7 @@ func TestAFailedComparisonIsSubmittedOnceAndHasThePresentRevision(t *testing.T) 
 	updates, _, err := f.node.Store().History(0, mebibyte)
 	deferred := 0
 	for _, u := range updates {
-		if u.Update.Deferred != nil || u.Outcome.Settled != nil {
+		if u.Update.Deferred != nil || u.Settled != nil {
 			deferred++
 		}
 	}

@@ -48,7 +48,7 @@ func (l *Latchkey) Archive() []string {
 }
 
 func (l *Latchkey) archive(settings localcluster.Settings) error {
-	key, err := age.GenerateX25519Identity()
+	key, err := age.GenerateHybridIdentity()
 	if err != nil {
 		return err
 	}

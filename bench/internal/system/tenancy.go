@@ -67,7 +67,7 @@ func floodWatches(ctx context.Context, c *clientv3.Client, caller int) error {
 	for i := 0; i < 750 && ctx.Err() == nil; i++ {
 		events := watcher.Watch(ctx, key)
 		go func() {
-			for range events { //nolint:revive // It only drains them.
+			for range events { // It only drains them.
 			}
 		}()
 	}

@@ -119,12 +119,13 @@ func TestNoKeyThatEndsBecomesPermanent(t *testing.T) {
 	put(kv.Locks.Key("sole"), kv.Record{TTL: 30 * time.Second})
 	put(command.WaiterKey("shared", command.Ticket{1}), kv.Record{TTL: 40 * time.Second})
 	want := map[string]time.Duration{}
-	for left, r := range map[time.Duration]kv.Record{
+	for seconds, r := range map[int]kv.Record{
 		0: {}, 1: {TTL: time.Second}, 10: {TTL: 19500 * time.Millisecond}, 60: {Lease: 7},
 		20: {Lock: "sole"}, 5: {Lock: "sole", TTL: 15 * time.Second}, 30: {Lock: "shared", Token: 3},
 	} {
+		left := time.Duration(seconds) * time.Second
 		put(kv.Data.Key(left.String()), r)
-		want[left.String()] = left * time.Second
+		want[left.String()] = left
 	}
 	s.Advance(10 * time.Second)
 	s, _, err := restored(t, saved(t, s))

@@ -113,7 +113,7 @@ func (t *Tree) writeFile(name string, value []byte) (err error) {
 		return err
 	}
 	stat := info.Sys().(*syscall.Stat_t)
-	id := fileID{uint64(stat.Dev), stat.Ino}
+	id := fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is signed on macOS.
 	if t.written[id] {
 		return errors.New("its name leads to the file of an earlier key, by a link or because the file system takes the two names for one")
 	}

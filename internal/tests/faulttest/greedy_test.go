@@ -162,7 +162,7 @@ func (g *greed) gatewayWatchers() {
 	}
 	var readers sync.WaitGroup
 	for range watchers {
-		in, err := g.post("/v3/watch", `{"create_request":{"key":"Zy8=","range_end":"ZzA="}}`) //nolint:bodyclose // Its reader does.
+		in, err := g.post("/v3/watch", `{"create_request":{"key":"Zy8=","range_end":"ZzA="}}`)
 		must(g, err)
 		lines := bufio.NewReaderSize(in.Body, 64<<10)
 		_, err = lines.ReadSlice('\n')
