@@ -23,13 +23,12 @@ func (s script) expectFollowing(id cluster.NodeID, limit time.Duration) *machine
 }
 
 // get makes a linearizable read.
-func (s script) get(id cluster.NodeID, key string, quorum bool) string {
+func (s script) get(id cluster.NodeID, key string, quorum bool) (value string) {
 	p, r := s.n(id).process, new(reply)
-	p.input(func() {
-		p.replica.Read(&replica.Read{Scope: replica.Named(key), TrustsClock: !quorum, Done: func(err error) { r.err, r.came = err, true }})
-	})
+	done := func(err error) { value, r.err, r.came = s.value(id, key), err, true }
+	p.input(func() { p.replica.Read(&replica.Read{Scope: replica.Named(key), TrustsClock: !quorum, Done: done}) })
 	s.must(s.await(r).err)
-	return s.value(id, key)
+	return value
 }
 
 // cutEnds cuts the link between nodes 1 and 3, and waits for one of them to follow node 2.
@@ -234,6 +233,22 @@ func TestAFrozenFollowerHoldsNothingUp(t *testing.T) {
 		}
 		s.n(4).resume()
 		s.expect("the follower to catch up", 2*time.Second, func() bool { return s.n(4).process.applied == s.oracle.revision() })
+	})
+}
+
+// The member's answer overtakes the updates for which the follower had no room.
+func TestALaggingFollowersReadWaitsUntilItIsLevel(t *testing.T) {
+	playWithFollowers(t, 3, 1, "central", func(s script) {
+		s.expectFollowing(4, time.Second)
+		s.n(4).process.paused = true
+		for range 16 {
+			s.do(1, command.Write{Command: put("big", largestValue[:256<<10])})
+		}
+		s.do(1, increment("n"))
+		s.n(4).resume()
+		if got := s.get(4, "n", true); got != "1" {
+			s.failf("it reads %q", got)
+		}
 	})
 }
 

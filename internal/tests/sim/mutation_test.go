@@ -18,8 +18,26 @@ type mutation struct {
 	rule         string
 	file         string
 	right, wrong string
-	// within is the number of seeds that must be enough to catch it.
-	within int
+	by           catcher
+}
+
+// A catcher gives the arguments of a go command that must fail, and how it then says so.
+type catcher interface {
+	command(overlay string) (args []string, failure string)
+}
+
+// seeds is how many must be enough.
+type seeds int
+
+func (n seeds) command(overlay string) ([]string, string) {
+	return []string{"run", "-overlay", overlay, "./simulate", "-seeds", fmt.Sprint(n)}, `seed \d+ fails`
+}
+
+// A scripted test catches what random faults seldom bring about.
+type scripted string
+
+func (test scripted) command(overlay string) ([]string, string) {
+	return []string{"test", "-overlay", overlay, "-run", string(test), "."}, "--- FAIL: " + string(test)
 }
 
 const (
@@ -34,62 +52,62 @@ const (
 
 var mutations = []mutation{
 	{"the rules switch before every voter has them", "election/rules.go",
-		"common = min(common, e.offerOf(v))", "_ = v", 1000},
+		"common = min(common, e.offerOf(v))", "_ = v", seeds(1000)},
 	{"apply before a majority has the update on disk", orderFile,
-		"return min(received, durable)", "return received", 100},
+		"return min(received, durable)", "return received", seeds(100)},
 	{"apply before every member has received it", orderFile,
-		"return min(received, durable)", "return durable", 100},
+		"return min(received, durable)", "return durable", seeds(100)},
 	{"a promise is not durable", "internal/replica/durable/recovery.go",
-		"l.promise(epoch)", "l.promise(l.promised)", 2000},
+		"l.promise(epoch)", "l.promise(l.promised)", seeds(2000)},
 	{"activate before old leases have run out", "election/proposal.go",
-		"return ledger.Over(p.leases())", "return ledger.Over(nil)", 500},
+		"return ledger.Over(p.leases())", "return ledger.Over(nil)", seeds(500)},
 	{"an answer that grants nothing gives a lease", "internal/cluster/readlease/readlease.go",
-		"length := pong.Grants;", "length := h.view.ReadLease;", 1000},
+		"length := pong.Grants;", "length := h.view.ReadLease;", seeds(1000)},
 	{"a granter records less than it grants", "election/heartbeat.go",
-		"Until: e.now.Add(pong.Grants)", "Until: e.now.Add(pong.Grants / 8)", 500},
+		"Until: e.now.Add(pong.Grants)", "Until: e.now.Add(pong.Grants / 8)", seeds(500)},
 	{"a slow member stays in the view", "election/heartbeat.go",
-		"return reason == cluster.Overdue || !p.flawed() || e.soundWithoutLaggards(s)", "return false", 1000},
+		"return reason == cluster.Overdue || !p.flawed() || e.soundWithoutLaggards(s)", "return false", seeds(1000)},
 	{"TTLs stand still while a voter is out", "internal/cluster/health/verdict.go",
-		"if v.Backlog == wire.BacklogFull ||", "if len(m.view.Members) < len(m.roster.Voters) ||", 100},
+		"if v.Backlog == wire.BacklogFull ||", "if len(m.view.Members) < len(m.roster.Voters) ||", seeds(100)},
 	{"a torn batch passes for whole", "internal/node/wal/reader.go",
-		"checksum(body) == h.bodySum", "true", 1000},
+		"checksum(body) == h.bodySum", "true", seeds(1000)},
 	{"adopt updates from a lower log epoch", "election/proposal.go",
-		"r.LogEpoch == p.basis && ", "", 5000},
+		"r.LogEpoch == p.basis && ", "", seeds(5000)},
 	{"a read does not wait for received updates", "internal/replica/gate.go",
-		"return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name), g.lastAmendment())", "return 0", 100},
+		"return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name), g.lastAmendment())", "return 0", seeds(100)},
 	{"a read does not wait for a pending sweep of its key's owner", "internal/replica/gate.go",
-		"return max(g.sweeps.ofSpans(k), byOwner)", "return g.sweeps.ofSpans(k)", 100},
+		"return max(g.sweeps.ofSpans(k), byOwner)", "return g.sweeps.ofSpans(k)", seeds(100)},
 	{"a purge begins before the disk has the records", "store/tombstone.go",
-		" || s.settled < s.tombstones[0].revision", "", 1000},
+		" || s.settled < s.tombstones[0].revision", "", seeds(1000)},
 	{"values are reclaimed while the past refers to them", "store/reclaim.go",
-		"listed[run.id] = true", "listed[run.id] = false", 1000},
+		"listed[run.id] = true", "listed[run.id] = false", seeds(1000)},
 	{"reclaiming takes the neighbour of a dead value", "store/reclaim.go",
-		"value.block.slot()+value.index, 1)", "value.block.slot()+value.index+1, 1)", 1000},
+		"value.block.slot()+value.index, 1)", "value.block.slot()+value.index+1, 1)", seeds(1000)},
 	{"a flush passes a rebuild's copy by", "store/move.go",
-		"if k >= m.next {", "if true {", 500},
+		"if k >= m.next {", "if true {", seeds(500)},
 	{"a flush leaves out the open block of values", "store/meta.go",
-		"s.packer.endBlock(s, s.grain)", "", 1000},
+		"s.packer.endBlock(s, s.grain)", "", seeds(1000)},
 	{"a write forgets the dead record that it replaces", "store/apply.go",
-		"s.noteVersion(k, sweptAt, old)", "_ = sweptAt", 1000},
+		"s.noteVersion(k, sweptAt, old)", "_ = sweptAt", seeds(1000)},
 	{"a follower's read does not wait for the revision that it is told", "internal/replica/relay.go",
-		" || told.Applied > applied", "", 2000},
+		" || told.Applied > applied", "", scripted("TestALaggingFollowersReadWaitsUntilItIsLevel")},
 	{"a follower's read rests on a question from before it arrived", "internal/replica/relay.go",
-		"read.await(0, y.r.errands.ask)", "read.await(0, y.r.errands.ask-1)", 500},
+		"read.await(0, y.r.errands.ask)", "read.await(0, y.r.errands.ask-1)", seeds(500)},
 	{"a lease is changed whatever keys it has", "internal/command/lease.go",
-		"!d.caller.grants.Reach(id, d.ranges)", "false", 500},
+		"!d.caller.grants.Reach(id, d.ranges)", "false", seeds(500)},
 	{"a range counts only the keys within its limit", "internal/command/range.go",
-		"!s.More && ", "", 100},
+		"!s.More && ", "", seeds(100)},
 	{"a range misses the writes of its transaction", "internal/command/reading.go",
-		"case d.writes:", "case false:", 100},
+		"case d.writes:", "case false:", seeds(100)},
 	{"a semaphore takes a holder too many", "internal/command/lockqueue.go",
-		"l.sharers.length < cmp.Or(", "l.sharers.length <= cmp.Or(", 200},
+		"l.sharers.length < cmp.Or(", "l.sharers.length <= cmp.Or(", seeds(200)},
 	{"a reader passes a waiting writer", "internal/command/lock.go",
-		" && l.nextInLine(ticket)", "", 200},
+		" && l.nextInLine(ticket)", "", seeds(200)},
 	{"a joint view writes with one of its majorities", orderFile,
-		"v.Majority(", eitherMajority, 500},
+		"v.Majority(", eitherMajority, seeds(500)},
 	{"a joint view is elected by one of its majorities", "election/plan.go",
 		"!p.basis.Roster.Majority(among(nodes))",
-		"!(cluster.Roster{Voters: p.basis.Roster.Voters}).Majority(among(nodes)) && !(cluster.Roster{Voters: p.basis.Roster.Next}).Majority(among(nodes))", 2000},
+		"!(cluster.Roster{Voters: p.basis.Roster.Voters}).Majority(among(nodes)) && !(cluster.Roster{Voters: p.basis.Roster.Next}).Majority(among(nodes))", seeds(2000)},
 }
 
 var breakRules = flag.Bool("mutations", false, "break each rule in turn, which takes minutes")
@@ -101,12 +119,13 @@ func TestEachBrokenRuleIsCaught(t *testing.T) {
 		}
 		t.Skip("builds the simulator once for each rule; pass -mutations, as CI does")
 	}
-	caught := regexp.MustCompile(`(?m)^seed \d+ fails .*`)
 	for _, m := range mutations {
 		t.Run(m.rule, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), "go", "run", "-overlay", m.overlay(t), "./simulate", "-seeds", fmt.Sprint(m.within)).CombinedOutput()
+			args, failure := m.by.command(m.overlay(t))
+			caught := regexp.MustCompile(`(?m)^` + failure + ` .*`)
+			out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
 			if err == nil || !caught.Match(out) {
-				t.Fatalf("%d seeds do not catch it: %v\n%s", m.within, err, out)
+				t.Fatalf("go %v does not catch it: %v\n%s", args, err, out)
 			}
 			t.Logf("%s", caught.Find(out))
 		})
