@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/latchkey-kv/latchkey/internal/service/budget"
 	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 	"github.com/latchkey-kv/latchkey/server"
 )
@@ -324,6 +325,20 @@ func TestAnUnreadAnswerOfEtcdStaysCharged(t *testing.T) {
 	eventually(t, "the memory is given back", func() bool { return a.inUse("answer_bytes") == 0 })
 	must(t, c.conn.Close())
 	eventually(t, "the connections' memory is given back", func() bool { return a.inUse("connection_bytes") < 64<<10 })
+}
+
+func TestTheGatewaysLargeAnswerWaitsForNoScan(t *testing.T) {
+	t.Parallel()
+	config, limits := localConfig(t), budget.New(budget.Memory())
+	config.Etcd.Listen = "127.0.0.1:0"
+	s, err := server.StartWithin(config, limits)
+	adopt(t, s, err)
+	c := dialEtcd(t, s.EtcdAddr())
+	c.put("a", strings.Repeat("v", 1<<20))
+	for range limits.LongScans.Size {
+		defer limits.LongScans.Turn("").Repay()
+	}
+	c.gateway.do("POST /v3/kv/range", `{"key":"YQ=="}`).is(200, `"count":"1"`)
 }
 
 func TestEtcdsPortObeysTheRulesForAddresses(t *testing.T) {

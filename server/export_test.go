@@ -14,8 +14,11 @@ func StartLimited(config Config, sizes map[string]int64) (*Server, error) {
 			b.Size, b.Reserve = int(size), min(b.Reserve, int(size)/4)
 		}
 	}
-	return start(config, nil, l)
+	return StartWithin(config, l)
 }
+
+// StartWithin is Start with a budget from which the test can borrow too.
+func StartWithin(config Config, l *budget.Budget) (*Server, error) { return start(config, nil, l) }
 
 // Routes returns what the server really serves.
 func (s *Server) Routes() gin.RoutesInfo { return s.routes.(*gin.Engine).Routes() }

@@ -38,11 +38,13 @@ const (
 	maxJSONBytes = maxRequestBytes / 3 * 4
 	// maxJSONObjects are those of the largest transaction. They are counted before they take memory.
 	maxJSONObjects = 1 + 2*command.MaxTxnTotal
+	// maxMakers is how many large answers are turned into JSON at once.
+	maxMakers = 4
 )
 
 // Handler serves what comes to the same port as plain HTTP: etcd's JSON gateway, and its probes.
 func (s *Server) Handler() *http.ServeMux {
-	g := &gateway{Server: s, routes: make(map[string]route)}
+	g := &gateway{Server: s, routes: make(map[string]route), makers: budget.Pool{Size: maxMakers}}
 	register(g)
 	routes := http.NewServeMux()
 	routes.Handle("/v3/", g)
@@ -64,6 +66,8 @@ func respond(w http.ResponseWriter, code int, body any) {
 type gateway struct {
 	*Server
 	routes map[string]route
+	// makers are the turns at a piece of a large answer. Among the scans, each piece would wait for a slice of every one.
+	makers budget.Pool
 }
 
 // A route is a method, which serves even a single call as a stream.
@@ -123,7 +127,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}}}
 	ctx, err := runtime.AnnotateIncomingContext(peer.NewContext(life, from), headerRules, r, "")
 	route := g.routes[strings.Replace(r.URL.Path, "/v3beta/", "/v3/", 1)]
-	x := &exchange{w: w, turn: g.config.Limits.LongScans.Loan(""), method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
+	x := &exchange{w: w, turn: g.makers.Loan(""), method: route.method, requests: requestJSON.NewDecoder(bytes.NewReader(body))}
 	if decoder := x.requests; opened > 4*fewEntries {
 		x.requests = runtime.DecoderFunc(func(into any) (err error) {
 			g.inTurn("", func() { err = decoder.Decode(into) })
