@@ -90,6 +90,10 @@ func (o *output) String() string {
 func (s *shell) command(line string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	s.Cleanup(cancel)
+	return s.commandUntil(ctx, line)
+}
+
+func (s *shell) commandUntil(ctx context.Context, line string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "sh", "-c", line)
 	cmd.Dir, cmd.WaitDelay = s.dir, time.Second
 	cmd.Env = append(os.Environ(), "LATCHKEY_ENDPOINTS="+strings.Join(s.endpoints, ","),
@@ -100,11 +104,16 @@ func (s *shell) command(line string) *exec.Cmd {
 // start runs one command in the background, in place of its shell.
 func (s *shell) start(command string) *process { return s.launch("exec " + command) }
 
+// launch bounds the wait for a process, and not its life, which may span many other waits.
 func (s *shell) launch(line string) *process {
-	p := &process{T: s.T, cmd: s.command(line)}
+	life, kill := context.WithCancel(s.Context())
+	p := &process{T: s.T, cmd: s.commandUntil(life, line)}
 	p.stdin, p.cmd.Stdout, p.cmd.Stderr = testkit.Value(p.cmd.StdinPipe()), &p.out, &p.errors
 	check(s.T, p.cmd.Start())
-	p.wait = sync.OnceValue(p.cmd.Wait)
+	p.wait = sync.OnceValue(func() error {
+		defer time.AfterFunc(patience, kill).Stop()
+		return p.cmd.Wait()
+	})
 	s.Cleanup(func() { _ = p.wait() }) // The end of the test has killed it.
 	return p
 }
@@ -143,7 +152,7 @@ func (p *process) awaitOutput(phrase string) {
 	p.Helper()
 	defer func() {
 		if p.Failed() {
-			p.Logf("it has printed %q", p.out.String())
+			p.Logf("it has printed %q, and complained %q", p.out.String(), p.errors.String())
 		}
 	}()
 	eventually(p.T, p.cmd.Args[2]+" prints "+phrase, func() bool { return strings.Contains(p.out.String(), phrase) })
