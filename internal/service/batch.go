@@ -156,6 +156,7 @@ func (b *Batch) start() {
 	writes, fetching := make([]*replica.Write, 0, 16), 0
 	reads := make([]*replica.Read, 0, 16)
 	b.left = len(b.calls)
+	b.service.limits.Cores.Note(b.caller.Name)
 	b.checkOldLeases()
 	for i := range b.calls {
 		switch c := &b.calls[i]; {

@@ -43,7 +43,7 @@ func (s *Service) scan(caller auth.Caller) (*scan, error) {
 
 // beginSlice pays for a whole slice ahead, so that the scans of a caller that must rest wake one by one.
 func (sc *scan) beginSlice(turns *budget.Pool) {
-	time.Sleep(sc.s.limits.Cores.Use(sc.caller, scanSlice))
+	sc.s.limits.Cores.Await(sc.caller, scanSlice)
 	sc.turn, sc.began = turns.Turn(sc.caller), time.Now()
 }
 

@@ -2,6 +2,7 @@ package service
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
+	"github.com/latchkey-kv/latchkey/internal/service/auth"
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
@@ -52,6 +54,35 @@ func TestListsPassReadsThatNeverEnd(t *testing.T) {
 type slowItems struct{ items }
 
 func (*slowItems) Begin(kv.Revision) { time.Sleep(scanSlice) }
+
+// The greedy caller makes no request, as while one long scan goes on.
+func TestAnyRequestOfAnotherHoldsAScanToItsShare(t *testing.T) {
+	for name, request := range map[string]func(fixture){
+		"alone":      func(f fixture) { f.alone(get("k")) },
+		"in a batch": func(f fixture) { f.first(f.startBatch(get("k"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t).as(auth.NewCaller("modest"))
+			request(f)
+			if f.limits.Cores.Use("greedy", time.Hour) == 0 {
+				t.Error("the scan does not rest")
+			}
+			if rest := f.limits.Cores.Use("modest", time.Hour); rest != 0 {
+				t.Errorf("a caller rests %v for its own request", rest)
+			}
+		})
+	}
+}
+
+func TestAScanRestsNoLongerThanOthersMakeRequests(t *testing.T) {
+	f := newFixture(t).as(auth.NewCaller("greedy"))
+	f.as(auth.NewCaller("modest")).alone(get("k"))
+	f.alone(get("k"))
+	f.limits.Cores.Use("greedy", time.Duration(runtime.GOMAXPROCS(0))*time.Hour)
+	var listed atomic.Bool
+	go func() { listed.Store(f.alone(list("", Page{Limit: 1, MaxBytes: mebibyte})).Problem == nil) }()
+	f.eventually("the list is answered", listed.Load)
+}
 
 func TestRenewalsGetThroughWhenOtherRequestsHaveUsedUpTheBudgets(t *testing.T) {
 	f := newFixture(t)

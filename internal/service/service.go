@@ -72,6 +72,7 @@ func (s *Service) enter(caller auth.Caller, place *budget.Loan, c node.Consisten
 	if !place.Hold(1) {
 		return NoRoom(place)
 	}
+	s.limits.Cores.Note(caller.Name)
 	p := cmp.Or(s.sync(c), ended(caller))
 	if p != nil {
 		place.Repay()

@@ -79,6 +79,6 @@ func New(bytes int) *Budget {
 	b.Backups = add(&Pool{Label: "backups", Unit: "backups at once", Size: 2})
 	b.Scans = add(&Pool{Label: "scans", Unit: "scans at once", Size: 4})
 	b.LongScans = add(&Pool{Label: "long_scans", Unit: "long scans at once", Size: 4})
-	b.Cores = &Cores{requests: b.Requests, holdups: &b.Holdups, paid: make(map[string]time.Time)}
+	b.Cores = &Cores{holdups: &b.Holdups, paid: make(map[string]time.Time)}
 	return b
 }

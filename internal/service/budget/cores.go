@@ -20,23 +20,40 @@ const (
 // requests. Turns alone cannot: scans that always have one leave no core to the writes.
 // They are safe for concurrent use.
 type Cores struct {
-	requests *Pool
-	holdups  *Holdups
+	holdups *Holdups
 
 	mu sync.Mutex
 	// paid is when each caller's share will have made up for what it has used.
 	paid map[string]time.Time
+	// latest made the last request, at latestAt, and otherAt is the time of the last by anybody else.
+	latest            string
+	latestAt, otherAt time.Time
+}
+
+// Note tells of a request by a caller.
+func (c *Cores) Note(caller string) {
+	now := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if caller != c.latest {
+		c.latest, c.otherAt = caller, c.latestAt
+	}
+	c.latestAt = now
 }
 
 // Use charges a caller for some time on a core, or refunds a negative time. It
 // returns how long the caller must rest first.
 func (c *Cores) Use(caller string, d time.Duration) time.Duration {
 	now := time.Now()
-	if now.Sub(c.requests.lastShared()) > company {
-		return 0
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	other := c.latestAt
+	if caller == c.latest {
+		other = c.otherAt
+	}
+	if now.Sub(other) > company {
+		return 0
+	}
 	paid, known := c.paid[caller]
 	if !known {
 		maps.DeleteFunc(c.paid, func(_ string, paid time.Time) bool { return paid.Before(now) })
@@ -47,4 +64,11 @@ func (c *Cores) Use(caller string, d time.Duration) time.Duration {
 		c.holdups.Note(caller, "cores")
 	}
 	return max(owed-burst, 0)
+}
+
+// Await is Use that takes the rest. That ends early once the others have left, or refunds have paid for it.
+func (c *Cores) Await(caller string, d time.Duration) {
+	for rest := c.Use(caller, d); rest > 0; rest = min(rest-company, c.Use(caller, 0)) {
+		time.Sleep(min(rest, company))
+	}
 }

@@ -8,16 +8,11 @@ import (
 
 func TestScansAreHeldToAShareOfTheCoresOnlyInCompany(t *testing.T) {
 	b, hours := New(defaultBytes), time.Duration(runtime.GOMAXPROCS(0))*time.Hour
-	request := func(caller string) {
-		loan := b.Requests.Loan(caller)
-		loan.Hold(1)
-		loan.Repay()
-	}
-	request("greedy")
+	b.Cores.Note("greedy")
 	if rest := b.Cores.Use("greedy", hours); rest != 0 {
 		t.Errorf("a lone caller rests for %v", rest)
 	}
-	request("modest")
+	b.Cores.Note("modest")
 	if rest := b.Cores.Use("greedy", hours); rest != coreShares*time.Hour-burst {
 		t.Errorf("an hour of every core costs a rest of %v", rest)
 	}

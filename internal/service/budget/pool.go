@@ -28,9 +28,6 @@ type Pool struct {
 	used    int
 	held    map[string]int
 	waiting Line[*waiter]
-	// latest is the last caller that borrowed, and shared is when one last followed another.
-	latest string
-	shared time.Time
 }
 
 // A waiter is a loan that waits for so much more. Its channel is closed once it has that.
@@ -48,12 +45,6 @@ func (p *Pool) Used() int {
 	return p.used
 }
 
-func (p *Pool) lastShared() time.Time {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.shared
-}
-
 // lend reports whether there was room. Its caller holds the lock, as do those of the next three.
 func (p *Pool) lend(caller string, n int) bool {
 	fits := p.used+n <= p.Size || p.held[caller]+n <= p.Size+p.Reserve-p.used-n
@@ -65,10 +56,7 @@ func (p *Pool) lend(caller string, n int) bool {
 
 func (p *Pool) book(caller string, n int) {
 	if p.held == nil {
-		p.held, p.latest = make(map[string]int), caller
-	}
-	if n > 0 && caller != p.latest {
-		p.latest, p.shared = caller, time.Now()
+		p.held = make(map[string]int)
 	}
 	p.used += n
 	if held := p.held[caller] + n; held > 0 {
