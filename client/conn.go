@@ -137,7 +137,7 @@ func (c *conn) appendRequest(to []byte, m message) []byte {
 	}
 	line(m.method, " ", c.basePath, m.target, " HTTP/1.1")
 	line("Host: ", c.to.Host)
-	if token := c.transport.token; token != "" {
+	if token := c.transport.token; token != "" && m.target != healthTarget {
 		line("Authorization: Bearer ", token)
 	}
 	if m.key.count != 0 {

@@ -21,6 +21,8 @@ const (
 	// it is alive, and probeTimeout how long it has to say so.
 	probeEvery   = time.Second
 	probeTimeout = 1500 * time.Millisecond
+	// healthTarget is asked for without the token.
+	healthTarget = "/healthz"
 )
 
 var errSilent = errors.New("no answer in time")
@@ -155,7 +157,7 @@ func (n *node) alive() bool {
 	n.probing.Lock()
 	defer n.probing.Unlock()
 	if time.Since(n.probedAt) > probeEvery/2 {
-		_, err := n.exchange(context.Background(), message{method: http.MethodGet, target: "/healthz"},
+		_, err := n.exchange(context.Background(), message{method: http.MethodGet, target: healthTarget},
 			limits{patience: max(probeTimeout, n.batcher.patience)})
 		n.probedAt, n.wasAlive = time.Now(), err == nil
 	}

@@ -9,7 +9,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
+	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -162,7 +165,41 @@ func (t *transport) startDial(dial func()) bool {
 	return !t.closed
 }
 
+// dial lets no token cross a network in the clear before the node has shown that it expects that.
 func (t *transport) dial(ctx context.Context, to *url.URL) (*conn, error) {
+	c, err := t.open(ctx, to)
+	ip, _ := netip.ParseAddr(to.Hostname())
+	if err != nil || t.token == "" || to.Scheme == "https" || ip.IsLoopback() || strings.EqualFold(to.Hostname(), "localhost") {
+		return c, err
+	}
+	reusable, err := c.expectPlain(ctx)
+	if reusable {
+		return c, nil
+	}
+	if c.abort(net.ErrClosed); err != nil {
+		return nil, err
+	}
+	return t.open(ctx, to)
+}
+
+// expectPlain fails unless the node serves plain HTTP. Nodes and proxies that speak TLS answer that with 400, if at all.
+func (c *conn) expectPlain(ctx context.Context) (reusable bool, _ error) {
+	const maxBytes = 4 << 10
+	detach := context.AfterFunc(ctx, func() { c.abort(context.Cause(ctx)) })
+	defer detach()
+	c.limits.probe = true                                                          // Only ctx ends the wait.
+	res, err := c.roundTrip(message{method: http.MethodGet, target: healthTarget}) //nolint:bodyclose // Closing the body would drain it.
+	if err != nil {
+		return false, err
+	}
+	if res.StatusCode == http.StatusBadRequest {
+		return false, errors.New("it refuses plain HTTP, so the token was not sent; write https:// before the endpoint, or name a CA file")
+	}
+	_, err = io.CopyN(io.Discard, res.Body, maxBytes)
+	return errors.Is(err, io.EOF) && !res.Close && detach(), nil
+}
+
+func (t *transport) open(ctx context.Context, to *url.URL) (*conn, error) {
 	port := to.Port()
 	if port == "" {
 		port = to.Scheme // The resolver knows both names.
