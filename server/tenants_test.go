@@ -134,6 +134,9 @@ func TestMetricsNameNoOtherTenantAndNoRevokedOne(t *testing.T) {
 	two.do("GET /v1/kv/two/a").is(404)
 	const others, ofTwo = `latchkey_token_requests_total{token=""}`, `token="two"`
 	equal(t, "a tenant sees the other", strings.Contains(one.do("GET /metrics").is(200, `token="one"`).body, ofTwo), false)
+	reader := a.as(root.newToken("reader?read_prefix="))
+	reader.do("GET /v1/kv?prefix=").is(200)
+	equal(t, "a reader of all keys sees it", strings.Contains(reader.do("GET /metrics").is(200).body, ofTwo), false)
 	root.do("GET /metrics").is(200, ofTwo)
 	before := one.metric(others)
 	root.do("DELETE /v1/tokens/two").is(200)

@@ -4,7 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/service/auth"
 )
 
@@ -32,10 +31,9 @@ func (t *Trail) Forget(name string) {
 	}
 }
 
-// Requests returns the counts by name. Unless the viewer may read every key, and so sees
-// every author in the history, all but its own are summed under the empty name.
+// Requests returns the counts by name. For a limited viewer, all but its own are summed under the empty name.
 func (t *Trail) Requests(viewer auth.Caller) map[string]int64 {
-	counts, seesAll := make(map[string]int64), viewer.MaySpan(auth.Read, kv.Data.All())
+	counts, seesAll := make(map[string]int64), viewer.Unlimited()
 	if !seesAll {
 		counts[""] = t.requests.forgotten.Load()
 	}
