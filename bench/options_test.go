@@ -7,8 +7,8 @@ import (
 )
 
 func TestFlagsMayFollowSuites(t *testing.T) {
-	o, err := parse(strings.Fields("-rounds 2 locks -workloads ttl,put growth peers -client go"))
-	if err != nil || o.rounds != 2 || len(o.suites) != 3 || o.client != viaGo || !o.workloads.has("ttl") || o.workloads.has("get") {
+	o, err := parse(strings.Fields("-rounds 2 locks -workloads watch,put growth peers -client go"))
+	if err != nil || o.rounds != 2 || len(o.suites) != 3 || o.client != viaGo || !o.workloads.has("watch") || o.workloads.has("get") {
 		t.Errorf("got %+v, %v", o, err)
 	}
 }
@@ -22,7 +22,7 @@ func TestNoArgumentsRunThePeers(t *testing.T) {
 func TestAMistakeNamesTheChoices(t *testing.T) {
 	for args, want := range map[string]string{
 		"pears":                 "peers, etcd",
-		"-systems redis":        "etcd, nats",
+		"-systems redis":        "latchkey-http-stale, nats",
 		"peers -workloads ttl":  "counter, get",
 		"-strategies paxos":     "token-ring",
 		"-client curl":          "http, go",
