@@ -142,6 +142,34 @@ func TestABranchThatLeadsToItselfIsNamed(t *testing.T) {
 	}
 }
 
+func TestACountIsRightOrNamesTheDamage(t *testing.T) {
+	const keys = 30
+	for damaged := range keys {
+		for _, wrong := range []string{"kkey-00", "kkey-13", "kkey-99"} {
+			f := newFixture(t)
+			for i := range keys {
+				f.put(fmt.Sprintf("key-%02d", i), kv.Record{})
+			}
+			f.settle(keepAll)
+			must(t, f.Verify(t.Context()))
+			f.put("key-12", kv.Record{})
+			f.put("key-17+", kv.Record{})
+			content, err := os.ReadFile(f.path)
+			must(t, err)
+			file, err := os.OpenFile(f.path, os.O_WRONLY, 0)
+			must(t, err)
+			_, err = file.Write(bytes.ReplaceAll(content, fmt.Appendf(nil, "kkey-%02d", damaged), []byte(wrong)))
+			must(t, errors.Join(err, file.Close()))
+			count := 0
+			_, err = f.Read(func(c kv.Content) { count = c.Count(kv.Span{From: kv.Data.Key(""), To: kv.Data.Key("key-20")}) })
+			if !errors.Is(err, datadir.ErrDamaged) && (err != nil || count != 21) {
+				t.Errorf("with key %d turned into %s, the count is %d, %v", damaged, wrong, count, err)
+			}
+			_ = f.Close() // It may report the same.
+		}
+	}
+}
+
 func TestDamageToAnOpenStoreStopsIt(t *testing.T) {
 	harms := map[string]func([]byte) []byte{
 		"changed value": func(file []byte) []byte { return bytes.ReplaceAll(file, []byte("value"), []byte("VALUE")) },

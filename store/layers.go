@@ -189,36 +189,44 @@ func (l *layers) merge(span kv.Span, fromImage func(kv.Key) kv.Key) iter.Seq2[kv
 		if span.Empty() {
 			return
 		}
-		from := span.From
-		cursors := [...]kv.Cursor{seek(l.active, from), seek(l.flushing, from), l.seekImage(from)}
-		var keys [len(cursors)]kv.Key
-		var entries [len(cursors)][]byte
-		for i, next := range cursors {
-			keys[i], entries[i] = next()
-		}
-		for {
-			top := 0
-			for i, k := range keys {
-				if k != "" && (keys[top] == "" || k < keys[top]) {
-					top = i
+		overlaid, stored := l.seekOverlays(span.From), l.seekImage(span.From)
+		over, written := overlaid()
+		k, e := stored()
+		for span.Has(over) || span.Has(k) {
+			if over == "" || k != "" && k < over {
+				if !yield(fromImage(k), e) {
+					return
 				}
+				k, e = stored()
+				continue
 			}
-			k, e := keys[top], entry(entries[top])
-			if k == "" || k >= span.To {
+			if written != nil && !yield(over, written) {
 				return
 			}
-			if top == len(cursors)-1 {
-				k = fromImage(k)
+			if k == over {
+				k, e = stored()
 			}
-			if e != nil && !yield(k, e) {
-				return
-			}
-			for i, next := range cursors {
-				if keys[i] == k {
-					keys[i], entries[i] = next()
-				}
-			}
+			over, written = overlaid()
 		}
+	}
+}
+
+// seekOverlays returns a cursor over both, which yields the entries that hide others too.
+func (l *layers) seekOverlays(from kv.Key) kv.Cursor {
+	first, second := seek(l.active, from), seek(l.flushing, from)
+	a, ofFirst := first()
+	b, ofSecond := second()
+	return func() (k kv.Key, e []byte) {
+		if k, e = a, ofFirst; a == "" || b != "" && b < a {
+			k, e = b, ofSecond
+		}
+		if k != "" && k == a {
+			a, ofFirst = first()
+		}
+		if k != "" && k == b {
+			b, ofSecond = second()
+		}
+		return k, e
 	}
 }
 

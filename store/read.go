@@ -107,32 +107,6 @@ func (r *reader) walk(sweep kv.Sweep, visit func(kv.Key, stored) bool) {
 	r.pastRange(sweep.Span)(func(k kv.Key, found stored) bool { return !sweep.Covers(k, &found.Record) || visit(k, found) })
 }
 
-// Count needs no order, and so neither merges the past nor copies a key.
-func (r *reader) Count(span kv.Span) (n int) {
-	if len(r.tombstones) > 0 {
-		r.walk(kv.Sweep{Span: span}, func(kv.Key, stored) bool { n++; return true })
-		return n
-	}
-	for k, e := range r.lend(span) {
-		r.pacer.step()
-		if r.at == kv.Present || r.decode(k, e.payload()).Revision <= r.at {
-			n++
-		}
-	}
-	if r.at == kv.Present {
-		return n
-	}
-	for _, next := range r.seekPast(span.From) {
-		for v := next(); span.Has(v.key); v = next() {
-			r.pacer.step()
-			if _, ok := r.standing(v); ok {
-				n++
-			}
-		}
-	}
-	return n
-}
-
 // candidates yields the records in the layers that a sweep covers, dead or not.
 func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 	return func(yield func(kv.Key, stored) bool) {
