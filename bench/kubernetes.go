@@ -123,7 +123,11 @@ func (b *bench) measurePods(ctx context.Context, rows duel, s subject) error {
 	rows.set(fmt.Sprintf("A page %s back, under those updates", b.duration), s, past)
 
 	b.settle(ctx)
-	listed, listErr := medianTime(3, func() error { return system.List(ctx, s.target, pods) })
+	var listed time.Duration
+	listErr := b.profiling("pages", s, load.Plan{Window: func(ctx context.Context) (err error) {
+		listed, err = medianTime(3, func() error { return system.List(ctx, s.target, pods) })
+		return err
+	}}).Window(ctx)
 	counted, countErr := medianTime(11, func() error { return system.CountKeys(ctx, s.target, pods) })
 	rows.set("All of them, in pages of 500", s, report.Time(listed))
 	rows.set("A count", s, report.Time(counted))

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 // A gateway calls one node with the JSON of etcd's API.
@@ -55,7 +53,7 @@ func (g gateway) GetAt(ctx context.Context, key string, revision int64) ([]byte,
 }
 
 func (g gateway) under(ctx context.Context, prefix string, countOnly bool) (reply, error) {
-	return g.call(ctx, "kv/range", object{"key": []byte(prefix), "range_end": []byte(clientv3.GetPrefixRangeEnd(prefix)), "count_only": countOnly})
+	return g.call(ctx, "kv/range", object{"key": []byte(prefix), "range_end": []byte(freshEnd(prefix)), "count_only": countOnly})
 }
 
 func (g gateway) List(ctx context.Context, prefix string) (int, error) {

@@ -60,7 +60,7 @@ func (c *etcdConn) Export(ctx context.Context, prefix string) (int, error) {
 }
 
 func (c *etcdConn) Count(ctx context.Context, prefix string) (int, error) {
-	got, err := c.client.Get(ctx, prefix, clientv3.WithPrefix(), clientv3.WithCountOnly())
+	got, err := c.client.Get(ctx, prefix, clientv3.WithRange(freshEnd(prefix)), clientv3.WithCountOnly())
 	if err != nil {
 		return 0, err
 	}
