@@ -72,6 +72,7 @@ func (r *reader) inlineHistory(to *snapshotWriter) int {
 		if to.err != nil {
 			break
 		}
+		r.pacer.step()
 		a, _ := r.recall(item)
 		c = codec.Encoder(c.Buffer()[:0])
 		(&memory{Applied: a}).code(&c)
@@ -89,6 +90,7 @@ func (r *reader) inlinePast(to *snapshotWriter, m *meta) {
 			if value := refIn(v.payload); value.exists() {
 				v.payload = r.inlined(v.key, r.decode(v.key, v.payload)).payload()
 			}
+			r.pacer.step()
 			w.add(v)
 		}
 		w.endBlock()

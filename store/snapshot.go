@@ -87,6 +87,7 @@ func (w *snapshotWriter) set(k kv.Key, e entry) {
 
 func (w *snapshotWriter) copy(from *reader, space kv.Space, inline bool) {
 	for k, e := range from.lend(space.All()) {
+		from.pacer.step()
 		if inline && refIn(e.payload()).size > 0 {
 			e = from.inlined(k, from.decodeEntry(k, e))
 		}

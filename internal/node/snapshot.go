@@ -51,7 +51,9 @@ func (n *Node) Spool(write func(*store.Cut, *os.File) error) (_ *Spool, err erro
 	n.care.mu.Lock()
 	n.care.spools[s] = struct{}{}
 	n.care.mu.Unlock()
-	err = write(cut, s.File)
+	behind := &writeBack{file: s.File}
+	cut.Pace(behind.step)
+	err = errors.Join(write(cut, s.File), behind.wait())
 	if err == nil {
 		s.Size, err = s.Seek(0, io.SeekCurrent)
 	}
