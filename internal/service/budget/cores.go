@@ -11,7 +11,7 @@ const (
 	// coreShares is into how many shares the cores are divided. A caller has one of them.
 	coreShares = 8
 	// burst is how far a caller may be ahead of its share before it waits.
-	burst = time.Second
+	burst = 250 * time.Millisecond
 	// company is how long a request of one caller holds the others to their shares.
 	company = time.Second
 )
