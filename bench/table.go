@@ -121,10 +121,12 @@ func (b *bench) measureTable(ctx context.Context, cluster *system.Latchkey, data
 	return nil
 }
 
-// repeat measures a workload, unless one call shows that the interface lacks the feature.
+// repeat measures a workload, unless a call to each node, which warms it, shows that the interface lacks the feature.
 func (c cell) repeat(ctx context.Context, callers int, call load.Call) error {
-	if err := call(ctx, 0, 0); err != nil {
-		return err
+	for node := range c.grpc.Conns {
+		if err := call(ctx, 0, node); err != nil {
+			return err
+		}
 	}
 	return c.hold(ctx, load.Custom(c.crowdOf(callers), func(context.Context, load.Target) (load.Call, load.Check, error) { return call, nil, nil }))
 }
