@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	goruntime "runtime"
 	"strings"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -44,7 +45,9 @@ const (
 
 // Handler serves what comes to the same port as plain HTTP: etcd's JSON gateway, and its probes.
 func (s *Server) Handler() *http.ServeMux {
-	g := &gateway{Server: s, routes: make(map[string]route), makers: budget.Pool{Size: maxMakers}}
+	// While every core has work, Go looks at the network only every 10 ms, and heartbeats wait.
+	makers := min(maxMakers, max(1, goruntime.GOMAXPROCS(0)/2))
+	g := &gateway{Server: s, routes: make(map[string]route), makers: budget.Pool{Size: makers}}
 	register(g)
 	routes := http.NewServeMux()
 	routes.Handle("/v3/", g)
