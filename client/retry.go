@@ -79,7 +79,7 @@ type course struct {
 	deadline time.Time
 	failures int
 	silences int
-	// connected is set once an attempt may have reached a node.
+	// connected is set once a node may have let an attempt in.
 	connected bool
 	// uncertain is set once an attempt at a write may have been applied. No later
 	// refusal to serve can take that back.
@@ -227,17 +227,20 @@ func (run *course) verdict(res *response) error {
 
 func (run *course) note(n *node, err error) {
 	_, unsent := errors.AsType[unsentError](err)
-	run.connected = run.connected || !unsent
+	run.connected = run.connected || !unsent && !isTLSMismatch(err)
 	if run.method != http.MethodGet && !unsent && !errors.Is(err, ErrNotApplied) && !errors.Is(err, ErrOverloaded) {
 		run.uncertain = true
 	}
+	run.failures++
 	if errors.Is(err, errSilent) {
 		run.silences++
+		if run.troubles[n] != nil && !run.deadline.IsZero() && !time.Now().Before(run.deadline) {
+			return // The call ran out, which says less of the node than its earlier failure.
+		}
 	}
 	if run.troubles == nil {
 		run.troubles = make(map[*node]error)
 	}
-	run.failures++
 	run.troubles[n], run.last = err, err
 }
 

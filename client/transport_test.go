@@ -1,11 +1,17 @@
 package client_test
 
 import (
+	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -13,6 +19,7 @@ import (
 	"time"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
 func TestCallsShareAConnectionUntilTheNodeClosesIt(t *testing.T) {
@@ -100,5 +107,38 @@ func TestATokenLeavesInTheClearOnlyForANodeThatServesPlainHTTP(t *testing.T) {
 				t.Errorf("the node gets %s, and the call %v", got, err)
 			}
 		})
+	}
+}
+
+func TestAnAttemptThatTheTimeoutCutsShortHidesNoEarlierCause(t *testing.T) {
+	var asked atomic.Bool
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if asked.Swap(true) {
+			<-r.Context().Done()
+			return
+		}
+		http.Error(w, `{"code": "overloaded", "detail": "too many watchers"}`, http.StatusTooManyRequests)
+	}))
+	defer node.Close()
+	c := testkit.Value(client.New(client.Config{Endpoints: []string{node.URL}, Timeout: 3 * time.Second}))
+	defer c.Close()
+	if _, err := c.Get(t.Context(), "k"); !errors.Is(err, client.ErrOverloaded) || !strings.Contains(err.Error(), "too many watchers") {
+		t.Fatalf("the call ends with %v", err)
+	}
+}
+
+func TestARefusedHandshakeDoesNotLastTheWholeTimeout(t *testing.T) {
+	node := httptest.NewUnstartedServer(http.NotFoundHandler())
+	node.TLS, node.Config.ErrorLog = &tls.Config{ClientAuth: tls.RequireAnyClientCert}, log.New(io.Discard, "", 0)
+	node.StartTLS()
+	defer node.Close()
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: node.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := testkit.Value(client.New(client.Config{Endpoints: []string{node.URL}, CAFile: authority, Timeout: time.Minute}))
+	defer c.Close()
+	if _, err := c.Get(t.Context(), "k"); !strings.Contains(fmt.Sprint(err), "cannot connect") || !strings.Contains(fmt.Sprint(err), "certificate") {
+		t.Fatalf("the call ends with %v", err)
 	}
 }

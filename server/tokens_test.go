@@ -235,9 +235,8 @@ func TestACertificateStandsForTheEntryOfItsName(t *testing.T) {
 	}
 	s, err := server.Start(config, nil)
 	a := adopt(t, s, err)
-	var timeout time.Duration
 	put := func(certFile, keyFile, key string) error {
-		c, err := client.New(client.Config{Endpoints: []string{s.Addr()}, CAFile: files.CertFile, CertFile: certFile, KeyFile: keyFile, Timeout: timeout})
+		c, err := client.New(client.Config{Endpoints: []string{s.Addr()}, CAFile: files.CertFile, CertFile: certFile, KeyFile: keyFile})
 		must(t, err)
 		defer c.Close()
 		_, err = c.Put(t.Context(), key, nil)
@@ -246,7 +245,6 @@ func TestACertificateStandsForTheEntryOfItsName(t *testing.T) {
 	must(t, put(appCert, appKey, "app/a"))
 	equal(t, "beyond its grant", errors.Is(put(appCert, appKey, "web/a"), client.ErrForbidden), true)
 	mentions(t, put(webCert, webKey, "app/a"), `common name, "web"`)
-	timeout = time.Second // A refused handshake is tried again until then.
 	mentions(t, put(untrustedCert, untrustedKey, "app/a"), "certificate")
 
 	a.url, a.client = "https://"+s.Addr(), plain

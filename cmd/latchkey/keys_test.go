@@ -88,13 +88,13 @@ func TestTLSMistakesNameTheirFlag(t *testing.T) {
 	defer secure.Close()
 	sh := newShell(t, secure.URL)
 	sh.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
-	for _, command := range []string{"get --timeout 1s a", "status --timeout 1s", "lock --timeout 1s l -- true"} {
+	for _, command := range []string{"get a", "status", "lock l -- true"} {
 		sh.says(`latchkey `+command, 1, "unknown authority", "--ca-file")
 	}
 	sh.says(`latchkey get a --endpoints `+secure.Listener.Addr().String(), 1, "https://host:port in --endpoints")
 	plain := httptest.NewServer(http.NotFoundHandler())
 	defer plain.Close()
-	sh.says(`latchkey get a --timeout 1s --ca-file ca.pem --endpoints `+plain.Listener.Addr().String(), 1, "http://host:port in --endpoints")
+	sh.says(`latchkey get a --ca-file ca.pem --endpoints `+plain.Listener.Addr().String(), 1, "http://host:port in --endpoints")
 }
 
 func TestCommandsBehindAPath(t *testing.T) {
