@@ -68,6 +68,9 @@ type Write struct {
 	// Memory, if set, is asked for room for the values in the answer, before the
 	// answer is kept or has any effect.
 	Memory Memory
+
+	// overtaken is set by NoteVoid.
+	overtaken bool
 }
 
 // Memory is where a client's answer waits until it is sent.
@@ -193,6 +196,8 @@ func (w *Write) Decide(env Env) Decision {
 		answer.Refusal = NeedsUpgrade
 	case !d.fenceHolds():
 		answer.Refusal = LockLost
+	case w.Deferred(env.Rules):
+		w.putOff(d)
 	default:
 		answer = w.Command.decide(d)
 	}

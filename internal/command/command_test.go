@@ -164,6 +164,7 @@ func TestALargeTransactionSeesItsOwnWrites(t *testing.T) {
 func TestATransactionNamesOnlySoManyStoredBytes(t *testing.T) {
 	const fitting = MaxNamedBytes >> 20
 	w, value := newWorld(t), make([]byte, 1<<20)
+	w.rules = kv.NewRules
 	var deletes []Op
 	var conditions []Condition
 	for i := range fitting + 1 {

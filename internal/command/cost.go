@@ -129,8 +129,10 @@ func (t *Txn) Bytes() int { return t.cost().Bytes }
 // Total counts the transaction's conditions and operations, in all branches.
 func (t *Txn) Total() int { return t.cost().Records }
 
-func (t *Txn) cost() (c Cost) {
-	deferred, comparedBytes := t.deferred(), 0
+func (t *Txn) cost() Cost { return t.costAs(t.ranged() || t.wide()) }
+
+func (t *Txn) costAs(deferred bool) (c Cost) {
+	comparedBytes := 0
 	for condition := range t.Conditions() {
 		c.add(&Op{Key: condition.Key, Span: condition.Span})
 		comparedBytes += len(condition.Value)

@@ -13,18 +13,41 @@ import (
 // origin sends the transaction itself, and every node decides it in its place in the
 // order of updates, from the replicated records alone.
 
-// maxLockedNames bounds the stripes of one transaction. They are taken one after the other,
-// so more could outlast the request. A wider transaction takes none, and is deferred too.
-const maxLockedNames = 384
+// Stripes are taken one after the other. A wide transaction takes none, and is deferred too.
+const (
+	// maxQuickNames is the width beyond which that is quicker.
+	maxQuickNames = 16
+	// maxLockedNames is the width beyond which taking them could outlast the request.
+	maxLockedNames = 384
+)
 
+// wide is slow to say so of a transaction that fetches values, since the largest answer must then be charged.
 func (t *Txn) wide() bool {
 	names := 0
 	t.allNames(func(string) { names++ })
-	return names > maxLockedNames
+	return names > maxLockedNames || names > maxQuickNames && !t.Has((*Op).Fetches) && t.portable()
 }
 
-// deferred reports whether t is decided only as it is applied.
-func (t *Txn) deferred() bool { return t.Scans() || t.Has((*Op).Ranged) || t.wide() }
+// portable reports whether t fits an update, with the values that it compares.
+func (t *Txn) portable() bool { return t.costAs(true).Bytes <= MaxTxnBytes }
+
+// ranged reports whether t tests or deletes a span.
+func (t *Txn) ranged() bool { return t.Scans() || t.Has((*Op).Ranged) }
+
+// NoteVoid tells w that an update of it was void. What takes no stripes could overtake it
+// again and again, so from now on it is deferred if it can be.
+func (w *Write) NoteVoid() { w.overtaken = true }
+
+// Deferred reports whether w is a transaction or a single write that is decided only as it is applied.
+func (w *Write) Deferred(rules kv.Rules) bool {
+	switch c := w.Command.(type) {
+	case *Txn:
+		return c.ranged() || c.wide() || w.overtaken && c.portable()
+	case *Single:
+		return w.overtaken && rules != kv.OldRules
+	}
+	return false
+}
 
 // Scans reports whether t tests a span.
 func (t *Txn) Scans() bool {
@@ -36,10 +59,14 @@ func (t *Txn) Scans() bool {
 	return false
 }
 
-// putOff makes t the deferred part of the draft's update. What depends on this node is
+// putOff makes w the deferred part of the draft's update. What depends on this node is
 // judged now, as if every operation would run.
-func (t *Txn) putOff(d *draft) {
-	deferred := new(kv.Deferred)
+func (w *Write) putOff(d *draft) {
+	r, deferred := w.Command.(deferrable), new(kv.Deferred)
+	t, ok := r.(*Txn)
+	if !ok {
+		t = &Txn{Then: []Op{r.(*Single).Op}}
+	}
 	for op := range t.Ops() {
 		switch {
 		case op.Kind == Get, op.Kind == Nest, op.Kind == Abort:
@@ -58,7 +85,13 @@ func (t *Txn) putOff(d *draft) {
 			d.answerBytes = MaxTxnBytes
 		}
 	}
-	d.putOff(t, deferred)
+	if d.growthBytes > d.RoomBytes && !t.ranged() { // Only net growth is refused, where a trial can tell it.
+		trial := newDraft(d.Env, w)
+		r.answer(trial)
+		d.growthBytes = trial.growthBytes
+	}
+	d.metered = true
+	d.putOff(r, deferred)
 }
 
 // A deferrable request can be decided as its update is applied.

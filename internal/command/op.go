@@ -243,7 +243,9 @@ type Revisions struct {
 // Has reports whether r is in the set.
 func (s *Revisions) Has(r kv.Revision) bool { return s.Any && r != 0 || slices.Contains(s.List, r) }
 
-func (s *Single) decide(d *draft) Answer {
+func (s *Single) decide(d *draft) Answer { return s.answer(d) }
+
+func (s *Single) answer(d *draft) Answer {
 	if s.Match != nil || s.NoneMatch != nil {
 		r := d.get(kv.Data.Key(s.Key)).Revision
 		if s.Match != nil && !s.Match.Has(r) || s.NoneMatch != nil && s.NoneMatch.Has(r) {

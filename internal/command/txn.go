@@ -87,16 +87,10 @@ func (t *Txn) allNames(visit func(string)) {
 	}
 }
 
-func (t *Txn) decide(d *draft) Answer {
-	d.metered = true
-	if t.deferred() {
-		t.putOff(d)
-		return Answer{}
-	}
-	return t.answer(d)
-}
+func (t *Txn) decide(d *draft) Answer { return t.answer(d) }
 
 func (t *Txn) answer(d *draft) Answer {
+	d.metered = true
 	result, refusal := t.run(d)
 	if refusal != Accepted {
 		d.rollBack()

@@ -57,6 +57,9 @@ func (w *world) write(write Write) Answer {
 	w.last.Update.Seal()
 	u, err := kv.DecodeUpdate(w.last.Update.Encoded())
 	w.equal(err, nil)
+	if u.Deferred != nil {
+		return w.settle(u)
+	}
 	w.checkCover(u, &write)
 	if w.last.Writes {
 		w.apply(u)
@@ -67,6 +70,16 @@ func (w *world) write(write Write) Answer {
 		w.equal(replayed.encode(), w.last.Answer.encode())
 	}
 	return w.last.Answer
+}
+
+// settle applies an update with a deferred part, which has no spans.
+func (w *world) settle(u *kv.Update) Answer {
+	settled, encoded, err := Settle(u, emptySpans{w}, nil)
+	w.equal(err, nil)
+	w.apply(settled)
+	answer := w.last.Answer
+	w.equal(answer.Conclude(kv.Outcome{Settled: settled, Answer: encoded}), nil)
+	return answer
 }
 
 // checkCover checks that whatever was read is locked, and would void u by changing.

@@ -93,9 +93,10 @@ func (d *decider) settle() {
 	})
 }
 
-// foresees reports whether pending shows all that this node's updates will do to w's keys.
+// foresees reports whether pending shows all that this node's updates will do to the keys that deciding w reads.
 func (d *decider) foresees(w *Write) bool {
-	return len(d.unsettled) == 0 || !slices.ContainsFunc(w.hold.stripes, func(s lockmgr.Stripe) bool { return d.unsettled[s] != 0 })
+	return len(d.unsettled) == 0 || !slices.ContainsFunc(w.hold.stripes, func(s lockmgr.Stripe) bool { return d.unsettled[s] != 0 }) ||
+		w.Deferred(d.s.rules.deciding)
 }
 
 // knowsID reports whether applying would tell w from all its other attempts. Those under the old

@@ -129,6 +129,9 @@ func (r inside) Applied(u *kv.Update, outcome kv.Outcome) {
 		}
 		r.writes.reply(w, answer, nil)
 	case !w.answered:
+		if outcome.Verdict == kv.Void {
+			w.NoteVoid()
+		}
 		r.begin(w)
 	}
 	if outcome.Verdict == kv.Applied {

@@ -60,7 +60,7 @@ func (w *world) checkExpiries(f fact) {
 		}
 		w.paths[pathExpiry]++
 		last := w.oracle.history[w.oracle.next[a.Read]-1]
-		if ttl := last.Accesses[0].Record.TTL; w.now-last.at < shortest(ttl) {
+		if ttl := last.Effective(last.Outcome).Accesses[0].Record.TTL; w.now-last.at < shortest(ttl) {
 			w.failf("TTLs: %q ends after %v of its %v", a.Key.Name(), w.now-last.at, ttl)
 		}
 	}

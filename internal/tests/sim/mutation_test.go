@@ -77,6 +77,8 @@ var mutations = []mutation{
 		"return max(g.lastTouch(kv.StripeOf(scope.name)), g.lastSweep(scope.name), g.lastAmendment())", "return 0", seeds(100)},
 	{"a read does not wait for a pending sweep of its key's owner", "internal/replica/gate.go",
 		"return max(g.sweeps.ofSpans(k), byOwner)", "return g.sweeps.ofSpans(k)", seeds(100)},
+	{"a write that was void is decided by its origin again", "internal/replica/inside.go",
+		"w.NoteVoid()", "_ = w", scripted("TestSteadyWideTransactionsStarveNoWriteToTheirKeys")},
 	{"a purge begins before the disk has the records", "store/tombstone.go",
 		" || s.settled < s.tombstones[0].revision", "", seeds(1000)},
 	{"values are reclaimed while the past refers to them", "store/reclaim.go",

@@ -117,3 +117,24 @@ func TestALargeDeleteIsWholeThroughACrashInItsPurge(t *testing.T) {
 		}
 	})
 }
+
+func TestSteadyWideTransactionsStarveNoWriteToTheirKeys(t *testing.T) {
+	play(t, 3, "central", func(s script) {
+		s.do(1, increment("wide/0"))
+		for range 6 {
+			s.loop(func(done func()) { s.write(putMany("wide/", 100), func(command.Answer) { done() }) })
+		}
+		for i := range 10 {
+			s.runFor(10 * time.Millisecond)
+			began, replies := s.now, []*reply(nil)
+			for range 50 {
+				replies = append(replies, s.send(1, []command.Write{{Command: put("wide/1", "")}, txnOf(put("wide/1", "").Op)}[i%2]))
+			}
+			for _, r := range replies {
+				if s.await(r); r.err != nil || !r.Results[0].Existed || s.now-began > 20*time.Millisecond {
+					s.failf("after %v the answer is %+v", s.now-began, r)
+				}
+			}
+		}
+	})
+}

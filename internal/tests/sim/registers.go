@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/anishathalye/porcupine"
@@ -151,12 +152,13 @@ func (regs *registers) look(c *call, records kv.Content) {
 func (c *call) write() command.Write {
 	key := registerKey(c.register)
 	store := put(key, strconv.Itoa(c.value))
+	expected := []command.Condition{{Key: key, ByValue: c.expect != 0, Value: []byte(strconv.Itoa(c.expect))}}
+	if c.value%3 == 0 { // So wide a transaction takes no stripes.
+		expected = slices.Repeat(expected, 32)
+	}
 	return command.Write{Command: map[callKind]command.Command{
-		callPut: store,
-		callSwap: &command.Txn{
-			If:   []command.Condition{{Key: key, ByValue: c.expect != 0, Value: []byte(strconv.Itoa(c.expect))}},
-			Then: []command.Op{store.Op},
-		},
+		callPut:    store,
+		callSwap:   &command.Txn{If: expected, Then: []command.Op{store.Op}},
 		callAdd:    &command.Single{Op: command.Op{Kind: command.Add, Key: key, By: 1}},
 		callDelete: &command.Single{Op: command.Op{Kind: command.Delete, Key: key}},
 		callClear:  &command.DeletePrefix{Prefix: registerPrefix},
