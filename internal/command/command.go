@@ -97,7 +97,7 @@ type Fence struct {
 func (w Write) WithKey(key string) Write {
 	w.ID = idOf(key)
 	w.OldID = w.ID
-	c := codec.Encoder(make([]byte, 0, 512))
+	c := encoderFor(w.Command)
 	w.describe(&c)
 	fingerprint := sha256.Sum256(c.Buffer())
 	copy(w.Fingerprint[:], fingerprint[:])
