@@ -26,6 +26,8 @@ type call struct {
 	client context.Context
 	// needsLeader is set if the client would rather fail than wait on a node that is cut off.
 	needsLeader bool
+	// written is set while a change that the call has made to a key stands.
+	written bool
 	// body is what the request has borrowed. The answer under way has borrowed memory for its
 	// message, and has its keys in spool.
 	body, memory budget.Loan
@@ -78,6 +80,7 @@ func (s *Server) serveCall(ctx context.Context, request any, info *grpc.UnarySer
 		return nil, c.explain(service.NoRoom(&c.body))
 	}
 	defer c.body.Repay()
+	defer func() { err = c.confess(err) }()
 	answer, err = handler(ctx, request)
 	c.observe(path.Base(info.FullMethod), request, err, time.Since(began))
 	if err != nil {

@@ -54,7 +54,7 @@ func (c *call) explain(p *service.Problem) error {
 		return rpctypes.ErrGRPCFutureRev
 	case problemErrors[p.Code] != nil:
 		if p.Code == service.TooLarge { // Several limits share that error.
-			_ = grpc.SetTrailer(c.client, metadata.Pairs(causeKey, p.Detail)) // It fails if the client has gone.
+			c.tellCause(p.Detail)
 		}
 		return problemErrors[p.Code]
 	case p.Code == service.BadRequest:
@@ -72,6 +72,19 @@ func (c *call) explain(p *service.Problem) error {
 
 // causeKey names the metadata that has a problem's own detail.
 const causeKey = "latchkey-cause"
+
+func (c *call) tellCause(detail string) {
+	_ = grpc.SetTrailer(c.client, metadata.Pairs(causeKey, detail)) // It fails if the client has gone.
+}
+
+// confess keeps a call that fails after a write from an error which says that nothing was applied.
+func (c *call) confess(err error) error {
+	if err == nil || !c.written || c.client.Err() != nil {
+		return err
+	}
+	c.tellCause("the key was written, but a later step failed: " + status.Convert(err).Message())
+	return rpctypes.ErrGRPCTimeout
+}
 
 // explainAnswer is explain for the problem of a write.
 func (c *call) explainAnswer(a *command.Answer, p *service.Problem) error {

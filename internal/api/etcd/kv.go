@@ -57,7 +57,7 @@ func (c *call) transact(txn *command.Txn, stale bool) (*command.Result, *reply, 
 	}
 	r := &reply{items: spool.Bytes(), now: answer.Revision, after: answer.Revision}
 	if txn.Changes(answer.Succeeded, answer.Results) {
-		r.now--
+		r.now, c.written = r.now-1, true
 	}
 	return &command.Result{Succeeded: answer.Succeeded, Results: answer.Results}, r, nil
 }

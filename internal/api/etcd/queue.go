@@ -8,7 +8,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -119,7 +118,7 @@ func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
 		// The place itself is the newest of these, while it lasts.
 		newest, header, err := q.read(pb.RangeRequest_DESCEND, &pb.RangeRequest{MaxCreateRevision: p.created, KeysOnly: true})
 		if err == nil && string(newest.GetKey()) != string(p.key) {
-			return nil, errPlaceLost
+			err = errPlaceLost
 		}
 		var ahead *mvccpb.KeyValue
 		if err == nil {
@@ -132,12 +131,13 @@ func (q queue) await(ctx context.Context, p place) (*pb.ResponseHeader, error) {
 			_, err = q.nextChange(ctx, spanOf(ahead.Key, nil), header.Revision)
 		}
 		switch {
+		case errors.Is(err, errPlaceLost):
+			q.written = false
+			return nil, err
 		case ctx.Err() != nil && !q.service.Closing():
 			_ = q.leave(p) // Failing that, it ends with its lease.
 			return nil, status.FromContextError(ctx.Err()).Err()
 		case errors.Is(err, problemErrors[service.HistoryGone]):
-		case errors.Is(err, problemErrors[service.Unauthorized]): // The key has been written.
-			return nil, rpctypes.ErrGRPCTimeout
 		case err != nil, ahead == nil:
 			return header, err
 		}
