@@ -28,9 +28,11 @@ type Encoder func(dst []byte, key string, r kv.Record) []byte
 // for a client. They stay in memory if they are few and there is room. Otherwise they go to a
 // nameless file, which is then mapped. It is a command.Sink. A nil Spool can be closed.
 type Spool struct {
-	s                   *Service
-	encode              Encoder
-	memory, order, disk budget.Loan
+	s      *Service
+	encode Encoder
+	// memory is for the tail, and for so many bytes of keys that are being sorted.
+	memory, disk room
+	sorting      int
 	// tail follows the filed bytes. Once the file is mapped, it is that mapping.
 	tail   []byte
 	file   *os.File
@@ -39,15 +41,19 @@ type Spool struct {
 	gone   func()
 	// rehearsing is set while it only borrows the disk, and files nothing.
 	rehearsing bool
-	// problem is why it has given up. If that is a loan which could not be raised, it had to come to need.
+	// problem is why it has given up, and lacking is set if that is a loan which could not be raised.
 	problem *Problem
-	lacking *budget.Loan
-	need    int
+	lacking bool
+}
+
+// A room is a loan, and what to wait for before the next attempt.
+type room struct {
+	budget.Loan
+	wanted int
 }
 
 func (s *Service) newSpool(caller auth.Caller) *Spool {
-	memory := s.limits.AnswerBytes.Loan(caller.Name)
-	return &Spool{s: s, memory: memory, order: memory, disk: s.limits.SpoolBytes.Loan(caller.Name)}
+	return &Spool{s: s, memory: room{Loan: s.limits.AnswerBytes.Loan(caller.Name)}, disk: room{Loan: s.limits.SpoolBytes.Loan(caller.Name)}}
 }
 
 // Bytes returns all the keys. If they are Mapped, Close makes them unreadable.
@@ -59,8 +65,14 @@ func (s *Spool) Mapped() bool { return s != nil && s.mapped }
 // Len implements command.Sink.
 func (s *Spool) Len() int { return s.filed + len(s.tail) }
 
-// Hold implements command.Sink.
-func (s *Spool) Hold(bytes int) bool { return s.raise(&s.order, bytes) }
+// Hold implements command.Sink. A small sort is lent for nothing, apart from its answer.
+func (s *Spool) Hold(bytes int) bool {
+	if bytes <= budget.SmallBytes {
+		return s.problem == nil
+	}
+	s.sorting = max(s.sorting, bytes)
+	return s.raise(&s.memory, s.sorting+cap(s.tail))
+}
 
 // Add implements command.Sink. The first key never touches the file.
 func (s *Spool) Add(k kv.Key, r kv.Record) bool {
@@ -74,25 +86,27 @@ func (s *Spool) Add(k kv.Key, r kv.Record) bool {
 }
 
 func (s *Spool) makeRoom(need int) bool {
-	room := max(len(s.tail)+need, 2*cap(s.tail))
-	if s.filed > 0 || room > windowBytes || !s.memory.Hold(room) {
+	size := max(len(s.tail)+need, 2*cap(s.tail))
+	if s.filed > 0 || size > windowBytes || !s.memory.Hold(s.sorting+size) {
 		if len(s.tail) > 0 && !s.flush() {
 			return false
 		}
-		if room = max(need, min(s.filed, pieceBytes)); room <= cap(s.tail) {
+		if size = max(need, min(s.filed, pieceBytes)); size <= cap(s.tail) {
 			return true
 		}
 	}
-	if !s.raise(&s.memory, room) {
+	if !s.raise(&s.memory, s.sorting+size) {
 		return false
 	}
-	s.tail = append(make([]byte, 0, room), s.tail...)
+	s.tail = append(make([]byte, 0, size), s.tail...)
 	return true
 }
 
-func (s *Spool) raise(loan *budget.Loan, to int) bool {
-	if s.problem == nil && !loan.Hold(to) {
-		s.problem, s.lacking, s.need = NoRoom(loan), loan, to
+// raise wants twice what it lacks, so all attempts cost about two whole ones. It wants only half of the
+// pool's rest, since a pool in use is never all free.
+func (s *Spool) raise(r *room, to int) bool {
+	if s.problem == nil && !r.Hold(to) {
+		s.problem, s.lacking, r.wanted = NoRoom(&r.Loan), true, to+max(min(to, (r.Pool().Size-to)/2), 0)
 	}
 	return s.problem == nil
 }
@@ -122,7 +136,6 @@ func (s *Spool) finish() *Problem {
 		s.problem = ProblemOf(errors.Join(err, s.file.Close()))
 		s.tail, s.file, s.filed, s.mapped = mapping, nil, 0, err == nil
 	}
-	s.order.Repay()
 	if s.mapped {
 		s.memory.Repay()
 		s.disk.Lower(s.Len())
@@ -145,15 +158,14 @@ func (s *Spool) begin(rehearsing bool) {
 		s.gone()
 		s.gone = nil
 	}
-	s.tail, s.file, s.filed, s.mapped, s.rehearsing, s.problem, s.lacking = nil, nil, 0, false, rehearsing, nil, nil
+	s.tail, s.file, s.filed, s.sorting, s.mapped, s.rehearsing, s.problem, s.lacking = nil, nil, 0, 0, false, rehearsing, nil, false
 }
 
-// await waits for its turn at what the last attempt has lacked, and reports whether another may follow.
-// It holds nothing meanwhile, and asks for twice as much, so all attempts cost about two whole ones.
+// await waits for all that the attempts so far have lacked, and reports whether another may follow.
+// It holds no memory meanwhile, and the disk only while it waits for memory, so no two wait for each other.
 func (s *Spool) await(ctx context.Context) bool {
-	loan := s.lacking
 	s.Close()
-	return ctx.Err() == nil && loan.Await(ctx, max(s.need, min(2*s.need, loan.Pool().Size)))
+	return ctx.Err() == nil && s.disk.Await(ctx, s.disk.wanted) && s.memory.Await(ctx, s.memory.wanted)
 }
 
 // Close gives back all that the spool holds.
@@ -161,7 +173,6 @@ func (s *Spool) Close() {
 	if s != nil {
 		s.begin(false)
 		s.memory.Repay()
-		s.order.Repay()
 		s.disk.Repay()
 	}
 }

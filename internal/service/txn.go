@@ -158,7 +158,7 @@ func (t *transaction) evaluate(at, own kv.Revision, rehearsal bool) (answer comm
 		if answer, p = t.attempt(at, own); p == nil {
 			p = t.finish()
 		}
-		if t.lacking == nil {
+		if !t.lacking {
 			return answer, p
 		}
 		if patience == nil {
