@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"time"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -20,6 +21,6 @@ func (a Admin) AdvanceRevision(atLeast kv.Revision) (kv.Revision, *Problem) {
 }
 
 func (a Admin) write(c command.Command) (kv.Revision, *Problem) {
-	o := a.s.Perform(a.caller, &Operation{Command: c})
+	o := a.s.Perform(context.Background(), a.caller, &Operation{Command: c})
 	return o.Answer.Revision, o.Problem
 }

@@ -89,13 +89,13 @@ func (s *Service) Start(caller auth.Caller, op *Operation) (*Batch, *Problem) {
 }
 
 // Perform runs a single operation to its end. Its outcome is not charged for, and so should be small.
-func (s *Service) Perform(caller auth.Caller, op *Operation) Outcome {
+func (s *Service) Perform(client context.Context, caller auth.Caller, op *Operation) Outcome {
 	run, p := s.Start(caller, op)
 	if p != nil {
 		return Outcome{Problem: p}
 	}
 	defer run.Close()
-	_, outcome := run.Next(context.Background())
+	_, outcome := run.Next(client)
 	return *outcome
 }
 
@@ -197,8 +197,8 @@ func (b *Batch) Ready() bool { return len(b.ready) > 0 }
 // is valid until the next call of Next or Close.
 //
 // The end of ctx says that the client has hung up. An acquire then leaves its queue
-// or gives its lock back, since nobody would renew or release it. Other operations
-// run their course.
+// or gives its lock back, since nobody would renew or release it. A long read
+// ends, and other operations run their course.
 func (b *Batch) Next(ctx context.Context) (int, *Outcome) {
 	b.release(false)
 	i, cause := b.await(ctx)
@@ -210,7 +210,7 @@ func (b *Batch) Next(ctx context.Context) (int, *Outcome) {
 	case c.problem != nil:
 		o.Problem = c.problem
 	case c.Command == nil:
-		b.service.read(b.caller, o, &c.memory)
+		b.service.read(ctx, b.caller, o, &c.memory)
 	default:
 		c.conclude(o)
 	}

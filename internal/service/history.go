@@ -1,6 +1,8 @@
 package service
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,8 +38,8 @@ type EventSink interface {
 	AddEvent(e kv.Event, truncated bool) (answerBytes int)
 }
 
-func (s *Service) history(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
-	cut, err := s.scan(caller)
+func (s *Service) history(client context.Context, caller auth.Caller, o *Outcome, memory *budget.Loan) error {
+	cut, err := s.scan(client, caller)
 	if err != nil {
 		return err
 	}
@@ -57,7 +59,7 @@ func (s *Service) history(caller auth.Caller, o *Outcome, memory *budget.Loan) e
 			var e kv.Event
 			var truncated bool
 			cut.unbroken(func() { e, truncated, err = s.pastEvent(cut.Cut, r, span, h) })
-			switch {
+			switch err = cmp.Or(cut.err, err); {
 			case errors.Is(err, store.ErrHistoryGone): // It has been trimmed since the cut.
 				o.Oldest = r
 				return nil

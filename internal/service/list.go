@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"strings"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -9,8 +10,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/service/budget"
 )
 
-func (s *Service) list(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
-	cut, err := s.scan(caller)
+func (s *Service) list(client context.Context, caller auth.Caller, o *Outcome, memory *budget.Loan) error {
+	cut, err := s.scan(client, caller)
 	if err != nil {
 		return err
 	}

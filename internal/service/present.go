@@ -15,7 +15,7 @@ func (st *Stream) Present(ctx context.Context, encode Encoder, send func([]byte)
 	memory := st.s.limits.AnswerBytes.Loan(st.caller.Name)
 	defer memory.Repay()
 	for rest := st.span; !rest.Empty(); {
-		piece, lacks, err := st.readPiece(&rest, encode, &memory)
+		piece, lacks, err := st.readPiece(ctx, &rest, encode, &memory)
 		if err == nil && len(piece) > 0 {
 			err = send(piece)
 		}
@@ -23,7 +23,7 @@ func (st *Stream) Present(ctx context.Context, encode Encoder, send func([]byte)
 		if err == nil && len(piece) == 0 && !memory.Await(ctx, lacks) && ctx.Err() == nil {
 			return NoRoom(&memory)
 		}
-		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+		if err := cmp.Or(context.Cause(ctx), err); err != nil {
 			return ProblemOf(err)
 		}
 	}
@@ -31,8 +31,8 @@ func (st *Stream) Present(ctx context.Context, encode Encoder, send func([]byte)
 }
 
 // readPiece takes keys from the start of rest. If memory ends the piece, it returns how much it lacked.
-func (st *Stream) readPiece(rest *kv.Span, encode Encoder, memory *budget.Loan) (piece []byte, lacks int, err error) {
-	cut, err := st.s.scan(st.caller)
+func (st *Stream) readPiece(ctx context.Context, rest *kv.Span, encode Encoder, memory *budget.Loan) (piece []byte, lacks int, err error) {
+	cut, err := st.s.scan(ctx, st.caller)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -73,6 +73,10 @@ func ProblemOf(err error) *Problem {
 		return p
 	case errors.Is(err, replica.ErrOutcomeUnknown): // Before the other codes, which say that nothing changed.
 		return OutcomeUnknown.Because("%v; repeat the request, with the same Idempotency-Key if it had one", err)
+	case errors.Is(err, errHungUp):
+		p := NotApplied.Because("%v", err)
+		p.HungUp = true
+		return p
 	case errors.Is(err, auth.ErrRevoked):
 		return Unauthorized.Because("%v; use a current one", err)
 	case errors.Is(err, ErrNoToken), errors.Is(err, ErrUnknownToken):

@@ -3,6 +3,7 @@ package service
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"time"
 
@@ -50,18 +51,18 @@ func (r *Read) span() kv.Span {
 }
 
 // read fills in the outcome of a read that has waited for its scope.
-func (s *Service) read(caller auth.Caller, o *Outcome, memory *budget.Loan) {
+func (s *Service) read(client context.Context, caller auth.Caller, o *Outcome, memory *budget.Loan) {
 	if o.Problem = s.resolve(&o.Read); o.Problem != nil {
 		return
 	}
 	var err error
 	switch {
 	case o.Read.Page != nil:
-		err = s.list(caller, o, memory)
+		err = s.list(client, caller, o, memory)
 	case o.Read.History != nil:
-		err = s.history(caller, o, memory)
+		err = s.history(client, caller, o, memory)
 	case o.Read.Lease != 0:
-		err = s.getLease(caller, o, memory)
+		err = s.getLease(client, caller, o, memory)
 	case o.Read.Locks:
 		err = s.getLock(caller, o, memory)
 	default:
@@ -122,8 +123,8 @@ func (item *Item) inspect(records kv.Content, now kv.ServiceTime) {
 }
 
 // getLease reads a lease's record, and gives its keys to the sink if there is one.
-func (s *Service) getLease(caller auth.Caller, o *Outcome, memory *budget.Loan) error {
-	cut, err := s.scan(caller)
+func (s *Service) getLease(client context.Context, caller auth.Caller, o *Outcome, memory *budget.Loan) error {
+	cut, err := s.scan(client, caller)
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func TestListsPassReadsThatNeverEnd(t *testing.T) {
 	span := kv.Data.Key("many/").AsPrefix()
 	for range 2 * f.limits.Scans.Size {
 		counters.Go(func() {
-			cut, err := f.scan(f.caller)
+			cut, err := f.scan(t.Context(), f.caller)
 			if begun.Add(1); err != nil {
 				t.Error(err)
 				return

@@ -89,7 +89,8 @@ func (a Admin) DeleteQuota(prefix string) *Problem {
 }
 
 func (a Admin) amend(c *command.Amend) *Problem {
-	return a.s.Perform(a.caller, &Operation{Command: c}).Problem
+	_, p := a.write(c)
+	return p
 }
 
 // observe is the store's Observer.

@@ -142,7 +142,7 @@ func (t *transaction) write() (answer command.Answer, p *Problem) {
 func (t *transaction) submit() (answer command.Answer, changed bool, p *Problem) {
 	present := t.s.Revision()
 	sent := t.WithoutRanges(func(r *command.Range) bool { return t.s.unreadable(r.At, present) == nil })
-	o := t.s.Perform(t.caller, &Operation{Command: sent})
+	o := t.s.Perform(t.ctx, t.caller, &Operation{Command: sent})
 	if answer, p = o.Answer, o.Problem; answer.Refusal == command.Aborted {
 		p = cmp.Or(t.s.unreadable(sent.Culprit(answer.Succeeded, answer.Results).Range.At, present), p)
 	}
@@ -182,12 +182,12 @@ func (t *transaction) attempt(at, own kv.Revision) (answer command.Answer, p *Pr
 	var err error
 	if t.brief() {
 		at, err = t.s.node.Store().ReadAt(at, func(records kv.Content) { answer = t.Evaluate(records, cmp.Or(own, kv.MaxRevision), t) })
-	} else if t.cut, err = t.s.scan(t.caller); err == nil {
+	} else if t.cut, err = t.s.scan(t.ctx, t.caller); err == nil {
 		defer t.cut.Close()
 		if at == kv.Present {
 			at = t.cut.Revision()
 		}
-		err = t.read(at, func(records kv.Content) { answer = t.Evaluate(records, cmp.Or(own, at+1), t) })
+		err = t.cut.ReadAt(at, func(records kv.Content) { answer = t.Evaluate(records, cmp.Or(own, at+1), t) })
 	}
 	answer.Revision = cmp.Or(own, at)
 	return answer, cmp.Or(ProblemOf(err), t.failure, t.problem)
@@ -205,15 +205,11 @@ func (t *transaction) brief() bool {
 	})
 }
 
-func (t *transaction) read(at kv.Revision, read func(kv.Content)) error {
-	return t.cut.ReadAt(at, func(records kv.Content) { read(counted{records, at, &t.s.counts}) })
-}
-
 // ReadAt implements command.Reading.
 func (t *transaction) ReadAt(at kv.Revision, read func(kv.Content)) bool {
 	if p := t.s.unreadable(at, t.cut.Revision()); p != nil {
 		t.failure = p
-	} else if err := t.read(min(at, t.cut.Revision()), read); errors.Is(err, store.ErrHistoryGone) {
+	} else if err := t.cut.ReadAt(min(at, t.cut.Revision()), read); errors.Is(err, store.ErrHistoryGone) {
 		t.failure = t.s.outOfHistory(at)
 	} else if err != nil {
 		t.failure = ProblemOf(err)

@@ -44,7 +44,7 @@ func kvMethod[Request, Answer any](name string, serve func(*call, *Request) (Ans
 
 // write runs a command to its end, whether or not the client still waits.
 func (c *call) write(cmd command.Command) (command.Answer, error) {
-	outcome := c.service.Perform(c.caller, &service.Operation{Command: cmd})
+	outcome := c.service.Perform(c.client, c.caller, &service.Operation{Command: cmd})
 	return outcome.Answer, c.explainAnswer(&outcome.Answer, outcome.Problem)
 }
 

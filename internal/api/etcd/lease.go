@@ -141,7 +141,7 @@ func (leaseService) LeaseTimeToLive(ctx context.Context, r *pb.LeaseTimeToLiveRe
 	if r.Keys {
 		read.Into = keys
 	}
-	o := c.service.Perform(c.caller, &service.Operation{Read: read})
+	o := c.service.Perform(ctx, c.caller, &service.Operation{Read: read})
 	response.Header = c.header(o.Revision)
 	switch {
 	case o.Problem == nil:
@@ -154,7 +154,7 @@ func (leaseService) LeaseTimeToLive(ctx context.Context, r *pb.LeaseTimeToLiveRe
 
 func (leaseService) LeaseLeases(ctx context.Context, _ *pb.LeaseLeasesRequest) (*pb.LeaseLeasesResponse, error) {
 	c, leases := callOf(ctx), new(nameList)
-	o := c.service.Perform(c.caller, &service.Operation{Read: service.Read{Page: &service.Page{Leases: true, Limit: math.MaxInt, MaxBytes: math.MaxInt}, Into: leases}})
+	o := c.service.Perform(ctx, c.caller, &service.Operation{Read: service.Read{Page: &service.Page{Leases: true, Limit: math.MaxInt, MaxBytes: math.MaxInt}, Into: leases}})
 	if o.Problem != nil {
 		return nil, c.explain(o.Problem)
 	}

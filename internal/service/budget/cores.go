@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"context"
 	"maps"
 	"runtime"
 	"sync"
@@ -66,9 +67,15 @@ func (c *Cores) Use(caller string, d time.Duration) time.Duration {
 	return max(owed-burst, 0)
 }
 
-// Await is Use that takes the rest. That ends early once the others have left, or refunds have paid for it.
-func (c *Cores) Await(caller string, d time.Duration) {
+// Await is Use that takes the rest, and reports whether it has before ctx ended. The rest is cut short
+// once the others have left, or refunds have paid for it.
+func (c *Cores) Await(ctx context.Context, caller string, d time.Duration) bool {
 	for rest := c.Use(caller, d); rest > 0; rest = min(rest-company, c.Use(caller, 0)) {
-		time.Sleep(min(rest, company))
+		select {
+		case <-time.After(min(rest, company)):
+		case <-ctx.Done():
+			return false
+		}
 	}
+	return true
 }
