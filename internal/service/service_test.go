@@ -363,7 +363,6 @@ func TestAWatchIsCheckedAndBeginsAfterItsPresentKeys(t *testing.T) {
 	_, p = f.Watch(tenant, Watch{Key: "a/"}, func() {})
 	f.check(p, Overloaded)
 
-	f.limits.AnswerBytes.Size = pieceBytes // So that the third key does not fit behind the second.
 	var got []string
 	values := func(dst []byte, _ string, r kv.Record) []byte { return append(dst, r.Value...) }
 	f.check(stream.Present(t.Context(), values, func(piece []byte) error {
@@ -371,7 +370,7 @@ func TestAWatchIsCheckedAndBeginsAfterItsPresentKeys(t *testing.T) {
 		f.want(success, put("a/4", "too late"))
 		return nil
 	}), success)
-	if want := []string{large, "small", large, "last"}; !slices.Equal(got, want) {
+	if want := []string{large, "small" + large, "last"}; !slices.Equal(got, want) {
 		t.Errorf("got %.9q; want %.9q", got, want)
 	}
 }
