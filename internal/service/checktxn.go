@@ -61,10 +61,10 @@ func (k *check) op(op *command.Op, fence command.Fence) {
 	case !op.Ranged():
 		k.name("key", op.Key)
 		k.changes(op.Key)
-	case op.Kind == command.Delete:
+	case op.Kind == command.Delete && !op.Items:
 		k.span(op.Span, auth.Write)
 	default:
-		k.refuse(BadRequest.Because("only a delete can be of a range of keys"))
+		k.refuse(BadRequest.Because("only a delete can be of a range of keys, and it reports no items"))
 	}
 	k.refuse(CheckValue(op.Value))
 	if op.TTL != 0 {
