@@ -91,6 +91,10 @@ func (c *call) explainAnswer(a *command.Answer, p *service.Problem) error {
 	if err := refusalErrors[a.Refusal]; err != nil && p != nil {
 		return err
 	}
+	if p != nil && p.Code == service.TooLarge && a.Refusal != command.Accepted { // etcd has no bound on work, and so no text for one.
+		c.config.Count(p)
+		return detailed(codes.InvalidArgument, p.Detail)
+	}
 	return c.explain(p)
 }
 

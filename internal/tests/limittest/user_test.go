@@ -118,6 +118,8 @@ func (u *user) called(method string, err error) bool {
 		u.done++
 	} else if s := status.Convert(err); strings.HasPrefix(s.Message(), "etcdserver: ") {
 		u.refused(method, s.Message(), "")
+	} else if strings.Contains(s.Message(), "and it changed nothing; ") {
+		u.refused(method, "too_large", s.Message())
 	} else {
 		u.refused(method, s.Code().String(), s.Message())
 	}
