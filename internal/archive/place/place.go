@@ -13,8 +13,8 @@ import (
 type Place interface {
 	// Path returns what users call an object or a folder.
 	Path(name string) string
-	// MakeFolder must come before the first Put into a folder. So a mount that has gone away
-	// is an error, and not a new, empty directory.
+	// MakeFolder must come before the first Put into a folder. So a Put into one that has gone away
+	// fails, and its caller learns that the earlier objects are gone too.
 	MakeFolder(folder string) error
 	// Put stores an object durably. It appears whole, or not at all.
 	Put(ctx context.Context, name string, content io.Reader, size int64) error
