@@ -131,6 +131,36 @@ func TestTheShipper(t *testing.T) {
 	})
 }
 
+func TestOnlyANewClustersArchiveHasWhatCameBeforeIt(t *testing.T) {
+	for _, c := range []struct {
+		name           string
+		age, keep      time.Duration
+		emptied, whole bool
+	}{
+		{name: "a new cluster", age: time.Second, keep: time.Hour, whole: true},
+		{name: "a history that is older than keep", age: 2 * time.Hour, keep: time.Hour},
+		{name: "one that is older than a short keep", age: 20 * time.Second, keep: 10 * time.Second},
+		{name: "one that is younger", age: 10 * time.Minute, keep: time.Hour},
+		{name: "a place that was emptied", age: 10 * time.Minute, keep: time.Hour, emptied: true},
+	} {
+		withRig(t, c.name, 1, func(r *rig) {
+			r.config.Keep = c.keep
+			m := r.start(c.emptied)
+			r.write(10)
+			r.pass(c.age)
+			clear(r.place.objects)
+			m.leads.Store(true)
+			r.write(1)
+			if r.pass(3 * interval); c.emptied {
+				r.pass(2 * lookRounds * interval)
+			}
+			if from := r.wantStretches(1)[0].From; (from.Revision < r.past[9].Revision) != c.whole {
+				r.Errorf("the archive begins at %v, and the earlier updates end at %d", from, r.past[9].Revision)
+			}
+		})
+	}
+}
+
 func TestABadObjectIsNamed(t *testing.T) {
 	for seed := range uint64(2) {
 		withRig(t, fmt.Sprint("seed", seed), seed, func(r *rig) {

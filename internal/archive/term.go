@@ -2,7 +2,6 @@ package archive
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -205,9 +204,10 @@ func (t *term) keepFulls(ctx context.Context) {
 func (t *term) sendFull(ctx context.Context, from tip) error {
 	o := object{kind: full}
 	spool, err := t.node.Spool(func(cut *store.Cut, file *os.File) error {
-		write, usage := cut.WriteBackup, t.node.Store().Usage()
-		if o.last, o.time = cut.Revision(), time.Now(); from.beginsEmpty(usage.Oldest, usage.HistoryBytes) {
-			write, o.last, o.time = store.WriteEmptyBackup, 0, cmp.Or(usage.OldestTime, o.time)
+		write := cut.WriteBackup
+		o.last, o.time = cut.Revision(), time.Now()
+		if born := t.born(); from.beginsEmpty(o.time.Sub(born), t.Keep, t.node.Store().Usage().HistoryBytes) {
+			write, o.last, o.time = store.WriteEmptyBackup, 0, born
 		}
 		return seal(stoppable{ctx, file}, t.Recipients, header{t.shelf.cluster, o.last}, write)
 	})
@@ -236,6 +236,14 @@ func (t *term) sendFull(ctx context.Context, from tip) error {
 		rounds = lookRounds / 4
 	}
 	return ctx.Err()
+}
+
+// born returns the time of the cluster's first update, or one long ago if the history does not have that.
+func (t *term) born() time.Time {
+	if first, _, _ := t.node.Store().History(0, 1); len(first) > 0 {
+		return time.UnixMilli(first[0].Update.Label.UnixMilli)
+	}
+	return time.Time{}
 }
 
 // prune removes what has expired, and returns the full backups that are left. They go last, so that

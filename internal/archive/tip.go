@@ -11,6 +11,8 @@ const (
 	objectWeight = 32 << 10
 	// leastWeight keeps a small store from being backed up all the time.
 	leastWeight = 64 << 20
+	// newAge is how long a cluster counts as new.
+	newAge = time.Minute
 )
 
 // A tip is the newest end of an archive, which is all that a shipper has to know of it.
@@ -60,10 +62,11 @@ func (t tip) wantsFull(floor kv.Revision, keep time.Duration) bool {
 		t.end.Revision > t.base.last && t.end.Time.Sub(t.base.time) >= keep/2
 }
 
-// beginsEmpty reports whether the first full backup can be that of revision zero, given how far back the
-// history goes and its size. A new cluster's archive so has even its first updates.
-func (t tip) beginsEmpty(oldest kv.Revision, historyBytes int) bool {
-	return t == tip{} && oldest == 0 && historyBytes <= leastWeight
+// beginsEmpty reports whether the first full backup is to be that of revision zero, given the age of the cluster's first
+// update and the size of its history. A new cluster's archive so has even its first updates. Any other begins
+// at the present, since the history holds values that were deleted before anybody asked for an archive.
+func (t tip) beginsEmpty(age, keep time.Duration, historyBytes int) bool {
+	return t == tip{} && age.Abs() <= min(keep, newAge) && historyBytes <= leastWeight
 }
 
 // admits reports whether a full backup of a revision may be stored. It waits for the batches that
