@@ -91,6 +91,8 @@ func reclaim(image kv.Image, found *damage, asked reclaiming) *reclaimer {
 	return r
 }
 
+func (r *reclaimer) set(k kv.Key, e entry) { r.writes.Set(k, e) }
+
 func (r *reclaimer) spend(bytes int) bool {
 	r.budget -= bytes
 	r.unfinished = r.unfinished || r.budget <= 0
@@ -101,7 +103,7 @@ func (r *reclaimer) spend(bytes int) bool {
 func (r *reclaimer) dropChunks() {
 	r.budget = maxDroppedChunks
 	for k := range r.unchecked(kv.Span{From: historySpace.Key(""), To: numbered(historySpace, r.meta.floor+1)}) {
-		if r.writes.Set(k, nil); !r.spend(1) {
+		if r.set(k, nil); !r.spend(1) {
 			return
 		}
 	}
@@ -126,7 +128,7 @@ func (r *reclaimer) dropRuns() {
 			for c := codec.Decoder(e.payload()); len(c.Buffer()) > 0; {
 				r.release(decodeVersion(&c))
 			}
-			if r.writes.Set(k, nil); !r.spend(len(e)) {
+			if r.set(k, nil); !r.spend(len(e)) {
 				return
 			}
 		}
@@ -169,12 +171,12 @@ func (r *reclaimer) settleLedgers() {
 		switch {
 		case (l.ripe(dead > r.slackBytes) || l.since <= r.scrubTo) && r.spend(0):
 			r.thin(segment, l)
-			r.writes.Set(k, nil)
+			r.set(k, nil)
 			dead -= l.dead
 		case l.changed:
 			c := codec.Encoder(blankEntry(64))
 			l.code(&c)
-			r.writes.Set(k, entry(c.Buffer()).seal(k))
+			r.set(k, entry(c.Buffer()).seal(k))
 		}
 	}
 }
@@ -196,7 +198,7 @@ func (r *reclaimer) thin(segment address, l *ledger) {
 	blocks := blocksBetween(segment, l.counted)
 	if l.dead == l.held {
 		for k := range r.unchecked(blocks) {
-			r.writes.Set(k, nil)
+			r.set(k, nil)
 			r.spend(pageBytes)
 		}
 		return
@@ -212,9 +214,9 @@ func (r *reclaimer) thin(segment address, l *ledger) {
 			}
 		}
 		if kept == 0 {
-			r.writes.Set(k, nil)
+			r.set(k, nil)
 		} else if kept < len(b.values()) {
-			r.writes.Set(k, blockEntry(k, values))
+			r.set(k, blockEntry(k, values))
 		}
 		freed += len(b.values()) - kept
 		r.spend(pageBytes + kept)

@@ -107,21 +107,23 @@ func (r *reclaimer) scrubRuns() {
 			continue
 		}
 		for k, e := range r.span(run.id.blocks()) {
-			kept := codec.Encoder(blankEntry(len(e)))
+			var kept []version
+			changed := false
 			for c := codec.Decoder(e.payload()); len(c.Buffer()) > 0; {
 				if v := decodeVersion(&c); v.until <= r.scrubTo {
 					r.release(v)
+					changed = true
 				} else {
-					v.encode(&kept)
+					kept = append(kept, v)
 				}
 			}
-			// A block keeps its key, which is still no lower than any of its versions.
-			switch len(kept.Buffer()) {
-			case len(e):
-			case checksumBytes:
-				r.writes.Set(k, nil)
-			default:
-				r.writes.Set(k, entry(kept.Buffer()).seal(k))
+			if changed {
+				r.set(k, nil) // Its key may name a version that is gone.
+				w := blockWriter{to: r, sortedRun: run.id}
+				for _, v := range kept {
+					w.add(v)
+				}
+				w.endBlock()
 			}
 		}
 	}

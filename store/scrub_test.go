@@ -27,14 +27,29 @@ func TestAScrubWaitsForWhatHasReplacedADeadRecord(t *testing.T) {
 	for f.Usage().Purging {
 		f.purgeOnce()
 	}
+	f.scrubOf(end, secret.Value)
+}
+
+// A block of the past lies under the key of its last version.
+func TestAScrubLeavesNoNameOfADeletedKey(t *testing.T) {
+	f := newFixture(t)
+	f.put("z/hunter2", kv.Record{})
+	f.apply(kv.Update{Sweeps: kv.Sweeps{{Span: kv.Data.Key("z/").AsPrefix()}}})
+	end := f.Revision()
+	f.apply(kv.Update{Erase: end, Rules: kv.NewRules, Accesses: []kv.Access{f.putting("a", kv.Record{})}})
+	f.scrubOf(end, []byte("hunter2"))
+}
+
+// scrubOf scrubs up to a revision, after which no entry may hold a secret.
+func (f *fixture) scrubOf(end kv.Revision, secret []byte) {
 	for f.Usage().Scrubbed < end {
 		f.flush(Retention{Bytes: 1 << 30, Above: 1, End: end})
 	}
 	disk := imageLayers(f.image, f.damage)
 	for _, space := range spaces {
 		for k, e := range disk.span(space.All()) {
-			if bytes.Contains(e, secret.Value) {
-				t.Errorf("%q still holds the secret", k)
+			if bytes.Contains(append([]byte(k), e...), secret) {
+				f.t.Errorf("%q still holds the secret", k)
 			}
 		}
 	}
