@@ -171,7 +171,7 @@ type boltImage struct {
 	disk    *boltDisk
 	tx      *bolt.Tx
 	buckets [256]*bolt.Bucket
-	// spare is the cursor of the last Get. A new one costs five allocations.
+	// spare is the cursor of the last search. A new one costs five allocations.
 	spare atomic.Pointer[bolt.Cursor]
 }
 
@@ -198,34 +198,39 @@ func (i *boltImage) Close() { _ = i.disk.call(i.tx.Rollback) } // A reader has n
 
 func (i *boltImage) Bytes() int64 { return i.tx.Size() }
 
-func (i *boltImage) Get(k kv.Key) []byte {
+// search calls f with a cursor at the first entry from k on, unless k's space has no bucket.
+func (i *boltImage) search(k kv.Key, f func(at *bolt.Cursor, key, value []byte)) {
 	bucket := i.buckets[k.Space()]
 	if bucket == nil {
-		return nil
+		return
 	}
 	cursor := i.spare.Swap(nil)
 	if cursor == nil || cursor.Bucket() != bucket {
 		cursor = bucket.Cursor()
 	}
-	found, value := cursor.Seek(keyBytes(k))
+	key, value := cursor.Seek(keyBytes(k))
+	f(cursor, key, value)
 	i.spare.Store(cursor)
-	if kv.Key(found) != k {
-		return nil
-	}
-	return value
+}
+
+func (i *boltImage) Get(k kv.Key) (found []byte) {
+	i.search(k, func(_ *bolt.Cursor, key, value []byte) {
+		if kv.Key(key) == k {
+			found = value
+		}
+	})
+	return found
 }
 
 func (i *boltImage) Before(k kv.Key) (kv.Key, []byte) {
-	bucket := i.buckets[k.Space()]
-	if bucket == nil {
-		return "", nil
-	}
-	cursor := bucket.Cursor()
-	step := cursor.Prev
-	if above, _ := cursor.Seek(keyBytes(k)); above == nil {
-		step = cursor.Last
-	}
-	key, value := step()
+	var key, value []byte
+	i.search(k, func(at *bolt.Cursor, above, _ []byte) {
+		if above == nil {
+			key, value = at.Last()
+		} else {
+			key, value = at.Prev()
+		}
+	})
 	return borrowedKey(key), value
 }
 

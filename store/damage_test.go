@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -142,32 +143,66 @@ func TestABranchThatLeadsToItselfIsNamed(t *testing.T) {
 	}
 }
 
-func TestACountIsRightOrNamesTheDamage(t *testing.T) {
+// The damage comes after Verify has passed, as most does in a node's long life.
+func TestAReadIsRightOrNamesADamagedKey(t *testing.T) {
 	const keys = 30
+	key := func(i int) kv.Key { return kv.Data.Key(fmt.Sprintf("key-%02d", i)) }
+	f := newFixture(t)
+	for i := range keys {
+		f.put(key(i).Name(), kv.Record{Value: make([]byte, 300)}) // They fill some leaves.
+	}
+	f.settle(keepAll)
+	f.put("key-12", kv.Record{})
+	f.put("key-17+", kv.Record{})
+	sound, err := os.ReadFile(f.path)
+	must(t, err)
+	file, err := os.OpenFile(f.path, os.O_WRONLY, 0)
+	must(t, err)
+	defer file.Close()
+
+	span := kv.Span{From: key(5), To: key(25)}
+	reads := map[string]func(kv.Content) int{
+		"count": func(c kv.Content) int { return c.Count(span) },
+		"list":  func(c kv.Content) int { return len(maps.Collect(c.Heads(span))) },
+		"get": func(c kv.Content) (n int) {
+			for i := range 21 {
+				n += int(min(c.Head(key(5+i)).Revision, 1))
+			}
+			return n
+		},
+	}
 	for damaged := range keys {
-		for _, wrong := range []string{"kkey-00", "kkey-13", "kkey-99"} {
-			f := newFixture(t)
-			for i := range keys {
-				f.put(fmt.Sprintf("key-%02d", i), kv.Record{})
+		for _, wrong := range []kv.Key{"", key(0), key(13), key(99)} {
+			content := withoutKey(sound, key(damaged))
+			if wrong != "" {
+				content = bytes.ReplaceAll(sound, []byte(key(damaged)), []byte(wrong))
 			}
-			f.settle(keepAll)
-			must(t, f.Verify(t.Context()))
-			f.put("key-12", kv.Record{})
-			f.put("key-17+", kv.Record{})
-			content, err := os.ReadFile(f.path)
+			_, err = file.WriteAt(content, 0)
 			must(t, err)
-			file, err := os.OpenFile(f.path, os.O_WRONLY, 0)
-			must(t, err)
-			_, err = file.Write(bytes.ReplaceAll(content, fmt.Appendf(nil, "kkey-%02d", damaged), []byte(wrong)))
-			must(t, errors.Join(err, file.Close()))
-			count := 0
-			_, err = f.Read(func(c kv.Content) { count = c.Count(kv.Span{From: kv.Data.Key(""), To: kv.Data.Key("key-20")}) })
-			if !errors.Is(err, datadir.ErrDamaged) && (err != nil || count != 21) {
-				t.Errorf("with key %d turned into %s, the count is %d, %v", damaged, wrong, count, err)
+			for name, read := range reads {
+				f.damage = new(damage)
+				f.damage.verified.Store(true)
+				got := 0
+				if err := f.read(func(c kv.Content) { got = read(c) }); !errors.Is(err, datadir.ErrDamaged) && (err != nil || got != 21) {
+					t.Errorf("with key %d turned into %q, a %s finds %d keys, %v", damaged, wrong, name, got, err)
+				}
 			}
-			_ = f.Close() // It may report the same.
 		}
 	}
+}
+
+// withoutKey returns a copy of a file, in whose leaves a key has the length zero.
+func withoutKey(file []byte, k kv.Key) []byte {
+	file = slices.Clone(file)
+	for p := range slices.Chunk(file, os.Getpagesize()) {
+		for i := 0; page(p).kind() == leafPage && i < page(p).count(); i++ {
+			at := pageHeaderBytes + i*elementBytes
+			if e := page(p).element(at); bytes.HasPrefix(p[min(at+e.offset, len(p)):], []byte(k)) {
+				clear(p[at+8 : at+12])
+			}
+		}
+	}
+	return file
 }
 
 func TestDamageToAnOpenStoreStopsIt(t *testing.T) {

@@ -91,7 +91,9 @@ func (l *layers) get(k kv.Key) (e entry, borrowed bool) {
 	}
 	l.damage.guard(func() {
 		if found := l.image.Get(k); found == nil {
-			l.vouch(k)
+			if above, f := l.image.Seek(k)(); l.check(above, f) {
+				l.vouch(k, above)
+			}
 		} else if l.check(k, found) {
 			e = found
 		}
@@ -99,27 +101,25 @@ func (l *layers) get(k kv.Key) (e entry, borrowed bool) {
 	return e, e != nil
 }
 
-// vouch checks the place at which the image would have k, until Verify has checked them all.
-// A damaged key misleads a search, which would take an entry for absent. It has not been
-// misled if it ends between two sound entries that lie on either side of k.
-func (l *layers) vouch(k kv.Key) {
-	if l.damage.verified.Load() {
-		return
-	}
-	below, e := l.image.Before(k)
-	above, f := l.image.Seek(k)()
-	if below != "" && l.check(below, e) && below >= k || above != "" && l.check(above, f) && above < k {
-		l.damage.report("its keys are out of order at %.64q", k)
-	}
+// vouch checks a search for k that has ended at a sound entry, or at the end, and returns the key
+// before that. A damaged key misleads a search, which would take an entry for absent. It has not
+// been misled if it ends between two sound entries that lie on either side of k.
+func (l *layers) vouch(k, above kv.Key) (below kv.Key) {
+	l.damage.guard(func() {
+		switch found, e := l.image.Before(k); {
+		case !l.check(found, e):
+		case found >= k || above != "" && above < k:
+			l.damage.report("its keys are out of order at %.64q", k)
+		default:
+			below = found
+		}
+	})
+	return below
 }
 
 // before returns the last key of k's space below it, or none. No overlay may hide one.
-func (l *layers) before(k kv.Key) (last kv.Key) {
-	l.damage.guard(func() {
-		if found, e := l.image.Before(k); found != "" && l.check(found, e) {
-			last = own(found)
-		}
-	})
+func (l *layers) before(k kv.Key) kv.Key {
+	last := own(l.vouch(k, ""))
 	for _, o := range [...]*overlay{l.active, l.flushing} {
 		o.Descend(k, func(found kv.Key, _ entry) bool {
 			if found != k && found.Space() == k.Space() {
@@ -143,29 +143,30 @@ func (l *layers) unchecked(span kv.Span) iter.Seq2[kv.Key, entry] {
 	}
 }
 
-// seekImage returns a cursor over the image, which ends at any damage.
-func (l *layers) seekImage(from kv.Key) kv.Cursor {
+// seekImage returns a cursor over the image, which ends at any damage. Its keys pass through keep.
+func (l *layers) seekImage(from kv.Key, keep func(kv.Key) kv.Key) kv.Cursor {
 	var next kv.Cursor
 	return func() (k kv.Key, e []byte) {
 		l.damage.guard(func() {
 			if next == nil {
-				l.vouch(from)
 				next = l.image.Seek(from)
 			}
-			if key, found := next(); key != "" && l.check(key, found) {
-				k, e = key, found
+			if key, found := next(); l.check(key, found) {
+				k, e = keep(key), found
 			}
 		})
 		return k, e
 	}
 }
 
+// check reports whether what the image has returned is a sound entry or the end. An entry
+// whose key has lost its length is neither.
 func (l *layers) check(k kv.Key, e entry) bool {
-	intact := e.intact(k)
-	if !intact {
+	sound := e.intact(k) || k == "" && e == nil
+	if !sound {
 		l.damage.report("the entry %.64q fails its checksum", k)
 	}
-	return intact
+	return sound
 }
 
 // first returns the first entry of a span, or a nil one.
@@ -177,36 +178,46 @@ func (l *layers) first(span kv.Span) (kv.Key, entry) {
 }
 
 // span yields the entries of a span in key order. The overlay must not change meanwhile.
-func (l *layers) span(span kv.Span) iter.Seq2[kv.Key, entry] { return l.merge(span, own) }
+func (l *layers) span(span kv.Span) iter.Seq2[kv.Key, entry] { return l.checked(span, own) }
 
 // lend is span for a caller that keeps no key.
 func (l *layers) lend(span kv.Span) iter.Seq2[kv.Key, entry] {
-	return l.merge(span, func(k kv.Key) kv.Key { return k })
+	return l.checked(span, func(k kv.Key) kv.Key { return k })
 }
 
-func (l *layers) merge(span kv.Span, fromImage func(kv.Key) kv.Key) iter.Seq2[kv.Key, entry] {
+func (l *layers) checked(span kv.Span, keep func(kv.Key) kv.Key) iter.Seq2[kv.Key, entry] {
 	return func(yield func(kv.Key, entry) bool) {
-		if span.Empty() {
-			return
+		if !span.Empty() {
+			l.merge(span, l.seekImage(span.From, keep), func(kv.Key, entry) bool { return true }, yield)
 		}
-		overlaid, stored := l.seekOverlays(span.From), l.seekImage(span.From)
-		over, written := overlaid()
-		k, e := stored()
-		for span.Has(over) || span.Has(k) {
-			if over == "" || k != "" && k < over {
-				if !yield(fromImage(k), e) {
-					return
-				}
-				k, e = stored()
-				continue
-			}
-			if written != nil && !yield(over, written) {
+	}
+}
+
+// merge yields a span, which is not empty, of the overlays and of a cursor over the image.
+// It shows check the image's entries at which a comparison of keys turns.
+func (l *layers) merge(span kv.Span, stored kv.Cursor, check, yield func(kv.Key, entry) bool) {
+	overlaid := l.seekOverlays(span.From)
+	k, e := stored()
+	if check(k, e) {
+		l.vouch(span.From, k)
+	}
+	for {
+		end, written := overlaid()
+		if !span.Has(end) {
+			end = span.To
+		}
+		var last kv.Key
+		var lastEntry entry
+		for ; k != "" && k < end; k, e = stored() {
+			if last, lastEntry = k, e; !yield(k, e) {
 				return
 			}
-			if k == over {
-				k, e = stored()
-			}
-			over, written = overlaid()
+		}
+		if !check(last, lastEntry) || !check(k, e) || end == span.To || written != nil && !yield(end, written) {
+			return
+		}
+		if k == end {
+			k, e = stored()
 		}
 	}
 }
