@@ -85,8 +85,7 @@ func (n *Node) takeCare() {
 }
 
 func (n *Node) makeRound(mustRebuild bool) error {
-	s := n.disk.store
-	end := s.Usage().Erase
+	end := n.disk.store.Usage().Erase
 	erases := end > kv.Revision(n.care.erased.Load())
 	if erases {
 		n.announce(gossip.Erasing)
@@ -94,14 +93,8 @@ func (n *Node) makeRound(mustRebuild bool) error {
 		n.announce(gossip.Idle)
 	}
 	// A rebuild must not pass damage on as a sound file that lacks something.
-	if !s.Verified() {
-		if err := s.Verify(n.life); errors.Is(err, datadir.ErrDamaged) {
-			n.call(func() { n.abort(err) })
-			<-n.life.Done()
-			return err
-		} else if err != nil {
-			return err
-		}
+	if err := n.verify(); err != nil {
+		return err
 	}
 	switch {
 	case erases:
@@ -112,6 +105,30 @@ func (n *Node) makeRound(mustRebuild bool) error {
 		return n.rebuild(func() error { return nil })
 	}
 	return nil
+}
+
+// verify checks the store's file, unless that is done. Damage ends the node.
+func (n *Node) verify() error {
+	if n.disk.store.Verified() {
+		return nil
+	}
+	err := n.disk.store.Verify(heeded{n.life, &n.care})
+	if errors.Is(err, datadir.ErrDamaged) {
+		n.call(func() { n.abort(err) })
+		<-n.life.Done()
+	}
+	return err
+}
+
+// A heeded context takes each look at it for headway. Verify looks at every page and record.
+type heeded struct {
+	context.Context
+	care *caretaker
+}
+
+func (h heeded) Err() error {
+	h.care.noteHeadway()
+	return h.Context.Err()
 }
 
 func (n *Node) announce(stage gossip.Stage) {
