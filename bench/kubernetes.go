@@ -128,9 +128,12 @@ func (b *bench) measurePods(ctx context.Context, rows duel, s subject) error {
 		listed, err = medianTime(3, func() error { return system.List(ctx, s.target, pods) })
 		return err
 	}}).Window(ctx)
-	counted, countErr := medianTime(11, func() error { return system.CountKeys(ctx, s.target, pods) })
+	count, countErr := medianTime(11, func() error {
+		keys, err := system.WayTo(s.target, 0).Count(ctx, pods.Prefix)
+		return counted(pods.Keys, keys, err)
+	})
 	rows.set("All of them, in pages of 500", s, report.Time(listed))
-	rows.set("A count", s, report.Time(counted))
+	rows.set("A count", s, report.Time(count))
 	return errors.Join(listErr, countErr)
 }
 

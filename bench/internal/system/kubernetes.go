@@ -122,18 +122,6 @@ func page(ctx context.Context, target load.Target, data load.Dataset, from int, 
 	return got, err
 }
 
-// freshEnd ends the range of a prefix at another key each time, so that no system can remember its count.
-func freshEnd(prefix string) string { return fmt.Sprint(prefix, "~", rand.Uint64()) }
-
-// CountKeys counts a dataset.
-func CountKeys(ctx context.Context, target load.Target, data load.Dataset) error {
-	got, err := etcdClient(target, 0).Get(ctx, data.Prefix, clientv3.WithRange(freshEnd(data.Prefix)), clientv3.WithCountOnly())
-	if err == nil && got.Count != int64(data.Keys) {
-		err = fmt.Errorf("%d keys are counted, want %d", got.Count, data.Keys)
-	}
-	return err
-}
-
 // ReadBack reads a page, and after a wait the same page at the same revision. It returns
 // how long that took.
 func ReadBack(ctx context.Context, target load.Target, data load.Dataset, wait time.Duration) (time.Duration, error) {

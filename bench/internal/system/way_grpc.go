@@ -3,6 +3,7 @@ package system
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -58,6 +59,9 @@ func (c *etcdConn) List(ctx context.Context, prefix string) (keys int, _ error) 
 func (c *etcdConn) Export(ctx context.Context, prefix string) (int, error) {
 	return c.List(ctx, prefix)
 }
+
+// freshEnd ends the range of a prefix at another key each time, so that no system can remember its count.
+func freshEnd(prefix string) string { return fmt.Sprint(prefix, "~", rand.Uint64()) }
 
 func (c *etcdConn) Count(ctx context.Context, prefix string) (int, error) {
 	got, err := c.client.Get(ctx, prefix, clientv3.WithRange(freshEnd(prefix)), clientv3.WithCountOnly())
