@@ -15,19 +15,11 @@ import (
 	"github.com/latchkey-kv/latchkey/server"
 )
 
-var must = testkit.Must
-
-func save(t *testing.T, path, content string) string {
-	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
+var must, save = testkit.Must, testkit.Save
 
 func flagsOf(t *testing.T, args ...string) *pflag.FlagSet {
 	t.Helper()
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
-	flags.String("config", "", "a flag that is no setting")
 	config.AddFlags(flags)
 	must(t, flags.Parse(args))
 	return flags

@@ -36,14 +36,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-var must = testkit.Must
-
-func save(t *testing.T, path, content string) string {
-	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
+var must, save = testkit.Must, testkit.Save
 
 func flagsOf(t *testing.T, args ...string) *pflag.FlagSet {
 	t.Helper()
