@@ -86,8 +86,8 @@ func readsRightOrFails(f *fixture, snapshot []byte) {
 	must(f.t, err)
 }
 
-func closedFile(t *testing.T) (path string, content, snapshot []byte) {
-	f := populated(t, 100)
+func closedFile(t *testing.T, keys int) (path string, content, snapshot []byte) {
+	f := populated(t, keys)
 	snapshot = f.dump((*Cut).WriteSnapshot)
 	size := f.image.(*boltImage).tx.Size()
 	must(t, f.Close())
@@ -97,7 +97,7 @@ func closedFile(t *testing.T) (path string, content, snapshot []byte) {
 }
 
 func TestFlippedBitsAreNamedOrHarmless(t *testing.T) {
-	path, content, snapshot := closedFile(t)
+	path, content, snapshot := closedFile(t, 100)
 	random := rand.New(rand.NewPCG(1, 0))
 	refusals := 0
 	try := func(at int) {
@@ -123,7 +123,7 @@ func TestFlippedBitsAreNamedOrHarmless(t *testing.T) {
 }
 
 func TestTruncatedFilesAreNamed(t *testing.T) {
-	path, content, snapshot := closedFile(t)
+	path, content, snapshot := closedFile(t, 100)
 	for size := 0; size < len(content); size += 1 + size/3 {
 		if !judgeFile(t, path, content[:size], snapshot) {
 			t.Errorf("accepted %d of %d bytes", size, len(content))
@@ -132,7 +132,7 @@ func TestTruncatedFilesAreNamed(t *testing.T) {
 }
 
 func TestABranchThatLeadsToItselfIsNamed(t *testing.T) {
-	path, content, snapshot := closedFile(t)
+	path, content, snapshot := closedFile(t, 100)
 	for p := range slices.Chunk(content, os.Getpagesize()) {
 		if page(p).kind() == branchPage {
 			copy(p[pageHeaderBytes+8:], p[:8])
@@ -140,6 +140,20 @@ func TestABranchThatLeadsToItselfIsNamed(t *testing.T) {
 	}
 	if !judgeFile(t, path, content, snapshot) {
 		t.Error("accepted a cycle")
+	}
+}
+
+// The history of the smaller store lies inline, and that of the larger in a page of its own.
+func TestALeafThatHasLostItsCountIsNamed(t *testing.T) {
+	for _, keys := range []int{3, 100} {
+		path, content, snapshot := closedFile(t, keys)
+		for at := range len(content) - pageHeaderBytes {
+			if p := page(content[at:]); p.kind() == leafPage && p.count() > 0 {
+				emptied := slices.Clone(content)
+				clear(emptied[at+10 : at+12])
+				judgeFile(t, path, emptied, snapshot)
+			}
+		}
 	}
 }
 

@@ -260,14 +260,20 @@ func (w *pageWalk) bucket(value []byte) (err error) {
 	if len(value) < bucketHeaderBytes {
 		return errMalformedPage
 	}
-	switch root, inline := pageID(native.Uint64(value)), page(value[bucketHeaderBytes:]); {
+	var all span
+	root, inline := pageID(native.Uint64(value)), page(value[bucketHeaderBytes:])
+	switch {
 	case root != 0 && len(inline) == 0:
 		w.left = w.leaves
-		_, err = w.tree(root, false)
+		all, err = w.tree(root, false)
 	case root == 0 && len(inline) >= pageHeaderBytes && inline.kind() == leafPage:
-		_, err = w.elements(inline, false)
+		all, err = w.elements(inline, false)
 	default:
-		err = errMalformedPage
+		return errMalformedPage
+	}
+	// An empty bucket is a bare inline header. Any other without keys has lost its count.
+	if err == nil && all.first == nil && len(inline) != pageHeaderBytes {
+		return errMalformedPage
 	}
 	return err
 }
