@@ -14,19 +14,20 @@ func (r *reader) Count(span kv.Span) (n int) {
 	if r.at == kv.Present {
 		// Few entries need a check: between two sound ones, a damaged key counts as it should.
 		r.damage.guard(func() {
-			r.merge(span, r.image.Seek(span.From), r.check, func(kv.Key, entry) bool { r.pacer.step(); n++; return true })
+			r.merge(span, r.image.Seek(span.From), r.check, func(kv.Key, entry) bool { n++; return r.pacer.step() })
 		})
 		return n
 	}
 	for k, e := range r.lend(span) {
-		r.pacer.step()
+		if !r.pacer.step() {
+			return n
+		}
 		if r.decode(k, e.payload()).Revision <= r.at {
 			n++
 		}
 	}
 	for _, next := range r.seekPast(span.From) {
-		for v := next(); span.Has(v.key); v = next() {
-			r.pacer.step()
+		for v := next(); span.Has(v.key) && r.pacer.step(); v = next() {
 			if _, ok := r.standing(v); ok {
 				n++
 			}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/latchkey-kv/latchkey/internal/kv"
@@ -54,7 +55,10 @@ func (c *Cut) Oldest() kv.Revision { return c.meta.oldest() }
 func (c *Cut) Read(read func(kv.Content)) error { return c.ReadAt(kv.Present, read) }
 
 // ReadAt is like Store.ReadAt, but may take its time.
-func (c *Cut) ReadAt(at kv.Revision, read func(kv.Content)) error { return c.reader().read(at, read) }
+func (c *Cut) ReadAt(at kv.Revision, read func(kv.Content)) error {
+	err := c.reader().read(at, read)
+	return cmp.Or(err, c.pacer.stopped)
+}
 
 func (c *Cut) reader() *reader {
 	return &reader{layers: &c.layers, meta: c.meta, recent: c.recent, gaps: c.gaps, pacer: &c.pacer, at: kv.Present}
@@ -64,12 +68,23 @@ func (c *Cut) reader() *reader {
 // it is nil. It may block, and so lets long reads take turns.
 func (c *Cut) Pace(step func()) { c.pacer.each = step }
 
-type pacer struct{ each func() }
+// Stop cuts every walk and count short from now on. ReadAt and Revisions then return err.
+func (c *Cut) Stop(err error) { c.pacer.stopped = err }
 
-func (p *pacer) step() {
-	if p != nil && p.each != nil {
+// Stopped returns what Stop was given.
+func (c *Cut) Stopped() error { return c.pacer.stopped }
+
+type pacer struct {
+	each    func()
+	stopped error
+}
+
+// step reports whether the walk goes on.
+func (p *pacer) step() bool {
+	if p != nil && p.each != nil && p.stopped == nil {
 		p.each()
 	}
+	return p == nil || p.stopped == nil
 }
 
 // Close releases the cut.

@@ -65,9 +65,8 @@ func (r *reader) pastRange(span kv.Span) iter.Seq2[kv.Key, stored] {
 		}
 		versionsBelow := func(end kv.Key) bool {
 			for len(past) > 0 && past[0].key < end {
-				r.pacer.step()
 				v := past.take()
-				if record, ok := r.standing(v); ok && !yield(own(v.key), record) {
+				if record, ok := r.standing(v); !r.pacer.step() || ok && !yield(own(v.key), record) {
 					return false
 				}
 			}
@@ -127,8 +126,7 @@ func (m *merger) take() version {
 func (c *Cut) Revisions(span kv.Span, before kv.Revision, limit int) ([]kv.Revision, error) {
 	r, top := c.reader(), newest{above: c.meta.oldest(), below: before, limit: limit}
 	gather := func(next versionCursor, oneRevision bool) {
-		for v := next(); span.Has(v.key); v = next() {
-			r.pacer.step()
+		for v := next(); span.Has(v.key) && r.pacer.step(); v = next() {
 			top.add(v.until)
 			if oneRevision {
 				return
@@ -149,7 +147,7 @@ func (c *Cut) Revisions(span kv.Span, before kv.Revision, limit int) ([]kv.Revis
 		}
 	}
 	top.settle()
-	return top.list, r.damage.err()
+	return top.list, cmp.Or(r.damage.err(), c.pacer.stopped)
 }
 
 // newest collects the highest revisions between two bounds.

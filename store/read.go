@@ -112,8 +112,7 @@ func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 	return func(yield func(kv.Key, stored) bool) {
 		if !sweep.Owner.Exists() {
 			for k, e := range r.preparation.paced(r.layers, sweep.Span) {
-				r.pacer.step()
-				if !yield(k, r.decodeEntry(k, e)) {
+				if !r.pacer.step() || !yield(k, r.decodeEntry(k, e)) {
 					return
 				}
 			}
@@ -121,11 +120,10 @@ func (r *reader) candidates(sweep kv.Sweep) iter.Seq2[kv.Key, stored] {
 		}
 		prefix := ownerPrefix(sweep.Owner)
 		for index := range r.preparation.paced(r.layers, kv.Span{From: prefix + sweep.Span.From, To: prefix + sweep.Span.To}) {
-			r.pacer.step()
 			k := index[len(prefix):]
 			found := r.record(k)
 			r.preparation.spend(found.entry)
-			if !yield(k, found) {
+			if !r.pacer.step() || !yield(k, found) {
 				return
 			}
 		}

@@ -35,6 +35,8 @@ type counted struct {
 	kv.Content
 	at     kv.Revision
 	counts *counts
+	// stopped returns an error once counts are cut short.
+	stopped func() error
 }
 
 func (c counted) Count(span kv.Span) (n int) {
@@ -44,7 +46,7 @@ func (c counted) Count(span kv.Span) (n int) {
 	} else {
 		n = c.Content.Count(span)
 	}
-	if n >= leastCount {
+	if n >= leastCount && c.stopped() == nil {
 		c.counts.remember(end, listRest{span.From, n})
 	}
 	return n

@@ -70,3 +70,30 @@ func TestAWalkEndsWithItsClient(t *testing.T) {
 		t.Errorf("%d keys were read, with the problem %+v", sink.added, o.Problem)
 	}
 }
+
+func TestACountEndsWithItsClientAndIsNotRemembered(t *testing.T) {
+	f := newFixture(t)
+	var puts []command.Op
+	for i := range 1000 {
+		puts = append(puts, command.Op{Kind: command.Put, Key: fmt.Sprint(i)})
+	}
+	f.want(success, txn(puts...))
+	count := func(stopAt int) (n int, err error) {
+		cut, err := f.scan(t.Context(), f.caller)
+		f.check(ProblemOf(err), success)
+		defer cut.Close()
+		cut.Pace(func() {
+			if stopAt--; stopAt == 0 {
+				cut.Stop(errHungUp)
+			}
+		})
+		err = cut.ReadAt(kv.Present, func(records kv.Content) { n = records.Count(kv.Data.All()) })
+		return n, err
+	}
+	if n, err := count(2 * leastCount); n > 2*leastCount+1 || err == nil {
+		t.Errorf("it went on to %d, with the error %v", n, err)
+	}
+	if n, err := count(0); n != len(puts) || err != nil {
+		t.Errorf("the next has %d, and the error %v", n, err)
+	}
+}

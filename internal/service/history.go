@@ -59,7 +59,7 @@ func (s *Service) history(client context.Context, caller auth.Caller, o *Outcome
 			var e kv.Event
 			var truncated bool
 			cut.unbroken(func() { e, truncated, err = s.pastEvent(cut.Cut, r, span, h) })
-			switch err = cmp.Or(cut.err, err); {
+			switch err = cmp.Or(cut.Stopped(), err); {
 			case errors.Is(err, store.ErrHistoryGone): // It has been trimmed since the cut.
 				o.Oldest = r
 				return nil

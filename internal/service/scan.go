@@ -1,9 +1,7 @@
 package service
 
 import (
-	"cmp"
 	"context"
-	"iter"
 	"runtime"
 	"time"
 
@@ -31,14 +29,12 @@ type scan struct {
 	turn  budget.Loan
 	began time.Time
 	steps int
-	// err is set once a slice has ended after the client has gone.
-	err error
 }
 
 // scan waits for a turn, unless the client leaves. The caller closes the result.
 func (s *Service) scan(client context.Context, caller auth.Caller) (*scan, error) {
 	sc, err := &scan{s: s, client: client, caller: caller.Name}, errHungUp
-	if sc.beginSlice(client, s.limits.Scans) {
+	if sc.beginSlice(s.limits.Scans) {
 		sc.Cut, err = s.node.Store().Cut()
 	}
 	if err != nil {
@@ -50,9 +46,9 @@ func (s *Service) scan(client context.Context, caller auth.Caller) (*scan, error
 }
 
 // beginSlice pays for a whole slice ahead, so that the scans of a caller that must rest wake one by one.
-func (sc *scan) beginSlice(ctx context.Context, turns *budget.Pool) bool {
+func (sc *scan) beginSlice(turns *budget.Pool) bool {
 	sc.turn = turns.Loan(sc.caller)
-	begun := sc.s.limits.Cores.Await(ctx, sc.caller, scanSlice) && sc.turn.Await(ctx, 1)
+	begun := sc.s.limits.Cores.Await(sc.client, sc.caller, scanSlice) && sc.turn.Await(sc.client, 1)
 	sc.began = time.Now()
 	return begun
 }
@@ -62,36 +58,9 @@ func (sc *scan) endSlice() {
 	sc.turn.Repay()
 }
 
-// ReadAt is that of the cut, with walks that end with the client.
+// ReadAt is that of the cut, with the help of the counts.
 func (sc *scan) ReadAt(at kv.Revision, read func(kv.Content)) error {
-	err := sc.Cut.ReadAt(at, func(records kv.Content) { read(wanted{counted{records, min(at, sc.Revision()), &sc.s.counts}, sc}) })
-	return cmp.Or(err, sc.err)
-}
-
-// wanted is the content of a scan, for as long as that has no error.
-type wanted struct {
-	kv.Content
-	scan *scan
-}
-
-type walk = iter.Seq2[kv.Key, kv.Record]
-
-func (w wanted) Range(s kv.Span) walk    { return w.during(w.Content.Range(s)) }
-func (w wanted) Heads(s kv.Span) walk    { return w.during(w.Content.Heads(s)) }
-func (w wanted) Covered(s kv.Sweep) walk { return w.during(w.Content.Covered(s)) }
-
-func (w wanted) during(all walk) walk {
-	return func(yield func(kv.Key, kv.Record) bool) {
-		all(func(k kv.Key, r kv.Record) bool { return w.scan.err == nil && yield(k, r) })
-	}
-}
-
-// Count cannot be stopped once it has begun.
-func (w wanted) Count(s kv.Span) int {
-	if w.scan.err != nil {
-		return 0
-	}
-	return w.Content.Count(s)
+	return sc.Cut.ReadAt(at, func(records kv.Content) { read(counted{records, min(at, sc.Revision()), &sc.s.counts, sc.Stopped}) })
 }
 
 func (sc *scan) step() {
@@ -108,11 +77,11 @@ func (sc *scan) giveWay() {
 	}
 	if memory, long := sc.s.limits.AnswerBytes, sc.s.limits.LongScans; sc.turn.Pool() != long || memory.Used() <= memory.Size/4 {
 		sc.endSlice()
-		runtime.Gosched()                         // The event loop may be waiting for this core.
-		sc.beginSlice(context.Background(), long) // A count goes on without its client, and so must take turns.
+		runtime.Gosched() // The event loop may be waiting for this core.
+		sc.beginSlice(long)
 	}
 	if sc.client.Err() != nil {
-		sc.err = errHungUp
+		sc.Stop(errHungUp)
 	}
 }
 

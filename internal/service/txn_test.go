@@ -99,7 +99,7 @@ func TestTheNextPageDoesNotCountTheRestAgain(t *testing.T) {
 	store, known := new(tally), new(counts)
 	count := func(at kv.Revision, from byte) {
 		t.Helper()
-		if got := (counted{store, at, known}).Count(kv.Span{From: kv.Data.Key(string([]byte{from})), To: kv.Data.Key("z")}); got != 100*int('z'-from) {
+		if got := (counted{store, at, known, t.Context().Err}).Count(kv.Span{From: kv.Data.Key(string([]byte{from})), To: kv.Data.Key("z")}); got != 100*int('z'-from) {
 			t.Fatalf("from %c on there are %d keys", from, got)
 		}
 	}
