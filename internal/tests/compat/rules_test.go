@@ -16,7 +16,9 @@ import (
 // secondRelease speaks peer protocol 2, stores format 2, and knows only the old rules.
 const secondRelease = "0b1fcbc"
 
-// A mixture is three voters and a follower, each of the second release or of this tree.
+// A mixture is three voters and two followers, each of the second release or of this tree.
+// Upgraded voters take up the new rules as soon as no old follower is linked with them, so
+// the second follower stays old and running while the first is away.
 type mixture struct {
 	*localcluster.Cluster
 	t                 testing.TB
@@ -33,9 +35,11 @@ func startMixture(t testing.TB, settings localcluster.Settings) *mixture {
 	must(t, err)
 	t.Cleanup(cluster.Close)
 	m.Cluster, m.ctx = cluster, ctx
-	follower, err := cluster.Add()
-	must(t, err)
-	follower.Settings["node.role"] = "follower"
+	for range 2 {
+		follower, err := cluster.Add()
+		must(t, err)
+		follower.Settings["node.role"] = "follower"
+	}
 	must(t, cluster.Start(ctx))
 	return m
 }
@@ -105,7 +109,9 @@ func TestTheSecondReleaseUpgradesWithNoFailedCall(t *testing.T) {
 	must(t, m.Start(m.ctx))
 	m.exercise()
 
-	m.restart(follower, m.present)
+	for _, n := range m.Nodes[3:] {
+		m.restart(n, m.present)
+	}
 	m.awaitRules(3)
 	m.exercise()
 	load.pauses()

@@ -61,11 +61,6 @@ func TestEachReleaseTakesTheOthersSnapshot(t *testing.T) {
 
 	copies(m.present)
 
-	// A voter of the old release keeps the old rules in force, until the old follower does.
-	m.Config.Binary = m.released
-	must(t, follower.Stop())
-	must(t, os.RemoveAll(follower.DataDir))
-	must(t, m.Start(m.ctx))
 	for _, n := range m.Nodes[:3] {
 		n.Settings["storage.history_age"] = "0s"
 		m.restart(n, m.present)
