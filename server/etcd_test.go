@@ -311,7 +311,8 @@ func TestAnUnreadAnswerOfEtcdStaysCharged(t *testing.T) {
 	must(t, stream.SendMsg(between("large", "")))
 	must(t, errorOf(stream.Header()))
 
-	brief, stop := context.WithTimeout(c.ctx, time.Second)
+	// The node refuses with a tenth of this time to spare.
+	brief, stop := context.WithTimeout(c.ctx, 6*time.Second)
 	defer stop()
 	equal(t, "a write that has no room for its answer", status.Code(errorOf(c.Txn(brief, &pb.TxnRequest{Success: []*pb.RequestOp{opPut("a", ""), opGet("a", "z")}}))), codes.ResourceExhausted)
 	absent, err := c.Range(c.ctx, between("a", ""))

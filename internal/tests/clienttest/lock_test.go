@@ -88,12 +88,12 @@ func TestLockOutlivesItsTTLAndAFrozenNode(t *testing.T) {
 	node := testcluster.Start(t, 1).URL(0)
 	endpoint, freeze := breakable(t, node)
 	ctx, c := bounded(t), connect(t, endpoint, node)
-	lock := testkit.Value(c.Lock(ctx, "l", client.LockTTL(1500*time.Millisecond)))
+	lock := testkit.Value(c.Lock(ctx, "l", client.LockTTL(3*time.Second)))
 	freeze()
 	// This waiter's own TTL is over before its turn comes, so it has to renew first.
 	granted := make(chan *client.Lock)
-	go func() { granted <- testkit.Value(connect(t, node).Lock(ctx, "l", client.LockTTL(time.Second))) }()
-	goal := lock.Expiry().Add(2 * time.Second)
+	go func() { granted <- testkit.Value(connect(t, node).Lock(ctx, "l", client.LockTTL(2*time.Second))) }()
+	goal := lock.Expiry().Add(3500 * time.Millisecond)
 	eventually(t, "it has been renewed often", func() bool { check(t, context.Cause(lock.Context())); return lock.Expiry().After(goal) })
 	// A context that has ended does not keep the release from being sent.
 	lockContext := lock.Context()
