@@ -48,11 +48,7 @@ func Attach(nodes []*node, usual Shape) (*Network, error) {
 }
 
 func (w *Network) attach(ctx context.Context, n *node) error {
-	free, err := localcluster.FreeAddrs()
-	if err != nil {
-		return err
-	}
-	p, err := startProxy(ctx, free.Peer, n.Peer, func(accepted net.Conn) (there, back func() Shape) {
+	p, err := startProxy(ctx, "127.0.0.1:0", n.Peer, func(accepted net.Conn) (there, back func() Shape) {
 		dialler := w.dialler(accepted)
 		return func() Shape { return w.shape(dialler, n) }, func() Shape { return w.shape(n, dialler) }
 	})
@@ -61,7 +57,7 @@ func (w *Network) attach(ctx context.Context, n *node) error {
 	}
 	w.proxies = append(w.proxies, p)
 	// The node's command line already has this flag, and the last one counts.
-	n.Prefix = []string{"/bin/sh", "-c", `exec "$@" --peer.advertise "$0"`, free.Peer}
+	n.Prefix = []string{"/bin/sh", "-c", `exec "$@" --peer.advertise "$0"`, p.listener.Addr().String()}
 	return nil
 }
 
