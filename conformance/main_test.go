@@ -17,6 +17,7 @@ import (
 	// The test cache must know that these tests depend on all of the binary.
 	_ "github.com/latchkey-kv/latchkey/internal/cli"
 	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
+	"github.com/latchkey-kv/latchkey/internal/tests/testcluster"
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
@@ -114,9 +115,7 @@ func connect(t testing.TB, endpoints ...string) *clientv3.Client {
 
 func freeAddrs(t testing.TB) localcluster.Addrs {
 	t.Helper()
-	addrs, err := localcluster.FreeAddrs()
-	must(t, err)
-	return addrs
+	return localcluster.Addrs{HTTP: testcluster.FreeAddr(t), Peer: testcluster.FreeAddr(t), Gossip: testcluster.FreeAddr(t), Etcd: testcluster.FreeAddr(t)}
 }
 
 const appToken = "the-token-of-the-app"

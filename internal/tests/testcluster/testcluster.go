@@ -7,11 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,32 +67,6 @@ func (c *Cluster) add(size int, gossip string, join []string) {
 	c.configs, c.servers = append(c.configs, config), append(c.servers, nil)
 	c.t.Cleanup(func() { c.Stop(i) })
 	c.Restart(i)
-}
-
-// Ports come from below the range that the kernel hands out, so that no outgoing
-// connection takes one while its node is stopped.
-const firstPort, ports = 12000, 18000
-
-var portOffset, portsTried = rand.Int64N(ports), atomic.Int64{}
-
-// FreeAddr returns a loopback address that is free for both TCP and UDP.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	for range 1000 {
-		addr := fmt.Sprintf("127.0.0.1:%d", firstPort+(portOffset+portsTried.Add(1))%ports)
-		tcp, err := net.Listen("tcp", addr)
-		if err != nil {
-			continue
-		}
-		udp, err := net.ListenPacket("udp", addr)
-		tcp.Close()
-		if err == nil {
-			udp.Close()
-			return addr
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
 }
 
 // URL returns the base of node i's API, without a slash at the end.
