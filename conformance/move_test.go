@@ -30,6 +30,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/latchkey-kv/latchkey/client"
+	"github.com/latchkey-kv/latchkey/internal/cli/localcluster"
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
 )
 
@@ -239,9 +240,18 @@ func TestKubernetesMovesFromEtcdAndBack(t *testing.T) {
 		prints(t, "scaled", k.kubectl("scale", "deployment", "web", fmt.Sprint("--replicas=", stop+1))...)
 		prints(t, "created", k.kubectl("create", "configmap", fmt.Sprint("stop-", stop))...)
 		prints(t, "deleted", k.kubectl("delete", "configmap", fmt.Sprint("stop-", stop-1))...)
-		prints(t, fmt.Sprint(stop+1, " pods"), k.kubectl("get", "deployment", "web", "--output=jsonpath={.status.replicas} pods")...)
+		// After an outage a reflector backs off for up to a minute before it watches again, and once more before it lists.
+		resumed, cancel := context.WithTimeout(t.Context(), 2*time.Minute+patience)
+		defer cancel()
+		must(t, localcluster.Poll(resumed, nil, func() error {
+			pods, err := output(t, k.kubectl("get", "deployment", "web", "--output=jsonpath={.status.replicas}")...)
+			if err == nil && pods != fmt.Sprint(stop+1) {
+				return fmt.Errorf("the deployment has %q pods, want %d", pods, stop+1)
+			}
+			return err
+		}))
 		prints(t, fmt.Sprint("to ", stop+1), k.kubectl("get", "events")...)
-		eventually(t, func() error {
+		must(t, localcluster.Poll(resumed, nil, func() error {
 			var lines []string
 			for _, item := range seen.List() {
 				lines = append(lines, item.(*unstructured.Unstructured).GetName()+"="+item.(*unstructured.Unstructured).GetResourceVersion())
@@ -251,7 +261,7 @@ func TestKubernetesMovesFromEtcdAndBack(t *testing.T) {
 				return fmt.Errorf("the watcher has %v, and the store %s", lines, stored)
 			}
 			return err
-		})
+		}))
 	}
 	events := func(addr string) (text string) {
 		for _, item := range testkit.Value(connect(t, addr).Get(bounded(t), "/registry/events/", clientv3.WithPrefix())).Kvs {
