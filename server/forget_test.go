@@ -101,9 +101,15 @@ func TestTheFileShrinksByItself(t *testing.T) {
 		a.do(fmt.Sprint("PUT /v1/kv/bulk/", i), value).is(201)
 	}
 	eventually(t, "the file has the data", func() bool { return size() > 40<<20 })
-	a.do("DELETE /v1/kv?prefix=bulk/").is(200)
-	for range 3 { // They push the delete out of the history.
-		a.do("PUT /v1/kv/kept", value)
+	// The deleted values stay for as long as the history has any write that was flushed with the
+	// delete. So the delete is pushed out of it first, and then the writes that did that.
+	last := a.do("DELETE /v1/kv?prefix=bulk/").is(200).revision()
+	for range 2 {
+		pushed := last
+		for range 3 {
+			last = a.do("PUT /v1/kv/kept", value).revision()
+		}
+		eventually(t, "the history is trimmed", func() bool { return a.do("GET /v1/kv/kept?revision="+pushed).status == 410 })
 	}
 	eventually(t, "the file has shrunk", func() bool { return size() < 32<<20 })
 	a.do("GET /v1/kv/kept").holds(value)
