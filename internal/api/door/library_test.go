@@ -66,6 +66,7 @@ func TestAParsedHeadTakesNoMoreThanItsCharge(t *testing.T) {
 	}
 	head += lines.String() + "\r\n"
 	var before, after runtime.MemStats
+	runtime.GC() // What earlier tests have left in pools outlasts one collection.
 	runtime.GC()
 	runtime.ReadMemStats(&before)
 	var kept []*http.Request
