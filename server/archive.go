@@ -12,9 +12,10 @@ import (
 	"github.com/latchkey-kv/latchkey/store"
 )
 
+// shipperBehind also holds on a new coordinator that has yet to begin shipping.
 func (s *Server) shipperBehind(r kv.Revision) bool {
 	status := s.shipper.Status()
-	return status.Shipping && status.Revision < r
+	return (status.Shipping || s.node.Coordinates() != 0) && status.Revision < r
 }
 
 type shippingNode struct{ *node.Node }

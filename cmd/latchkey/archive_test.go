@@ -62,3 +62,15 @@ func TestRecoveryFromAnArchive(t *testing.T) {
 	sh.says(`latchkey restore --data-dir again --json --cluster `+id+from, 0, digest.Digest)
 	sh.says(`rm `+place+"/"+id+`/full/* && truncate -s -1 $(ls `+place+`/*/updates/* | head -1) && latchkey backups --check`+from, 1, "is damaged", "no full backup")
 }
+
+func TestForgetWaitsForAShipperThatHasYetToBegin(t *testing.T) {
+	t.Parallel()
+	place, key := t.TempDir(), testkit.Value(age.GenerateX25519Identity()) //nolint:staticcheck // Most users have such keys.
+	sh := newShell(t, testcluster.Start(t, 1, func(c *server.Config) {
+		c.Backup.To, c.Backup.Recipients = place, []string{key.Recipient().String()}
+	}).URL(0))
+	first := testkit.Value(sh.client.Put(t.Context(), "k", []byte("first")))
+	sh.write("key", key.String())
+	sh.says(`latchkey put k second && latchkey forget`, 0)
+	sh.says(fmt.Sprint(`latchkey restore --data-dir data --identity key --from `, place, ` --to `, first), 0, fmt.Sprint("as of revision ", first))
+}
