@@ -197,5 +197,7 @@ func (d *Dir) TempFile(pattern string) (*os.File, error) {
 	return os.CreateTemp(d.Path(tempName), pattern)
 }
 
-// Close releases the directory.
-func (d *Dir) Close() error { return d.handle.Close() }
+// Close releases the directory. Closing alone would leave the lock to a child that is between fork and exec.
+func (d *Dir) Close() error {
+	return errors.Join(syscall.Flock(int(d.handle.Fd()), syscall.LOCK_UN), d.handle.Close())
+}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/latchkey-kv/latchkey/internal/tests/testkit"
@@ -103,4 +104,12 @@ func TestADamagedOrNewerIdentityIsNamed(t *testing.T) {
 	try(Format{Magic: "something else entirely", Version: 1}.Encode(d.identity), ErrDamaged)
 	try(identityFormat.Encode(uint8(0)), ErrDamaged)
 	try(Format{Magic: identityFormat.Magic, Version: identityFormat.Version + 1}.Encode([99]byte{}), ErrNewer)
+}
+
+func TestACopyOfTheHandleInAChildKeepsNoLock(t *testing.T) {
+	path := t.TempDir()
+	d := open(t, path)
+	defer syscall.Close(testkit.Value(syscall.Dup(int(d.handle.Fd()))))
+	must(t, d.Close())
+	open(t, path)
 }
