@@ -266,11 +266,17 @@ func (c *Client) moveOn(from *node) (next int32) {
 // to be none. The last one failed after took.
 func (c *Client) pauseForAnother(ctx context.Context, run *course, took time.Duration) bool {
 	var pause time.Duration
-	triedAll := run.failures%len(c.nodes) == 0
-	if triedAll {
+	if run.failures%len(c.nodes) == 0 {
 		pause = min(firstPause<<min(run.failures/len(c.nodes), 6), maxPause)
 		pause -= rand.N(pause / 2)
 	}
+	// The second look is for a process that has overslept.
+	return c.worthAnother(ctx, run, pause, took) && sleep(ctx, pause) && c.worthAnother(ctx, run, 0, took) && (run.tidying || c.life.Err() == nil)
+}
+
+// worthAnother reports whether an attempt should follow a pause.
+func (c *Client) worthAnother(ctx context.Context, run *course, pause, took time.Duration) bool {
+	triedAll := run.failures%len(c.nodes) == 0
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
 		deadline = run.deadline
@@ -289,7 +295,7 @@ func (c *Client) pauseForAnother(ctx context.Context, run *course, took time.Dur
 		}
 		return false
 	}
-	return sleep(ctx, pause) && (run.tidying || c.life.Err() == nil)
+	return true
 }
 
 func (c *Client) giveUp(ctx context.Context, run *course) error {
