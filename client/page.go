@@ -10,6 +10,9 @@ import (
 	"strconv"
 )
 
+// A node puts up to pageItems in a page, each of about leastItemBytes or more.
+const pageItems, leastItemBytes = 1000, 56
+
 // A page is one answer to a list.
 type page struct {
 	revision Revision
@@ -29,6 +32,7 @@ func readPage(text []byte) (p page, _ error) {
 		case "revision":
 			p.revision = Revision(s.number())
 		case "items":
+			p.items = make([]Item, 0, min(len(s.rest)/leastItemBytes, pageItems))
 			s.sequence('[', ']', func() { p.items = append(p.items, s.item()) })
 		case "folders":
 			s.value(&folders)

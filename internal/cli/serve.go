@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -19,8 +20,13 @@ import (
 	"github.com/latchkey-kv/latchkey/server"
 )
 
-// cgroupShare of a cgroup's memory stands in for GOMEMLIMIT, which is a soft limit.
-const cgroupShare = 0.75
+const (
+	// cgroupShare of a cgroup's memory stands in for GOMEMLIMIT, which is a soft limit.
+	cgroupShare = 0.75
+	// ballastBytes are never touched, but Go lets as much more garbage gather. The data is mapped
+	// and not on the heap, so a node would otherwise collect after every few large requests.
+	ballastBytes = 24 << 20
+)
 
 func newServeCommand() *cobra.Command {
 	var path string
@@ -84,6 +90,7 @@ func serve(cmd *cobra.Command, path string, onlyCheck bool) error {
 	if _, err := memlimit.Set(memlimit.WithRatio(cgroupShare)); err != nil {
 		log.Debug("no memory limit is taken from a cgroup", "cause", err)
 	}
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	node, err := server.Start(config, log)
 	if err != nil {
 		return err
