@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
@@ -88,7 +89,9 @@ func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) 
 	if outcome.Unlisted > 0 {
 		s.entomb(s.preparation)
 	}
-	s.keepReceipt(Receipt{receipt, u.Revision, outcome.SweptCount()}, now)
+	if outcome.Settled == nil || command.Remembered(outcome.Answer) {
+		s.keepReceipt(Receipt{receipt, u.Revision, outcome.SweptCount()}, now)
+	}
 	s.forget(u.Forget)
 	s.compacted, s.erase = max(s.compacted, min(u.Floor, u.Revision)), max(s.erase, u.Erase)
 	return outcome

@@ -198,3 +198,19 @@ func TestALimitedCallersLeasesAndLocksAreBounded(t *testing.T) {
 		t.Fatalf("accepted: %s, want %s", got, want)
 	}
 }
+
+func TestADeferredRefusalForAQuotaLeavesNoReceipt(t *testing.T) {
+	l := newLandlord(t)
+	ops := []command.Op{{Kind: command.Delete, Span: kv.Data.Key("b/").AsPrefix()}, {Kind: command.Put, Key: "a/1"}, {Kind: command.Put, Key: "a/2"}}
+	w := command.Write{Command: &command.Txn{Then: ops}}.WithKey("k")
+	for _, want := range []struct {
+		room    int64
+		refusal command.Refusal
+	}{{1, command.OverQuota}, {2, command.Accepted}} {
+		l.decide(command.Write{Command: &command.Amend{Does: command.SetQuota, Name: "a/", Quota: kv.Quota{Max: kv.Amount{Keys: want.room}}}})
+		refusal := l.decide(w).Refusal
+		if _, kept := l.Receipt(w.ID); refusal != want.refusal || kept != (refusal == command.Accepted) {
+			t.Fatalf("with room for %d keys the refusal is %d, and a receipt is kept: %t", want.room, refusal, kept)
+		}
+	}
+}

@@ -69,8 +69,8 @@ type Write struct {
 	// answer is kept or has any effect.
 	Memory Memory
 
-	// overtaken is set by NoteVoid.
-	overtaken bool
+	// voids counts the calls of NoteVoid.
+	voids int
 }
 
 // Memory is where a client's answer waits until it is sent.
@@ -127,14 +127,14 @@ func (w *Write) IDUnder(rules kv.Rules) kv.RequestID {
 }
 
 // Stripes appends the stripes that w must hold to dst, in ascending order.
-func (w *Write) Stripes(dst []lockmgr.Stripe) []lockmgr.Stripe {
+func (w *Write) Stripes(dst []lockmgr.Stripe, rules kv.Rules) []lockmgr.Stripe {
 	if single, ok := w.Command.(*Single); ok && w.Fence.Lock == "" && single.Lease == 0 {
 		return append(dst, kv.StripeOf(single.Key))
 	}
-	return append(dst, w.allStripes()...)
+	return append(dst, w.allStripes(rules)...)
 }
 
-// Names calls visit with the name of each key, lock or lease whose stripe w must hold.
+// Names calls visit with the name of each key, lock or lease that w may access.
 func (w *Write) Names(visit func(string)) {
 	w.Command.names(visit)
 	if w.Fence.Lock != "" {
@@ -142,9 +142,13 @@ func (w *Write) Names(visit func(string)) {
 	}
 }
 
-func (w *Write) allStripes() []lockmgr.Stripe {
-	var stripes []lockmgr.Stripe
-	w.Names(func(name string) { stripes = append(stripes, kv.StripeOf(name)) })
+func (w *Write) allStripes(rules kv.Rules) (stripes []lockmgr.Stripe) {
+	add := func(name string) { stripes = append(stripes, kv.StripeOf(name)) }
+	if t, ok := w.Command.(*Txn); !ok || !t.wide(rules) {
+		w.Names(add)
+	} else if w.Fence.Lock != "" {
+		add(w.Fence.Lock)
+	}
 	slices.Sort(stripes)
 	return slices.Compact(stripes)
 }
@@ -227,11 +231,7 @@ func (w *Write) Decide(env Env) Decision {
 // namesLongKey reports whether w has a key that an older node could fail to store.
 func (w *Write) namesLongKey() (long bool) {
 	const oldKeyBytes = 1024
-	names := w.Names
-	if t, ok := w.Command.(*Txn); ok {
-		names = t.allNames // A wide one locks none of them.
-	}
-	names(func(name string) { long = long || len(name) > oldKeyBytes })
+	w.Names(func(name string) { long = long || len(name) > oldKeyBytes })
 	return long
 }
 

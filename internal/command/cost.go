@@ -129,7 +129,7 @@ func (t *Txn) Bytes() int { return t.cost().Bytes }
 // Total counts the transaction's conditions and operations, in all branches.
 func (t *Txn) Total() int { return t.cost().Records }
 
-func (t *Txn) cost() Cost { return t.costAs(t.ranged() || t.wide()) }
+func (t *Txn) cost() Cost { return t.costAs(t.ranged() || t.wide(kv.NewRules)) }
 
 func (t *Txn) costAs(deferred bool) (c Cost) {
 	comparedBytes := 0

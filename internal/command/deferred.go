@@ -21,11 +21,15 @@ const (
 	maxLockedNames = 384
 )
 
-// wide is slow to say so of a transaction that fetches values, since the largest answer must then be charged.
-func (t *Txn) wide() bool {
+// What takes no stripes can void a write again and again. So under the new rules a write that was
+// void is deferred. One that fetches values is then charged the largest answer, and so has more tries first.
+const fetchingTries = 3
+
+// wide reports whether t takes no stripes. The old rules would leave the writes that it overtakes no way out.
+func (t *Txn) wide(rules kv.Rules) bool {
 	names := 0
-	t.allNames(func(string) { names++ })
-	return names > maxLockedNames || names > maxQuickNames && !t.Has((*Op).Fetches) && t.portable()
+	t.names(func(string) { names++ })
+	return names > maxLockedNames || names > maxQuickNames && rules != kv.OldRules && !t.Has((*Op).Fetches) && t.portable()
 }
 
 // portable reports whether t fits an update, with the values that it compares.
@@ -34,17 +38,19 @@ func (t *Txn) portable() bool { return t.costAs(true).Bytes <= MaxTxnBytes }
 // ranged reports whether t tests or deletes a span.
 func (t *Txn) ranged() bool { return t.Scans() || t.Has((*Op).Ranged) }
 
-// NoteVoid tells w that an update of it was void. What takes no stripes could overtake it
-// again and again, so from now on it is deferred if it can be.
-func (w *Write) NoteVoid() { w.overtaken = true }
+// NoteVoid tells w that an update of it was void.
+func (w *Write) NoteVoid() { w.voids++ }
 
-// Deferred reports whether w is a transaction or a single write that is decided only as it is applied.
+// Deferred reports whether w is a write of keys that is decided only as it is applied.
 func (w *Write) Deferred(rules kv.Rules) bool {
+	overtaken := w.voids > 0 && rules != kv.OldRules
 	switch c := w.Command.(type) {
 	case *Txn:
-		return c.ranged() || c.wide() || w.overtaken && c.portable()
+		return c.ranged() || c.wide(rules) || overtaken && c.portable() && (w.voids >= fetchingTries || !c.Has((*Op).Fetches))
 	case *Single:
-		return w.overtaken && rules != kv.OldRules
+		return overtaken
+	case *Expire:
+		return overtaken && c.Timers[0].Key.Space() == kv.Data
 	}
 	return false
 }
@@ -62,10 +68,17 @@ func (t *Txn) Scans() bool {
 // putOff makes w the deferred part of the draft's update. What depends on this node is
 // judged now, as if every operation would run.
 func (w *Write) putOff(d *draft) {
-	r, deferred := w.Command.(deferrable), new(kv.Deferred)
-	t, ok := r.(*Txn)
-	if !ok {
-		t = &Txn{Then: []Op{r.(*Single).Op}}
+	r, deferred, t := w.Command.(deferrable), new(kv.Deferred), new(Txn)
+	switch r := r.(type) {
+	case *Txn:
+		t = r
+	case *Single:
+		t.Then = []Op{r.Op}
+	case *Expire:
+		d.update.Label.Expiry = true
+		for _, timer := range r.Timers {
+			deferred.Keys = append(deferred.Keys, timer.Key)
+		}
 	}
 	for op := range t.Ops() {
 		switch {
@@ -85,7 +98,7 @@ func (w *Write) putOff(d *draft) {
 			d.answerBytes = MaxTxnBytes
 		}
 	}
-	if d.growthBytes > d.RoomBytes && !t.ranged() { // Only net growth is refused, where a trial can tell it.
+	if d.growthBytes > max(d.RoomBytes, 0) && !t.ranged() { // Only net growth is refused, where a trial can tell it.
 		trial := newDraft(d.Env, w)
 		r.answer(trial)
 		d.growthBytes = trial.growthBytes
@@ -164,6 +177,14 @@ func (w *Write) settle(u *kv.Update, records Settling, meters Meters, rehearsal 
 	d.adopt(u.Accesses) // A refusal has rolled them back, but the origin counts on them.
 	d.dropFound()
 	return d, a
+}
+
+// Remembered reports whether an answer of Settle is to leave a receipt.
+func Remembered(answer []byte) bool {
+	var refusal Refusal
+	c := codec.TrustingDecoder(answer)
+	codec.Uint(&c, &refusal)
+	return refusal != OverQuota // No other refusal of a settlement is Passing.
 }
 
 // Conclude completes the answer that a write was decided to have, once its update

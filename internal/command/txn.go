@@ -71,12 +71,6 @@ func (t *Txn) Conditions() iter.Seq[*Condition] {
 }
 
 func (t *Txn) names(visit func(string)) {
-	if !t.wide() {
-		t.allNames(visit)
-	}
-}
-
-func (t *Txn) allNames(visit func(string)) {
 	for c := range t.Conditions() {
 		if !c.Ranged() {
 			visit(c.Key)

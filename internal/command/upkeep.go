@@ -21,6 +21,10 @@ func (e *Expire) names(visit func(string)) {
 
 func (e *Expire) decide(d *draft) Answer {
 	d.update.Label.Expiry = true
+	return e.answer(d)
+}
+
+func (e *Expire) answer(d *draft) Answer {
 	for _, t := range e.Timers {
 		if d.overloaded() {
 			break // The next round has the rest.
@@ -38,6 +42,13 @@ func (e *Expire) decide(d *draft) Answer {
 		}
 	}
 	return Answer{}
+}
+
+func (e *Expire) describe(c *codec.Coder) {
+	for i := range codec.Len(c, &e.Timers) {
+		codec.String(c, &e.Timers[i].Key)
+		codec.Uint(c, &e.Timers[i].TimedAt)
+	}
 }
 
 // Compact makes the revisions below Floor unreadable through etcd's API.

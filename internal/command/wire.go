@@ -9,8 +9,8 @@ import (
 	"github.com/latchkey-kv/latchkey/internal/kv"
 )
 
-// A request is a command that is made for a client. The client can repeat it, and a
-// follower can pass it on to a member.
+// A request is a command that can travel. A client can repeat it, and a follower can
+// pass it on to a member. An expiry only travels in an update.
 type request interface {
 	Command
 	tag() tag
@@ -45,6 +45,7 @@ const (
 	tagAdvance
 	tagAmend
 	tagErase
+	tagExpire
 )
 
 func (*Single) tag() tag       { return tagSingle }
@@ -57,6 +58,7 @@ func (*GrantLease) tag() tag   { return tagGrantLease }
 func (*RenewLease) tag() tag   { return tagRenewLease }
 func (*RevokeLease) tag() tag  { return tagRevokeLease }
 func (*Compact) tag() tag      { return tagCompact }
+func (*Expire) tag() tag       { return tagExpire }
 
 func (a *Acquire) tag() tag {
 	if a.shares() {
@@ -80,6 +82,7 @@ var blankRequests = map[tag]func() request{
 	tagCompact:      func() request { return new(Compact) },
 	tagErase:        func() request { return new(Erase) },
 	tagAdvance:      func() request { return new(Advance) },
+	tagExpire:       func() request { return new(Expire) },
 	tagAmend:        func() request { return new(Amend) },
 }
 
@@ -135,8 +138,8 @@ func (w *Write) code(c *codec.Coder) {
 
 // Forwardable reports whether w is made for a client, and is not a member's upkeep.
 func (w *Write) Forwardable() bool {
-	_, ok := w.Command.(request)
-	return ok
+	r, ok := w.Command.(request)
+	return ok && r.tag() != tagExpire
 }
 
 // Forwarded returns w in a form of which any number of copies apply once at most.

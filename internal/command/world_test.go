@@ -84,7 +84,7 @@ func (w *world) settle(u *kv.Update) Answer {
 
 // checkCover checks that whatever was read is locked, and would void u by changing.
 func (w *world) checkCover(u *kv.Update, write *Write) {
-	stripes, read := write.Stripes(nil), map[kv.Key]kv.Access{}
+	stripes, read := write.Stripes(nil, w.rules), map[kv.Key]kv.Access{}
 	for _, a := range u.Accesses {
 		w.equal(a.Read, w.records[a.Key].Revision)
 		read[a.Key] = a

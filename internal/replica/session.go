@@ -107,7 +107,7 @@ func (s *session) begin(w *Write) {
 		s.stall.addRenewal(w)
 		s.stall.allowFor(time.Duration(len(s.view.Members)) * (s.r.elector.LongestTrip() + s.view.MaxDelay))
 	}
-	s.scheduler.Enqueue(&w.ticket, w, w.Author, cost, s.tenures.prepare(w))
+	s.scheduler.Enqueue(&w.ticket, w, w.Author, cost, s.tenures.prepare(w, s.rules.deciding))
 }
 
 // release takes back the room and the stripes that w has or waits for.
@@ -133,7 +133,7 @@ func (s *session) entered(stripe lockmgr.Stripe, waited time.Duration) kv.Revisi
 func (s *session) exited(stripe lockmgr.Stripe) { s.r.host.Exited(stripe) }
 
 func (s *session) locked(w *Write, after kv.Revision) {
-	if s.r.gate.sweeping() {
+	if s.r.gate.sweeping() && !w.Deferred(s.rules.deciding) {
 		after = max(after, s.lastSweep(w))
 	}
 	if w.HeedsAmendments() {

@@ -54,9 +54,9 @@ type hold struct {
 }
 
 // prepare forgets what w had in an earlier view, and counts the stripes that it needs.
-func (ts *tenures) prepare(w *Write) int {
+func (ts *tenures) prepare(w *Write, rules kv.Rules) int {
 	w.hold = hold{}
-	w.hold.stripes = w.Stripes(w.hold.one[:0])
+	w.hold.stripes = w.Stripes(w.hold.one[:0], rules)
 	return len(w.hold.stripes)
 }
 

@@ -58,7 +58,7 @@ func TestATenureServesThoseThatWaitAndNoLaterOnes(t *testing.T) {
 	ts := tenures{owner: owner, strategy: strategy, byStripe: make(map[lockmgr.Stripe]*tenure)}
 	start := func() *Write {
 		w := &Write{Write: command.Write{Command: &command.Renew{Name: "hot"}}}
-		ts.prepare(w)
+		ts.prepare(w, kv.NewRules)
 		ts.advance(w)
 		return w
 	}

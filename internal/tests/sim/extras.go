@@ -54,7 +54,7 @@ func (w *world) useTTL(done func()) {
 }
 
 func (w *world) checkExpiries(f fact) {
-	for _, a := range f.Accesses {
+	for _, a := range f.Effective(f.Outcome).Accesses {
 		if a.Effect != kv.Delete || !a.Key.HasPrefix(kv.Data.Key(ttlPrefix)) {
 			continue
 		}

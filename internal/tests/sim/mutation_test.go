@@ -79,6 +79,8 @@ var mutations = []mutation{
 		"return max(g.sweeps.ofSpans(k), byOwner)", "return g.sweeps.ofSpans(k)", seeds(100)},
 	{"a write that was void is decided by its origin again", "internal/replica/inside.go",
 		"w.NoteVoid()", "_ = w", scripted("TestSteadyWideTransactionsStarveNoWriteToTheirKeys")},
+	{"an expiry that was void is decided by its origin again", "internal/command/deferred.go",
+		"overtaken && c.Timers[0].Key.Space() == kv.Data", "false", scripted("TestSteadyWideTransactionsHoldUpNoExpiry")},
 	{"a purge begins before the disk has the records", "store/tombstone.go",
 		" || s.settled < s.tombstones[0].revision", "", seeds(1000)},
 	{"values are reclaimed while the past refers to them", "store/reclaim.go",

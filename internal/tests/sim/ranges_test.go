@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -135,6 +136,34 @@ func TestSteadyWideTransactionsStarveNoWriteToTheirKeys(t *testing.T) {
 					s.failf("after %v the answer is %+v", s.now-began, r)
 				}
 			}
+		}
+	})
+}
+
+func TestSteadyWideTransactionsHoldUpNoExpiry(t *testing.T) {
+	const ttl = 200 * time.Millisecond
+	play(t, 3, "central", func(s script) {
+		counter := put("count/0", "0")
+		counter.TTL = ttl
+		created := s.do(1, command.Write{Command: counter}).Revision
+		var adds []command.Op // They leave the TTL running.
+		for i := range 20 {
+			adds = append(adds, command.Op{Kind: command.Add, Key: fmt.Sprint("count/", i), By: 1})
+		}
+		for i := range 24 {
+			var again func()
+			again = func() {
+				s.attempt(s.machines[i%3].process, txnOf(adds...), time.Hour, func(command.Answer, error) { s.after(s.upTo(2*time.Millisecond), again) })
+			}
+			again()
+		}
+		s.expect("the first counter has ended", ttl+30*time.Millisecond, func() bool {
+			r, _, err := s.n(1).process.store.Get(kv.Data.Key("count/0"))
+			s.must(err)
+			return r.Created != created
+		})
+		if !slices.ContainsFunc(s.oracle.history, func(f fact) bool { return f.Label.Expiry && f.Settled != nil }) {
+			s.failf("no expiry was deferred")
 		}
 	})
 }
