@@ -201,7 +201,7 @@ func (s *scanner) binary() []byte {
 
 // literal reads up to the end of a field.
 func (s *scanner) literal() []byte {
-	end := max(0, bytes.IndexAny(s.rest, ",}"))
+	end := max(0, slices.IndexFunc(s.rest, func(c byte) bool { return c == ',' || c == '}' }))
 	text := bytes.TrimSpace(s.rest[:end])
 	s.rest = s.rest[end:]
 	return text

@@ -67,7 +67,12 @@ func (s *state) carryOut(u *kv.Update, now kv.ServiceTime) (outcome kv.Outcome) 
 	if outcome.Settled != nil {
 		receipt.Answer, s.found = outcome.Answer, s.found[:0]
 		for i := range outcome.Settled.Accesses {
-			s.found = append(s.found, s.record(outcome.Settled.Accesses[i].Key))
+			var r stored
+			// What the settlement found absent can only lie behind a tombstone.
+			if a := &outcome.Settled.Accesses[i]; a.Read != 0 || len(s.tombstones) > 0 {
+				r = s.record(a.Key)
+			}
+			s.found = append(s.found, r)
 		}
 	}
 	accesses := u.Effective(outcome).Accesses

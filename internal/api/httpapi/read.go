@@ -3,6 +3,7 @@ package httpapi
 import (
 	"fmt"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/latchkey-kv/latchkey/internal/command"
@@ -14,6 +15,8 @@ const (
 	defaultLimit = 1000
 	// pageBytes ends a page, after the item that reaches it.
 	pageBytes = 4 << 20
+	// maxSpareBytes bounds the room that is made in a page beyond what append would make.
+	maxSpareBytes = 256 << 10
 )
 
 func (r *Request) parseRead(read *service.Read, q *query, c conditions) {
@@ -62,6 +65,9 @@ func (l *listing) Add(item service.Item) int {
 	case len(item.Lock.Holders) > 0:
 		l.buffer = l.element().lock(&item)
 	default:
+		if cap(l.buffer)-len(l.buffer) < 2*len(item.Record.Value) { // append would copy a long page five times over.
+			l.buffer = slices.Grow(l.buffer, min(len(l.buffer), maxSpareBytes))
+		}
 		l.buffer = l.element().item(item.Name, &item.Record, l.values)
 		if item.Record.TTL > 0 {
 			l.buffer = l.seconds(`,"ttl_left":`, item.Left)
