@@ -88,9 +88,6 @@ func (w *Write) putOff(d *draft) {
 		default:
 			deferred.Keys = append(deferred.Keys, kv.Data.Key(op.Key))
 		}
-		if op.Kind == Put || op.Kind == Add {
-			d.growthBytes += (&kv.Record{Revision: d.Revision, Value: op.Value}).Size(kv.Data.Key(op.Key))
-		}
 		if op.Bind {
 			d.lock(d.fence.Lock).bind(d.fence.Token)
 		}
@@ -98,14 +95,26 @@ func (w *Write) putOff(d *draft) {
 			d.answerBytes = MaxTxnBytes
 		}
 	}
-	if d.growthBytes > max(d.RoomBytes, 0) && !t.ranged() { // Only net growth is refused, where a trial can tell it.
-		trial := newDraft(d.Env, w)
-		r.answer(trial)
-		d.growthBytes = trial.growthBytes
+	if d.growthBytes = d.mostGrowth(t, noRecord); d.growthBytes > d.RoomBytes { // Only then are the present sizes worth a search.
+		d.growthBytes = d.mostGrowth(t, d.Records.Head)
 	}
 	d.metered = true
 	d.putOff(r, deferred)
 }
+
+// mostGrowth is that of t if all that grows a key were to run, and nothing that shrinks one.
+func (d *draft) mostGrowth(t *Txn, present func(kv.Key) kv.Record) (bytes int64) {
+	for op := range t.Ops() {
+		if op.Kind == Put || op.Kind == Add {
+			k := kv.Data.Key(op.Key)
+			old, written := present(k), kv.Record{Revision: d.Revision, Value: op.Value}
+			bytes += max(written.Size(k)-old.Size(k), 0)
+		}
+	}
+	return bytes
+}
+
+func noRecord(kv.Key) kv.Record { return kv.Record{} }
 
 // A deferrable request can be decided as its update is applied.
 type deferrable interface {

@@ -61,7 +61,7 @@ func TestAnOvertakenWriteComesToTheSame(t *testing.T) {
 	}
 }
 
-func TestAFullStoreRefusesAWideTransactionOnlyForNetGrowth(t *testing.T) {
+func TestAFullStoreRefusesAWideTransactionOnlyIfItMayGrowAKey(t *testing.T) {
 	const keys = 2 * maxQuickNames
 	w := newWorld(t)
 	w.rules = kv.NewRules
@@ -69,6 +69,7 @@ func TestAFullStoreRefusesAWideTransactionOnlyForNetGrowth(t *testing.T) {
 	w.room = 0
 	w.equal(w.do(&Txn{Then: puts(keys, "new")}).Refusal, Accepted)
 	w.equal(w.do(&Txn{Then: puts(keys, "longer")}).Refusal, NoSpace)
-	w.equal(w.do(&Txn{Then: append(puts(keys-2, "new"), del(fmt.Sprint(keys-1)), put("a", ""))}).Refusal, Accepted)
+	// A pending write may yet make the condition hold.
+	w.equal(w.do(&Txn{If: []Condition{{Key: "absent", Revision: 1}}, Then: puts(keys, "longer")}).Refusal, NoSpace)
 	w.equal(len(w.data()), keys)
 }

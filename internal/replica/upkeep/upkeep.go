@@ -128,7 +128,11 @@ func (k *Keeper) next(kind kv.TimerKind, duty Duty) (time.Duration, bool) {
 
 // Witness hears of an update that another member made, once it is applied.
 func (k *Keeper) Witness(u *kv.Update) {
-	if u.Label.Expiry && len(u.Accesses) > 0 {
+	switch {
+	case !u.Label.Expiry:
+	case u.Deferred != nil:
+		k.othersEnded[kv.KeyTimer] = k.store.Clock()
+	case len(u.Accesses) > 0:
 		k.othersEnded[u.Accesses[0].Key.TimerKind()] = k.store.Clock()
 	}
 }

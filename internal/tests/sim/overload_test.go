@@ -74,7 +74,7 @@ func TestABulkyPutPassesTransactionsThatGatherStripes(t *testing.T) {
 	play(t, 3, "synchronized-clocks", func(s script) {
 		var queue []*reply
 		for i := range 3 {
-			txn := new(command.Txn)
+			txn := gathering()
 			for j := range 128 {
 				txn.Then = append(txn.Then, put(fmt.Sprint(i, "/", j), largestValue[:8<<10]).Op)
 			}

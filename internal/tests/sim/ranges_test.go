@@ -14,6 +14,9 @@ import (
 
 func txnOf(ops ...command.Op) command.Write { return command.Write{Command: &command.Txn{Then: ops}} }
 
+// gathering begins a transaction that takes its stripes even if it is wide, since it fetches a value.
+func gathering() *command.Txn { return &command.Txn{Else: []command.Op{{Kind: command.Get, Key: "l"}}} }
+
 func deleteAll(prefix string) command.Op {
 	return command.Op{Kind: command.Delete, Span: kv.Data.Key(prefix).AsPrefix()}
 }

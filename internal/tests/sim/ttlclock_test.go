@@ -95,7 +95,7 @@ func TestTTLsStandStillWhileARenewalWaitsForItsStripe(t *testing.T) {
 	play(t, 3, "central", func(s script) {
 		token := s.do(1, command.Write{Command: &command.Acquire{Name: "l", TTL: time.Second}}).Holder.Token
 		// It gathers its stripes one by one, and the lock's is its first.
-		wide, fence := new(command.Txn), command.Fence{Lock: "l", Token: token}
+		wide, fence := gathering(), command.Fence{Lock: "l", Token: token}
 		for i := 0; len(wide.Then) < 250; i++ {
 			if key := fmt.Sprint(i); kv.StripeOf(key) > kv.StripeOf("l") {
 				wide.Then = append(wide.Then, put(key, "").Op)
