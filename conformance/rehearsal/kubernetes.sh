@@ -41,7 +41,7 @@ kubectl rollout restart statefulset/latchkey >/dev/null
 deploy/kubernetes/restart latchkey >logs/restart 2>&1 &
 restart=$!
 await grep -q 'latchkey-0 is not ready' logs/restart
-prints 'disruption budget' eval '! kubectl drain rehearsal --delete-emptydir-data --pod-selector apps.kubernetes.io/pod-index=2 --timeout 2s 2>&1'
+prints 'disruption budget' eval '! kubectl drain rehearsal --delete-emptydir-data --pod-selector apps.kubernetes.io/pod-index=2 --timeout 4s 2>&1'
 await prints 2 kubectl get statefulset latchkey -o 'jsonpath={.status.observedGeneration}'
 prints "$before" eval 'uid latchkey-1; uid latchkey-2'
 inside latchkey-follower-100 put greeting again >/dev/null
