@@ -24,7 +24,7 @@ const (
 
 // A ledger counts the bytes of a segment's values exactly.
 type ledger struct {
-	// held is the size of those below the address counted, and dead is part of that.
+	// held is the size of those below the address counted. dead is part of that, unless the ledger is behind.
 	counted    address
 	held, dead int
 	// since is the earliest revision at which one of those was replaced.
@@ -43,6 +43,9 @@ func (l *ledger) code(c *codec.Coder) {
 	codec.Bytes(c, &bits)
 	l.slots.SetBytes(bits)
 }
+
+// behind reports whether a dead value lies beyond those that are counted.
+func (l *ledger) behind(segment address) bool { return l.slots.BitLen() > int(l.counted-segment) }
 
 // ripe reports whether a segment is worth rewriting. Waiting until three quarters are dead
 // writes a third more at worst, and waiting for one third keeps half as much again at worst.
@@ -165,7 +168,8 @@ func (r *reclaimer) settleLedgers() {
 	}
 	for _, segment := range r.order {
 		l, k := r.ledgers[segment], numbered(ledgerSpace, segment)
-		if l.changed {
+		// One run may have a value in every segment. A ledger that gets no count gets no thinning either.
+		if (l.changed || l.behind(segment)) && r.spend(0) {
 			r.count(segment, l)
 		}
 		switch {
@@ -188,7 +192,9 @@ func blocksBetween(from, to address) kv.Span {
 // count adds the blocks that a segment has gained to its ledger.
 func (r *reclaimer) count(segment address, l *ledger) {
 	for k, e := range r.unchecked(blocksBetween(l.counted, segment+segmentSlots)) {
-		l.held, l.counted = l.held+len(block(e.payload()).values()), numberOf[address](k)+1
+		b := block(e.payload())
+		l.held, l.counted, l.changed = l.held+len(b.values()), numberOf[address](k)+address(b.count()), true
+		r.spend(pageBytes)
 	}
 }
 

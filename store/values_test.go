@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/latchkey-kv/latchkey/internal/base/codec"
 	"github.com/latchkey-kv/latchkey/internal/command"
 	"github.com/latchkey-kv/latchkey/internal/kv"
 	"github.com/latchkey-kv/latchkey/internal/node/datadir"
@@ -183,5 +184,57 @@ func BenchmarkPods(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*keys), "ns/key")
 		})
+	}
+}
+
+// A tallied image counts the blocks of values that are looked at.
+type tallied struct {
+	kv.Image
+	blocks *int
+}
+
+func (i tallied) Seek(from kv.Key) kv.Cursor {
+	next := i.Image.Seek(from)
+	return func() (kv.Key, []byte) {
+		if from.Space() == valueSpace {
+			*i.blocks++
+		}
+		return next()
+	}
+}
+
+func TestScatteredDeadValuesMakeNoFlushReadTheWholeStore(t *testing.T) {
+	const keys, gap, blockBytes = 12_000, 50, 64
+	f := newFixture(t)
+	f.SetGrain(1) // Each value then has a block of its own.
+	for i := range keys {
+		f.put(fmt.Sprint(i), kv.Record{Value: make([]byte, blockBytes)})
+	}
+	f.settle(keepAll)
+	for i := 0; i < keys; i += gap {
+		f.put(fmt.Sprint(i), kv.Record{})
+	}
+	most := 0
+	for range 2 { // A run stays until all of it has left the history.
+		for range 2 * maxChunkWorth / 5000 {
+			f.put(strings.Repeat("k", 5000), kv.Record{})
+		}
+		for !f.Usage().Settled {
+			blocks := 0
+			f.image = tallied{f.image, &blocks}
+			f.flush(keepNothing)
+			if most = max(most, blocks); blocks > 0 {
+				f.reopen() // What is left to count must outlast a restart.
+			}
+		}
+	}
+	held, dead := 0, 0
+	for _, e := range f.span(ledgerSpace.All()) {
+		l, c := new(ledger), codec.Decoder(e.payload())
+		l.code(&c)
+		held, dead = held+l.held, dead+l.dead
+	}
+	if most > keys/3 || held != keys*blockBytes || dead != keys/gap*blockBytes {
+		t.Errorf("one flush looks at %d of %d blocks, and the ledgers hold %d bytes, of which %d are dead", most, keys, held, dead)
 	}
 }
