@@ -193,7 +193,7 @@ func Remembered(answer []byte) bool {
 	var refusal Refusal
 	c := codec.TrustingDecoder(answer)
 	codec.Uint(&c, &refusal)
-	return refusal != OverQuota // No other refusal of a settlement is Passing.
+	return !refusal.Passing()
 }
 
 // Conclude completes the answer that a write was decided to have, once its update

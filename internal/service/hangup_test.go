@@ -53,13 +53,20 @@ func (l *leavingItems) Add(Item) int {
 	return 0
 }
 
-func TestAWalkEndsWithItsClient(t *testing.T) {
+const filledKeys = 1000
+
+func newFilledFixture(t *testing.T) fixture {
 	f := newFixture(t)
 	var puts []command.Op
-	for i := range 1000 {
+	for i := range filledKeys {
 		puts = append(puts, command.Op{Kind: command.Put, Key: fmt.Sprint(i)})
 	}
 	f.want(success, txn(puts...))
+	return f
+}
+
+func TestAWalkEndsWithItsClient(t *testing.T) {
+	f := newFilledFixture(t)
 	client, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	all, sink := list("", Page{Limit: 1000, MaxBytes: mebibyte}), &leavingItems{hangUp: hangUp}
@@ -72,12 +79,7 @@ func TestAWalkEndsWithItsClient(t *testing.T) {
 }
 
 func TestACountEndsWithItsClientAndIsNotRemembered(t *testing.T) {
-	f := newFixture(t)
-	var puts []command.Op
-	for i := range 1000 {
-		puts = append(puts, command.Op{Kind: command.Put, Key: fmt.Sprint(i)})
-	}
-	f.want(success, txn(puts...))
+	f := newFilledFixture(t)
 	count := func(stopAt int) (n int, err error) {
 		cut, err := f.scan(t.Context(), f.caller)
 		f.check(ProblemOf(err), success)
@@ -93,7 +95,7 @@ func TestACountEndsWithItsClientAndIsNotRemembered(t *testing.T) {
 	if n, err := count(2 * leastCount); n > 2*leastCount+1 || err == nil {
 		t.Errorf("it went on to %d, with the error %v", n, err)
 	}
-	if n, err := count(0); n != len(puts) || err != nil {
+	if n, err := count(0); n != filledKeys || err != nil {
 		t.Errorf("the next has %d, and the error %v", n, err)
 	}
 }
